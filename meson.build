@@ -1,0 +1,26 @@
+project(
+  'pimfast',
+  'c', 'cpp', 'cython',
+  version: '1.0.0',
+  license: 'MIT',
+  meson_version: '>=1.3',
+  default_options: ['buildtype=release', 'c_std=gnu11', 'cpp_std=c++20', 'warning_level=2'],
+)
+
+py = import('python').find_installation(pure: false)
+pybind11 = dependency('pybind11', include_type: 'system')
+threads = dependency('threads')
+csrc = include_directories('csrc')
+
+install_subdir(
+  'pimfast',
+  install_dir: py.get_install_dir(),
+  exclude_directories: ['__pycache__'],
+)
+
+fs = import('fs')
+foreach folder : ['csrc/parse', 'csrc/evaluate', 'csrc/learn', 'csrc/sweep', 'csrc/roofline', 'csrc/simulator', 'aspects']
+  if fs.exists(folder / 'meson.build')
+    subdir(folder)
+  endif
+endforeach

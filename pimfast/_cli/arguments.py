@@ -1,0 +1,62 @@
+"""Flags and values that several commands share."""
+
+import argparse
+from collections.abc import Iterable
+
+from pimfast._errors import InputError
+from pimfast._units import parse_value
+
+
+def add_output(parser: argparse.ArgumentParser, what: str, *, required: bool = False) -> None:
+    parser.add_argument("-o", "--output", metavar="FILE", required=required, help=what)
+
+
+def add_format(parser: argparse.ArgumentParser, *formats: str) -> None:
+    """Add `--format`, whose default is the first of `formats`."""
+    parser.add_argument(
+        "--format", choices=formats, default=formats[0], help="what to print (default: %(default)s)"
+    )
+
+
+def add_plot(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument("--plot", metavar="FILE", help=f"draw {what} (.png, .svg or .pdf)")
+
+
+def add_workload(parser: argparse.ArgumentParser, what: str = "the workload's parameters") -> None:
+    parser.add_argument("workload", nargs="*", metavar="KEY=VALUE", help=what)
+
+
+def add_machine(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--machine", metavar="FILE", help="the DPUs in each rank (default: 40 ranks of 64)"
+    )
+
+
+def add_platform(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--platform",
+        metavar="NAME_OR_FILE",
+        help="the cost of each SDK call (default: the bundled composite)",
+    )
+
+
+def add_threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", type=int, metavar="N", help="threads to use (default: all)")
+
+
+def split_pairs(words: Iterable[str]) -> dict[str, str]:
+    """Read `KEY=VALUE` words, leaving the values as text."""
+    pairs: dict[str, str] = {}
+    for word in words:
+        key, _, value = (part.strip() for part in word.partition("="))
+        if not key or not value:
+            raise InputError(f"expected KEY=VALUE, got {word!r}; write it like n_dpus=256")
+        if key in pairs:
+            raise InputError(f"{key} is given twice; keep one")
+        pairs[key] = value
+    return pairs
+
+
+def parse_pairs(words: Iterable[str]) -> dict[str, int | float | str]:
+    """Read `KEY=VALUE` words whose values are sizes, such as `64Mi`, or categories."""
+    return {key: parse_value(value) for key, value in split_pairs(words).items()}

@@ -1,0 +1,95 @@
+"""The `pimfast` command: dispatch, warnings and exit statuses."""
+
+import argparse
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from pimfast._errors import InputError, PimfastError, PimfastWarning
+
+COMMANDS = {
+    "demo": "learn a bundled example and decide its placement",
+    "doctor": "say what is installed and how to get the rest",
+    "exec": "run a build with the tracing toolchain on its PATH",
+    "trace": "record the SDK calls of one run or of a grid of runs",
+    "learn": "learn a behaviour model from traces",
+    "calibrate": "fit a platform to timings from hardware",
+    "explain": "print or draw a model or a platform",
+    "validate": "compare a model with traces that it was not learnt from",
+    "predict": "predict the calls of workloads and what they cost",
+    "sweep": "search a grid of workloads",
+    "place": "decide between the CPU and PIM",
+    "diff": "compare two platforms",
+    "export": "write a model as a C header",
+    "roofline": "predict a kernel's time and name its bottleneck",
+}
+
+
+def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:
+    """Return the parser, with the arguments of the `loaded` commands only: imports are slow."""
+    parser = argparse.ArgumentParser(
+        prog="pimfast",
+        description="Predict what an UPMEM application costs, without the hardware.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="store_true", help="print the version and exit")
+    commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        description = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(
+            name, help=summary, description=description, allow_abbrev=False
+        )
+        if name in loaded:
+            module = importlib.import_module(f"pimfast._cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run, parser=command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", PimfastWarning)
+        warnings.showwarning = lambda message, *_, **__: _report("warning", message)
+        try:
+            status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+            sys.stdout.flush()
+            return status
+        except BrokenPipeError:
+            # The reader, such as `head`, has enough. Python would complain again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
+        except (InputError, FileNotFoundError, IsADirectoryError, PermissionError) as error:
+            _report("error", error)
+            return 2
+        except (PimfastError, OSError) as error:
+            _report("error", error)
+            return 1
+        except MemoryError:
+            _report("error", "out of memory; give less input at a time")
+            return 1
+        except KeyboardInterrupt:
+            _report("error", "interrupted")
+            return 130
+
+
+def _dispatch(argv: list[str]) -> int:
+    parser = build_parser(argv[:1])
+    arguments, unplaced = parser.parse_known_args(argv)
+    if unplaced:
+        # argparse drops KEY=VALUE words that follow a flag, though users expect any order.
+        if not hasattr(arguments, "workload") or any(word[0] == "-" for word in unplaced):
+            getattr(arguments, "parser", parser).error(f"unknown arguments: {' '.join(unplaced)}")
+        arguments.workload = [*arguments.workload, *unplaced]
+    if arguments.version:
+        print("pimfast", importlib.import_module("importlib.metadata").version("pimfast"))
+        return 0
+    if arguments.subcommand is None:
+        parser.print_help(sys.stderr)
+        return 2
+    return int(arguments.run(arguments))
+
+
+def _report(kind: str, message: object) -> None:
+    print(f"pimfast: {kind}: {message}", file=sys.stderr)
