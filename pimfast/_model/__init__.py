@@ -1,0 +1,1 @@
+"""The types that all stages share: formulas, trees, behaviour models and platforms."""

@@ -1,0 +1,78 @@
+"""Opening behaviour models and platforms, from files or by bundled name."""
+
+import os
+from importlib import resources
+from pathlib import Path
+
+from pimfast._errors import InputError, suggest
+from pimfast._files import StrPath
+from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.document import Field
+from pimfast._model.json_files import read_json
+from pimfast._model.platform import Platform
+from pimfast._model.reading import read_behaviour, read_platform
+from pimfast._model.saving import FORMAT_VERSION
+
+DEFAULT_PLATFORM = "default"
+
+
+def load(path: StrPath) -> BehaviourModel | Platform:
+    """Open a saved model or platform, a dfatool export, or a bundled platform by its name.
+
+    Files hold data only: loading one never runs code.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected the path of a model file, got {type(path).__name__}")
+    if isinstance(path, str) and path in bundled_platforms() and not Path(path).is_file():
+        with resources.as_file(resources.files("pimfast") / "_platforms" / f"{path}.json") as file:
+            return load(file)
+    document = Field(read_json(path), str(path))
+    if "format_version" not in document:
+        if "name" in document and "parameters" in document:
+            from pimfast._model.dfatool import read_dfatool
+
+            return read_dfatool(document)
+        raise InputError(
+            f"{path}: not a model; make one with `pimfast learn` or `pimfast calibrate`"
+        )
+    version = document["format_version"].number(least=1)
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path}: format_version {version:g} is newer than this pimfast reads "
+            f"({FORMAT_VERSION}); upgrade pimfast"
+        )
+    kind = document["kind"].text()
+    if kind not in ("behaviour", "platform"):
+        document["kind"].fail(f"expected 'behaviour' or 'platform', got {kind!r}")
+    return read_behaviour(document) if kind == "behaviour" else read_platform(document)
+
+
+def bundled_platforms() -> list[str]:
+    files = (resources.files("pimfast") / "_platforms").iterdir()
+    return sorted(file.name.removesuffix(".json") for file in files if file.name.endswith(".json"))
+
+
+def as_behaviour(app: BehaviourModel | StrPath) -> BehaviourModel:
+    """Accept a behaviour model or the path of one."""
+    model = app if isinstance(app, BehaviourModel | Platform) else load(app)
+    if not isinstance(model, BehaviourModel):
+        raise InputError(f"{app}: this is a platform; give a model from `pimfast learn`")
+    return model
+
+
+def as_platform(platform: Platform | StrPath | None) -> Platform:
+    """Accept a platform, its path, the name of a bundled one, or None for the default."""
+    if platform is None:
+        platform = DEFAULT_PLATFORM
+    if isinstance(platform, str) and not Path(platform).suffix and not Path(platform).exists():
+        names = bundled_platforms()
+        if platform not in names:
+            raise InputError(
+                f"no file or bundled platform {platform!r}; {suggest(platform, names)}"
+            )
+    model = platform if isinstance(platform, BehaviourModel | Platform) else load(platform)
+    if not isinstance(model, Platform):
+        raise InputError(
+            f"{platform}: this is a behaviour model; give one from `pimfast calibrate`"
+        )
+    return model

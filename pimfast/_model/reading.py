@@ -1,0 +1,170 @@
+"""Building models from the documents that `saving` writes, checking every field."""
+
+from collections.abc import Set
+from typing import cast, get_args
+
+from pimfast._errors import InputError, suggest
+from pimfast._model.behaviour import (
+    BehaviourModel,
+    Block,
+    Branch,
+    Call,
+    Loop,
+    Parameter,
+    Region,
+    Step,
+)
+from pimfast._model.document import Field
+from pimfast._model.expression import Expression, names_in
+from pimfast._model.formula import Formula, Origin
+from pimfast._model.limits import MAX_BLOCK_DEPTH, MAX_LOOP_DEPTH, MAX_TREE_DEPTH
+from pimfast._model.platform import Platform
+from pimfast._model.saving import BLOCKS
+from pimfast._model.syntax import parse_expression
+from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree
+
+
+def read_behaviour(document: Field) -> BehaviourModel:
+    document.allow("format_version", "kind", "notes", "regions")
+    regions = {name: _region(name, field) for name, field in document["regions"].entries()}
+    if not regions:
+        document["regions"].fail("there is no region")
+    notes = tuple(note.text() for note in document.get("notes", []).elements())
+    return BehaviourModel(regions, notes)
+
+
+def read_platform(document: Field) -> Platform:
+    document.allow("format_version", "kind", "name", "description", "costs")
+    costs = {metric: _formulas(calls, None) for metric, calls in document["costs"].entries()}
+    return Platform(document["name"].text(), costs, document.get("description", "").text())
+
+
+def _region(name: str, field: Field) -> Region:
+    field.allow("parameters", "definitions", *BLOCKS, "next_state", "cpu_times")
+    parameters = {key: _parameter(entry) for key, entry in field.get("parameters", {}).entries()}
+    scope, definitions = set(parameters), {}
+    for key, entry in field.get("definitions", {}).entries():
+        definitions[key] = _expression(entry)
+        _check_names(entry, names_in(definitions[key]), scope)
+        scope.add(key)
+    next_state = _formulas(field.get("next_state", {}), scope)
+    _check_names(field.get("next_state", {}), set(next_state), set(parameters))
+    return Region(
+        name,
+        parameters,
+        definitions=definitions,
+        next_state=next_state,
+        cpu_times=_formulas(field.get("cpu_times", {}), scope),
+        **{part: _block(field.get(part, []), scope, 1, 0) for part in BLOCKS},
+    )
+
+
+def _parameter(field: Field) -> Parameter:
+    if "categories" not in field:
+        field.allow("range")
+        return Parameter((), *_range(field["range"]))
+    field.allow("categories")
+    words = tuple(word.text() for word in field["categories"].elements())
+    if not words or list(words) != sorted(set(words)):
+        field["categories"].fail("expected distinct words in sorted order")
+    return Parameter(words)
+
+
+def _range(field: Field) -> tuple[float, float]:
+    bounds = [bound.number() for bound in field.elements()]
+    if len(bounds) != 2 or bounds[0] > bounds[1]:
+        field.fail("expected [least, greatest]")
+    return bounds[0], bounds[1]
+
+
+def _block(field: Field, scope: Set[str], depth: int, n_loops: int) -> Block:
+    if depth > MAX_BLOCK_DEPTH or n_loops > MAX_LOOP_DEPTH:
+        raise InputError(
+            f"{field.file}: nested deeper than {MAX_LOOP_DEPTH} loops or {MAX_BLOCK_DEPTH} "
+            "blocks; learn the model again"
+        )
+    return tuple(_step(step, scope, depth + 1, n_loops) for step in field.elements())
+
+
+def _step(field: Field, scope: Set[str], depth: int, n_loops: int) -> Step:
+    if "guard" in field:
+        field.allow("guard", "then", "otherwise")
+        sides = (_block(field.get(key, []), scope, depth, n_loops) for key in ("then", "otherwise"))
+        return Branch(_formula(field["guard"], scope), *sides)
+    if "count" in field:
+        field.allow("index", "count", "body")
+        index = field["index"].text()
+        body = _block(field.get("body", []), scope | {index}, depth, n_loops + 1)
+        return Loop(index, _formula(field["count"], scope), body)
+    field.allow("call", "kernel", "site", "arguments", "kernel_time")
+    arguments = {}
+    for name, entry in field.get("arguments", {}).entries():
+        arguments[name] = _formula(entry, scope)
+        scope = scope | {f"call.{name}"}
+    return Call(
+        field["call"].text(),
+        field.get("site", "").text(),
+        field.get("kernel", "").text(),
+        arguments,
+        _formula(field["kernel_time"], scope) if "kernel_time" in field else None,
+    )
+
+
+def _formulas(field: Field, scope: Set[str] | None) -> dict[str, Formula]:
+    return {name: _formula(entry, scope) for name, entry in field.entries()}
+
+
+def _formula(field: Field, scope: Set[str] | None) -> Formula:
+    formula = Formula(_tree(field, 1)) if isinstance(field.value, str) else _full_formula(field)
+    if scope is not None:
+        _check_names(field, formula.names, scope)
+    return formula
+
+
+def _full_formula(field: Field) -> Formula:
+    field.allow("tree", "origin", "error", "noise", "residuals", "ranges", "source")
+    origin = field["origin"].text()
+    if origin not in get_args(Origin):
+        field["origin"].fail(f"unknown origin {origin!r}; {suggest(origin, get_args(Origin))}")
+    return Formula(
+        _tree(field["tree"], 1),
+        cast(Origin, origin),
+        error=field["error"].number(least=0) if "error" in field else None,
+        noise=field["noise"].number(least=0) if "noise" in field else None,
+        residuals=tuple(ratio.number(least=0) for ratio in field.get("residuals", []).elements()),
+        ranges={name: _range(entry) for name, entry in field.get("ranges", {}).entries()},
+        source=field.get("source", "").text(),
+    )
+
+
+def _tree(field: Field, depth: int) -> Tree:
+    if depth > MAX_TREE_DEPTH:
+        raise InputError(f"{field.file}: a tree is deeper than {MAX_TREE_DEPTH}; fit it again")
+    if isinstance(field.value, str):
+        return Leaf(_expression(field))
+    if "leaf" in field:
+        field.allow("leaf", "n_samples")
+        return Leaf(_expression(field["leaf"]), int(field["n_samples"].number(least=1)))
+    name = field["split"].text()
+    if "threshold" in field:
+        field.allow("split", "threshold", "at_most", "above")
+        sides = (_tree(field[key], depth + 1) for key in ("at_most", "above"))
+        return ThresholdSplit(name, field["threshold"].number(), *sides)
+    field.allow("split", "children")
+    children = {word: _tree(child, depth + 1) for word, child in field["children"].entries()}
+    if not children:
+        field["children"].fail("a split needs children")
+    return CategorySplit(name, children)
+
+
+def _expression(field: Field) -> Expression:
+    text = field.text()
+    try:
+        return parse_expression(text)
+    except InputError as error:
+        field.fail(str(error))
+
+
+def _check_names(field: Field, names: Set[str], scope: Set[str]) -> None:
+    for name in sorted(names - scope):
+        field.fail(f"{name!r} is not defined here; {suggest(name, scope)}")

@@ -1,0 +1,97 @@
+"""Writing model files. docs/formats.md specifies them."""
+
+import json
+from collections.abc import Mapping
+
+from pimfast._files import StrPath, atomic_write
+from pimfast._model.behaviour import BehaviourModel, Block, Branch, Call, Loop, Region, Step
+from pimfast._model.formula import Formula
+from pimfast._model.platform import Platform
+from pimfast._model.syntax import format_expression
+from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree
+
+FORMAT_VERSION = 1
+BLOCKS = ("setup", "before", "repeated", "after", "teardown")
+
+
+def save_behaviour(app: BehaviourModel, path: StrPath) -> None:
+    regions = {name: _region(region) for name, region in app.regions.items()}
+    _write(path, "behaviour", notes=app.notes, regions=regions)
+
+
+def save_platform(platform: Platform, path: StrPath) -> None:
+    costs = {metric: _formulas(formulas) for metric, formulas in platform.costs.items()}
+    _write(path, "platform", name=platform.name, description=platform.description, costs=costs)
+
+
+def _write(path: StrPath, kind: str, **fields: object) -> None:
+    document = {"format_version": FORMAT_VERSION, "kind": kind, **fields}
+    atomic_write(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
+
+
+def _stated(**fields: object) -> dict[str, object]:
+    """Leave out what is empty, which keeps files short enough to read."""
+    return {key: value for key, value in fields.items() if value not in (None, "", (), [], {})}
+
+
+def _region(region: Region) -> object:
+    return _stated(
+        parameters={
+            name: {"categories": p.categories} if p.categories else {"range": (p.low, p.high)}
+            for name, p in region.parameters.items()
+        },
+        definitions={name: format_expression(e) for name, e in region.definitions.items()},
+        **{part: _block(getattr(region, part)) for part in BLOCKS},
+        next_state=_formulas(region.next_state),
+        cpu_times=_formulas(region.cpu_times),
+    )
+
+
+def _block(block: Block) -> list[object]:
+    return [_step(step) for step in block]
+
+
+def _step(step: Step) -> object:
+    match step:
+        case Call():
+            return {"call": step.name} | _stated(
+                kernel=step.kernel,
+                site=step.site,
+                arguments=_formulas(step.arguments),
+                kernel_time=step.kernel_time and _formula(step.kernel_time),
+            )
+        case Branch(guard, then, otherwise):
+            return _stated(guard=_formula(guard), then=_block(then), otherwise=_block(otherwise))
+        case Loop(index, count, body):
+            return {"index": index} | _stated(count=_formula(count), body=_block(body))
+
+
+def _formulas(formulas: Mapping[str, Formula]) -> dict[str, object]:
+    return {name: _formula(formula) for name, formula in formulas.items()}
+
+
+def _formula(formula: Formula) -> object:
+    tree = _tree(formula.tree)
+    if isinstance(tree, str) and formula == Formula(formula.tree):
+        return tree
+    return _stated(
+        tree=tree,
+        origin=formula.origin,
+        error=formula.error,
+        noise=formula.noise,
+        residuals=tuple(formula.residuals),
+        ranges=dict(formula.ranges),
+        source=formula.source,
+    )
+
+
+def _tree(tree: Tree) -> object:
+    match tree:
+        case Leaf(expression, n_samples):
+            text = format_expression(expression)
+            return text if n_samples == 1 else {"leaf": text, "n_samples": int(n_samples)}
+        case CategorySplit(name, children):
+            return {"split": name, "children": {w: _tree(child) for w, child in children.items()}}
+        case ThresholdSplit(name, threshold, at_most, above):
+            sides = {"at_most": _tree(at_most), "above": _tree(above)}
+            return {"split": name, "threshold": threshold, **sides}
