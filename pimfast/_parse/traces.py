@@ -4,13 +4,30 @@ A log repeats itself, so each distinct combination of site and arguments is stor
 event, and a call is only the number of its event.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._model.calls import LATENCY
+
 Value = int | float | str
+
+KERNEL_KEY = "e_kernel"
+# As a factor and a divisor, since 0.001 is not exact. Where a line has several, the first counts.
+MICROSECONDS_IN = {
+    LATENCY: (1, 1),
+    "latency_ns": (1, 1000),
+    "latency_ms": (1000, 1),
+    "latency_s": (10**6, 1),
+}
+
+
+def plain_number(number: float) -> int | float:
+    """Return a whole number as an int."""
+    return int(number) if float(number).is_integer() and abs(number) < 2**63 else number
 
 
 @dataclass(frozen=True)
@@ -28,6 +45,29 @@ class Column:
 
     values: NDArray[np.float64]
     words: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, cells: Sequence[Value]) -> "Column":
+        """Store cells, with NaN for absent ones. Among words, numbers become words too."""
+        if str not in set(map(type, cells)):
+            return cls(np.array(cells, dtype=np.float64))
+        spelling = {
+            cell: cell if isinstance(cell, str) else str(plain_number(cell))
+            for cell in set(cells)
+            if isinstance(cell, str) or not math.isnan(cell)
+        }
+        words = sorted(set(spelling.values()))
+        codes = {word: code for code, word in enumerate(words)}
+        values = [codes[spelling[cell]] if cell in spelling else math.nan for cell in cells]
+        return cls(np.array(values, dtype=np.float64), tuple(words))
+
+    def tolist(self) -> list[Value | None]:
+        """Return each cell as a word, an int, a float or None."""
+        decode = (lambda code: self.words[int(code)]) if self.words else plain_number
+        return [None if math.isnan(cell) else decode(cell) for cell in self.values.tolist()]
+
+    def take(self, rows: NDArray[np.integer] | NDArray[np.bool_]) -> "Column":
+        return Column(self.values[rows], self.words)
 
 
 @dataclass(frozen=True)
@@ -57,7 +97,7 @@ class Traces:
     """The calls and regions of one or more logs. `pimfast.read_traces` makes them."""
 
     sites: tuple[Site, ...]
-    runs: tuple[Run, ...]
+    runs: Sequence[Run]
     # For each event: its site, and its arguments. n_dpus=0 and n_ranks=0 are absent.
     event_sites: NDArray[np.int32]
     arguments: Mapping[str, Column]
@@ -66,3 +106,17 @@ class Traces:
     measurements: Mapping[str, NDArray[np.float64]]
     # The ranges of calls that a `[##] ... | backend=simulator` line covers.
     simulated: tuple[tuple[int, int], ...] = ()
+
+    def __repr__(self) -> str:
+        return (
+            f"<Traces: {len(self.runs)} runs, {len(self.call_events)} calls, "
+            f"{len(self.sites)} sites>"
+        )
+
+
+def on_hardware(traces: Traces) -> NDArray[np.bool_]:
+    """Return, for each call, whether no simulator is known to have made it."""
+    mask = np.ones(len(traces.call_events), dtype=bool)
+    for start, stop in traces.simulated:
+        mask[start:stop] = False
+    return mask

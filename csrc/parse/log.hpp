@@ -1,0 +1,56 @@
+// Everything that the parser has read.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "parse/buffer.hpp"
+#include "parse/errors.hpp"
+#include "parse/tables.hpp"
+
+namespace pimfast::parse {
+
+// A closed region. Python reads these as rows of int64, in this order.
+struct Run {
+  // Rows of Log::markers, and of Log::run_measurements; -1 if there is none.
+  std::int64_t opening, repetition, closing, measurements;
+  // Positions among the calls.
+  std::int64_t start, stop, gap_start, gap_stop;
+  // Positions in Log::repetition_starts.
+  std::int64_t repetitions_start, repetitions_stop;
+  std::int64_t file, line;
+};
+
+struct Log {
+  Names sites{"call sites", kMaxSites};  // As written: `CALL @ FILE:LINE`.
+  Names region_names{"region names", kMaxRegionNames};
+  Names words{"words as values", kMaxWords};
+
+  DistinctTable events{"argument names"};
+  Buffer<std::int32_t> call_events;
+  Table call_measurements{"measurement names"};
+  std::vector<std::pair<std::int64_t, std::int64_t>> simulated;
+
+  DistinctTable markers{"parameter names"};
+  Table run_measurements{"measurement names"};
+  Buffer<Run> runs;
+  Buffer<std::int64_t> repetition_starts;
+
+  std::int64_t call_count() const { return static_cast<std::int64_t>(call_events.size()); }
+};
+
+// What was left out of one file. Only the first few causes are kept.
+struct Warnings {
+  static constexpr std::size_t kKept = 5;
+
+  void add(Problem problem) {
+    if (first.size() < kKept) first.push_back(std::move(problem));
+    ++count;
+  }
+
+  std::vector<Problem> first;
+  std::size_t count = 0;
+};
+
+}  // namespace pimfast::parse

@@ -1,0 +1,169 @@
+#include "parse/log_parser.hpp"
+
+#include "parse/errors.hpp"
+
+namespace pimfast::parse {
+namespace {
+
+// Takes a line's first field and its bar, and returns the field's number among `names`.
+std::int32_t take_name(std::string_view& body, Names& names) {
+  const std::size_t bar = body.find('|');
+  if (bar == body.npos) {
+    throw Malformed("expected \"|\" after " + quote(trim(body)) + "; was the line cut short?");
+  }
+  const std::string_view name = trim(body.substr(0, bar));
+  if (name.empty() || name.front() == '@') {
+    throw Malformed("the name is missing; write it between the mark and the first \"|\"");
+  }
+  if (name.find('[') != name.npos && find_trace_line(body.substr(0, bar + 1))) {
+    throw Malformed("another trace line begins inside this one; was the line cut short?");
+  }
+  body.remove_prefix(bar + 1);
+  return names.intern(name);
+}
+
+void expect_end(std::string_view rest) {
+  if (!rest.empty()) throw Malformed("one \"|\" too many, at " + quote(rest) + "; remove it");
+}
+
+void store_pairs(FieldReader& reader, const Pairs& pairs) {
+  for (const auto& pair : pairs) {
+    std::visit([&](const auto& value) { reader.store(pair.first, value); }, pair.second);
+  }
+}
+
+}  // namespace
+
+LogParser::LogParser(KeySet numeric_keys, std::optional<KeySet> kept_measurements)
+    : numeric_keys_(std::move(numeric_keys)),
+      kept_measurements_(std::move(kept_measurements)),
+      arguments_(log_.events, {&log_.words, &numeric_keys_, nullptr}),
+      call_measurements_(
+          log_.call_measurements,
+          {nullptr, &numeric_keys_, kept_measurements_ ? &*kept_measurements_ : nullptr}),
+      parameters_(log_.markers, {&log_.words, &numeric_keys_, nullptr}),
+      run_measurements_(log_.run_measurements, {nullptr, &numeric_keys_, nullptr}),
+      regions_(std::in_place, log_, summary_.warnings, file_) {}
+
+void LogParser::feed(std::string_view chunk) try {
+  lines_.feed(chunk);
+  while (const auto text = lines_.next()) read_line(*text, false);
+} catch (const Refused& error) {
+  throw ParseError({lines_.line(), error.what()});
+}
+
+void LogParser::add_call(std::string_view site, const Pairs& arguments, const Pairs& measurements,
+                         std::int64_t line) try {
+  log_.events.clear_draft();
+  log_.call_measurements.clear_draft();
+  store_pairs(arguments_, arguments);
+  store_pairs(call_measurements_, measurements);
+  append_call(log_.sites.intern(site));
+  ++summary_.trace_lines;
+} catch (const std::invalid_argument& error) {
+  throw ParseError({line, error.what()});
+}
+
+FileSummary LogParser::end_file() try {
+  read_line(lines_.unfinished(), true);
+  regions_->finish();
+  lines_ = {};
+  regions_.emplace(log_, summary_.warnings, ++file_);
+  return std::exchange(summary_, {});
+} catch (const Refused& error) {
+  throw ParseError({lines_.line(), error.what()});
+}
+
+void LogParser::read_line(std::string_view text, bool is_last) {
+  const std::optional<TraceLine> line = find_trace_line(text);
+  if (!line) return;
+  ++summary_.trace_lines;
+  try {
+    read_trace_line(*line, is_last);
+  } catch (const Malformed& error) {
+    // When a run is killed in the middle of a line, the next one's output continues that line.
+    const std::optional<TraceLine> glued = find_trace_line(line->body);
+    regions_->damage({lines_.line(), error.what()}, is_last || glued);
+    if (!glued) return;
+    try {
+      read_trace_line(*glued, is_last);
+    } catch (const Malformed& second) {
+      throw Refused(second.what());
+    }
+  }
+}
+
+void LogParser::read_trace_line(const TraceLine& line, bool is_last) {
+  if (line.mark == Mark::kSetting) return read_setting(line.body);
+  if (line.mark != Mark::kCall) return read_marker(line, is_last);
+  read_call(line.body);
+  if (is_last && !regions_->is_open()) warn_of_missing_line_end();
+}
+
+void LogParser::read_call(std::string_view body) {
+  const std::int32_t site = take_name(body, log_.sites);
+  body = read_fields(arguments_, body, site);
+  if (body.empty()) {
+    throw Malformed("expected a second \"|\" after the arguments; was the line cut short?");
+  }
+  expect_end(read_fields(call_measurements_, body.substr(1), site));
+  append_call(site);
+}
+
+void LogParser::append_call(std::int32_t site) {
+  log_.call_events.push_back(log_.events.intern_draft(site));
+  log_.call_measurements.append_draft();
+}
+
+void LogParser::read_marker(const TraceLine& line, bool is_last) {
+  std::string_view rest = line.body;
+  const std::int32_t name = take_name(rest, log_.region_names);
+  rest = read_fields(parameters_, rest, name);
+  std::int64_t measurements = -1;
+  if (line.mark == Mark::kClose && !rest.empty()) {
+    rest = read_fields(run_measurements_, rest.substr(1), name);
+    measurements = static_cast<std::int64_t>(log_.run_measurements.size());
+    log_.run_measurements.append_draft();
+  }
+  expect_end(rest);
+
+  const std::int32_t marker = log_.markers.intern_draft(name);
+  const std::string_view text = trim(line.body);
+  if (line.mark == Mark::kClose) {
+    if (is_last && text != last_marker_) {
+      if (last_marker_.starts_with(text)) throw Malformed("the closing marker was cut short");
+      warn_of_missing_line_end();
+    }
+    return regions_->close(marker, measurements, lines_.line());
+  }
+  last_marker_ = text;
+  if (line.mark == Mark::kOpen) return regions_->open(marker, lines_.line());
+  regions_->repeat(marker, lines_.line());
+}
+
+void LogParser::read_setting(std::string_view body) {
+  std::string text;
+  for (const char c : body) text.append(is_space(c) ? 0 : 1, c);
+  const bool simulated = text.find("backend=simulator") != text.npos;
+  if (!simulated && text.find("backend=hardware") == text.npos) {
+    throw Malformed("expected backend=simulator or backend=hardware; was the line cut short?");
+  }
+  regions_->set_simulated(simulated);
+}
+
+std::string_view LogParser::read_fields(FieldReader& reader, std::string_view text,
+                                        std::int32_t owner) {
+  const std::string_view rest = reader.read(text, owner);
+  if (const auto key = reader.take_repeated_key()) {
+    summary_.warnings.add({lines_.line(), quote(*key) + " has two values; the last one is used"});
+  }
+  return rest;
+}
+
+void LogParser::warn_of_missing_line_end() {
+  summary_.warnings.add({lines_.line(),
+                         "the last line has no line end; if the run was killed there, its last "
+                         "value may be cut short"});
+}
+
+}  // namespace pimfast::parse

@@ -1,0 +1,64 @@
+// The streaming parser of dfatool-format logs.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "parse/fields.hpp"
+#include "parse/lines.hpp"
+#include "parse/log.hpp"
+#include "parse/regions.hpp"
+
+namespace pimfast::parse {
+
+using Pairs = std::vector<std::pair<std::string, std::variant<double, std::string>>>;
+
+struct FileSummary {
+  std::int64_t trace_lines = 0;
+  Warnings warnings;
+};
+
+// Reads files one after another into one Log. After a ParseError it must not be used again.
+class LogParser {
+ public:
+  // A word is an error as the value of one of `numeric_keys`.
+  LogParser(KeySet numeric_keys, std::optional<KeySet> kept_measurements);
+  LogParser(const LogParser&) = delete;
+
+  // Reads the next part of the current file, which may be cut anywhere.
+  void feed(std::string_view chunk);
+  // Adds a call that was read from a table.
+  void add_call(std::string_view site, const Pairs& arguments, const Pairs& measurements,
+                std::int64_t line);
+  FileSummary end_file();
+
+  Log& log() { return log_; }
+
+ private:
+  void read_line(std::string_view text, bool is_last);
+  void read_trace_line(const TraceLine& line, bool is_last);
+  void read_call(std::string_view body);
+  void read_marker(const TraceLine& line, bool is_last);
+  void read_setting(std::string_view body);
+  void append_call(std::int32_t site);
+  std::string_view read_fields(FieldReader& reader, std::string_view text, std::int32_t owner);
+  void warn_of_missing_line_end();
+
+  KeySet numeric_keys_;
+  std::optional<KeySet> kept_measurements_;
+  Log log_;
+  FieldReader arguments_, call_measurements_, parameters_, run_measurements_;
+
+  std::int64_t file_ = 0;
+  FileSummary summary_;
+  LineSplitter lines_;
+  std::optional<RegionTracker> regions_;
+  std::string last_marker_;
+};
+
+}  // namespace pimfast::parse

@@ -1,0 +1,181 @@
+"""Turning the parser's raw columns into Traces."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pimfast._model.calls import LATENCY, canonical_call
+from pimfast._parse.traces import (
+    KERNEL_KEY,
+    MICROSECONDS_IN,
+    Column,
+    Run,
+    Site,
+    Traces,
+    Value,
+    plain_number,
+)
+
+if TYPE_CHECKING:
+    from pimfast._parse._native import Log
+
+_FIELDS_OF_RUN = 12
+_CACHED_MARKERS = 4096
+_Columns = dict[str, NDArray[np.float64]]
+
+
+def assemble(log: "Log", files: Sequence[str]) -> Traces:
+    _drop_unused_events(log)
+    for name in ("n_dpus", "n_ranks"):
+        if (counts := log["arguments"].get(name)) is not None:
+            counts[counts == 0] = np.nan
+    columns = {name: _decode(cells, log["words"]) for name, cells in log["arguments"].items()}
+    arguments = {name: c for name, c in columns.items() if not np.isnan(c.values).all()}
+    sites, event_sites = _canonical_sites(log, arguments.pop(KERNEL_KEY, None))
+    measurements = _with_latency_us(log["call_measurements"])
+    return Traces(
+        sites=sites,
+        runs=_Runs(log, files),
+        event_sites=event_sites,
+        arguments=arguments,
+        call_events=log["call_events"],
+        measurements={name: v for name, v in measurements.items() if not np.isnan(v).all()},
+        simulated=tuple(log["simulated"]),
+    )
+
+
+def _drop_unused_events(log: "Log") -> None:
+    """Forget the events that only broken runs had."""
+    used = np.zeros(len(log["event_sites"]), dtype=bool)
+    used[log["call_events"]] = True
+    if not used.all():
+        log["call_events"] = (np.cumsum(used, dtype=np.int32) - 1)[log["call_events"]]
+        log["event_sites"] = log["event_sites"][used]
+        for name, cells in log["arguments"].items():
+            log["arguments"][name] = cells[used]
+
+
+def _value_of(cells: NDArray[np.float64], row: int, words: Sequence[str]) -> Value | None:
+    """A word is stored as a NaN whose low bits are one more than its number."""
+    cell = cells.item(row)
+    if not math.isnan(cell):
+        return plain_number(cell)
+    word = cells.view(np.uint64).item(row) & 0xFFFFFFFF
+    return words[word - 1] if word else None
+
+
+def _decode(cells: NDArray[np.float64], words: Sequence[str]) -> Column:
+    bits = cells.view(np.uint64)
+    if not (np.isnan(cells) & (bits != np.float64("nan").view(np.uint64))).any():
+        return Column(cells)
+    distinct, positions = np.unique(bits, return_inverse=True)
+    values = [_value_of(distinct.view(np.float64), row, words) for row in range(len(distinct))]
+    column = Column.of([math.nan if value is None else value for value in values])
+    return Column(column.values[positions], column.words)
+
+
+def _canonical_sites(
+    log: "Log", kernels: Column | None
+) -> tuple[tuple[Site, ...], NDArray[np.int32]]:
+    """Merge the spellings of a site, and split it by the kernel that `e_kernel` names."""
+    written = log["event_sites"]
+    spellings = [(text, "") for text in log["sites"]]
+    if kernels is not None:
+        numbers: dict[tuple[str, str], int] = {}
+        keys = (
+            (log["sites"][site], "" if kernel is None else str(kernel))
+            for site, kernel in zip(written.tolist(), kernels.tolist(), strict=True)
+        )
+        written = np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int32)
+        spellings = list(numbers)
+    used = np.zeros(len(spellings), dtype=bool)
+    used[written] = True
+    sites: dict[Site, int] = {}
+    renumbered = np.zeros(len(spellings), dtype=np.int32)
+    for index in np.flatnonzero(used):
+        text, given_kernel = spellings[index]
+        name, _, location = text.partition("@")
+        call, kernel = canonical_call(name)
+        site = Site(call, given_kernel or kernel, location.strip())
+        renumbered[index] = sites.setdefault(site, len(sites))
+    return tuple(sites), renumbered[written]
+
+
+def _with_latency_us(measurements: _Columns) -> _Columns:
+    converted = {name: v for name, v in measurements.items() if name not in MICROSECONDS_IN}
+    for name, (factor, divisor) in MICROSECONDS_IN.items():
+        if (times := measurements.get(name)) is None:
+            continue
+        if name != LATENCY:
+            with np.errstate(over="ignore"):
+                times = times * factor / divisor
+        if LATENCY in converted:
+            times = np.where(np.isnan(converted[LATENCY]), times, converted[LATENCY])
+        converted[LATENCY] = times
+    return converted
+
+
+class _Runs(Sequence[Run]):
+    """Makes each Run when it is asked for: a million of them would outweigh their log."""
+
+    def __init__(self, log: "Log", files: Sequence[str]) -> None:
+        self._rows = log["runs"].reshape(-1, _FIELDS_OF_RUN)
+        self._names, self._words = log["region_names"], log["words"]
+        self._marker_names, self._parameters = log["marker_names"], log["parameters"]
+        self._measurements = _with_latency_us(log["run_measurements"])
+        self._repetition_starts = log["repetition_starts"]
+        self._files = files
+        self._cache: dict[int, dict[str, Value]] = {}
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[Run]:
+        return (self._run(row.tolist()) for row in self._rows)
+
+    @overload
+    def __getitem__(self, index: int) -> Run: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Run, ...]: ...
+    def __getitem__(self, index: int | slice) -> Run | tuple[Run, ...]:
+        rows = self._rows[index].tolist()
+        return tuple(map(self._run, rows)) if isinstance(index, slice) else self._run(rows)
+
+    def _run(self, row: list[int]) -> Run:
+        opening, repetition, closing, measured, start, stop, gap_start, gap_stop = row[:8]
+        repetitions_start, repetitions_stop, file, line = row[8:]
+        workload = self._pairs(opening)
+        later = (self._pairs(repetition) if repetition >= 0 else {}) | self._pairs(closing)
+        if not later.keys() <= workload.keys():
+            workload = workload | later | workload
+        return Run(
+            self._names[self._marker_names.item(opening)],
+            workload,
+            self._pairs(closing),
+            self._measured(measured) if measured >= 0 else {},
+            start,
+            stop,
+            tuple(self._repetition_starts[repetitions_start:repetitions_stop].tolist()),
+            gap_start,
+            gap_stop,
+            self._files[file],
+            line,
+        )
+
+    def _pairs(self, marker: int) -> dict[str, Value]:
+        if (pairs := self._cache.get(marker)) is None:
+            if len(self._cache) >= _CACHED_MARKERS:
+                self._cache.clear()
+            pairs = self._cache[marker] = {
+                name: value
+                for name, cells in self._parameters.items()
+                if (value := _value_of(cells, marker, self._words)) is not None
+            }
+        return pairs
+
+    def _measured(self, row: int) -> Mapping[str, float]:
+        values = {name: cells.item(row) for name, cells in self._measurements.items()}
+        return {name: value for name, value in values.items() if not math.isnan(value)}

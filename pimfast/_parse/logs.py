@@ -1,0 +1,119 @@
+"""Reading logs and CSV files of calls."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+
+from pimfast._errors import InputError, warn
+from pimfast._files import StrPath
+from pimfast._model.calls import LATENCY, SIZES
+from pimfast._parse._native import LogParser
+from pimfast._parse.assembly import assemble
+from pimfast._parse.call_tables import is_call_table, read_calls
+from pimfast._parse.streams import STANDARD_INPUT, display_name, peek, read_chunks
+from pimfast._parse.traces import MICROSECONDS_IN, Traces
+from pimfast._progress import progress_bar
+
+Paths = StrPath | Iterable[StrPath]
+
+_EXPECTED = "expected lines like `[::] CALL | arguments | measurements`, or CSV with a call column"
+
+
+def read_traces(*paths: Paths, progress: bool = False) -> Traces:
+    """Read logs, or CSV files with one call in each row.
+
+    Each of `paths` is a file, a folder, `-` for standard input, or a list of these. Files may be
+    compressed with gzip, xz or bzip2. With `progress`, slow reading shows a bar.
+    """
+    return _read(_flatten(paths), progress, None)
+
+
+def as_traces(
+    *sources: Traces | Paths, progress: bool = False, measurements: Collection[str] | None = None
+) -> Traces:
+    """Return traces that are given, or read them. Of the calls' `measurements`, keep only those."""
+    if len(sources) == 1 and isinstance(sources[0], Traces):
+        return sources[0]
+    kept = None if measurements is None else set(measurements)
+    if kept and LATENCY in kept:
+        kept.update(MICROSECONDS_IN)
+    return _read(_flatten(sources), progress, kept)
+
+
+def _flatten(sources: Iterable[object]) -> list[StrPath]:
+    paths = []
+    for source in sources:
+        is_list = isinstance(source, Iterable) and not isinstance(source, str | bytes)
+        for path in source if is_list and isinstance(source, Iterable) else [source]:
+            if not isinstance(path, str | os.PathLike):
+                raise InputError(
+                    f"expected a path, got {type(path).__name__}; give paths, or else the result "
+                    "of one call of read_traces"
+                )
+            paths.append(path)
+    if not paths:
+        raise InputError("no traces were given; name at least one log")
+    return paths
+
+
+def _read(paths: list[StrPath], progress: bool, kept_measurements: set[str] | None) -> Traces:
+    parser = LogParser({*SIZES, *MICROSECONDS_IN}, kept_measurements)
+    groups = [(path, _files_in(path)) for path in paths]
+    files = [file for _, group in groups for file in group]
+    with progress_bar("reading", _total_bytes(files), "B", enabled=progress) as advance:
+        for path, group in groups:
+            skipped = [file for file in group if not _read_file(parser, file, advance)]
+            if len(skipped) == len(group):
+                raise InputError(f"{display_name(path)}: holds no trace lines; {_EXPECTED}")
+            if skipped:
+                names = ", ".join(Path(file).name for file in skipped[:5])
+                more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
+                warn(f"{path}: skipped the files without trace lines: {names}{more}")
+    return assemble(parser.take_log(), [display_name(file) for file in files])
+
+
+def _files_in(path: StrPath) -> list[StrPath]:
+    """List a folder and those within it, with run2 before run10, and without hidden files."""
+    if os.fspath(path) in (STANDARD_INPUT, "") or not Path(path).is_dir():
+        return [path]
+
+    def natural_order(file: StrPath) -> str:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file))
+
+    files = (
+        file
+        for file in Path(path).rglob("*")
+        if file.is_file() and not any(part[0] == "." for part in file.relative_to(path).parts)
+    )
+    return sorted(files, key=natural_order)
+
+
+def _total_bytes(files: list[StrPath]) -> int | None:
+    if all(Path(file).is_file() for file in files):
+        return sum(Path(file).stat().st_size for file in files)
+    return None
+
+
+def _read_file(parser: LogParser, path: StrPath, advance: Callable[[int], object]) -> bool:
+    """Add one file to the parser, and return whether it held anything."""
+    file = display_name(path)
+    start, chunks = peek(read_chunks(path, advance))
+    try:
+        if is_call_table(start):
+            for call in read_calls(chunks, file):
+                parser.add_call(*call)
+        else:
+            for chunk in chunks:
+                parser.feed(chunk)
+        trace_lines, first_warnings, warning_count = parser.end_file()
+    except InputError:
+        raise
+    except ValueError as error:
+        line, cause = error.args
+        raise InputError(f"{file}:{line}: {cause}") from None
+    for line, cause in first_warnings:
+        warn(f"{file}:{line}: {cause}")
+    if warning_count > len(first_warnings):
+        warn(f"{file}: {warning_count - len(first_warnings)} more warnings are not shown")
+    return trace_lines > 0
