@@ -8,3 +8,7 @@ MAX_BLOCK_DEPTH = 100
 MAX_LOOP_DEPTH = 16
 MAX_RANKS = 4096
 MAX_EXACT_INTEGER = 2**53
+MAX_PROGRAM_VALUES = 200_000
+# Iterations of loops that use their index, nested counts multiplied. Other loops have no limit.
+MAX_LOOP_ITERATIONS = 2**30
+MAX_LISTED_STEPS = 10**8

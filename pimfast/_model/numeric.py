@@ -11,6 +11,14 @@ from pimfast._model.expression import Apply, Expression, Name, Number, Word
 from pimfast._model.machine import DEFAULT_MACHINE, Machine
 
 
+def _min(a: Any, b: Any) -> Any:
+    return np.where(a < b, a, b)
+
+
+def _max(a: Any, b: Any) -> Any:
+    return np.where(a > b, a, b)
+
+
 def _next_pow2(x: Any) -> Any:
     fraction, exponent = np.frexp(np.maximum(x, 1.0))
     return np.where(np.isfinite(x), np.ldexp(1.0, exponent - (fraction == 0.5)), np.maximum(x, 1.0))
@@ -39,13 +47,13 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "align_down": lambda x, step: np.floor(x / step) * step,
     "align_up": lambda x, step: np.ceil(x / step) * step,
     "ceil": np.ceil,
-    "clamp": lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    "clamp": lambda x, low, high: _min(high, _max(low, x)),
     "exp": np.exp,
     "floor": np.floor,
     "log": np.log,
     "log2": np.log2,
-    "max": np.maximum,
-    "min": np.minimum,
+    "max": _max,
+    "min": _min,
     "next_pow2": _next_pow2,
     "sqrt": np.sqrt,
 }

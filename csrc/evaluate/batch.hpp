@@ -1,0 +1,36 @@
+// Evaluating a program for many rows, on several threads.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <stdexcept>
+
+#include "evaluate/kernels.hpp"
+#include "evaluate/schedule.hpp"
+
+namespace pimfast::evaluate {
+
+// Native code made for a program with one output.
+using CompiledBlock = void (*)(const double* const* inputs, double* out, std::size_t n_lanes);
+
+struct Batch {
+  std::span<const Column> inputs;
+  std::size_t n_rows;
+  double* outputs;  // All rows of the first output, then those of the second, and so on.
+};
+
+struct BatchOptions {
+  const Kernels& kernels;
+  std::size_t n_threads = 1;
+  CompiledBlock compiled = nullptr;  // Runs in place of the interpreter.
+  std::function<void()> poll = {};   // See Tasks.
+};
+
+struct UnknownCode : std::out_of_range {
+  UnknownCode() : std::out_of_range("a category code is out of range") {}
+};
+
+// Rows never affect each other, so the results do not depend on the number of threads.
+void evaluate_batch(const Schedule& schedule, const Batch& batch, const BatchOptions& options);
+
+}  // namespace pimfast::evaluate

@@ -1,0 +1,111 @@
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "evaluate/batch.hpp"
+#include "evaluate/dispatch.hpp"
+#include "evaluate/interpreter.hpp"
+#include "evaluate/words.hpp"
+
+namespace py = pybind11;
+using namespace pimfast::evaluate;
+
+namespace {
+
+using NamedInstruction = std::pair<std::string, std::vector<ValueId>>;
+
+Schedule make_schedule(std::vector<double> constants, std::size_t n_inputs,
+                       const std::vector<NamedInstruction>& instructions,
+                       std::vector<std::vector<double>> tables, std::vector<ValueId> outputs) {
+  Program program{std::move(constants), n_inputs, {}, std::move(tables), std::move(outputs)};
+  for (const auto& [name, operands] : instructions) {
+    const Opcode opcode = opcode_named(name);
+    if (operands.size() != operand_count(opcode) + (opcode == Opcode::lookup)) {
+      throw std::invalid_argument(name + " has the wrong number of operands");
+    }
+    program.instructions.push_back({opcode, {}});
+    std::ranges::copy(operands, program.instructions.back().operands.begin());
+  }
+  return Schedule(std::move(program));
+}
+
+ElementType element_type(const py::array& array) {
+  if (py::isinstance<py::array_t<double>>(array)) return ElementType::float64;
+  if (py::isinstance<py::array_t<std::int64_t>>(array)) return ElementType::int64;
+  if (py::isinstance<py::array_t<std::int32_t>>(array)) return ElementType::int32;
+  if (py::isinstance<py::array_t<std::int8_t>>(array)) return ElementType::int8;
+  throw std::invalid_argument("a column must hold float64, int64, int32 or int8");
+}
+
+Column as_column(const py::array& array, std::int64_t n_categories, py::ssize_t n_rows) {
+  if (array.ndim() != 1 || (array.size() != n_rows && array.size() != 1)) {
+    throw std::invalid_argument("a column must have one value, or one for each row");
+  }
+  return {static_cast<const char*>(array.data()), array.size() == 1 ? 0 : array.strides(0),
+          element_type(array), n_categories};
+}
+
+void raise_pending_signal() {
+  const py::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+py::array_t<double> run(const Schedule& schedule, const std::vector<py::array>& arrays,
+                        const std::vector<std::int64_t>& n_categories, py::ssize_t n_rows,
+                        std::size_t n_threads, std::uintptr_t compiled_block,
+                        std::size_t instruction_set) {
+  std::vector<Column> columns;
+  for (std::size_t n = 0; n < arrays.size(); ++n) {
+    columns.push_back(as_column(arrays[n], n_categories.at(n), n_rows));
+  }
+  py::array_t<double> outputs({std::ssize(schedule.program.outputs), n_rows});
+  const Batch batch{columns, static_cast<std::size_t>(n_rows), outputs.mutable_data()};
+  const BatchOptions options{*supported_kernels().at(instruction_set), n_threads,
+                             reinterpret_cast<CompiledBlock>(compiled_block), raise_pending_signal};
+  {
+    const py::gil_scoped_release unlocked;
+    evaluate_batch(schedule, batch, options);
+  }
+  return outputs;
+}
+
+double run_one(const void* schedule, const double* inputs) noexcept {
+  return evaluate_one(*static_cast<const Schedule*>(schedule), inputs);
+}
+
+py::array_t<std::int32_t> encode(const py::array& words, const py::array& known) {
+  const auto bytes = [](const py::array& array) {
+    return std::span(static_cast<const char*>(array.data()), array.nbytes());
+  };
+  if (words.itemsize() == 0 || words.itemsize() != known.itemsize() ||
+      !(words.flags() & known.flags() & py::array::c_style)) {
+    throw std::invalid_argument("expected contiguous words of one width");
+  }
+  py::array_t<std::int32_t> codes(words.size());
+  encode_words(bytes(words), bytes(known), words.itemsize(), codes.mutable_data());
+  return codes;
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_native, module) {
+  py::register_exception<UnknownCode>(module, "UnknownCode");
+  module.def("encode_words", encode);
+  module.def("instruction_sets", [] {
+    std::vector<std::string> names;
+    for (const Kernels* kernels : supported_kernels()) names.emplace_back(kernels->name);
+    return names;
+  });
+  py::class_<Schedule>(module, "Schedule")
+      .def(py::init(&make_schedule))
+      .def("run", run, py::arg("columns"), py::arg("n_categories"), py::arg("n_rows"),
+           py::arg("n_threads"), py::arg("compiled_block") = 0, py::arg("instruction_set") = 0)
+      .def("single_entry", [](const Schedule& schedule) {
+        return std::pair(reinterpret_cast<std::uintptr_t>(&run_one),
+                         reinterpret_cast<std::uintptr_t>(&schedule));
+      });
+}

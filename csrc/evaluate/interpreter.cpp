@@ -1,0 +1,171 @@
+#include "evaluate/interpreter.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <new>
+#include <utility>
+
+#include "evaluate/dispatch.hpp"
+
+namespace pimfast::evaluate {
+namespace {
+
+constexpr double kOne = 1;
+constexpr std::size_t kBlocksPerCheckpoint = 1024;
+constexpr std::size_t kStackValues = 2048;
+
+double evaluate_in_lanes(const Schedule& schedule, const double* inputs) {
+  Interpreter interpreter(schedule, *supported_kernels().front());
+  for (std::size_t input = 0; input < schedule.program.n_inputs; ++input) {
+    interpreter.set_input(input, {inputs + input, true});
+  }
+  interpreter.run(1);
+  return interpreter.output(0)[0];
+}
+
+}  // namespace
+
+Interpreter::Interpreter(const Schedule& schedule, const Kernels& kernels,
+                         std::function<void()> checkpoint)
+    : schedule_(schedule),
+      kernels_(kernels),
+      checkpoint_(std::move(checkpoint)),
+      blocks_(new Block[schedule.n_slots]),
+      values_(schedule.slots.size(), Lanes{&kOne, true}),
+      segments_(schedule.scopes.size()) {
+  for (ValueId constant = 0; constant < schedule.program.first_input(); ++constant) {
+    values_[constant] = {&schedule.program.constants[constant], true};
+  }
+}
+
+inline void Interpreter::run_arithmetic(const Step& step, std::size_t n_lanes) {
+  const auto [a, b, c, d] = step.operands;
+  const unsigned all_operands = (1U << operand_count(step.opcode)) - 1;
+  const unsigned uniform_mask = all_operands & (values_[a].uniform | values_[b].uniform << 1 |
+                                                values_[c].uniform << 2 | values_[d].uniform << 3);
+  const bool uniform = uniform_mask == all_operands;
+  double* out = space(step.result);
+  kernels_.arithmetic[static_cast<std::size_t>(step.opcode)][uniform_mask](
+      values_[a].data, values_[b].data, values_[c].data, values_[d].data, out,
+      uniform ? 1 : n_lanes);
+  values_[step.result] = {out, uniform};
+}
+
+void Interpreter::run_steps(const Scope& scope, std::size_t first, std::size_t last,
+                            std::size_t n_lanes) {
+  for (std::size_t position = first; position < last; ++position) {
+    const Step& step = scope.steps[position];
+    if (step.opcode == Opcode::loop) {
+      run_loop(scope, step, n_lanes);
+    } else if (step.opcode == Opcode::lookup) {
+      run_lookup(step, n_lanes);
+    } else {
+      run_arithmetic(step, n_lanes);
+    }
+  }
+}
+
+void Interpreter::run_lookup(const Step& step, std::size_t n_lanes) {
+  const Lanes positions = values_[step.operands[0]];
+  const std::vector<double>& table = schedule_.program.tables[step.operands[1]];
+  double* out = space(step.result);
+  kernels_.lookup(table.data(), table.size(), positions.data, out, positions.uniform ? 1 : n_lanes);
+  values_[step.result] = {out, positions.uniform};
+}
+
+// Packs the iterations of all lanes into full blocks, so short and long loops both use every lane.
+void Interpreter::run_loop(const Scope& outer, const Step& step, std::size_t n_lanes) {
+  const Scope& loop = schedule_.scopes[step.operands[1]];
+  std::vector<Segment>& segments = segments_[step.operands[1]];
+  const Lanes counts = values_[step.operands[0]], enclosing = values_[outer.iterations];
+  const bool uniform = counts.uniform && enclosing.uniform &&
+                       std::ranges::all_of(loop.captures, [&](const Capture& capture) {
+                         return values_[capture.outer].uniform;
+                       });
+  double* sums = space(step.result);
+  std::size_t room = kBlockLanes;
+  for (std::size_t lane = 0; lane < (uniform ? 1 : n_lanes); ++lane) {
+    const double count = std::ceil(std::max(counts[lane], 0.0));
+    const double iterations = count * enclosing[lane];
+    sums[lane] = iterations <= kMaxIterations ? 0 : kNaN;
+    for (std::size_t index = 0; !std::isnan(sums[lane]) && static_cast<double>(index) < count;) {
+      const std::size_t length = std::min(room, static_cast<std::size_t>(count) - index);
+      segments.push_back({lane, index, length, iterations});
+      index += length;
+      if ((room -= length) == 0) {
+        run_segments(loop, segments, sums);
+        room = kBlockLanes;
+      }
+    }
+  }
+  if (!segments.empty()) run_segments(loop, segments, sums);
+  values_[step.result] = {sums, uniform};
+}
+
+template <typename ValueOf>
+void Interpreter::spread(ValueId value, const std::vector<Segment>& segments, bool uniform,
+                         ValueOf value_of) {
+  double* out = space(value);
+  values_[value] = {out, uniform || segments.size() == 1};
+  if (values_[value].uniform) {
+    *out = value_of(segments[0]);
+    return;
+  }
+  for (const Segment& segment : segments) {
+    kernels_.fill(value_of(segment), out, segment.length);
+    out += segment.length;
+  }
+}
+
+void Interpreter::run_segments(const Scope& loop, std::vector<Segment>& segments, double* sums) {
+  if (++loop_blocks_run_ % kBlocksPerCheckpoint == 0 && checkpoint_) checkpoint_();
+
+  double* indices = space(loop.index);
+  std::size_t n_lanes = 0;
+  for (const Segment& segment : segments) {
+    kernels_.ramp(static_cast<double>(segment.first_index), indices + n_lanes, segment.length);
+    n_lanes += segment.length;
+  }
+  values_[loop.index] = {indices, false};
+  spread(loop.iterations, segments, false, [](const Segment& s) { return s.iterations; });
+  for (const Capture& capture : loop.captures) {
+    const Lanes outer = values_[capture.outer];
+    spread(capture.inner, segments, outer.uniform, [&](const Segment& s) { return outer[s.lane]; });
+  }
+
+  run_steps(loop, 0, loop.steps.size(), n_lanes);
+
+  // Adding in index order makes a sum independent of how its iterations were packed.
+  const Lanes terms = values_[loop.term];
+  std::size_t lane = 0;
+  for (const Segment& segment : segments) {
+    double sum = sums[segment.lane];
+    for (const std::size_t end = lane + segment.length; lane < end; ++lane) sum += terms[lane];
+    sums[segment.lane] = sum;
+  }
+  segments.clear();
+}
+
+double evaluate_one(const Schedule& schedule, const double* inputs) noexcept {
+  const Program& program = schedule.program;
+  if (schedule.has_loops() || program.n_values() > kStackValues) {
+    try {
+      return evaluate_in_lanes(schedule, inputs);
+    } catch (const std::bad_alloc&) {
+      return kNaN;
+    }
+  }
+  double values[kStackValues];
+  std::copy_n(inputs, program.n_inputs, std::ranges::copy(program.constants, values).out);
+  for (const auto& [opcode, result, operands] : schedule.scopes[0].steps) {
+    const auto [a, b, c, d] = operands;
+    if (opcode == Opcode::lookup) {
+      values[result] = table_entry(program.tables[b].data(), program.tables[b].size(), values[a]);
+    } else {
+      values[result] = compute(opcode, values[a], values[b], values[c], values[d]);
+    }
+  }
+  return values[program.outputs[0]];
+}
+
+}  // namespace pimfast::evaluate

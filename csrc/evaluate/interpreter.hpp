@@ -1,0 +1,80 @@
+// Runs a schedule over a block of lanes, one operation at a time.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "evaluate/kernels.hpp"
+#include "evaluate/schedule.hpp"
+
+namespace pimfast::evaluate {
+
+// Small enough that the live values stay in the first-level cache.
+inline constexpr std::size_t kBlockLanes = 256;
+
+struct alignas(64) Block {
+  double lanes[kBlockLanes];
+};
+
+// One value for each lane or, if uniform, one for them all, which is then computed only once.
+struct Lanes {
+  const double* data;
+  bool uniform;
+
+  double operator[](std::size_t lane) const { return data[uniform ? 0 : lane]; }
+};
+
+// Holds the scratch space of one thread. The schedule is only read, so threads can share it.
+class Interpreter {
+ public:
+  // `checkpoint` is called now and then during long loops, and may throw to end them.
+  Interpreter(const Schedule& schedule, const Kernels& kernels,
+              std::function<void()> checkpoint = {});
+
+  // Space for an input's lanes, if they are not in memory already. `run` overwrites it.
+  double* input_space(std::size_t input) { return space(schedule_.program.first_input() + input); }
+  void set_input(std::size_t input, Lanes lanes) {
+    values_[schedule_.program.first_input() + input] = lanes;
+  }
+
+  void run(std::size_t n_lanes) { run_steps(schedule_.scopes[0], 0, top_level_steps(), n_lanes); }
+  // Runs the top-level steps from `first` up to `last`, for callers with work to do in between.
+  void run_part(std::size_t first, std::size_t last, std::size_t n_lanes) {
+    run_steps(schedule_.scopes[0], first, last, n_lanes);
+  }
+  std::size_t top_level_steps() const { return schedule_.scopes[0].steps.size(); }
+
+  Lanes output(std::size_t number) const { return values_[schedule_.program.outputs[number]]; }
+
+ private:
+  // Consecutive iterations of one outer lane's loop.
+  struct Segment {
+    std::size_t lane;
+    std::size_t first_index;
+    std::size_t length;
+    double iterations;
+  };
+
+  double* space(std::size_t value) { return blocks_[schedule_.slots[value]].lanes; }
+  void run_steps(const Scope& scope, std::size_t first, std::size_t last, std::size_t n_lanes);
+  void run_arithmetic(const Step& step, std::size_t n_lanes);
+  void run_lookup(const Step& step, std::size_t n_lanes);
+  void run_loop(const Scope& outer, const Step& step, std::size_t n_lanes);
+  void run_segments(const Scope& loop, std::vector<Segment>& segments, double* sums);
+  template <typename ValueOf>
+  void spread(ValueId value, const std::vector<Segment>& segments, bool uniform, ValueOf value_of);
+
+  const Schedule& schedule_;
+  const Kernels& kernels_;
+  std::function<void()> checkpoint_;
+  std::size_t loop_blocks_run_ = 0;
+  std::unique_ptr<Block[]> blocks_;
+  std::vector<Lanes> values_;
+  std::vector<std::vector<Segment>> segments_;  // For each scope.
+};
+
+// Returns the first output for one row. It never throws: running out of memory gives NaN.
+double evaluate_one(const Schedule& schedule, const double* inputs) noexcept;
+
+}  // namespace pimfast::evaluate

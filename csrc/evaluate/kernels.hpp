@@ -1,0 +1,42 @@
+// Loops over one block of lanes, compiled once for each instruction set.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "evaluate/opcodes.hpp"
+
+namespace pimfast::evaluate {
+
+enum class ElementType : std::uint8_t { float64, int64, int32, int8 };
+
+// An input, read in place. A stride of zero repeats one value for every row.
+struct Column {
+  const char* data;
+  std::ptrdiff_t stride_B;
+  ElementType type;
+  // If not zero, the column holds codes, and one outside 0 to n_categories - 1 is an error.
+  std::int64_t n_categories = 0;
+};
+
+struct Kernels {
+  using Arithmetic = void (*)(const double* a, const double* b, const double* c, const double* d,
+                              double* out, std::size_t n);
+
+  const char* name;
+  // By opcode, then by a mask whose bit k says that operand k is one value for all lanes.
+  Arithmetic arithmetic[kArithmeticOpcodes][1 << kMaxOperands];
+  void (*lookup)(const double* table, std::size_t size, const double* positions, double* out,
+                 std::size_t n);
+  // out[k] = first + k
+  void (*ramp)(double first, double* out, std::size_t n);
+  void (*fill)(double value, double* out, std::size_t n);
+  // Returns false if a code is out of range.
+  bool (*load)(const Column& column, std::size_t first_row, double* out, std::size_t n);
+};
+
+extern const Kernels kBaselineKernels;
+extern const Kernels kAvx2Kernels;
+extern const Kernels kAvx512Kernels;
+
+}  // namespace pimfast::evaluate

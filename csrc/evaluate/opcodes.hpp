@@ -1,0 +1,101 @@
+// The one table of arithmetic operations: name, number of operands, and value.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// The checks pass `a` on if `b` lies within the limit `c`, and give NaN otherwise.
+#define PIMFAST_BASIC_OPERATIONS(X)                                             \
+  X(add, 2, a + b)                                                              \
+  X(subtract, 2, a - b)                                                         \
+  X(multiply, 2, (a * b))                                                       \
+  X(divide, 2, a / b)                                                           \
+  X(power, 2, __builtin_pow(a, b))                                              \
+  X(min, 2, a < b ? a : b)                                                      \
+  X(max, 2, a > b ? a : b)                                                      \
+  X(less, 2, a < b ? 1.0 : 0.0)                                                 \
+  X(at_most, 2, a <= b ? 1.0 : 0.0)                                             \
+  X(equal, 2, a == b ? 1.0 : 0.0)                                               \
+  X(unequal, 2, a != b ? 1.0 : 0.0)                                             \
+  X(abs, 1, __builtin_fabs(a))                                                  \
+  X(floor, 1, __builtin_floor(a))                                               \
+  X(ceil, 1, __builtin_ceil(a))                                                 \
+  X(sqrt, 1, __builtin_sqrt(a))                                                 \
+  X(exp, 1, __builtin_exp(a))                                                   \
+  X(log, 1, __builtin_log(a))                                                   \
+  X(log2, 1, __builtin_log2(a))                                                 \
+  X(next_pow2, 1, next_power_of_two(a))                                         \
+  X(select, 3, a != 0 ? b : c)                                                  \
+  X(check_size, 3, (b >= 0) & (b <= c) ? a : kNaN)                              \
+  X(check_index, 3, (b >= 0) & (b <= c) & (b == __builtin_floor(b)) ? a : kNaN) \
+  X(check_count, 3, (b >= 1) & (b <= c) & (b == __builtin_floor(b)) ? a : kNaN)
+
+// Pairs of basic operations that the schedule runs as one, with the same rounding.
+#define PIMFAST_FUSED_OPERATIONS(X)           \
+  X(multiply_add, 3, (a * b) + c)             \
+  X(multiply_floor, 2, __builtin_floor(a* b)) \
+  X(multiply_ceil, 2, __builtin_ceil(a* b))   \
+  X(divide_floor, 2, __builtin_floor(a / b))  \
+  X(divide_ceil, 2, __builtin_ceil(a / b))    \
+  X(less_select, 4, a < b ? c : d)            \
+  X(at_most_select, 4, a <= b ? c : d)        \
+  X(equal_select, 4, a == b ? c : d)
+
+#define PIMFAST_OPERATIONS(X) PIMFAST_BASIC_OPERATIONS(X) PIMFAST_FUSED_OPERATIONS(X)
+
+namespace pimfast::evaluate {
+
+enum class Opcode : std::uint8_t {
+#define X(name, n_operands, value) name,
+  PIMFAST_OPERATIONS(X)
+#undef X
+      lookup,  // (position, table number): the table's entry, with the position clamped
+  loop,        // (count): opens a loop, and is its index
+  sum,         // (term): closes the innermost loop, and is the sum of the term over its iterations
+};
+
+inline constexpr std::size_t kArithmeticOpcodes = static_cast<std::size_t>(Opcode::lookup);
+inline constexpr std::size_t kMaxOperands = 4;
+inline constexpr double kNaN = __builtin_nan("");
+
+// The functions below are static because each instruction set compiles its own copy.
+
+// How many operands are values. A lookup's table number is not one.
+static constexpr std::size_t operand_count(Opcode opcode) {
+  switch (opcode) {
+#define X(name, n_operands, value) \
+  case Opcode::name:               \
+    return n_operands;
+    PIMFAST_OPERATIONS(X)
+#undef X
+    default:
+      return 1;
+  }
+}
+
+static inline double next_power_of_two(double x) {
+  constexpr std::uint64_t kFraction = (std::uint64_t{1} << 52) - 1;
+  const auto bits = __builtin_bit_cast(std::uint64_t, x < 1 ? 1.0 : x);
+  const auto power = __builtin_bit_cast(double, (bits + kFraction) & ~kFraction);
+  return x == x ? power : x;
+}
+
+[[gnu::always_inline]] static inline double compute(Opcode opcode, double a, double b, double c,
+                                                    double d) {
+  switch (opcode) {
+#define X(name, n_operands, value) \
+  case Opcode::name:               \
+    return value;
+    PIMFAST_OPERATIONS(X)
+#undef X
+    default:
+      return kNaN;
+  }
+}
+
+static inline double table_entry(const double* table, std::size_t size, double position) {
+  const auto last = static_cast<double>(size - 1);
+  return table[static_cast<int>(position > 0 ? (position < last ? position : last) : 0)];
+}
+
+}  // namespace pimfast::evaluate

@@ -1,0 +1,72 @@
+#include "evaluate/program.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+
+namespace pimfast::evaluate {
+namespace {
+
+void require(bool holds, const char* fault, std::size_t position) {
+  if (!holds) {
+    throw std::invalid_argument("instruction " + std::to_string(position) + ": " + fault);
+  }
+}
+
+void verify_sizes(const Program& program) {
+  if (program.n_inputs > kMaxValues || program.constants.size() > kMaxValues ||
+      program.n_values() > kMaxValues) {
+    throw std::invalid_argument("the program has more than " + std::to_string(kMaxValues) +
+                                " values");
+  }
+  for (const auto& table : program.tables) {
+    if (table.empty() || table.size() > kMaxTableSize) {
+      throw std::invalid_argument("a table is empty or too large");
+    }
+  }
+}
+
+}  // namespace
+
+Opcode opcode_named(std::string_view name) {
+#define X(opcode, ...) \
+  if (name == #opcode) return Opcode::opcode;
+  PIMFAST_BASIC_OPERATIONS(X)
+  X(lookup, )
+  X(loop, ) X(sum, )
+#undef X
+      throw std::invalid_argument("unknown operation " + std::string(name));
+}
+
+void verify(const Program& program) {
+  verify_sizes(program);
+  // The values that may be used, in rising order. Those of a loop leave when it closes.
+  std::vector<ValueId> visible;
+  for (ValueId value = 0; value < program.first_computed(); ++value) visible.push_back(value);
+  const auto is_visible = [&](ValueId value) { return std::ranges::binary_search(visible, value); };
+
+  std::vector<std::size_t> loop_starts;
+  std::size_t position = 0;
+  for (const auto& [opcode, operands] : program.instructions) {
+    require(opcode <= Opcode::sum, "unknown operation", position);
+    for (std::size_t n = 0; n < operand_count(opcode); ++n) {
+      require(is_visible(operands[n]), "an operand is not defined here", position);
+    }
+    if (opcode == Opcode::lookup) {
+      require(operands[1] < program.tables.size(), "no such table", position);
+    } else if (opcode == Opcode::loop) {
+      require(loop_starts.size() < kMaxLoopDepth, "loops are nested too deeply", position);
+      loop_starts.push_back(visible.size());
+    } else if (opcode == Opcode::sum) {
+      require(!loop_starts.empty(), "no loop is open", position);
+      visible.resize(loop_starts.back());
+      loop_starts.pop_back();
+    }
+    visible.push_back(program.first_computed() + static_cast<ValueId>(position++));
+  }
+  require(loop_starts.empty(), "a loop is never closed", position);
+  require(!program.outputs.empty() && std::ranges::all_of(program.outputs, is_visible),
+          "an output is not defined", position);
+}
+
+}  // namespace pimfast::evaluate

@@ -1,0 +1,197 @@
+#include "evaluate/schedule.hpp"
+
+#include <algorithm>
+#include <span>
+#include <unordered_map>
+#include <utility>
+
+namespace pimfast::evaluate {
+namespace {
+
+// `inner` feeds operand `position` of `outer`. The fused operation takes the operands of
+// `inner`, then the other operands of `outer`.
+struct Fusion {
+  Opcode outer;
+  std::size_t position;
+  Opcode inner;
+  Opcode fused;
+  bool cheap_to_repeat;
+};
+
+constexpr Fusion kFusions[] = {
+    {Opcode::add, 1, Opcode::multiply, Opcode::multiply_add, true},
+    {Opcode::add, 0, Opcode::multiply, Opcode::multiply_add, true},
+    {Opcode::floor, 0, Opcode::multiply, Opcode::multiply_floor, true},
+    {Opcode::ceil, 0, Opcode::multiply, Opcode::multiply_ceil, true},
+    {Opcode::floor, 0, Opcode::divide, Opcode::divide_floor, false},
+    {Opcode::ceil, 0, Opcode::divide, Opcode::divide_ceil, false},
+    {Opcode::select, 0, Opcode::less, Opcode::less_select, true},
+    {Opcode::select, 0, Opcode::at_most, Opcode::at_most_select, true},
+    {Opcode::select, 0, Opcode::equal, Opcode::equal_select, true},
+};
+
+// Sorts a program's instructions into scopes, capturing the values that cross into a loop.
+class Nester {
+ public:
+  Nester(const Program& program, std::vector<Scope>& scopes)
+      : program_(program), scopes_(scopes), depths_(program.n_values()), open_(1) {
+    scopes_.resize(1);
+    scopes_[0].iterations = new_value();
+    ValueId result = program.first_computed();
+    for (const Instruction& instruction : program.instructions) add(instruction, result++);
+  }
+
+  std::size_t n_values() const { return depths_.size(); }
+
+ private:
+  struct OpenLoop {
+    ValueId scope = 0;
+    ValueId count = 0;
+    std::unordered_map<ValueId, ValueId> captured;
+  };
+
+  void add(Instruction instruction, ValueId result) {
+    auto& [opcode, operands] = instruction;
+    for (std::size_t n = 0; n < operand_count(opcode); ++n) {
+      operands[n] = reach(operands[n], open_.size() - 1);
+    }
+    // The interpreter reads all four operands of arithmetic, so spare ones must be valid too.
+    if (opcode < Opcode::lookup) {
+      std::fill(operands.begin() + operand_count(opcode), operands.end(), operands[0]);
+    }
+    if (opcode == Opcode::loop) {
+      open_.push_back({static_cast<ValueId>(scopes_.size()), operands[0], {}});
+      scopes_.emplace_back().index = result;
+      innermost().iterations = new_value();
+    } else if (opcode == Opcode::sum) {
+      innermost().term = operands[0];
+      const Step loop{Opcode::loop, result, {open_.back().count, open_.back().scope}};
+      open_.pop_back();
+      innermost().steps.push_back(loop);
+    } else {
+      innermost().steps.push_back({opcode, result, operands});
+    }
+    depths_[result] = open_.size() - 1;
+  }
+
+  // Returns the value's number at this depth of loops.
+  ValueId reach(ValueId value, std::size_t depth) {
+    if (value < program_.first_input() || depths_[value] == depth) return value;
+    const auto [entry, is_new] = open_[depth].captured.try_emplace(value);
+    if (is_new) {
+      entry->second = new_value();
+      const ValueId outer = reach(value, depth - 1);
+      scopes_[open_[depth].scope].captures.push_back({outer, entry->second});
+    }
+    return entry->second;
+  }
+
+  ValueId new_value() {
+    depths_.push_back(0);
+    return static_cast<ValueId>(depths_.size() - 1);
+  }
+
+  Scope& innermost() { return scopes_[open_.back().scope]; }
+
+  const Program& program_;
+  std::vector<Scope>& scopes_;
+  std::vector<std::size_t> depths_;
+  std::vector<OpenLoop> open_;
+};
+
+std::vector<ValueId> values_read(const Step& step, const std::vector<Scope>& scopes) {
+  std::vector<ValueId> read(step.operands.begin(),
+                            step.operands.begin() + operand_count(step.opcode));
+  if (step.opcode == Opcode::loop) {
+    for (const Capture& capture : scopes[step.operands[1]].captures) read.push_back(capture.outer);
+  }
+  return read;
+}
+
+// How often each value is read. Outputs and the terms of loops count as read once more.
+std::vector<std::uint32_t> count_uses(const Schedule& schedule) {
+  std::vector<std::uint32_t> uses(schedule.slots.size());
+  for (ValueId output : schedule.program.outputs) ++uses[output];
+  for (const Scope& loop : std::span(schedule.scopes).subspan(1)) ++uses[loop.term];
+  for (const Scope& scope : schedule.scopes) {
+    for (const Step& step : scope.steps) {
+      for (ValueId value : values_read(step, schedule.scopes)) ++uses[value];
+    }
+  }
+  return uses;
+}
+
+Step fused_step(const Fusion& fusion, const Step& inner, const Step& outer) {
+  Step fused{fusion.fused, outer.result, inner.operands};
+  std::size_t n_operands = operand_count(inner.opcode);
+  for (std::size_t n = 0; n < operand_count(outer.opcode); ++n) {
+    if (n != fusion.position) fused.operands[n_operands++] = outer.operands[n];
+  }
+  return fused;
+}
+
+void fuse(Scope& scope, const std::vector<std::uint32_t>& uses) {
+  std::unordered_map<ValueId, const Step*> producers;
+  for (Step& step : scope.steps) {
+    for (const Fusion& fusion : kFusions) {
+      if (step.opcode != fusion.outer) continue;
+      const auto producer = producers.find(step.operands[fusion.position]);
+      if (producer == producers.end()) continue;
+      const Step& inner = *producer->second;
+      if (inner.opcode == fusion.inner && (fusion.cheap_to_repeat || uses[inner.result] == 1)) {
+        step = fused_step(fusion, inner, step);
+      }
+    }
+    producers[step.result] = &step;
+  }
+}
+
+// Scopes never share slots, because a loop runs in the middle of the scope around it.
+void assign_slots(Schedule& schedule) {
+  std::vector<std::uint32_t> uses = count_uses(schedule);
+  for (const Scope& scope : schedule.scopes) {
+    std::vector<std::uint32_t> free_slots;
+    const auto place = [&](ValueId value) {
+      if (free_slots.empty()) free_slots.push_back(static_cast<std::uint32_t>(schedule.n_slots++));
+      schedule.slots[value] = free_slots.back();
+      free_slots.pop_back();
+    };
+    const auto release_operands = [&](const Step& step) {
+      for (ValueId value : values_read(step, schedule.scopes)) {
+        const bool is_constant = value < schedule.program.first_input();
+        if (--uses[value] == 0 && !is_constant) free_slots.push_back(schedule.slots[value]);
+      }
+    };
+
+    place(scope.iterations);
+    if (&scope == &schedule.scopes.front()) {
+      const Program& program = schedule.program;
+      for (ValueId v = program.first_input(); v < program.first_computed(); ++v) place(v);
+    } else {
+      place(scope.index);
+      for (const Capture& capture : scope.captures) place(capture.inner);
+    }
+    for (const Step& step : scope.steps) {
+      // Arithmetic may overwrite an operand lane by lane. A loop still reads its own as it writes.
+      if (step.opcode != Opcode::loop) release_operands(step);
+      place(step.result);
+      if (step.opcode == Opcode::loop) release_operands(step);
+    }
+  }
+}
+
+}  // namespace
+
+Schedule::Schedule(Program source) : program(std::move(source)) {
+  verify(program);
+  slots.resize(Nester(program, scopes).n_values());
+  std::vector<std::uint32_t> uses = count_uses(*this);
+  for (Scope& scope : scopes) fuse(scope, uses);
+  uses = count_uses(*this);
+  for (Scope& scope : scopes) {
+    std::erase_if(scope.steps, [&](const Step& step) { return uses[step.result] == 0; });
+  }
+  assign_slots(*this);
+}
+
+}  // namespace pimfast::evaluate

@@ -1,0 +1,1 @@
+"""Running flat programs: in the C++ interpreter, or as compiled C."""

@@ -1,0 +1,31 @@
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class UnknownCode(Exception): ...
+
+class Schedule:
+    def __init__(
+        self,
+        constants: Sequence[float],
+        n_inputs: int,
+        instructions: Sequence[tuple[str, Sequence[int]]],
+        tables: Sequence[Sequence[float]],
+        outputs: Sequence[int],
+        /,
+    ) -> None: ...
+    def run(
+        self,
+        columns: Sequence[NDArray[Any]],
+        n_categories: Sequence[int],
+        n_rows: int,
+        n_threads: int,
+        compiled_block: int = 0,
+        instruction_set: int = 0,
+    ) -> NDArray[np.float64]: ...
+    def single_entry(self) -> tuple[int, int]: ...
+
+def encode_words(words: NDArray[np.str_], known: NDArray[np.str_], /) -> NDArray[np.int32]: ...
+def instruction_sets() -> list[str]: ...

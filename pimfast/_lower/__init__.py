@@ -1,0 +1,1 @@
+"""Lowering models and platforms to flat programs."""
