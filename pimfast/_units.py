@@ -38,6 +38,13 @@ def format_number(value: float) -> str:
     return str(int(value)) if float(value).is_integer() else f"{value:.4g}"
 
 
+def format_cost(cost: float, metric: str) -> str:
+    """Write a time in a handy unit, and any other metric with the unit that ends its name."""
+    if metric.endswith("_us"):
+        return format_duration(cost)
+    return f"{cost:.6g} {metric.rpartition('_')[2]}"
+
+
 def format_duration(time_us: float) -> str:
     if not math.isfinite(time_us):
         return str(time_us)

@@ -46,3 +46,10 @@ py.extension_module(
   install: true,
   subdir: 'pimfast/_evaluate',
 )
+
+py.extension_module(
+  'fastpath',
+  '../../pimfast/fastpath.pyx',
+  install: true,
+  subdir: 'pimfast',
+)

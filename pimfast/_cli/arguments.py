@@ -2,9 +2,14 @@
 
 import argparse
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from pimfast._errors import InputError
+from pimfast._model.calls import LATENCY
 from pimfast._units import parse_value
+
+if TYPE_CHECKING:
+    from pimfast._predict.predictor import Predictor
 
 
 def add_output(parser: argparse.ArgumentParser, what: str, *, required: bool = False) -> None:
@@ -38,6 +43,46 @@ def add_platform(parser: argparse.ArgumentParser) -> None:
         metavar="NAME_OR_FILE",
         help="the cost of each SDK call (default: the bundled composite)",
     )
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file from `pimfast learn`")
+
+
+def add_region(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--region", metavar="NAME", help="one of a model's several regions")
+
+
+def add_predictor_options(parser: argparse.ArgumentParser) -> None:
+    add_platform(parser)
+    add_machine(parser)
+    add_region(parser)
+    parser.add_argument(
+        "--metric", default=LATENCY, help="the measurement to add up (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--repetitions",
+        type=whole_number,
+        default=1,
+        metavar="N",
+        help="how often a region's repeated part runs (default: %(default)s)",
+    )
+
+
+def make_predictor(arguments: argparse.Namespace) -> "Predictor":
+    """Return the predictor that `add_model` and `add_predictor_options` describe."""
+    from pimfast._predict.predictor import Predictor
+
+    options = {
+        key: getattr(arguments, key) for key in ("machine", "metric", "region", "repetitions")
+    }
+    return Predictor(arguments.model, arguments.platform, **options)
+
+
+def whole_number(text: str) -> int:
+    if not isinstance(value := parse_value(text), int):
+        raise argparse.ArgumentTypeError(f"expected a whole number such as 8 or 1e6, got {text!r}")
+    return value
 
 
 def add_threads(parser: argparse.ArgumentParser) -> None:

@@ -25,6 +25,7 @@ COMMANDS = {
     "export": "write a model as a C header",
     "roofline": "predict a kernel's time and name its bottleneck",
 }
+_RUN_PROGRAMS = (["roofline"],)
 
 
 def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:
@@ -76,7 +77,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _dispatch(argv: list[str]) -> int:
     parser = build_parser(argv[:1])
-    arguments, unplaced = parser.parse_known_args(argv)
+    # What follows `--` is another program's. argparse would lose the mark among positional words.
+    own = argv[: argv.index("--")] if "--" in argv else argv
+    arguments, unplaced = parser.parse_known_args(own if argv[:1] in _RUN_PROGRAMS else argv)
+    if argv[:1] in _RUN_PROGRAMS:
+        arguments.command = [*(getattr(arguments, "command", None) or []), *argv[len(own) + 1 :]]
     if unplaced:
         # argparse drops KEY=VALUE words that follow a flag, though users expect any order.
         if not hasattr(arguments, "workload") or any(word[0] == "-" for word in unplaced):

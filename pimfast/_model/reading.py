@@ -144,7 +144,7 @@ def _tree(field: Field, depth: int) -> Tree:
         return Leaf(_expression(field))
     if "leaf" in field:
         field.allow("leaf", "n_samples")
-        return Leaf(_expression(field["leaf"]), int(field["n_samples"].number(least=1)))
+        return Leaf(_expression(field["leaf"]), int(field["n_samples"].number(least=0)))
     name = field["split"].text()
     if "threshold" in field:
         field.allow("split", "threshold", "at_most", "above")

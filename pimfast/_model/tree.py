@@ -76,15 +76,23 @@ def tree_expression(tree: Tree, available: Container[str] | None = None) -> Expr
         return tree.expression
     branches = [tree_expression(child, available) for child in children_of(tree)]
     if available is not None and tree.name not in available:
-        shares = [sample_count(child) / sample_count(tree) for child in children_of(tree)]
-        terms = [apply("*", *pair) for pair in zip(shares, branches, strict=True)]
-        return reduce(lambda total, term: apply("+", total, term), terms)
+        return _weighted_mean(branches, [sample_count(child) for child in children_of(tree)])
     if isinstance(tree, ThresholdSplit):
         return apply("if", apply("<=", Name(tree.name), tree.threshold), *branches)
     chain: Expression = UNKNOWN
     for word, branch in reversed(list(zip(tree.children, branches, strict=True))):
         chain = apply("if", apply("==", Name(tree.name), Word(word)), branch, chain)
     return chain
+
+
+def _weighted_mean(values: list[Expression], weights: list[int]) -> Expression:
+    weights = weights if any(weights) else [1] * len(weights)
+    terms = [
+        value if weight == sum(weights) else apply("*", weight / sum(weights), value)
+        for value, weight in zip(values, weights, strict=True)
+        if weight
+    ]
+    return reduce(lambda total, term: apply("+", total, term), terms)
 
 
 def format_tree(tree: Tree, digits: int | None = 4) -> list[str]:

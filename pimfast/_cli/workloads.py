@@ -1,0 +1,68 @@
+"""Workloads and sequences of operations, from CSV files or the command line."""
+
+import argparse
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pimfast._cli.arguments import split_pairs
+from pimfast._errors import InputError, suggest
+from pimfast._evaluate.columns import Categories
+from pimfast._parse.tables import Table, read_table
+from pimfast._units import parse_value
+
+
+def add_operations(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--sequence",
+        metavar="FILE_OR_LIST",
+        help="consecutive operations, as a CSV file or as KEY=FIRST,SECOND,...; "
+        "what an operation leaves out follows from the one before",
+    )
+
+
+def read_workloads(path: str, common: Mapping[str, Any], categories: Categories) -> dict[str, Any]:
+    """Return the file's columns, and the `common` values beside them."""
+    table = read_table(path, known=categories)
+    if both := sorted(common.keys() & table.keys()):
+        raise InputError(f"{both[0]} is both in {path} and on the command line; keep one")
+    columns = {name: _cells(table, name, categories) for name in table}
+    for name, cells in columns.items():
+        # With several regions, a row leaves the numbers of the other regions empty.
+        if None in cells and (categories[name] or "region" not in table):
+            raise InputError(f"{table.where(cells.index(None))}: {name} is empty; fill it in")
+        columns[name] = [math.nan if cell is None else cell for cell in cells]
+    return {**columns, **common}
+
+
+def read_operations(source: str, categories: Categories) -> list[dict[str, Any]]:
+    if "=" in source and not Path(source).exists():
+        ((name, values),) = split_pairs([source]).items()
+        return [{name: parse_value(value)} for value in values.split(",")]
+    table = read_table(source, known=categories)
+    rows = zip(*(_cells(table, name, categories) for name in table), strict=True)
+    return [
+        {n: cell for n, cell in zip(table, row, strict=True) if cell is not None} for row in rows
+    ]
+
+
+def _cells(table: Table, name: str, categories: Categories) -> list[Any]:
+    """Return a column with None for empty cells, after checking it against the model."""
+    if name not in categories:
+        raise InputError(
+            f"{table.file}: the model has no parameter {name!r}; {suggest(name, categories)}"
+        )
+    cells, words = list(table[name].tolist()), categories[name]
+    if not words:
+        table.numbers(name)
+    for row, cell in enumerate(cells if words else ()):
+        if str(cell) in words:
+            cells[row] = str(cell)
+        elif isinstance(cell, int) and 0 <= cell < len(words):
+            cells[row] = words[cell]
+        elif cell is not None:
+            raise InputError(
+                f"{table.where(row)}: the model never saw {name}={cell!r}; {suggest(cell, words)}"
+            )
+    return cells

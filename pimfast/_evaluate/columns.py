@@ -1,0 +1,145 @@
+"""Turning a user's workloads into columns that the evaluator reads in place."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pimfast._errors import InputError, suggest
+from pimfast._evaluate import _native
+
+# A mapping of scalars and arrays that broadcast, or a data frame.
+Workloads = Any
+Categories = Mapping[str, Sequence[str]]
+
+_READ_IN_PLACE = tuple(map(np.dtype, (np.float64, np.int64, np.int32, np.int8)))
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Each array has one value, or one for each row of `shape`. Categories are codes."""
+
+    arrays: Mapping[str, NDArray[Any]]
+    shape: tuple[int, ...]
+    categories: Categories
+    # The names that the user left out, and that no row needs.
+    stand_ins: frozenset[str] = frozenset()
+
+    @property
+    def n_rows(self) -> int:
+        return math.prod(self.shape)
+
+    def require(self, names: Iterable[str]) -> None:
+        if missing := [name for name in names if name not in self.arrays]:
+            words = self.categories[missing[0]]
+            example = f"{missing[0]}={'|'.join(words) if words else 'NUMBER'}"
+            raise InputError(f"the workload lacks {', '.join(missing)}; add it, as in {example}")
+
+    def check_codes(self, names: Iterable[str]) -> None:
+        for name in names:
+            codes, words = self.arrays[name], self.categories[name]
+            if words and (stray := codes[(codes < 0) | (codes >= len(words))]).size:
+                _refuse_code(name, stray[0], words)
+
+    def row(self, number: int) -> dict[str, int | float | str]:
+        """Return one workload, with categories as words."""
+        workload: dict[str, int | float | str] = {}
+        for name, array in self.arrays.items():
+            value, words = array[number if len(array) > 1 else 0].item(), self.categories[name]
+            whole = float(value).is_integer()
+            workload[name] = words[value] if words else int(value) if whole else value
+        return workload
+
+
+def as_columns(workloads: Workloads, categories: Categories) -> Columns:
+    """Check names and types. `categories` has the words of every known name; a number has none."""
+    arrays = {}
+    for name, values in named_columns(workloads).items():
+        if name not in categories:
+            raise InputError(f"the model has no parameter {name!r}; {suggest(name, categories)}")
+        words = categories[name]
+        arrays[name] = _codes(name, values, words) if words else _numbers(name, values)
+    try:
+        shape = np.broadcast_shapes((1,), *(array.shape for array in arrays.values()))
+    except ValueError:
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items() if array.ndim)
+        raise InputError(f"the shapes {shapes} do not broadcast; give equal lengths") from None
+    flat = {
+        name: (array if array.size == 1 else np.broadcast_to(array, shape)).reshape(-1)
+        for name, array in arrays.items()
+    }
+    return Columns(flat, shape, categories)
+
+
+def named_columns(workloads: Workloads) -> Mapping[str, Any]:
+    """Accept mappings, record arrays, and the tables of pandas, Polars and Arrow."""
+    if isinstance(workloads, Mapping):
+        return workloads
+    for attribute in ("column_names", "columns"):
+        if hasattr(type(workloads), attribute):
+            names = list(getattr(workloads, attribute))
+            if len(set(names)) < len(names):
+                raise InputError(f"the columns {names} repeat a name; keep one of each")
+            return {name: workloads[name] for name in names}
+    if fields := getattr(getattr(workloads, "dtype", None), "names", None):
+        return {name: workloads[name] for name in fields}
+    if hasattr(workloads, "to_dict"):
+        return dict(workloads.to_dict())
+    raise InputError(
+        f"workloads cannot be a {type(workloads).__name__}; give a data frame, or a mapping such "
+        'as {"n_dpus": [64, 128]}'
+    )
+
+
+def _as_array(name: str, values: Any) -> NDArray[Any]:
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked values; fill them in, or drop their rows")
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError(f"{name} has rows of unequal length; give a flat list") from None
+
+
+def _numbers(name: str, values: Any) -> NDArray[Any]:
+    array = _as_array(name, values)
+    if array.dtype in _READ_IN_PLACE:
+        return array
+    if array.dtype == np.bool_:
+        return array.view(np.int8)
+    if array.dtype.kind in "iuf" or not array.size:
+        return array.astype(np.float64)
+    for value in array.ravel().tolist():
+        if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
+            raise InputError(f"{name} is {value!r}; give a number")
+        if abs(value) > 1e308 and not isinstance(value, float):
+            raise InputError(f"{name} is too large; give a number of at most 2^53")
+    return array.astype(np.float64)
+
+
+def _codes(name: str, values: Any, words: Sequence[str]) -> NDArray[Any]:
+    if hasattr(values, "factorize") and values.dtype.kind == "O":
+        positions, distinct = values.factorize(use_na_sentinel=False)
+        return np.asarray(_codes(name, np.asarray(distinct, dtype=object), words)[positions])
+    array = _as_array(name, values)
+    if array.dtype.kind in "biuf":
+        codes = _numbers(name, array)
+        if codes.dtype.kind == "f" and (stray := codes[~np.isin(codes, range(len(words)))]).size:
+            _refuse_code(name, stray[0], words)
+        return codes.astype(np.int32) if codes.dtype.kind == "f" else codes
+    if array.dtype.kind == "O" and all(isinstance(v, int | np.integer) for v in array.flat):
+        return _codes(name, array.astype(np.float64), words)
+    text = array if array.dtype.kind == "U" else np.array(array.tolist(), dtype=object).astype(str)
+    common = np.result_type(text, known := np.array(words, dtype=str))
+    codes = _native.encode_words(np.ascontiguousarray(text, common), known.astype(common))
+    if codes.size and codes.min() < 0:
+        word = str(text.flat[codes.argmin()])
+        raise InputError(f"the model never saw {name}={word!r}; {suggest(word, words)}")
+    return codes.reshape(array.shape)
+
+
+def _refuse_code(name: str, code: object, words: Sequence[str]) -> NoReturn:
+    meanings = ", ".join(f"{n} for {word}" for n, word in enumerate(words))
+    raise InputError(f"{name} has no category with the code {code}; use a word, or {meanings}")

@@ -1,0 +1,84 @@
+"""Building C for this CPU with the system's compiler, once for each distinct source."""
+
+import ctypes
+import hashlib
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from pimfast._errors import PimfastError
+from pimfast._files import atomic_path, cache_folder
+
+# Without contraction the code rounds as the interpreter does.
+_FLAGS = ("-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fPIC", "-xc")
+_X86_FLAGS = ("-march=native", "-mprefer-vector-width=512")
+
+
+class CompilerUnavailable(PimfastError):
+    """There is no working C compiler."""
+
+
+def build_library(source: str) -> ctypes.CDLL:
+    command = _compiler_command()
+    key = hashlib.sha256(f"{command}\n{_target(command)}\n{source}".encode()).hexdigest()
+    try:
+        library = cache_folder("compiled") / f"{key}.so"
+        return _load_or_build(command, source, library)
+    except CompilerUnavailable:
+        raise
+    except (OSError, PimfastError):
+        # The cache is read-only or full. A loaded library outlives its file.
+        with tempfile.TemporaryDirectory() as folder:
+            return _load_or_build(command, source, Path(folder, f"{key}.so"))
+
+
+def address_of(library: ctypes.CDLL, function: str) -> int:
+    return ctypes.cast(library[function], ctypes.c_void_p).value or 0
+
+
+def _load_or_build(command: tuple[str, ...], source: str, library: Path) -> ctypes.CDLL:
+    if not _is_intact(library):
+        # Each process builds under a name of its own and renames, so none needs a lock.
+        with atomic_path(library) as temporary:
+            _run([*command, "-shared", "-", "-o", str(temporary), "-lm"], source)
+            code = temporary.read_bytes()
+            temporary.write_bytes(code + hashlib.sha256(code).digest())
+    return ctypes.CDLL(str(library))
+
+
+def _is_intact(library: Path) -> bool:
+    """Loading a damaged library would crash the process, so each ends in its own checksum."""
+    contents = library.read_bytes() if library.exists() else b""
+    return hashlib.sha256(contents[:-32]).digest() == contents[-32:]
+
+
+def _compiler_command() -> tuple[str, ...]:
+    chosen = shlex.split(os.environ.get("CC", ""))
+    for compiler in [chosen] if chosen else [["cc"], ["gcc"], ["clang"], ["c++"]]:
+        if path := shutil.which(compiler[0]):
+            native = _X86_FLAGS if platform.machine() == "x86_64" else ("-mcpu=native",)
+            return (path, *compiler[1:], *_FLAGS, *native)
+    raise CompilerUnavailable("no C compiler was found; install gcc or clang, or set CC")
+
+
+@cache
+def _target(command: tuple[str, ...]) -> str:
+    """The predefined macros name the compiler and the CPU; machines may share a home folder."""
+    return _run([*command, "-dM", "-E", "-"], "")
+
+
+def _run(command: list[str], source: str) -> str:
+    try:
+        done = subprocess.run(
+            command, input=source, capture_output=True, text=True, errors="replace"
+        )
+    except OSError as error:
+        raise CompilerUnavailable(f"{command[0]} does not start ({error})") from error
+    if done.returncode != 0:
+        raise CompilerUnavailable(f"{command[0]} failed: {done.stderr.strip()[-300:]}")
+    return done.stdout

@@ -1,0 +1,81 @@
+"""Running a flat program over columns."""
+
+import os
+from collections.abc import Sequence
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pimfast._errors import InputError
+from pimfast._evaluate import _native
+from pimfast._evaluate.columns import Categories, Columns, Workloads, as_columns
+from pimfast._evaluate.compiler import address_of, build_library
+from pimfast._lower.c_source import c_library
+from pimfast._lower.graph import Graph, Node
+from pimfast._lower.program import flatten
+from pimfast._lower.translate import Translator
+from pimfast._model.expression import Expression
+from pimfast._model.machine import DEFAULT_MACHINE
+
+MAX_THREADS = 1024
+
+
+class Runner:
+    """Immutable, so threads may share it. Compiled code computes the first output only."""
+
+    def __init__(self, outputs: Sequence[Node], *, compiled: bool = False) -> None:
+        self.program = program = flatten(outputs)
+        self.schedule = _native.Schedule(
+            program.constants,
+            len(program.inputs),
+            program.instructions,
+            program.tables,
+            program.outputs,
+        )
+        self.library = build_library(c_library(program)) if compiled else None
+        self._compiled_block = address_of(self.library, "run_block") if self.library else 0
+
+    def run(self, columns: Columns, threads: int | None = 1) -> NDArray[np.float64]:
+        """Return an array of the columns' shape for each output."""
+        names = self.program.inputs
+        columns.require(names)
+        columns.check_codes(columns.arrays.keys() - names)
+        try:
+            outputs = self.schedule.run(
+                [columns.arrays[name] for name in names],
+                [len(columns.categories[name]) for name in names],
+                columns.n_rows,
+                thread_count(threads),
+                self._compiled_block,
+            )
+        except _native.UnknownCode:
+            columns.check_codes(names)
+            raise
+        return outputs.reshape(len(outputs), *columns.shape)
+
+    def single_entry(self) -> tuple[int, int]:
+        """Return the address of a `double f(context, inputs)`, and its context."""
+        if self.library:
+            return address_of(self.library, "run_one"), 0
+        return self.schedule.single_entry()
+
+
+def evaluate_columns(
+    expression: Expression, columns: Workloads, categories: Categories, threads: int | None = 1
+) -> NDArray[np.float64]:
+    """Evaluate one expression. `categories` has the words of each column; a number has none."""
+    translator = Translator(Graph(), DEFAULT_MACHINE)
+    scope = {name: translator.input(name, words) for name, words in categories.items()}
+    runner = Runner([translator.number(expression, scope)])
+    return np.asarray(runner.run(as_columns(columns, categories), threads)[0])
+
+
+def thread_count(threads: int | None) -> int:
+    """None stands for every core that this process may use."""
+    if threads is None:
+        has_affinity = hasattr(os, "sched_getaffinity")
+        return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    if not isinstance(threads, Integral) or threads < 1:
+        raise InputError(f"threads is {threads!r}; give a whole number of at least 1")
+    return min(int(threads), MAX_THREADS)

@@ -1,0 +1,181 @@
+"""Writing a flat program as C that gives the interpreter's results.
+
+Only numbers and cleaned identifiers reach the code; other text stays in comments, escaped.
+"""
+
+import re
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+
+from pimfast._errors import InputError
+from pimfast._lower.program import Program
+from pimfast._model.limits import MAX_LOOP_ITERATIONS
+
+_VALUES = {
+    "add": "{0} + {1}",
+    "subtract": "{0} - {1}",
+    "multiply": "{0} * {1}",
+    "divide": "{0} / {1}",
+    "power": "pow({0}, {1})",
+    "min": "{0} < {1} ? {0} : {1}",
+    "max": "{0} > {1} ? {0} : {1}",
+    "less": "{0} < {1} ? 1.0 : 0.0",
+    "at_most": "{0} <= {1} ? 1.0 : 0.0",
+    "equal": "{0} == {1} ? 1.0 : 0.0",
+    "unequal": "{0} != {1} ? 1.0 : 0.0",
+    "abs": "fabs({0})",
+    **{
+        function: function + "({0})" for function in ("floor", "ceil", "sqrt", "exp", "log", "log2")
+    },
+    "next_pow2": "pimfast_next_pow2({0})",
+    "select": "{0} != 0 ? {1} : {2}",
+    "check_size": "({1} >= 0) & ({1} <= {2}) ? {0} : NAN",
+    "check_index": "({1} >= 0) & ({1} <= {2}) & ({1} == floor({1})) ? {0} : NAN",
+    "check_count": "({1} >= 1) & ({1} <= {2}) & ({1} == floor({1})) ? {0} : NAN",
+}
+_PRELUDE = """\
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifndef PIMFAST_FUNCTION
+#ifdef __GNUC__
+#define PIMFAST_FUNCTION static inline __attribute__((always_inline, unused))
+#else
+#define PIMFAST_FUNCTION static inline
+#endif
+
+PIMFAST_FUNCTION double pimfast_next_pow2(double x) {
+  const uint64_t fraction = (UINT64_C(1) << 52) - 1;
+  double power = x < 1 ? 1 : x;
+  uint64_t bits;
+  memcpy(&bits, &power, sizeof bits);
+  bits = (bits + fraction) & ~fraction;
+  memcpy(&power, &bits, sizeof bits);
+  return x == x ? power : x;
+}
+
+PIMFAST_FUNCTION int pimfast_position(double x, int last) {
+  return (int)(x > 0 ? (x < last ? x : last) : 0);
+}
+#endif
+"""
+# Terms are computed a block at a time, which vectorises, and then added in the interpreter's order.
+_LOOP_START = """\
+const double {v}_count = {count} < 0 ? 0 : ceil({count});
+const double {v}_work = {v}_count * {work};
+double {v}_sum = {v}_work <= {limit} ? 0 : NAN;
+for (int {v}_first = 0; {v}_sum == {v}_sum && {v}_first < {v}_count; {v}_first += {lanes}) {{
+  const int {v}_left = (int){v}_count - {v}_first, {v}_n = {v}_left < {lanes} ? {v}_left : {lanes};
+  double {v}_terms[{lanes}];
+  for (int {v}_k = 0; {v}_k < {v}_n; ++{v}_k) {{
+    const double {v} = {v}_first + {v}_k;
+    (void){v};"""
+_LOOP_END = """\
+    {v}_terms[{v}_k] = {term};
+  }}
+  for (int {v}_k = 0; {v}_k < {v}_n; ++{v}_k) {v}_sum += {v}_terms[{v}_k];
+}}
+const double {result} = {v}_sum;"""
+_LOOP_LANES = 64
+
+
+def c_header(
+    program: Program, name: str, categories: Mapping[str, Sequence[str]], summary: Iterable[str]
+) -> str:
+    """Return a header with the function `NAME_predict` and a constant for each category."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+        raise InputError(f"{name!r} cannot name C functions; use letters, digits and underscores")
+    comment = "\n *\n".join(
+        textwrap.fill(_comment_safe(text), 96, initial_indent=" * ", subsequent_indent=" * ")
+        for text in summary
+    )
+    names = _Identifiers()
+    guard = names.new(f"{name}_H".upper())
+    enums = [
+        "enum {\n"
+        + "".join(
+            f"  {names.new(f'{name}_{parameter}_{word}'.upper())} = {code},"
+            f" /* {_comment_safe(f'{parameter}={word}')} */\n"
+            for code, word in enumerate(categories[parameter])
+        )
+        + "};\n\n"
+        for parameter in program.inputs
+        if categories[parameter]
+    ]
+    return (
+        f"/*\n{comment}\n */\n#ifndef {guard}\n#define {guard}\n\n{_PRELUDE}\n"
+        f"{''.join(enums)}{_function(program, f'{name}_predict')}\n#endif\n"
+    )
+
+
+def c_library(program: Program) -> str:
+    """Return the source of a shared library with the entries `run_block` and `run_one`."""
+    columns = range(len(program.inputs))
+    return (
+        f"{_PRELUDE}\n{_function(program, 'predict')}\n"
+        "void run_block(const double* const* inputs, double* restrict out, size_t n_lanes) {\n"
+        + "".join(f"  const double* restrict column{n} = inputs[{n}];\n" for n in columns)
+        + "  for (size_t k = 0; k < n_lanes; ++k)\n"
+        f"    out[k] = predict({', '.join(f'column{n}[k]' for n in columns)});\n}}\n\n"
+        "double run_one(const void* unused, const double* inputs) {\n"
+        f"  return predict({', '.join(f'inputs[{n}]' for n in columns)});\n}}\n"
+    )
+
+
+def _function(program: Program, function: str) -> str:
+    names = _Identifiers()
+    inputs = [names.new(f"in_{name}") for name in program.inputs]
+    values = [*map(_literal, program.constants), *inputs]
+    tables = "".join(
+        f"static const double {function}_table{n}[] = {{\n"
+        + textwrap.indent(textwrap.fill(", ".join(map(_literal, table)), 96), "  ")
+        + "};\n\n"
+        for n, table in enumerate(program.tables)
+    )
+    lines: list[str] = []
+    loops: list[str] = []
+    for position, (opcode, operands) in enumerate(program.instructions):
+        result, first = f"v{position}", values[operands[0]]
+        if opcode == "loop":
+            work = f"{loops[-1]}_work" if loops else "1"
+            sizes = {"limit": MAX_LOOP_ITERATIONS, "lanes": _LOOP_LANES}
+            code = _LOOP_START.format(v=result, count=first, work=work, **sizes)
+        elif opcode == "sum":
+            code = _LOOP_END.format(v=loops.pop(), term=first, result=result)
+        elif opcode == "lookup":
+            entry = f"pimfast_position({first}, {len(program.tables[operands[1]]) - 1})"
+            code = f"const double {result} = {function}_table{operands[1]}[{entry}];"
+        else:
+            value = _VALUES[opcode].format(*(values[operand] for operand in operands))
+            code = f"const double {result} = {value};"
+        lines.append(textwrap.indent(code, "  " + "    " * len(loops)))
+        loops += [result] if opcode == "loop" else []
+        values.append(result)
+    lines.append(f"  return {values[program.outputs[0]]};")
+    signature = ", ".join(f"double {name}" for name in inputs) or "void"
+    return (
+        f"{tables}PIMFAST_FUNCTION double {function}({signature}) {{\n" + "\n".join(lines) + "\n}\n"
+    )
+
+
+def _literal(value: float) -> str:
+    text = repr(value).replace("nan", "NAN").replace("inf", "HUGE_VAL")
+    return f"({text})" if value < 0 else text
+
+
+def _comment_safe(text: str) -> str:
+    """Keep only characters that cannot end a comment, splice lines or form a trigraph."""
+    return re.sub(r"[^A-Za-z0-9 _.,:;=@()'+%^-]", "_", text)
+
+
+class _Identifiers:
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def new(self, text: str) -> str:
+        identifier = re.sub(r"[^A-Za-z0-9]", "_", text)
+        while identifier in self._taken:
+            identifier += "_"
+        self._taken.add(identifier)
+        return identifier

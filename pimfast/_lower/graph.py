@@ -1,0 +1,197 @@
+"""A graph of values in which equal computations are one node and constants are folded.
+
+Every rewrite here keeps the exact result, so integer formulas stay exact.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from pimfast._errors import InputError
+from pimfast._model.expression import apply
+from pimfast._model.limits import MAX_PROGRAM_VALUES
+from pimfast._model.numeric import evaluate
+
+COMPARISONS = ("<", "<=", "==", "!=")
+# Strictest first. Each takes a value to pass on, the value to check and its limit.
+CHECKS = ("check_count", "check_index", "check_size")
+_COMMUTATIVE = ("+", "*", "==", "!=")
+_WHOLE_IF_OPERANDS_ARE = ("+", "-", "*", "min", "max", "abs")
+_ALWAYS_WHOLE = ("floor", "ceil", "next_pow2", "index", "lookup", *COMPARISONS)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Node:
+    """An operator of the expression language, a check, or one of these:
+
+    `constant` and `input`, whose `detail` is the number or the name; `index`, of a loop;
+    `sum` over (count, index, term); and `lookup` of (position) in the table `detail`.
+    """
+
+    operator: str
+    operands: tuple["Node", ...] = field(repr=False)
+    detail: Hashable
+    serial: int  # Larger than that of every operand.
+    loops: frozenset[int]  # The serials of the indices that the value depends on.
+    whole: bool
+
+    @property
+    def constant(self) -> float | None:
+        return self.detail if isinstance(self.detail, float) else None
+
+    @property
+    def is_truth(self) -> bool:
+        if self.operator in ("min", "max"):
+            return self.detail == "truth"
+        return self.operator in COMPARISONS or self.constant in (0, 1)
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._nodes: dict[Hashable, Node] = {}
+        # Threads that share a predictor may add nodes at once; a counter keeps serials distinct.
+        self._serials = itertools.count()
+        self.zero, self.one = self.constant(0), self.constant(1)
+
+    def constant(self, value: float) -> Node:
+        return self._node("constant", (), float(value) + 0.0)
+
+    def input(self, name: str) -> Node:
+        return self._node("input", (), name)
+
+    def new_index(self) -> Node:
+        return self._node("index", (), next(self._serials))
+
+    def sum(self, count: Node, index: Node, term: Node) -> Node:
+        return self._node("sum", (count, index, term))
+
+    def lookup(self, position: Node, table: tuple[float, ...]) -> Node:
+        if position.constant is not None and 0 <= position.constant < len(table):
+            return self.constant(table[int(position.constant)])
+        return self._node("lookup", (position,), table)
+
+    def apply(self, operator: str, *operands: Node | float) -> Node:
+        nodes = [x if isinstance(x, Node) else self.constant(x) for x in operands]
+        constants = [node.constant for node in nodes if node.constant is not None]
+        if operator in CHECKS:
+            return self._check(operator, *nodes)
+        if len(constants) == len(nodes):
+            return self.constant(evaluate(apply(operator, *constants), {}).item())
+        if operator in _COMMUTATIVE:
+            nodes.sort(key=lambda node: (node.constant is None, node.serial))
+        is_logic = operator in ("min", "max") and all(node.is_truth for node in nodes)
+        return self._simplified(operator, nodes) or self._node(
+            operator, tuple(nodes), "truth" if is_logic else None
+        )
+
+    def replace(self, root: Node, replacements: Mapping[Node, Node]) -> Node:
+        """Rebuild `root` with some nodes replaced, folding what becomes constant."""
+        rebuilt = dict(replacements)
+        for node in in_order([root], lambda node: () if node in replacements else node.operands):
+            operands = tuple(rebuilt.get(operand, operand) for operand in node.operands)
+            if node in replacements or operands == node.operands:
+                continue
+            if node.operator in ("sum", "lookup"):
+                rebuilt[node] = self._node(node.operator, operands, node.detail)
+            else:
+                rebuilt[node] = self.apply(node.operator, *operands)
+        return rebuilt.get(root, root)
+
+    def _simplified(self, operator: str, operands: list[Node]) -> Node | None:
+        match operator, operands:
+            case ("+", [Node(constant=0), x]) | ("-", [x, Node(constant=0)]):
+                return x
+            case ("*", [Node(constant=1), x]) | ("**", [x, Node(constant=1)]):
+                return x
+            case "**", [x, Node(constant=2)]:
+                return self.apply("*", x, x)
+            case "/", [x, divisor] if _is_power_of_two(divisor):
+                return self.apply("*", self.apply("/", 1, divisor), x)
+            case "*", [outer, Node("*", (inner, x))]:
+                if _is_power_of_two(outer) and inner.constant is not None:
+                    return self.apply("*", self.apply("*", outer, inner), x)
+            case "floor" | "ceil", [x] if x.whole:
+                return x
+            case "min" | "max", [a, b] if a.is_truth and b.is_truth:
+                known, x = (a, b) if a.constant is not None else (b, a)
+                if known.constant is not None:
+                    return x if (known is self.one) == (operator == "min") else known
+            case "!=", [Node(constant=0), x] if x.is_truth:
+                return x
+            case "if", [condition, then, otherwise]:
+                return self._simplified_choice(condition, then, otherwise)
+        return None
+
+    def _simplified_choice(self, condition: Node, then: Node, otherwise: Node) -> Node | None:
+        if condition.constant is not None or then is otherwise:
+            return otherwise if condition is self.zero else then
+        match condition:
+            case Node("==", (Node(constant=0), x)) if x.is_truth:
+                return self.apply("if", x, otherwise, then)
+            case Node("!=", sides):
+                return self.apply("if", self.apply("==", *sides), otherwise, then)
+        return None
+
+    def _check(self, check: str, passed: Node, value: Node, limit: Node) -> Node:
+        if value.constant is None or limit.constant is None:
+            return self._node(check, (passed, value, limit))
+        least = 1 if check == "check_count" else 0
+        holds = least <= value.constant <= limit.constant and (value.whole or check == "check_size")
+        return passed if holds else self.constant(math.nan)
+
+    def _node(self, operator: str, operands: tuple[Node, ...], detail: Hashable = None) -> Node:
+        key = (operator, operands, "nan" if detail != detail else detail)
+        if key not in self._nodes:
+            serial = next(self._serials)
+            if len(self._nodes) > 5 * MAX_PROGRAM_VALUES:
+                raise too_large()
+            loops = frozenset[int]().union(*(operand.loops for operand in operands))
+            if operator == "index":
+                loops = frozenset([serial])
+            elif operator == "sum":
+                loops -= operands[1].loops
+            whole = _is_whole(operator, operands, detail)
+            self._nodes.setdefault(key, Node(operator, operands, detail, serial, loops, whole))
+        return self._nodes[key]
+
+
+def too_large() -> InputError:
+    return InputError(
+        f"the model needs more than {MAX_PROGRAM_VALUES:,} operations; "
+        "learn it from traces with fewer call sites, or one region at a time"
+    )
+
+
+def in_order(
+    roots: Iterable[Node], needs: Callable[[Node], Iterable[Node]] = lambda node: node.operands
+) -> list[Node]:
+    """Return what the roots need, depth first, each node after its own needs."""
+    ordered, seen = [], set()
+    pending = [(root, False) for root in reversed(list(roots))]
+    while pending:
+        node, ready = pending.pop()
+        if ready:
+            ordered.append(node)
+        elif node not in seen:
+            seen.add(node)
+            pending += [(node, True), *((need, False) for need in reversed(list(needs(node))))]
+    return ordered
+
+
+def inputs_of(roots: Iterable[Node]) -> list[str]:
+    return sorted(str(node.detail) for node in in_order(roots) if node.operator == "input")
+
+
+def _is_power_of_two(node: Node) -> bool:
+    return node.constant is not None and math.frexp(node.constant)[0] == 0.5
+
+
+def _is_whole(operator: str, operands: tuple[Node, ...], detail: Hashable) -> bool:
+    if isinstance(detail, float):
+        return detail.is_integer()
+    if operator == "if":
+        return operands[1].whole and operands[2].whole
+    if operator in _WHOLE_IF_OPERANDS_ARE:
+        return all(operand.whole for operand in operands)
+    return operator in _ALWAYS_WHOLE

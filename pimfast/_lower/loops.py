@@ -1,0 +1,128 @@
+"""Summing a term over a loop, with as little of it left inside the loop as possible."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pimfast._lower.graph import COMPARISONS, Graph, Node, in_order
+from pimfast._lower.terms import add_up, summands
+
+# Each test splits the index range in up to three pieces, so their number must stay small.
+_MAX_INDEX_TESTS = 4
+
+
+@dataclass(frozen=True)
+class _IndexTest:
+    """A comparison that is `inside` for indices from `start` up to `stop`, else the opposite."""
+
+    comparison: Node
+    start: Node
+    stop: Node
+    inside: bool
+
+
+def sum_over_loop(
+    graph: Graph, count: Node, index: Node, body: Node, guards: Sequence[Node]
+) -> Node:
+    """Sum `body` for the indices below `count`, which is never negative.
+
+    `guards` hold wherever the loop is reached; rows that fail one need not run it.
+    """
+    fixed, piecewise, varying = [], [], []
+    for summand in summands(graph, body):
+        if index.serial not in summand.loops:
+            fixed.append(summand)
+        elif (tests := _index_tests(graph, summand, index)) is not None:
+            piecewise.append(_sum_of_pieces(graph, graph.zero, count, summand, tests))
+        else:
+            varying.append(summand)
+    parts = [times(graph, count, add_up(graph, fixed)), *piecewise]
+    if varying:
+        parts.append(_iterated(graph, count, index, add_up(graph, varying), guards))
+    return add_up(graph, parts)
+
+
+def times(graph: Graph, count: Node, term: Node) -> Node:
+    """Multiply so that what never runs costs nothing, even if it could not have run."""
+    if term.constant == 0:
+        return term
+    return graph.apply("if", count, graph.apply("*", count, term), 0)
+
+
+def _iterated(graph: Graph, count: Node, index: Node, term: Node, guards: Sequence[Node]) -> Node:
+    if not count.whole:
+        term = graph.apply("*", graph.apply("min", 1, graph.apply("-", count, index)), term)
+    for guard in guards:
+        # A guard on another index would keep the loop from being lifted out of that one.
+        if guard.loops <= count.loops | term.loops:
+            count = graph.apply("if", guard, count, 0)
+    return graph.sum(count, index, term)
+
+
+def _index_tests(graph: Graph, term: Node, index: Node) -> list[_IndexTest] | None:
+    """Return the comparisons of the index, if the term uses it through a few of those alone."""
+    tests: dict[Node, _IndexTest] = {}
+
+    def operands_to_search(node: Node) -> list[Node]:
+        if test := _as_index_test(graph, node, index):
+            tests[node] = test
+            return []
+        return [operand for operand in node.operands if index.serial in operand.loops]
+
+    reaches_index = index in in_order([term], operands_to_search)
+    return None if reaches_index or len(tests) > _MAX_INDEX_TESTS else list(tests.values())
+
+
+def _as_index_test(graph: Graph, node: Node, index: Node) -> _IndexTest | None:
+    if node.operator not in COMPARISONS:
+        return None
+    apply = graph.apply
+    index_on_left = index.serial in node.operands[0].loops
+    side, bound = node.operands if index_on_left else reversed(node.operands)
+    while side.operator in ("+", "-"):
+        first, second = side.operands
+        if index.serial in first.loops:
+            side, bound = first, apply("-" if side.operator == "+" else "+", bound, second)
+        elif side.operator == "+":
+            side, bound = second, apply("-", bound, first)
+        else:
+            side, bound, index_on_left = second, apply("-", first, bound), not index_on_left
+    if side is not index or any(loop >= index.serial for loop in bound.loops):
+        return None  # The bound changes within this loop.
+    first_at_least, first_above = apply("ceil", bound), apply("+", apply("floor", bound), 1)
+    if node.operator in ("==", "!="):
+        return _IndexTest(node, first_at_least, first_above, node.operator == "==")
+    stop = first_at_least if (node.operator == "<") == index_on_left else first_above
+    return _IndexTest(node, graph.zero, stop, index_on_left)
+
+
+def _sum_of_pieces(
+    graph: Graph, start: Node, stop: Node, term: Node, tests: Sequence[_IndexTest]
+) -> Node:
+    if not tests:
+        return times(graph, graph.apply("-", stop, start), term)
+    test = tests[0]
+    low = start if test.start is graph.zero else _clamp(graph, test.start, start, stop)
+    high = _clamp(graph, test.stop, low, stop)
+    pieces = [
+        (start, low, not test.inside),
+        (low, high, test.inside),
+        (high, stop, not test.inside),
+    ]
+    return add_up(
+        graph,
+        (
+            _sum_of_pieces(
+                graph,
+                a,
+                b,
+                graph.replace(term, {test.comparison: graph.constant(truth)}),
+                tests[1:],
+            )
+            for a, b, truth in pieces
+            if a is not b
+        ),
+    )
+
+
+def _clamp(graph: Graph, value: Node, low: Node, high: Node) -> Node:
+    return graph.apply("min", high, graph.apply("max", low, value))

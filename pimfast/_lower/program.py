@@ -1,0 +1,99 @@
+"""Putting a graph in order, as the flat program that the interpreter and the C export share."""
+
+from collections import ChainMap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pimfast._lower.graph import Node, in_order, inputs_of, too_large
+from pimfast._model.limits import MAX_PROGRAM_VALUES
+
+_OPCODES = {
+    "+": "add",
+    "-": "subtract",
+    "*": "multiply",
+    "/": "divide",
+    "**": "power",
+    "<": "less",
+    "<=": "at_most",
+    "==": "equal",
+    "!=": "unequal",
+    "if": "select",
+}
+
+Instruction = tuple[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Program:
+    """Values are numbered: the constants, the inputs, then one for each instruction.
+
+    csrc/evaluate/opcodes.hpp defines the instructions.
+    """
+
+    constants: tuple[float, ...]
+    inputs: tuple[str, ...]
+    instructions: tuple[Instruction, ...]
+    tables: tuple[tuple[float, ...], ...]
+    outputs: tuple[int, ...]
+
+
+def flatten(outputs: Sequence[Node]) -> Program:
+    """Order the nodes that the outputs need. Inputs come in sorted order of their names."""
+    nodes = in_order(outputs)
+    constants = {node: node.constant for node in nodes if node.constant is not None}
+    inputs = sorted(
+        (node for node in nodes if node.operator == "input"), key=lambda n: str(n.detail)
+    )
+    emitter = _Emitter([*constants, *inputs])
+    numbers = tuple(emitter.emit(output, emitter.top_level) for output in outputs)
+    return Program(
+        tuple(constants.values()),
+        tuple(inputs_of(inputs)),
+        tuple(emitter.instructions),
+        tuple(emitter.tables),
+        numbers,
+    )
+
+
+class _Emitter:
+    def __init__(self, given: list[Node]) -> None:
+        self.top_level = ChainMap({node: number for number, node in enumerate(given)})
+        self.instructions: list[Instruction] = []
+        self.tables: dict[tuple[float, ...], int] = {}
+        self._n_given = len(given)
+
+    def emit(self, root: Node, numbers: ChainMap[Node, int]) -> int:
+        for node in in_order([root], lambda node: () if node in numbers else _needed_before(node)):
+            if node not in numbers:
+                numbers[node] = self._emit_one(node, numbers)
+        return numbers[root]
+
+    def _emit_one(self, node: Node, numbers: ChainMap[Node, int]) -> int:
+        if node.operator == "sum":
+            count, index, term = node.operands
+            inside = numbers.new_child({index: self._append("loop", numbers[count])})
+            return self._append("sum", self.emit(term, inside))
+        operands = [numbers[operand] for operand in node.operands]
+        if isinstance(node.detail, tuple):
+            operands.append(self.tables.setdefault(node.detail, len(self.tables)))
+        return self._append(_OPCODES.get(node.operator, node.operator), *operands)
+
+    def _append(self, opcode: str, *operands: int) -> int:
+        number = self._n_given + len(self.instructions)
+        if number >= MAX_PROGRAM_VALUES:
+            raise too_large()
+        self.instructions.append((opcode, operands))
+        return number
+
+
+def _needed_before(node: Node) -> Sequence[Node]:
+    """Before a loop come its count and every part of its term that its index does not change."""
+    if node.operator != "sum":
+        return node.operands
+    count, _, term = node.operands
+
+    def is_lifted(part: Node) -> bool:
+        return part.loops <= node.loops
+
+    parts = in_order([term], lambda part: () if is_lifted(part) else part.operands)
+    return [count, *filter(is_lifted, parts)]

@@ -1,0 +1,116 @@
+"""Adding up costs with few operations, by collecting like terms.
+
+Many calls are polynomials in the same few sizes, so their sum is one short polynomial. This
+reorders floating-point arithmetic, and so serves costs only, never sizes or counts.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import reduce
+
+from pimfast._lower.graph import CHECKS, Graph, Node
+
+Term = tuple[float, Node]
+_MAX_FACTORS = 8
+_MAX_MERGE_DEPTH = 12
+
+
+@dataclass
+class _Collected:
+    products: dict[tuple[Node, ...], float] = field(default_factory=lambda: defaultdict(float))
+    choices: dict[Node, list[Term]] = field(default_factory=lambda: defaultdict(list))
+    checks: list[Node] = field(default_factory=list)
+
+
+def add_up(graph: Graph, nodes: Iterable[Node]) -> Node:
+    return _add_terms(graph, [(1.0, node) for node in nodes], depth=0)
+
+
+def summands(graph: Graph, total: Node) -> list[Node]:
+    """Take a sum apart. A check becomes a summand that is either zero or NaN."""
+    collected = _collect([(1.0, total)])
+    choices = [term for terms in collected.choices.values() for term in terms]
+    return [
+        *(graph.apply("*", weight, node) for weight, node in _products(graph, collected) + choices),
+        *(graph.apply(check.operator, 0, *check.operands[1:]) for check in collected.checks),
+    ]
+
+
+def _add_terms(graph: Graph, terms: list[Term], depth: int) -> Node:
+    collected = _collect(terms)
+    parts = _products(graph, collected)
+    for condition, choices in collected.choices.items():
+        if len(choices) == 1 or depth == _MAX_MERGE_DEPTH:
+            parts += choices
+            continue
+        sides = (
+            _add_terms(graph, [(w, choice.operands[side]) for w, choice in choices], depth + 1)
+            for side in (1, 2)
+        )
+        parts.append((1.0, graph.apply("if", condition, *sides)))
+    total = graph.zero
+    for weight, node in parts:
+        total = graph.apply("+", total, graph.apply("*", weight, node))
+    for check in collected.checks:
+        total = graph.apply(check.operator, total, *check.operands[1:])
+    return total
+
+
+def _products(graph: Graph, collected: _Collected) -> list[Term]:
+    """The constant comes first, so that every further term is one multiply-add."""
+    return [
+        (weight, reduce(lambda a, b: graph.apply("*", a, b), factors, graph.one))
+        for factors, weight in sorted(collected.products.items(), key=lambda item: len(item[0]))
+        if weight != 0
+    ]
+
+
+def _collect(terms: list[Term]) -> _Collected:
+    """Push weights down from the newest node to the oldest, so that each is visited once."""
+    collected = _Collected()
+    weights: dict[Node, float] = {}
+    newest_first: list[tuple[int, Node]] = []
+
+    def push(weight: float, node: Node) -> None:
+        if node not in weights:
+            heapq.heappush(newest_first, (-node.serial, node))
+        weights[node] = weights.get(node, 0.0) + weight
+
+    for term in terms:
+        push(*term)
+    while newest_first:
+        node = heapq.heappop(newest_first)[1]
+        weight = weights[node]
+        scale, factors = _factors(node)
+        if len(factors) == 1 and factors[0] is not node:
+            push(weight * scale, factors[0])
+        elif node.operator == "+":
+            for operand in node.operands:
+                push(weight, operand)
+        elif node.operator in CHECKS:
+            collected.checks.append(node)
+            push(weight, node.operands[0])
+        elif node.operator == "if":
+            collected.choices[node.operands[0]].append((weight, node))
+        else:
+            collected.products[factors] += weight * scale
+    return collected
+
+
+def _factors(product: Node) -> tuple[float, tuple[Node, ...]]:
+    """Return the constant factor, and the others, with those that loops change last."""
+    scale, factors, pending = 1.0, list[Node](), [product]
+    while pending:
+        node = pending.pop()
+        if node.constant is not None:
+            scale *= node.constant
+        elif node.operator == "*" and len(factors) + len(pending) < _MAX_FACTORS:
+            pending += node.operands
+        elif node.operator == "/" and (divisor := node.operands[1].constant):
+            scale /= divisor
+            pending.append(node.operands[0])
+        else:
+            factors.append(node)
+    return scale, tuple(sorted(factors, key=lambda f: (max(f.loops, default=0), f.serial)))

@@ -1,0 +1,1 @@
+"""Predictions for batches, single workloads and sequences of operations."""

@@ -1,0 +1,111 @@
+"""Why a prediction is NaN, and why it may be off. Asked for apart, to keep predictions fast."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pimfast._evaluate.columns import Columns
+from pimfast._evaluate.runner import Runner
+from pimfast._lower.costs import Costs
+from pimfast._lower.graph import Node, inputs_of
+from pimfast._lower.nest import REGION
+from pimfast._lower.paths import Path, total
+from pimfast._model.calls import LATENCY, LAUNCH
+from pimfast._model.limits import MAX_LOOP_ITERATIONS
+from pimfast._units import format_number
+
+_UNDEFINED = (
+    f"loops that use their index run more than {MAX_LOOP_ITERATIONS:,} times, "
+    "or a formula is undefined for this workload"
+)
+
+
+class _Conditions:
+    """Counts, for each message, how often its conditions hold on their paths."""
+
+    def __init__(self, costs: Costs, conditions: Mapping[str, list[tuple[Path, Node]]]) -> None:
+        graph = costs.nest.graph
+        self._messages = list(conditions)
+        self._runner = Runner(
+            [total(graph, terms) for terms in conditions.values()] or [graph.zero]
+        )
+
+    def holding(self, columns: Columns) -> dict[str, NDArray[np.bool_]]:
+        counts = self._runner.run(columns, threads=None)
+        return {message: count > 0 for message, count in zip(self._messages, counts, strict=False)}
+
+
+class Caveats:
+    def __init__(self, costs: Costs, runner: Runner) -> None:
+        self.costs, self.runner = costs, runner
+
+    def refusals(self, columns: Columns) -> NDArray[np.object_]:
+        refused = np.isnan(self.runner.run(columns, threads=None)[0])
+        reasons = np.full(columns.shape, "", dtype=object)
+        if refused.any():
+            reasons[refused] = _UNDEFINED
+            for reason, failed in reversed(self._failures.holding(columns).items()):
+                reasons[refused & failed] = reason
+        return reasons
+
+    def extrapolations(self, columns: Columns) -> NDArray[np.object_]:
+        joined = np.full(columns.shape, "", dtype=object)
+        for message, rows in self.each_extrapolation(columns).items():
+            joined[rows & (joined != "")] += "; "
+            joined[rows] += message
+        return joined
+
+    def each_extrapolation(self, columns: Columns) -> dict[str, NDArray[np.bool_]]:
+        """Return the rows for which each message holds, if there are any."""
+        columns.require(self.runner.program.inputs)
+        found = self._beyond_ranges.holding(columns) | self._never_varied(columns)
+        return {message: rows for message, rows in found.items() if rows.any()}
+
+    @cached_property
+    def _failures(self) -> _Conditions:
+        graph, failures = self.costs.nest.graph, defaultdict(list)
+        for check in self.costs.checks():
+            failures[check.reason].append((check.path, graph.apply("!=", check.term(graph), 0)))
+        return _Conditions(self.costs, failures)
+
+    @cached_property
+    def _beyond_ranges(self) -> _Conditions:
+        conditions, required = defaultdict(list), set(self.runner.program.inputs)
+        for placed in self.costs.nest.body:
+            for message, outside in self.costs.extrapolations(placed):
+                if required.issuperset(inputs_of([outside])):
+                    conditions[message].append((placed.context.path, outside))
+        return _Conditions(self.costs, conditions)
+
+    def _never_varied(self, columns: Columns) -> dict[str, NDArray[np.bool_]]:
+        nest, found = self.costs.nest, {}
+        given = columns.arrays.keys() - columns.stand_ins
+        for name, context in nest.regions.items():
+            in_region = True
+            if len(nest.regions) > 1:
+                in_region = columns.arrays[REGION] == nest.categories[REGION].index(name)
+            for key, parameter in context.region.parameters.items():
+                is_unknown = key in ("n_dpus", "n_ranks") and parameter.high == 0
+                is_fixed = not parameter.categories and parameter.low == parameter.high
+                if key in given and is_fixed and not is_unknown:
+                    rows = in_region & (columns.arrays[key] != parameter.low)
+                    message = f"{name} was traced with {key} {format_number(parameter.low)} only"
+                    found[message] = np.broadcast_to(rows, columns.n_rows).reshape(columns.shape)
+        return found
+
+
+def kernel_note(costs: Costs) -> str:
+    """Say whether kernel time is in a result, and where it comes from."""
+    launches = [placed.call for placed in costs.nest.body if placed.call.name == LAUNCH]
+    origins = sorted({call.kernel_time.origin for call in launches if call.kernel_time})
+    if not launches:
+        return "The model launches no kernel."
+    if not origins or costs.metric != LATENCY:
+        return "Kernel time is not included."
+    note = f"Kernel time is included ({', '.join(origins)})"
+    if missing := dict.fromkeys(placed.where for placed in costs.launches_without_kernel()):
+        return f"{note}, except for {', '.join(missing)}."
+    return f"{note}."

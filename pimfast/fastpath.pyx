@@ -1,0 +1,87 @@
+# cython: language_level=3, auto_pickle=False, binding=False
+"""The single-prediction path of `pimfast.Predictor`. See fastpath.pxd for its use from Cython."""
+
+cimport cython
+from cpython.dict cimport PyDict_GetItem, PyDict_Next
+from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
+from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_Check
+from cpython.ref cimport PyObject
+from libc.math cimport NAN
+from libc.stdint cimport uintptr_t
+
+cdef enum:
+    MAX_INPUTS = 64
+
+ctypedef double (*Function)(const void*, const double*) noexcept nogil
+
+
+@cython.final
+@cython.internal
+cdef class Slot:
+    cdef Py_ssize_t position  # Negative for a parameter that the model does not use.
+    cdef dict codes  # None for a number.
+
+
+cdef class FastPath:
+    cdef double evaluate(self, const double* values) noexcept nogil:
+        return self._function(self._context, values) if self._function else NAN
+
+    def predict_one(self, workload):
+        """Return the cost of one workload as a float, in well under a microsecond."""
+        cdef double values[MAX_INPUTS]
+        if gather(self, workload, values):
+            return self.evaluate(values)
+        return self._predict_one_slowly(workload)
+
+    def _try_one(self, workload):
+        cdef double values[MAX_INPUTS]
+        return self.evaluate(values) if gather(self, workload, values) else None
+
+    def _bind(self, uintptr_t function, uintptr_t context):
+        self._function = <Function>function
+        self._context = <const void*>context
+
+    def _accept(self, inputs, categories):
+        cdef Slot slot
+        self._n_inputs = len(inputs)
+        self._slots = {}
+        for name, words in categories.items():
+            slot = self._slots[name] = Slot()
+            slot.position = inputs.index(name) if name in inputs else -1
+            slot.codes = {word: code for code, word in enumerate(words)} or None
+
+
+cdef bint gather(FastPath path, object workload, double* values) except -1:
+    """Fill `values` from a dict of plain scalars. All else is for the slow path to judge."""
+    cdef Py_ssize_t cursor = 0, n_found = 0
+    cdef PyObject *name
+    cdef PyObject *value
+    cdef PyObject *slot
+    cdef double number
+    if type(workload) is not dict or path._slots is None or path._n_inputs > MAX_INPUTS:
+        return False
+    while PyDict_Next(workload, &cursor, &name, &value):
+        slot = PyDict_GetItem(path._slots, <object>name)
+        if slot == NULL or not read(<object>value, (<Slot>slot).codes, &number):
+            return False
+        if (<Slot>slot).position >= 0:
+            values[(<Slot>slot).position] = number
+            n_found += 1
+    return n_found == path._n_inputs
+
+
+cdef inline bint read(object value, dict codes, double* number) except -1:
+    cdef int overflow
+    cdef PyObject* code
+    if PyLong_Check(value):
+        number[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
+        return not overflow and (codes is None or 0 <= number[0] < len(codes))
+    if codes is None and PyFloat_Check(value):
+        number[0] = PyFloat_AS_DOUBLE(value)
+        return True
+    if codes is not None and isinstance(value, str):
+        code = PyDict_GetItem(codes, value)
+        if code != NULL:
+            number[0] = <object>code
+            return True
+    return False
