@@ -114,7 +114,7 @@ def _numbers(name: str, values: Any) -> NDArray[Any]:
     for value in array.ravel().tolist():
         if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
             raise InputError(f"{name} is {value!r}; give a number")
-        if abs(value) > 1e308 and not isinstance(value, float):
+        if isinstance(value, int) and abs(value) > 1e308:
             raise InputError(f"{name} is too large; give a number of at most 2^53")
     return array.astype(np.float64)
 

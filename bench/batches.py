@@ -1,0 +1,95 @@
+"""Random batches: pimfast beside the same sum in NumPy, numexpr, Numba and C."""
+
+import ctypes
+import math
+import re
+
+import numba
+import numexpr
+import numpy as np
+
+import pimfast
+from bench import dbms
+from bench.timing import best_seconds, print_rates
+
+N_ROWS = 4_000_000
+
+
+def where(test, yes, no):
+    return f"where({test}, {yes}, {no})"
+
+
+def define(source, namespace):
+    exec(source, namespace)
+    return namespace["peer"]
+
+
+def numpy_peer():
+    body = "".join(f"    {name} = {value}\n" for name, value in dbms.statements(where))
+    return define(
+        f"def peer({', '.join(dbms.PARAMETERS)}):\n{body}    return total", dict(vars(np))
+    )
+
+
+def numexpr_peer():
+    """numexpr is at its best with one large expression."""
+    *definitions, (_, total) = dbms.statements(where)
+    for name, value in reversed(definitions):
+        total = re.sub(rf"\b{name}\b", f"({value})", total)
+    numexpr.set_num_threads(1)
+    return lambda **columns: numexpr.evaluate(total, local_dict=columns)
+
+
+def numba_peer():
+    choice = "({1} if {0} else {2})".format
+    columns = [f"{name}_column" for name in dbms.PARAMETERS]
+    lines = [f"{name} = {name}_column[k]" for name in dbms.PARAMETERS]
+    lines += [f"{name} = {value}" for name, value in dbms.statements(choice)]
+    source = (
+        f"def peer({', '.join(columns)}, out):\n    for k in range(len(out)):\n"
+        + "".join(f"        {line}\n" for line in lines)
+        + "        out[k] = total\n    return out"
+    )
+    function = define(source, vars(math) | {"ceil": np.ceil})
+    compiled = numba.njit(error_model="numpy", fastmath={"contract"})(function)
+    return lambda **columns: compiled(*columns.values(), np.empty(N_ROWS))
+
+
+def c_peer():
+    batch = dbms.build_c(dbms.c_source()).dbms_batch
+
+    def peer(**columns):
+        out = np.empty(N_ROWS)
+        arrays = (*columns.values(), out)
+        batch(*(ctypes.c_void_p(array.ctypes.data) for array in arrays), ctypes.c_int64(N_ROWS))
+        return out
+
+    return peer
+
+
+def main():
+    workloads = dbms.random_workloads(N_ROWS)
+    in_words = workloads | {"e_op": np.array(dbms.OPERATIONS)[workloads["e_op"]]}
+    interpreted = pimfast.Predictor(dbms.model())
+    compiled = interpreted.compile()
+    peers = {"NumPy": numpy_peer(), "numexpr": numexpr_peer(), "Numba": numba_peer(), "C": c_peer()}
+    contenders = {name: lambda peer=peer: peer(**workloads) for name, peer in peers.items()} | {
+        "pimfast": lambda: interpreted.predict(workloads, threads=1),
+        "pimfast, e_op as words": lambda: interpreted.predict(in_words, threads=1),
+        "pimfast, 2 threads": lambda: interpreted.predict(workloads, threads=2),
+        "pimfast compiled": lambda: compiled.predict(workloads, threads=1),
+        "pimfast compiled, 2 threads": lambda: compiled.predict(workloads, threads=2),
+    }
+    expected = contenders["NumPy"]()
+    for name, contender in contenders.items():
+        np.testing.assert_allclose(contender(), expected, rtol=1e-12, err_msg=name)
+
+    seconds = best_seconds(contenders, rounds=15)
+    print_rates(f"{N_ROWS:,} random DBMS workloads", seconds, N_ROWS / 1e6, "M rows", "NumPy")
+    fastest = min(("Numba", "C"), key=seconds.get)
+    print(f"  compiled against {fastest}: {seconds[fastest] / seconds['pimfast compiled']:.2f} x")
+    print(f"  2 threads against 1: {seconds['pimfast'] / seconds['pimfast, 2 threads']:.2f} x")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+"""The model that speed is measured on, and the same sum written for each peer.
+
+It has the 13 call sites and the sizes of the poster's database (Birte Friesel,
+derf/upmem-db-kernels), on the default platform.
+"""
+
+import ctypes
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from pimfast._model.behaviour import BehaviourModel, Branch, Call, Parameter, Region
+from pimfast._model.expression import Apply, Name, Number, substitute
+from pimfast._model.formula import exact
+from pimfast._model.loading import as_platform
+from pimfast._model.platform import cost_formula
+from pimfast._model.syntax import parse_expression
+from pimfast._model.tree import tree_expression
+
+OPERATIONS = ("count", "insert", "select", "update")
+PARAMETERS = ("n_ranks", "n_elements", "e_op", "b_data_on_dpus", "b_data_on_dpus_changed")
+C_FLAGS = (
+    "-O3 -march=native -mprefer-vector-width=512 -fno-math-errno -fno-trapping-math -fopenmp-simd"
+)
+
+
+def model():
+    def call(name, line, **arguments):
+        formulas = {key: exact(parse_expression(text)) for key, text in arguments.items()}
+        return Call(name, f"host/app.c:{line}", arguments=formulas)
+
+    def push(direction, line, size):
+        return call(f"dpu_push_{direction}_dpu", line, n_dpus="n_dpus", dpu_payload_B=size)
+
+    def launch(line):
+        return call("dpu_launch", line, n_dpus="n_dpus")
+
+    def when(guard, *steps):
+        return Branch(exact(parse_expression(guard)), steps)
+
+    column, bitmap = "8 * per_dpu", "per_dpu / 8"
+    flag = Parameter(low=0, high=1)
+    kinds = (
+        Parameter(low=1, high=4),
+        Parameter(low=1, high=2**24),
+        Parameter(OPERATIONS),
+        flag,
+        flag,
+    )
+    region = Region(
+        "DBMS",
+        dict(zip(PARAMETERS, kinds, strict=True)),
+        definitions={
+            "n_dpus": parse_expression("dpus_in_ranks(n_ranks)"),
+            "per_dpu": parse_expression("align_up(ceil(n_elements / n_dpus), 64)"),
+        },
+        setup=(call("dpu_alloc_ranks", 292, n_ranks="n_ranks"), call("dpu_load", 296)),
+        before=(
+            when('e_op != "insert" and not b_data_on_dpus', push("to", 216, column)),
+            when('e_op == "count"', push("to", 80, "24"), launch(85), push("from", 93, "8")),
+            when('e_op == "select"', push("to", 126, "24"), launch(131), push("from", 139, bitmap)),
+            when(
+                'e_op == "update"',
+                *(push("to", 164, "24"), push("to", 171, bitmap)),
+                *(launch(176), push("from", 184, "8")),
+            ),
+            when('e_op == "insert" and b_data_on_dpus_changed', push("from", 243, column)),
+        ),
+        teardown=(call("dpu_free", 425),),
+    )
+    return BehaviourModel({"DBMS": region})
+
+
+def random_workloads(n_rows, seed=0):
+    """int64 columns, with categories as codes. Every workload fits the machine."""
+    random = np.random.default_rng(seed)
+    bounds = ((1, 41), (2**16, 2**28), (0, len(OPERATIONS)), (0, 2), (0, 2))
+    return {n: random.integers(*b, n_rows) for n, b in zip(PARAMETERS, bounds, strict=True)}
+
+
+def statements(choice):
+    """Return the sum as (variable, value) pairs. `choice` spells a condition in the language."""
+
+    def latency(call, size="0"):
+        arguments = {
+            "n_ranks": Name("ranks"),
+            "n_dpus": Name("dpus"),
+            "dpu_payload_B": parse_expression(size),
+            "total_payload_B": parse_expression(f"dpus * {size}"),
+        }
+        tree = cost_formula(as_platform(None), call).tree
+        return _spell(substitute(tree_expression(tree, arguments), arguments), choice)
+
+    to, back = "dpu_push_to_dpu", "dpu_push_from_dpu"
+    return [
+        ("ranks", "1.0 * n_ranks"),
+        ("dpus", "64.0 * ranks"),
+        ("bitmap", "8.0 * ceil(ceil(n_elements / dpus) * 0.015625)"),
+        ("column", "64.0 * bitmap"),
+        ("write_column", latency(to, "column")),
+        ("read_column", latency(back, "column")),
+        ("write_bitmap", latency(to, "bitmap")),
+        ("read_bitmap", latency(back, "bitmap")),
+        ("read_word", latency(back, "8")),
+        ("start", f"{latency(to, '24')} + {latency('dpu_launch')}"),
+        ("upload", choice("b_data_on_dpus == 0", "write_column", "0.0")),
+        ("download", choice("b_data_on_dpus_changed != 0", "read_column", "0.0")),
+        ("finish", choice("e_op == 2", "read_bitmap", "read_word")),
+        ("mask", choice("e_op == 3", "write_bitmap", "0.0")),
+        ("total", choice("e_op == 1", "download", "upload + start + mask + finish")),
+    ]
+
+
+def _spell(expression, choice):
+    match expression:
+        case Number(value):
+            return repr(float(value))
+        case Name(name):
+            return name
+        case Apply(operator, operands):
+            parts = [_spell(operand, choice) for operand in operands]
+    if operator in ("min", "max"):
+        return choice(f"{parts[0]} {'<' if operator == 'min' else '>'} {parts[1]}", *parts)
+    if operator == "if":
+        return choice(*parts)
+    if operator.isidentifier():
+        return f"{operator}({', '.join(parts)})"
+    return f"({parts[0]} {operator} {parts[1]})"
+
+
+def c_source():
+    """Return C with `dbms_latency_us` for one workload, and `dbms_batch` for int64 columns."""
+    body = statements(lambda test, yes, no: f"({test} ? {yes} : {no})")
+    return (
+        "#include <math.h>\n#include <stdint.h>\n"
+        f"static inline double dbms_latency_us({', '.join(f'int64_t {p}' for p in PARAMETERS)}) {{\n"
+        + "".join(f"  const double {name} = {value};\n" for name, value in body)
+        + "  return total;\n}\n"
+        f"void dbms_batch({', '.join(f'const int64_t* {p}' for p in PARAMETERS)},"
+        " double* out, int64_t n) {\n#pragma omp simd\n  for (int64_t k = 0; k < n; ++k)\n"
+        f"    out[k] = dbms_latency_us({', '.join(f'{p}[k]' for p in PARAMETERS)});\n}}\n"
+    )
+
+
+def build_c(source):
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "peer.so")
+        command = ["cc", *C_FLAGS.split(), "-shared", "-fPIC", "-xc", "-", "-o", library, "-lm"]
+        subprocess.run(command, input=source, text=True, check=True)
+        return ctypes.CDLL(str(library))
