@@ -1,0 +1,1 @@
+"""Regression model trees, and platforms fitted with them."""

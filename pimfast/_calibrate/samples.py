@@ -1,0 +1,133 @@
+"""Measurements, with the repeats of each configuration reduced to their median."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pimfast._model.numeric import evaluate
+from pimfast._model.tree import Tree, tree_expression
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+Columns = Mapping[str, NDArray[Any]]
+
+_FEWEST_DPU_COUNTS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Each value is a sum over parts. A timed call is one part; a timed phase has several."""
+
+    # For each part: its arguments, the configuration that it belongs to (ascending), its count.
+    columns: Columns
+    owners: Indices
+    counts: Floats
+    # For each configuration: the median, all repeats, and a label. Equal labels are held out
+    # together.
+    values: Floats
+    repeats: tuple[Floats, ...]
+    labels: Indices
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def n_measurements(self) -> int:
+        return sum(map(len, self.repeats))
+
+    @cached_property
+    def noise(self) -> float | None:
+        """The median relative difference of a repeat from the median of its fellows."""
+        spreads = [_spread(values) for values in self.repeats if len(values) > 1]
+        found = np.concatenate([np.empty(0), *spreads])
+        found = found[np.isfinite(found)]
+        return float(np.median(found)) if len(found) else None
+
+    def take(self, chosen: Mask) -> "Samples":
+        parts = chosen[self.owners]
+        return Samples(
+            {name: column[parts] for name, column in self.columns.items()},
+            (np.cumsum(chosen) - 1)[self.owners[parts]],
+            self.counts[parts],
+            self.values[chosen],
+            tuple(self.repeats[index] for index in np.flatnonzero(chosen)),
+            self.labels[chosen],
+        )
+
+    def at_most(self, size: int) -> "Samples":
+        if len(self) <= size:
+            return self
+        return self.take(np.random.default_rng(0).permutation(len(self)) < size)
+
+    def total(self, per_part: Floats) -> Floats:
+        """Sum the last axis over each configuration's parts."""
+        weighted = per_part * self.counts
+        if len(self.owners) == len(self):
+            return weighted
+        return np.add.reduceat(weighted, np.searchsorted(self.owners, range(len(self))), axis=-1)
+
+    def predict(self, tree: Tree) -> Floats:
+        return self.total(evaluate(tree_expression(tree, self.columns), self.columns))
+
+    def folds(self, most: int) -> Indices:
+        """Number each configuration's fold. Neighbouring labels go to different folds."""
+        distinct, ranks = np.unique(self.labels, return_inverse=True)
+        return (ranks if len(distinct) > 2 else np.arange(len(self))) % most
+
+
+def is_words(column: NDArray[Any]) -> bool:
+    return column.dtype.kind == "U"
+
+
+def configuration_numbers(columns: Columns, n_rows: int) -> Indices:
+    """Number the distinct rows from 0, in sorted order."""
+    numbers = np.zeros(n_rows, dtype=np.intp)
+    for column in columns.values():
+        distinct, codes = np.unique(column, return_inverse=True)
+        numbers = np.unique(numbers * len(distinct) + codes, return_inverse=True)[1]
+    return numbers
+
+
+def group_rows(columns: Columns, values: Floats) -> Samples:
+    """Gather rows with equal columns as the repeats of one configuration."""
+    numbers = configuration_numbers(columns, len(values))
+    order = np.argsort(numbers, kind="stable")
+    starts = np.flatnonzero(np.diff(numbers[order], prepend=-1))
+    distinct = {name: column[order[starts]] for name, column in columns.items()}
+    return Samples(
+        distinct,
+        np.arange(len(starts)),
+        np.ones(len(starts)),
+        group_medians(numbers, values),
+        tuple(np.split(values[order], starts[1:])),
+        held_out_labels(distinct, len(starts)),
+    )
+
+
+def group_medians(numbers: Indices, values: Floats) -> Floats:
+    ordered = values[np.lexsort((values, numbers))]
+    sizes = np.bincount(numbers)
+    starts = np.cumsum(sizes) - sizes
+    return np.asarray((ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2)
+
+
+def held_out_labels(columns: Columns, n_rows: int) -> Indices:
+    """Label by DPU count if there are enough: errors at one count go together."""
+    for name in ("n_dpus", "n_ranks"):
+        if name in columns:
+            distinct, labels = np.unique(columns[name], return_inverse=True)
+            if len(distinct) >= _FEWEST_DPU_COUNTS:
+                return labels
+    return np.random.default_rng(0).permutation(n_rows)
+
+
+def _spread(values: Floats) -> Floats:
+    """Compare each half of the repeats with the other's median, so that none judges itself."""
+    even, odd = values[::2], values[1::2]
+    with np.errstate(all="ignore"):
+        return np.abs(np.concatenate([np.median(odd) / even, np.median(even) / odd]) - 1)
