@@ -47,17 +47,18 @@ py::dict take_log(std::unique_ptr<LogParser>& parser) {
   using namespace py::literals;
   const std::unique_ptr<LogParser> finished = std::move(parser);
   Log& log = finished->log();
-  return py::dict(
-      "sites"_a = to_texts(log.sites), "region_names"_a = to_texts(log.region_names),
-      "words"_a = to_texts(log.words), "event_sites"_a = adopt<std::int32_t>(log.events.owners()),
-      "arguments"_a = adopt_columns(log.events),
-      "call_events"_a = adopt<std::int32_t>(log.call_events),
-      "call_measurements"_a = adopt_columns(log.call_measurements), "simulated"_a = log.simulated,
-      "marker_names"_a = adopt<std::int32_t>(log.markers.owners()),
-      "parameters"_a = adopt_columns(log.markers),
-      "run_measurements"_a = adopt_columns(log.run_measurements),
-      "runs"_a = adopt<std::int64_t>(log.runs),
-      "repetition_starts"_a = adopt<std::int64_t>(log.repetition_starts));
+  return py::dict("sites"_a = to_texts(log.sites), "region_names"_a = to_texts(log.region_names),
+                  "words"_a = to_texts(log.words),
+                  "event_sites"_a = adopt<std::int32_t>(log.events.owners()),
+                  "arguments"_a = adopt_columns(log.events),
+                  "call_events"_a = adopt<std::int32_t>(log.call_events),
+                  "call_measurements"_a = adopt_columns(log.call_measurements),
+                  "dropped_calls"_a = log.dropped_calls, "simulated"_a = log.simulated,
+                  "marker_names"_a = adopt<std::int32_t>(log.markers.owners()),
+                  "parameters"_a = adopt_columns(log.markers),
+                  "run_measurements"_a = adopt_columns(log.run_measurements),
+                  "runs"_a = adopt<std::int64_t>(log.runs),
+                  "repetition_starts"_a = adopt<std::int64_t>(log.repetition_starts));
 }
 
 // Owns a parser until it fails or its result is taken, so that Python cannot reach it afterwards.

@@ -1,54 +1,48 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
-#include <cstdlib>
-#include <new>
 #include <type_traits>
 #include <utility>
 
+#include "parse/block.hpp"
+
 namespace pimfast::parse {
 
-// A growing array. Unlike std::vector it grows with realloc, which moves large blocks by remapping
-// their pages, so a column never needs twice its size. NumPy can adopt the result.
+// A growing array for columns that may be large. NumPy can adopt it.
 template <typename T>
 class Buffer {
   static_assert(std::is_trivially_copyable_v<T>);
 
  public:
   Buffer() = default;
-  Buffer(Buffer&& other) noexcept
-      : data_(std::exchange(other.data_, nullptr)),
-        size_(std::exchange(other.size_, 0)),
-        capacity_(std::exchange(other.capacity_, 0)) {}
-  ~Buffer() { std::free(data_); }
+  Buffer(Buffer&& other) noexcept { swap(other); }
 
   std::size_t size() const { return size_; }
-  T* data() { return data_; }
-  T& operator[](std::size_t index) { return data_[index]; }
-  const T& operator[](std::size_t index) const { return data_[index]; }
+  T* data() const { return static_cast<T*>(block_.data()); }
+  T& operator[](std::size_t index) const { return data()[index]; }
 
   void push_back(const T& value) {
-    if (size_ == capacity_) grow();
-    data_[size_++] = value;
+    if (size_ == capacity()) block_.grow((size_ + size_ / 2 + 256) * sizeof(T));
+    data()[size_++] = value;
   }
 
   void resize(std::size_t size, const T& filler = {}) {
-    while (size_ < size) push_back(filler);
+    if (size > capacity()) block_.grow(size * sizeof(T));
+    if (size > size_) std::fill(data() + size_, data() + size, filler);
     size_ = size;
   }
 
- private:
-  void grow() {
-    const std::size_t capacity = capacity_ + capacity_ / 2 + 256;
-    void* grown = std::realloc(data_, capacity * sizeof(T));
-    if (!grown) throw std::bad_alloc();
-    data_ = static_cast<T*>(grown);
-    capacity_ = capacity;
+  void swap(Buffer& other) noexcept {
+    block_.swap(other.block_);
+    std::swap(size_, other.size_);
   }
 
-  T* data_ = nullptr;
+ private:
+  std::size_t capacity() const { return block_.bytes() / sizeof(T); }
+
+  Block block_;
   std::size_t size_ = 0;
-  std::size_t capacity_ = 0;
 };
 
 }  // namespace pimfast::parse

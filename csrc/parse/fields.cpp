@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <cstring>
@@ -20,13 +21,30 @@ const char* add_digits(const char* at, const char* end, std::uint64_t& digits) {
   return at;
 }
 
+// Reads up to eight digits without a branch on their number, which the CPU could not predict.
+const char* read_leading_digits(const char* at, const char* end, std::uint64_t& digits) {
+  std::uint64_t bytes;
+  if (std::endian::native != std::endian::little || end - at < 8) return at;
+  std::memcpy(&bytes, at, sizeof bytes);
+  bytes ^= 0x3030303030303030;  // Digits become 0 to 9.
+  const int count =
+      std::countr_zero((bytes | (bytes + 0x0606060606060606)) & 0xf0f0f0f0f0f0f0f0) / 8;
+  if (count == 0) return at;
+  bytes <<= 64 - 8 * count;
+  // Join neighbours into numbers of two, four and then eight digits.
+  bytes = (bytes * 10 + (bytes >> 8)) & 0x00ff00ff00ff00ff;
+  bytes = (bytes * 100 + (bytes >> 16)) & 0x0000ffff0000ffff;
+  digits = (bytes * 10000 + (bytes >> 32)) & 0xffffffff;
+  return at + count;
+}
+
 // Reads a value like `12` or `3.25`, and returns its end, or null if it is anything else. Digits
 // and power of ten are both exact as doubles, so the one division rounds correctly.
 const char* read_plain_number(const char* start, const char* end, double& number) {
   static constexpr std::array kPowers = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8, 1e9,
                                          1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18};
   std::uint64_t digits = 0;
-  const char* point = add_digits(start, end, digits);
+  const char* point = add_digits(read_leading_digits(start, end, digits), end, digits);
   const char* at = point < end && *point == '.' ? add_digits(point + 1, end, digits) : point;
   if (point == start || at - start > std::ssize(kPowers) || digits >> 53) return nullptr;
   if (at < end && !ends_value(*at)) return nullptr;
@@ -97,7 +115,7 @@ const char* FieldReader::read_as_before(const char* at, const char* end, const L
   for (const Key& key : layout) {
     const std::size_t size = key.spelling.size();
     if (static_cast<std::size_t>(end - at) <= size) return nullptr;
-    if (std::memcmp(at, key.spelling.data(), size) != 0) return nullptr;
+    if (!same_bytes(at, key.spelling.data(), size)) return nullptr;
     const char* start = at + size;
     double cell;
     at = read_plain_number(start, end, cell);

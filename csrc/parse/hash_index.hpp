@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <string_view>
-#include <vector>
+
+#include "parse/buffer.hpp"
 
 namespace pimfast::parse {
 
@@ -28,23 +30,38 @@ inline std::uint64_t hash_text(std::string_view text) {
   return mix(hash ^ word);
 }
 
+// Compares texts of one size without calling memcmp, which costs more than a short key does.
+inline bool same_bytes(const char* a, const char* b, std::size_t size) {
+  constexpr std::size_t kWord = 8;
+  if (size < kWord) return std::memcmp(a, b, size) == 0;
+  for (std::size_t at = 0; at + kWord < size; at += kWord) {
+    if (std::memcmp(a + at, b + at, kWord) != 0) return false;
+  }
+  return std::memcmp(a + size - kWord, b + size - kWord, kWord) == 0;
+}
+
 // Numbers distinct items from zero. The caller stores them, and says whether two are equal.
 class HashIndex {
  public:
-  // Returns the number of the item for which `matches` holds, or else the next unused number.
-  template <typename Matches>
-  std::int32_t find_or_add(std::uint64_t hash, Matches matches) {
+  HashIndex() { slots_.resize(256); }
+
+  // Returns the number of the item that `matches`, or else calls `store` and gives a new number.
+  template <typename Matches, typename Store>
+  std::int32_t find_or_add(std::uint64_t hash, Matches matches, Store store) {
     if (4 * static_cast<std::size_t>(count_) >= 3 * slots_.size()) grow();
     const auto tag = static_cast<std::uint32_t>(hash >> 32);
     for (std::size_t at = home(tag);; at = next(at)) {
       Slot& slot = slots_[at];
       if (slot.item < 0) {
+        store();
         slot = {tag, count_};
         return count_++;
       }
       if (slot.tag == tag && matches(slot.item)) return slot.item;
     }
   }
+
+  void prefetch(std::uint64_t hash) const { __builtin_prefetch(&slots_[home(hash >> 32)]); }
 
  private:
   struct Slot {
@@ -57,9 +74,10 @@ class HashIndex {
   std::size_t next(std::size_t at) const { return (at + 1) & (slots_.size() - 1); }
 
   void grow() {
-    std::vector<Slot> old(2 * slots_.size());
+    Buffer<Slot> old;
     old.swap(slots_);
-    for (const Slot& slot : old) {
+    slots_.resize(old.size() * 2);
+    for (const Slot& slot : std::span(old.data(), old.size())) {
       if (slot.item < 0) continue;
       std::size_t at = home(slot.tag);
       while (slots_[at].item >= 0) at = next(at);
@@ -67,7 +85,7 @@ class HashIndex {
     }
   }
 
-  std::vector<Slot> slots_ = std::vector<Slot>(256);
+  Buffer<Slot> slots_;
   std::int32_t count_ = 0;
 };
 

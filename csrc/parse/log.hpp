@@ -29,6 +29,7 @@ struct Log {
 
   DistinctTable events{"argument names"};
   Buffer<std::int32_t> call_events;
+  bool dropped_calls = false;  // If so, some events may belong to no call.
   Table call_measurements{"measurement names"};
   std::vector<std::pair<std::int64_t, std::int64_t>> simulated;
 
@@ -37,7 +38,19 @@ struct Log {
   Buffer<Run> runs;
   Buffer<std::int64_t> repetition_starts;
 
-  std::int64_t call_count() const { return static_cast<std::int64_t>(call_events.size()); }
+  std::int64_t call_count() const { return static_cast<std::int64_t>(call_measurements.size()); }
+
+  // Adds the drafts as a call. Its event is looked up later, when the index has reached the cache.
+  void add_call(std::int32_t site) {
+    complete_last_call();
+    events.stage_draft(site);
+    call_measurements.append_draft();
+  }
+
+  void complete_last_call() {
+    if (call_events.size() < call_measurements.size())
+      call_events.push_back(events.intern_staged());
+  }
 };
 
 // What was left out of one file. Only the first few causes are kept.

@@ -15,11 +15,12 @@ std::int32_t take_name(std::string_view& body, Names& names) {
   if (name.empty() || name.front() == '@') {
     throw Malformed("the name is missing; write it between the mark and the first \"|\"");
   }
-  if (name.find('[') != name.npos && find_trace_line(body.substr(0, bar + 1))) {
+  const std::int32_t number = names.intern(name, [&] {
+    if (!find_trace_line(body.substr(0, bar + 1))) return;
     throw Malformed("another trace line begins inside this one; was the line cut short?");
-  }
+  });
   body.remove_prefix(bar + 1);
-  return names.intern(name);
+  return number;
 }
 
 void expect_end(std::string_view rest) {
@@ -58,7 +59,7 @@ void LogParser::add_call(std::string_view site, const Pairs& arguments, const Pa
   log_.call_measurements.clear_draft();
   store_pairs(arguments_, arguments);
   store_pairs(call_measurements_, measurements);
-  append_call(log_.sites.intern(site));
+  log_.add_call(log_.sites.intern(site));
   ++summary_.trace_lines;
 } catch (const std::invalid_argument& error) {
   throw ParseError({line, error.what()});
@@ -67,6 +68,7 @@ void LogParser::add_call(std::string_view site, const Pairs& arguments, const Pa
 FileSummary LogParser::end_file() try {
   read_line(lines_.unfinished(), true);
   regions_->finish();
+  log_.complete_last_call();
   lines_ = {};
   regions_.emplace(log_, summary_.warnings, ++file_);
   return std::exchange(summary_, {});
@@ -107,18 +109,32 @@ void LogParser::read_call(std::string_view body) {
     throw Malformed("expected a second \"|\" after the arguments; was the line cut short?");
   }
   expect_end(read_fields(call_measurements_, body.substr(1), site));
-  append_call(site);
-}
-
-void LogParser::append_call(std::int32_t site) {
-  log_.call_events.push_back(log_.events.intern_draft(site));
-  log_.call_measurements.append_draft();
+  log_.add_call(site);
 }
 
 void LogParser::read_marker(const TraceLine& line, bool is_last) {
+  const std::string_view text = trim(line.body);
+  std::int64_t measurements = -1;
+  // The markers of a region mostly say the same, so only the first needs reading.
+  if (text != last_marker_text_ || text.empty()) {
+    if (is_last && line.mark == Mark::kClose) {
+      if (last_marker_text_.starts_with(text)) throw Malformed("the marker was cut short");
+    }
+    measurements = read_marker_fields(line);
+    if (is_last && line.mark == Mark::kClose) warn_of_missing_line_end();
+    last_marker_text_ = measurements < 0 ? text : std::string_view();
+  }
+  if (line.mark == Mark::kOpen) return regions_->open(last_marker_, lines_.line());
+  if (line.mark == Mark::kRepeat) return regions_->repeat(last_marker_, lines_.line());
+  regions_->close(last_marker_, measurements, lines_.line());
+}
+
+// Sets last_marker_, and returns the row of the marker's measurements, or -1.
+std::int64_t LogParser::read_marker_fields(const TraceLine& line) {
   std::string_view rest = line.body;
   const std::int32_t name = take_name(rest, log_.region_names);
   rest = read_fields(parameters_, rest, name);
+  log_.markers.stage_draft(name);
   std::int64_t measurements = -1;
   if (line.mark == Mark::kClose && !rest.empty()) {
     rest = read_fields(run_measurements_, rest.substr(1), name);
@@ -126,19 +142,8 @@ void LogParser::read_marker(const TraceLine& line, bool is_last) {
     log_.run_measurements.append_draft();
   }
   expect_end(rest);
-
-  const std::int32_t marker = log_.markers.intern_draft(name);
-  const std::string_view text = trim(line.body);
-  if (line.mark == Mark::kClose) {
-    if (is_last && text != last_marker_) {
-      if (last_marker_.starts_with(text)) throw Malformed("the closing marker was cut short");
-      warn_of_missing_line_end();
-    }
-    return regions_->close(marker, measurements, lines_.line());
-  }
-  last_marker_ = text;
-  if (line.mark == Mark::kOpen) return regions_->open(marker, lines_.line());
-  regions_->repeat(marker, lines_.line());
+  last_marker_ = log_.markers.intern_staged();
+  return measurements;
 }
 
 void LogParser::read_setting(std::string_view body) {

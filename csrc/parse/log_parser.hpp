@@ -44,8 +44,8 @@ class LogParser {
   void read_trace_line(const TraceLine& line, bool is_last);
   void read_call(std::string_view body);
   void read_marker(const TraceLine& line, bool is_last);
+  std::int64_t read_marker_fields(const TraceLine& line);
   void read_setting(std::string_view body);
-  void append_call(std::int32_t site);
   std::string_view read_fields(FieldReader& reader, std::string_view text, std::int32_t owner);
   void warn_of_missing_line_end();
 
@@ -58,7 +58,8 @@ class LogParser {
   FileSummary summary_;
   LineSplitter lines_;
   std::optional<RegionTracker> regions_;
-  std::string last_marker_;
+  std::string last_marker_text_;
+  std::int32_t last_marker_ = 0;
 };
 
 }  // namespace pimfast::parse

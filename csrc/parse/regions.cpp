@@ -110,6 +110,8 @@ void RegionTracker::end_gap() {
 }
 
 void RegionTracker::drop_calls_from(std::int64_t start) {
+  log_.complete_last_call();
+  log_.dropped_calls = true;
   log_.call_events.resize(start);
   log_.call_measurements.truncate(start);
   auto& ranges = log_.simulated;

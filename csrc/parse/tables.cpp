@@ -27,8 +27,8 @@ std::int32_t Table::column_of(std::string_view key) {
   return number;
 }
 
-void Table::append_draft() {
-  for (std::size_t i = 0; i < columns_.size(); ++i) columns_[i].push_back(draft_[i]);
+void Table::append(const std::vector<double>& row) {
+  for (std::size_t i = 0; i < columns_.size(); ++i) columns_[i].push_back(row[i]);
   ++size_;
 }
 
@@ -37,25 +37,34 @@ void Table::truncate(std::size_t size) {
   size_ = size;
 }
 
-std::int32_t DistinctTable::intern_draft(std::int32_t owner) {
-  // Absent cells stay out of the hash, so that a new column leaves older rows' hashes valid.
-  std::uint64_t hash = mix(static_cast<std::uint64_t>(owner) + 1);
+void DistinctTable::stage_draft(std::int32_t owner) {
+  // An absent cell adds zero, so that a new column leaves the hashes of older rows valid.
+  std::uint64_t hash = static_cast<std::uint64_t>(owner);
   for (std::size_t i = 0; i < draft_.size(); ++i) {
-    if (bits_of(draft_[i]) != bits_of(kAbsent)) hash = mix((hash + i) ^ bits_of(draft_[i]));
+    hash += std::rotl(mix(bits_of(draft_[i]) ^ bits_of(kAbsent)), 7 * static_cast<int>(i)) *
+            (2 * i + 1);
   }
-  const std::int32_t row = index_.find_or_add(mix(hash), [&](std::int32_t old) {
-    bool equal = owners_[old] == owner;
-    for (std::size_t i = 0; i < draft_.size(); ++i) {
-      equal &= bits_of(columns_[i][old]) == bits_of(draft_[i]);
+  staged_hash_ = mix(hash);
+  index_.prefetch(staged_hash_);
+  staged_owner_ = owner;
+  staged_.resize(draft_.size());
+  staged_.swap(draft_);
+}
+
+std::int32_t DistinctTable::intern_staged() {
+  staged_.resize(columns_.size(), kAbsent);
+  const auto matches = [&](std::int32_t old) {
+    bool equal = owners_[old] == staged_owner_;
+    for (std::size_t i = 0; i < staged_.size(); ++i) {
+      equal &= bits_of(columns_[i][old]) == bits_of(staged_[i]);
     }
     return equal;
-  });
-  if (static_cast<std::size_t>(row) == size_) {
+  };
+  return index_.find_or_add(staged_hash_, matches, [&] {
     if (size_ == kMaxRows) throw Refused("too many distinct lines; read fewer logs at once");
-    owners_.push_back(owner);
-    append_draft();
-  }
-  return row;
+    owners_.push_back(staged_owner_);
+    append(staged_);
+  });
 }
 
 }  // namespace pimfast::parse

@@ -27,11 +27,17 @@ class Names {
  public:
   Names(const char* plural, std::size_t limit) : plural_(plural), limit_(limit) {}
 
-  std::int32_t intern(std::string_view text) {
-    const auto number =
-        index_.find_or_add(hash_text(text), [&](std::int32_t old) { return texts_[old] == text; });
-    if (static_cast<std::size_t>(number) == texts_.size()) add(text);
-    return number;
+  // Returns the number of a text. A new one goes through `check` first, which may throw.
+  template <typename Check = void (*)()>
+  std::int32_t intern(std::string_view text, Check check = [] {}) {
+    const auto matches = [&](std::int32_t old) {
+      const std::string& known = texts_[old];
+      return known.size() == text.size() && same_bytes(known.data(), text.data(), text.size());
+    };
+    return index_.find_or_add(hash_text(text), matches, [&] {
+      check();
+      add(text);
+    });
   }
 
   const std::vector<std::string>& texts() const { return texts_; }
@@ -60,10 +66,12 @@ class Table {
   }
   double& draft(std::int32_t column) { return draft_[column]; }
 
-  void append_draft();
+  void append_draft() { append(draft_); }
   void truncate(std::size_t size);
 
  protected:
+  void append(const std::vector<double>& row);
+
   Names keys_;
   std::vector<Buffer<double>> columns_;
   std::vector<double> draft_;
@@ -75,10 +83,16 @@ class DistinctTable : public Table {
  public:
   using Table::Table;
 
-  std::int32_t intern_draft(std::int32_t owner);
+  // Finding a row takes two steps. Work done between them hides the wait for a large index.
+  void stage_draft(std::int32_t owner);
+  std::int32_t intern_staged();
+
   Buffer<std::int32_t>& owners() { return owners_; }
 
  private:
+  std::vector<double> staged_;
+  std::int32_t staged_owner_ = 0;
+  std::uint64_t staged_hash_ = 0;
   HashIndex index_;
   Buffer<std::int32_t> owners_;
 };

@@ -17,6 +17,7 @@ class Log(TypedDict):
     arguments: dict[str, NDArray[np.float64]]
     call_events: NDArray[np.int32]
     call_measurements: dict[str, NDArray[np.float64]]
+    dropped_calls: bool
     simulated: list[tuple[int, int]]
     marker_names: NDArray[np.int32]
     parameters: dict[str, NDArray[np.float64]]

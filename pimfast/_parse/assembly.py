@@ -23,17 +23,19 @@ if TYPE_CHECKING:
     from pimfast._parse._native import Log
 
 _FIELDS_OF_RUN = 12
+_ABSENT_BITS = 0x7FF8 << 48
 _CACHED_MARKERS = 4096
 _Columns = dict[str, NDArray[np.float64]]
 
 
 def assemble(log: "Log", files: Sequence[str]) -> Traces:
-    _drop_unused_events(log)
+    if log["dropped_calls"]:
+        _drop_unused_events(log)
     for name in ("n_dpus", "n_ranks"):
         if (counts := log["arguments"].get(name)) is not None:
             counts[counts == 0] = np.nan
     columns = {name: _decode(cells, log["words"]) for name, cells in log["arguments"].items()}
-    arguments = {name: c for name, c in columns.items() if not np.isnan(c.values).all()}
+    arguments = {name: column for name, column in columns.items() if _has_any(column.values)}
     sites, event_sites = _canonical_sites(log, arguments.pop(KERNEL_KEY, None))
     measurements = _with_latency_us(log["call_measurements"])
     return Traces(
@@ -42,20 +44,23 @@ def assemble(log: "Log", files: Sequence[str]) -> Traces:
         event_sites=event_sites,
         arguments=arguments,
         call_events=log["call_events"],
-        measurements={name: v for name, v in measurements.items() if not np.isnan(v).all()},
+        measurements={name: v for name, v in measurements.items() if _has_any(v)},
         simulated=tuple(log["simulated"]),
     )
+
+
+def _has_any(values: NDArray[np.float64]) -> bool:
+    return not (np.isnan(values[:64]).all() and np.isnan(values).all())
 
 
 def _drop_unused_events(log: "Log") -> None:
     """Forget the events that only broken runs had."""
     used = np.zeros(len(log["event_sites"]), dtype=bool)
     used[log["call_events"]] = True
-    if not used.all():
-        log["call_events"] = (np.cumsum(used, dtype=np.int32) - 1)[log["call_events"]]
-        log["event_sites"] = log["event_sites"][used]
-        for name, cells in log["arguments"].items():
-            log["arguments"][name] = cells[used]
+    log["call_events"] = (np.cumsum(used, dtype=np.int32) - 1)[log["call_events"]]
+    log["event_sites"] = log["event_sites"][used]
+    for name, cells in log["arguments"].items():
+        log["arguments"][name] = cells[used]
 
 
 def _value_of(cells: NDArray[np.float64], row: int, words: Sequence[str]) -> Value | None:
@@ -69,7 +74,7 @@ def _value_of(cells: NDArray[np.float64], row: int, words: Sequence[str]) -> Val
 
 def _decode(cells: NDArray[np.float64], words: Sequence[str]) -> Column:
     bits = cells.view(np.uint64)
-    if not (np.isnan(cells) & (bits != np.float64("nan").view(np.uint64))).any():
+    if not words or bits.view(np.int64).max(initial=0) <= _ABSENT_BITS:
         return Column(cells)
     distinct, positions = np.unique(bits, return_inverse=True)
     values = [_value_of(distinct.view(np.float64), row, words) for row in range(len(distinct))]
@@ -91,11 +96,9 @@ def _canonical_sites(
         )
         written = np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int32)
         spellings = list(numbers)
-    used = np.zeros(len(spellings), dtype=bool)
-    used[written] = True
     sites: dict[Site, int] = {}
     renumbered = np.zeros(len(spellings), dtype=np.int32)
-    for index in np.flatnonzero(used):
+    for index in np.flatnonzero(np.bincount(written)):
         text, given_kernel = spellings[index]
         name, _, location = text.partition("@")
         call, kernel = canonical_call(name)

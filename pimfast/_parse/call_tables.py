@@ -10,7 +10,10 @@ from pimfast._parse.traces import KERNEL_KEY, MICROSECONDS_IN
 
 _KNOWN = ("call", "site", KERNEL_KEY, "n_tasklets", "energy_uJ", "temperature_C", "power_W")
 _MEASUREMENT = re.compile(r"(?:.*_)?(?:latency|throughput|energy|power|temperature)(?:_.*)?")
-_CALL_HEADING = re.compile(rb"""(?im)(?:^|[,;\t|])[ "]*call[ "]*(?:[,;\t|]|\r?$)""")
+_CALL_HEADING = re.compile(
+    rb"""(?i)(?:^|[\n,;\t|])[^\w,;\t|\n]{0,9}call[^\w,;\t|\n]{0,9}[\n,;\t|]"""
+)
+_CALL_NAME = re.compile(r"(?a)([A-Za-z_]\w*)((?:\.[^@\s]+)?)")
 _TRACE_LINE = re.compile(rb"\[(?:::|>>)\].{0,1000}\|")
 
 _Pairs = list[tuple[str, float | str]]
@@ -36,10 +39,13 @@ def read_calls(chunks: Iterable[bytes], file: str) -> Iterator[tuple[str, _Pairs
         elif name not in ("call", "site"):
             arguments[key] = column.tolist()
     for row, (call, location) in enumerate(zip(calls, locations, strict=True)):
-        if not isinstance(call, str):
-            raise InputError(f"{table.where(row)}: names no call; write one like dpu_push_to_dpu")
+        if not (name_and_kernel := _CALL_NAME.fullmatch(str(call or ""))):
+            raise InputError(
+                f"{table.where(row)}: {call or ''!r} is not a call; write one like dpu_push_to_dpu"
+            )
+        site = name_and_kernel[1].lower() + name_and_kernel[2]
         yield (
-            f"{call} @ {location}" if location else call,
+            f"{site} @ {location}" if location else site,
             [(key, cell) for key, cells in arguments.items() if (cell := cells[row]) is not None],
             [(k, cell) for k, cells in measurements.items() if (cell := cells[row]) is not None],
             int(table.lines[row]),

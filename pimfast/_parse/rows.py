@@ -1,0 +1,146 @@
+"""From the bytes of a CSV file to its header and rows of cells."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from pimfast._errors import InputError, warn
+from pimfast._parse._native import MAX_LINE_BYTES
+from pimfast._parse.cells import decimal_marks_of
+
+MAX_TABLE_B = 256 * 2**20
+_DELIMITERS = ",;\t|"
+_ROWS_SEARCHED = 50
+_CHARACTERS_SEARCHED = 2**16
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_FULL_WIDTH_TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_INVISIBLE = dict.fromkeys((0x200B, 0x2060, 0xFEFF))
+_END = "\0"
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("# ") or (
+            self.cells[0].startswith("#") and not any(self.cells[1:])
+        )
+
+
+def decode(chunks: Iterable[bytes], file: str) -> str:
+    data = bytearray()
+    line_start = 0
+    for chunk in chunks:
+        first_end = chunk.find(b"\n")
+        if len(data) - line_start + (len(chunk) if first_end < 0 else first_end) > MAX_LINE_BYTES:
+            line = data.count(b"\n") + 1
+            raise InputError(
+                f"{file}:{line}: the line is longer than the limit of {MAX_LINE_BYTES} bytes; "
+                "is this a CSV file?"
+            )
+        if first_end >= 0:
+            line_start = len(data) + chunk.rfind(b"\n") + 1
+        data += chunk
+        if len(data) > MAX_TABLE_B:
+            raise InputError(f"{file}: is beyond the limit of {MAX_TABLE_B >> 20} MiB; split it")
+    if 0 in data:
+        line = data.count(b"\n", 0, data.index(0)) + 1
+        raise InputError(f"{file}:{line}: holds a NUL byte; save the file as text, in CSV form")
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", "replace")
+    text = _COLOUR_CODE.sub("", text)
+    return text if text.isascii() else text.translate(_FULL_WIDTH_TO_ASCII | _INVISIBLE)
+
+
+def find_delimiter(text: str, file: str) -> str:
+    """Choose the delimiter that gives the most headings over a row that it also splits."""
+    start = text[:_CHARACTERS_SEARCHED]
+
+    def headings(delimiter: str) -> int:
+        rows = list(itertools.islice(_split(start, delimiter, file), _ROWS_SEARCHED))
+        pairs = itertools.pairwise(rows + rows[-1:])
+        return max((_count_headings(a) for a, b in pairs if len(b.cells) > 1), default=0)
+
+    best = max(_DELIMITERS, key=headings)
+    if headings(best) > 1:
+        return best
+    # The header is missing or has one heading. A comma that it lacks is then part of a number.
+    lines = [line for line in start.splitlines()[:_ROWS_SEARCHED] if line.strip()]
+    return next((mark for mark in ";," if all(mark in line for line in lines)), "\t")
+
+
+def split_table(
+    text: str, delimiter: str, known: Collection[str], file: str
+) -> tuple[Row, list[Row]]:
+    """Return the header, and the rows of values below it."""
+    *rows, last = _split(f"{text}\n{_END}", delimiter, file)
+    if last.cells != [_END]:
+        raise InputError(f"{file}:{last.line}: a quote is never closed; close or remove it")
+    if not rows:
+        raise InputError(f"{file}: is empty; expected a header row and rows of values")
+    first = _find_header(rows[:_ROWS_SEARCHED], known, file)
+    header = rows[first]
+    body = [row for row in rows[first + 1 :] if row.cells != header.cells and not row.is_comment]
+    if body and re.fullmatch(r"(?i)(grand )?totals?:?", body[-1].cells[0]):
+        warn(f"{file}:{body.pop().line}: the row of totals is left out")
+    if not body:
+        raise InputError(f"{file}:{header.line}: no rows follow the header; add at least one")
+    return header, body
+
+
+def match_name(heading: str, known: Collection[str]) -> str:
+    """Return the known name that a heading stands for, or else the heading with `_` for spaces."""
+    if heading in known:
+        return heading
+    matches = {name for name in known if _fold(name) == _fold(heading)}
+    return matches.pop() if len(matches) == 1 else "_".join(heading.removeprefix("# ").split())
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold().replace("\u03bc", "u"))
+
+
+def _split(text: str, delimiter: str, file: str) -> Iterator[Row]:
+    """Yield the rows that are not empty, each with the line on which it begins."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for written in reader:
+            cells = [cell.strip() for cell in written]
+            if any(cells) and not cells[0].startswith(("sep=", "```")):
+                yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{file}:{line}: {error}; is a quote left open?") from error
+
+
+def _count_headings(row: Row) -> int:
+    """Count the filled cells of a row, unless there is a number among them."""
+    filled = [cell for cell in row.cells if cell]
+    return 0 if any(map(decimal_marks_of, filled)) else len(filled)
+
+
+def _find_header(rows: Sequence[Row], known: Collection[str], file: str) -> int:
+    """Above the first full row with numbers, find the most known names, or else the most cells."""
+    widest = max((sum(map(bool, row.cells)) for row in rows if not row.is_comment), default=0)
+    scores = []
+    for row in rows:
+        headings = _count_headings(row)
+        if not headings and sum(map(bool, row.cells)) == widest and not row.is_comment:
+            break
+        known_names = sum(match_name(cell, known) in known for cell in row.cells) if headings else 0
+        scores.append((known_names, min(headings, widest), not row.is_comment))
+    if not any(headings for _, headings, _ in scores):
+        raise InputError(
+            f"{file}:{rows[0].line}: found no header; add a row that names the columns"
+        )
+    if widest == 1 and len(scores) < len(rows) and max(scores)[0] == 0:
+        return len(scores) - 1  # A title looks like the heading of a single column.
+    return scores.index(max(scores))
