@@ -1,0 +1,148 @@
+// Loading, launching and waiting for kernels, and reading their logs.
+#include <dpu_log.h>
+#include <dpu_management.h>
+#include <fcntl.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <fstream>
+#include <sstream>
+
+#include "errors.hpp"
+#include "rank.hpp"
+
+using namespace pimfast::simulator;
+
+namespace {
+
+bool zero(const dpu_t& dpu, off_t offset, off_t size) {
+  return size == 0 || fallocate(dpu.rank->memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                dpu.slot() + offset, size) == 0;
+}
+
+// MRAM keeps its contents, except for variables that have an initial value.
+bool initialise(const dpu_t& dpu, const dpu_program_t& program) {
+  return zero(dpu, 0, SLOT_MRAM_OFFSET) &&
+         std::ranges::all_of(program.sections, [&](const auto& section) {
+           return zero(dpu, section.slot_offset, section.size) &&
+                  pwrite(dpu.rank->memory, section.content.data(), section.content.size(),
+                         dpu.slot() + section.slot_offset) == std::ssize(section.content);
+         });
+}
+
+dpu_error_t load(const dpu_set_t& set, std::string_view image, const char* name,
+                 dpu_program_t** result) {
+  dpu_program_t* program;
+  if (const dpu_error_t error = read_program(image, name, program)) return error;
+  if (result) *result = program;
+  return submit(set, false, [&](dpu_rank_t&, Dpus dpus) {
+    return Job{[=] {
+      for (dpu_t& dpu : dpus) {
+        if (!initialise(dpu, *program)) {
+          return fail(DPU_ERR_SYSTEM, "cannot load %s: %s", name, strerror(errno));
+        }
+        dpu.program = program;
+        dpu.in_fault = false;
+      }
+      return DPU_OK;
+    }};
+  });
+}
+
+struct Launch {
+  uint32_t serial;
+  std::once_flag fault_reported;
+};
+
+dpu_error_t run(dpu_rank_t& rank, Dpus dpus, Launch& launch) {
+  std::map<const dpu_program_t*, uint64_t> dpus_by_program;
+  for (const dpu_t& dpu : dpus) dpus_by_program[dpu.program] |= uint64_t{1} << dpu.position;
+  if (dpus_by_program.contains(nullptr)) return DPU_ERR_NO_PROGRAM_LOADED;
+
+  uint64_t faulted = 0;
+  for (const auto& [program, mask] : dpus_by_program) {
+    const launch_reply reply =
+        rank.workers[program].run(*program, rank.memory, {mask, rank.id, launch.serial});
+    if (!reply.faulted_dpus) continue;
+    faulted |= reply.faulted_dpus;
+    std::call_once(launch.fault_reported, [&] {
+      fail(DPU_ERR_DPU_FAULT, "DPU %u is in fault: %s",
+           rank.first_index + std::countr_zero(reply.faulted_dpus), reply.fault);
+    });
+  }
+  for (dpu_t& dpu : dpus) dpu.in_fault = faulted >> dpu.position & 1;
+  return faulted ? DPU_ERR_DPU_FAULT : DPU_OK;
+}
+
+}  // namespace
+
+dpu_error_t dpu_load(dpu_set_t set, const char* path, dpu_program_t** program) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return fail(DPU_ERR_ELF_NO_SUCH_FILE, "cannot open %s: %s", path, strerror(errno));
+  std::ostringstream image;
+  image << file.rdbuf();
+  return load(set, image.view(), path, program);
+}
+
+dpu_error_t dpu_load_from_memory(dpu_set_t set, uint8_t* image, size_t size,
+                                 dpu_program_t** program) {
+  return load(set, {reinterpret_cast<char*>(image), size}, "the kernel in memory", program);
+}
+
+dpu_error_t dpu_load_from_incbin(dpu_set_t set, dpu_incbin_t* image, dpu_program_t** program) {
+  return load(set, {reinterpret_cast<char*>(image->buffer), image->size}, image->path, program);
+}
+
+dpu_error_t dpu_launch(dpu_set_t set, dpu_launch_policy_t policy) {
+  static std::atomic<uint32_t> n_launches;
+  if (policy != DPU_SYNCHRONOUS && policy != DPU_ASYNCHRONOUS) return DPU_ERR_INVALID_LAUNCH_POLICY;
+  const auto launch = std::make_shared<Launch>();
+  launch->serial = n_launches++;
+  return submit(set, policy == DPU_ASYNCHRONOUS, [&](dpu_rank_t& rank, Dpus dpus) {
+    return Job{[&rank, dpus, launch] { return run(rank, dpus, *launch); }};
+  });
+}
+
+dpu_error_t dpu_sync(dpu_set_t set) {
+  if (const dpu_error_t error = check_set(set)) return error;
+  dpu_error_t first_error = DPU_OK;
+  for (dpu_rank_t* rank : ranks_of(set)) {
+    if (is_held(*rank)) continue;
+    rank->jobs.wait();
+    rank->jobs.wait_for_detached();
+    const dpu_error_t error = rank->jobs.wait();
+    if (!first_error) first_error = error;
+  }
+  return first_error;
+}
+
+dpu_error_t dpu_status(dpu_set_t set, bool* done, bool* fault) {
+  if (const dpu_error_t error = check_set(set)) return error;
+  dpu_sync(set);
+  *done = true;
+  *fault = std::ranges::any_of(ranks_of(set), [&](dpu_rank_t* rank) {
+    return std::ranges::any_of(dpus_of(set, *rank), &dpu_t::in_fault);
+  });
+  return DPU_OK;
+}
+
+dpu_error_t dpulog_read_for_dpu(dpu_t* dpu, FILE* stream) {
+  if (!is_held(*dpu->rank)) dpu->rank->jobs.wait();
+  if (!dpu->program) return DPU_ERR_NO_PROGRAM_LOADED;
+  const off_t log = dpu->slot() + SLOT_LOG_OFFSET;
+  uint64_t bytes;
+  if (pread(dpu->rank->memory, &bytes, sizeof bytes, log) < 0) return DPU_ERR_SYSTEM;
+  std::string text(std::min<uint64_t>(bytes, LOG_BYTES - 1), '\0');
+  if (pread(dpu->rank->memory, text.data(), text.size(), log + offsetof(dpu_log, text)) < 0) {
+    return DPU_ERR_SYSTEM;
+  }
+  fwrite(text.data(), 1, text.size(), stream);
+  return bytes > text.size() ? DPU_ERR_LOG_BUFFER_TOO_SMALL : DPU_OK;
+}
+
+dpu_error_t dpu_log_read(dpu_set_t set, FILE* stream) {
+  if (set.kind != DPU_SET_DPU) return DPU_ERR_INVALID_DPU_SET;
+  fprintf(stream, "=== DPU#0x%x ===\n", dpu_get_id(set.dpu));
+  return dpulog_read_for_dpu(set.dpu, stream);
+}

@@ -1,0 +1,26 @@
+// The child process that runs one program on the DPUs of one rank.
+#pragma once
+
+#include <sys/types.h>
+
+#include "../runtime/layout.h"
+#include "program.hpp"
+
+namespace pimfast::simulator {
+
+class Worker {
+ public:
+  ~Worker() { stop(); }
+
+  // Starts the process if need be. If it dies, all the DPUs asked for are in fault.
+  launch_reply run(const dpu_program_t& program, int memory, const launch_request& request);
+
+ private:
+  int start(const dpu_program_t& program, int memory);
+  void stop();
+
+  Descriptor channel_;
+  pid_t process_ = 0;
+};
+
+}  // namespace pimfast::simulator

@@ -1,0 +1,5 @@
+// The limits of the simulated DPU.
+#pragma once
+
+#define DPU_NR_THREADS 24
+#define DPU_NR_ATOMIC_BITS 256

@@ -1,0 +1,11 @@
+// Quoting and joining, after expansion.
+#pragma once
+
+#include <stdint.h>
+
+// The C library has a __CONCAT that does not expand its arguments.
+#undef __CONCAT
+#define __CONCAT(left, right) PIMFAST_JOIN(left, right)
+#define __STR(text) PIMFAST_QUOTE(text)
+#define PIMFAST_JOIN(left, right) left##right
+#define PIMFAST_QUOTE(text) #text

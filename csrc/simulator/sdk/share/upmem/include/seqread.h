@@ -1,0 +1,46 @@
+// Reading MRAM in order, through a cache of two pages.
+#pragma once
+
+#include <macro_utils.h>
+#include <mram.h>
+
+#ifndef SEQREAD_CACHE_SIZE
+#define SEQREAD_CACHE_SIZE 256
+#endif
+
+typedef uintptr_t seqreader_buffer_t;
+
+typedef struct {
+  seqreader_buffer_t wram_cache;
+  uintptr_t mram_addr;  // Of the first page in the cache.
+} seqreader_t;
+
+void* pimfast_alloc_aligned(uintptr_t bytes, uintptr_t alignment);
+
+static inline seqreader_buffer_t seqread_alloc(void) {
+  return (seqreader_buffer_t)pimfast_alloc_aligned(2 * SEQREAD_CACHE_SIZE, SEQREAD_CACHE_SIZE);
+}
+
+static inline void* seqread_seek(const void* mram, seqreader_t* reader) {
+  const uintptr_t offset = (uintptr_t)mram % SEQREAD_CACHE_SIZE;
+  if (reader->mram_addr != (uintptr_t)mram - offset) {
+    reader->mram_addr = (uintptr_t)mram - offset;
+    mram_read((void*)reader->mram_addr, (void*)reader->wram_cache, 2 * SEQREAD_CACHE_SIZE);
+  }
+  return (void*)(reader->wram_cache + offset);
+}
+
+static inline void* seqread_init(seqreader_buffer_t cache, const void* mram, seqreader_t* reader) {
+  *reader = (seqreader_t){cache, UINTPTR_MAX};
+  return seqread_seek(mram, reader);
+}
+
+static inline void* seqread_tell(const void* item, seqreader_t* reader) {
+  return (void*)(reader->mram_addr + ((uintptr_t)item - reader->wram_cache));
+}
+
+static inline void* seqread_get(const void* item, uint32_t step, seqreader_t* reader) {
+  char* next = (char*)item + step;
+  if ((uintptr_t)next - reader->wram_cache < SEQREAD_CACHE_SIZE) return next;
+  return seqread_seek(seqread_tell(next, reader), reader);
+}
