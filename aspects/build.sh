@@ -1,0 +1,72 @@
+#!/bin/sh
+# Builds a tracing overlay for an UPMEM SDK: a dpu.h, a libdpu.so to link with and a dpu-pkg-config
+# that lead an unmodified application through the bridge. Needs nothing else of pimfast.
+#
+#   build.sh [--no-weave] SDK_HEADERS SDK_LIBRARY PREFIX
+#   PATH=PREFIX/bin:$PATH make
+#   PIMFAST_TRACE=run.log ./application
+#
+# With --no-weave, AspectC++ is not needed; run with LD_PRELOAD=PREFIX/libexec/libpimfast-preload.so.
+set -eu
+
+weave=yes
+if [ "${1-}" = --no-weave ]; then weave=no && shift; fi
+if [ $# -ne 3 ]; then
+  echo "usage: $0 [--no-weave] FOLDER_OF_dpu.h PATH_OF_libdpu.so PREFIX" >&2
+  exit 2
+fi
+headers=$(realpath -e "$1")
+library=$(realpath -e "$2")
+mkdir -p "$3"
+prefix=$(realpath "$3")
+mkdir -p "$prefix/bin" "$prefix/include/dpu" "$prefix/lib/pkgconfig" "$prefix/libexec"
+cd "$(dirname "$(realpath "$0")")"
+compiler=${CXX:-c++}
+
+shared_library() {
+  name=$1 && shift
+  $compiler -std=c++17 -O2 -fPIC -shared -pthread -isystem "$headers" \
+    -o "$prefix/libexec/$name" -Wl,-soname,"$name" "$@" -ldl
+}
+
+# pimfast brings these two along, built already.
+if [ ! -e "$prefix/libexec/libpimfast-recorder.so" ]; then
+  shared_library libpimfast-recorder.so recorder/*.cpp
+  shared_library libpimfast-preload.so recorder/*.cpp preload.cpp
+fi
+
+bridge=bridge.cpp
+if [ $weave = yes ]; then
+  # AspectC++ does not weave calls that come from a macro, so it gets the bridge expanded.
+  work=$(realpath "$(mktemp -d)")
+  trap 'rm -rf "$work"' EXIT
+  mkdir "$work/recorder"
+  cp tracing.ah "$work" && cp recorder/calls.hpp "$work/recorder"
+  {
+    grep 'include "recorder/' bridge.cpp
+    grep -v 'include "recorder/' bridge.cpp | $compiler -E -P -x c++ -
+  } > "$work/bridge.cpp"
+  bridge=$work/woven.cpp
+  (cd "$work" && ag++ --weave_only -p . -a tracing.ah -o woven.cpp bridge.cpp \
+    --Xcompiler -std=c++14 -isystem "$headers")
+fi
+search_path="$prefix/libexec:$(dirname "$library")"
+shared_library libpimfast-bridge.so "$bridge" -Wl,--no-as-needed,-rpath,"$search_path" \
+  "$prefix/libexec/libpimfast-recorder.so" "$library"
+
+for header in "$headers"/*; do
+  [ "$header" = "$headers/dpu.h" ] || ln -sfn "$header" "$prefix/include/dpu/"
+done
+cp include/* "$prefix/include/dpu"
+printf '#include "%s"\n' "$headers/dpu.h" pimfast_bridge.h > "$prefix/include/dpu/dpu.h"
+
+# A linker script in place of the library, so that a plain -ldpu brings in the bridge.
+printf 'INPUT("%s" "%s" -ldl)\n' "$prefix/libexec/libpimfast-bridge.so" "$library" \
+  > "$prefix/lib/libdpu.so"
+
+# Many Makefiles name the libraries before the sources, hence --no-as-needed.
+libs="-L$prefix/lib -Wl,--no-as-needed,-rpath,$search_path -ldpu"
+printf 'prefix=%s\nName: dpu\nDescription: UPMEM host API, traced\nVersion: 2024.2\nCflags: %s\nLibs: %s\n' \
+  "$prefix" "-I$prefix/include/dpu" "$libs" > "$prefix/lib/pkgconfig/dpu.pc"
+cp dpu-pkg-config "$prefix/bin"
+chmod +x "$prefix/bin/dpu-pkg-config"

@@ -1,0 +1,33 @@
+# The recorder is built here, against the simulator's headers, whose types match the SDK's.
+# The bridge is woven on first use, by build.sh.
+if host_machine.system() != 'linux'
+  subdir_done()
+endif
+
+aspects_dir = py.get_install_dir() / 'pimfast/_trace/aspects'
+install_subdir('.', install_dir: aspects_dir, strip_directory: true, exclude_files: 'meson.build')
+
+recorder = static_library(
+  'recorder',
+  'recorder/calls.cpp',
+  'recorder/log.cpp',
+  'recorder/participants.cpp',
+  'recorder/regions.cpp',
+  'recorder/sdk.cpp',
+  'recorder/sensors.cpp',
+  'recorder/sites.cpp',
+  include_directories: simulator_headers,
+  pic: true,
+)
+
+foreach name, sources : {'pimfast-recorder': [], 'pimfast-preload': ['preload.cpp']}
+  shared_library(
+    name,
+    sources,
+    link_whole: recorder,
+    include_directories: simulator_headers,
+    dependencies: [threads, dependency('dl')],
+    install: true,
+    install_dir: simulator_dir / 'libexec',
+  )
+endforeach

@@ -1,0 +1,189 @@
+#include "calls.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <utility>
+
+#include "participants.hpp"
+#include "regions.hpp"
+#include "sdk.hpp"
+#include "sites.hpp"
+
+namespace pimfast {
+namespace {
+
+// The SDK calls itself, and a woven call also passes the preloaded library.
+thread_local bool in_call = false;
+
+// `describe` fills in the arguments. It runs before the clock starts.
+template <class Describe>
+Call begin(Call::Kind kind, Site site, const char* name, dpu_set_t set, Describe describe) {
+  Call call;
+  if (in_call || !is_recording()) return call;
+  in_call = true;
+  call.kind = kind;
+  call.site = site;
+  call.name = name;
+  call.set = set;
+  describe(call);
+  call.start_ns = now_ns();
+  return call;
+}
+
+// `count` finds the DPUs that take part.
+template <class Count>
+Call begin_transfer(Site site, const char* name, dpu_set_t set, Target target, size_t length,
+                    bool asynchronous, Count count) {
+  return begin(Call::TRANSFER, site, name, set, [&](Call& call) {
+    call.memory = memory_of(set, target);
+    call.dpu_payload_B = length;
+    call.asynchronous = asynchronous;
+    count(call);
+    if (call.total_payload_B == 0) call.total_payload_B = length * call.n_dpus;
+  });
+}
+
+void write_backend(bool is_hardware) {
+  static std::atomic<int> last_written = -1;
+  if (last_written.exchange(is_hardware) == is_hardware) return;
+  (Line() << "[##] pimfast | backend=" << (is_hardware ? "hardware" : "simulator")).write();
+}
+
+// A comment, because a call that failed did not do what its arguments say.
+void write_failure(const Call& call, dpu_error_t error) {
+  Line line;
+  line << "# " << call.name << " at " << call.site
+       << " failed: " << SDK(dpu_error_to_string)(error);
+  line.write();
+}
+
+void write_call(const Call& call, uint64_t latency_ns) {
+  Line line(call.first_rank, call.n_ranks > 1 || call.kind == Call::ALLOCATION);
+  line << "[::] " << call.name;
+  if (call.kind == Call::LAUNCH) add_kernel_name(line);
+  line << " @ " << call.site << " | n_dpus=" << call.n_dpus << " n_ranks=" << call.n_ranks;
+  if (call.kind == Call::COPY) line << " payload_B=" << call.dpu_payload_B;
+  if (call.kind == Call::TRANSFER) {
+    line << " total_payload_B=" << call.total_payload_B << " dpu_payload_B=" << call.dpu_payload_B;
+  }
+  if (call.memory) line << " memory=" << call.memory;
+  if (call.kind == Call::TRANSFER || call.kind == Call::LAUNCH) {
+    line << " b_async=" << call.asynchronous;
+  }
+  (line << " | latency_us=").decimal(latency_ns).write();
+}
+
+// The SDK keeps the prepared buffers if it refuses a call before queueing its job.
+bool was_queued(dpu_error_t result) {
+  return result == DPU_OK || result == DPU_ERR_INVALID_MRAM_ACCESS || result & DPU_ERR_ASYNC_JOBS;
+}
+
+struct WrappedCallback {
+  CallbackFunction function;
+  void* context;
+  std::string id;
+  bool blocking;
+  std::atomic<uint32_t> runs_left;
+
+  static dpu_error_t run(dpu_set_t set, uint32_t rank_index, void* erased) {
+    auto* self = static_cast<WrappedCallback*>(erased);
+    const CallbackRun here{self->id, rank_index, self->blocking};
+    const ApplicationSite unknown_site(nullptr, 0);
+    const CallbackRun* outer = std::exchange(current_callback, &here);
+    const bool was_in_call = std::exchange(in_call, false);
+    const dpu_error_t result = self->function(set, rank_index, self->context);
+    in_call = was_in_call;
+    current_callback = outer;
+    if (--self->runs_left == 0) delete self;
+    return result;
+  }
+};
+
+}  // namespace
+
+dpu_error_t Call::finish(dpu_error_t result) {
+  if (kind == SKIPPED) return result;
+  const uint64_t latency_ns = now_ns() - start_ns;
+  if (clears_prepared && was_queued(result)) set_prepared(set, false);
+  if (kind == ALLOCATION && result == DPU_OK) {
+    set = *allocated;
+    count_members(*this);
+    note_activity();
+    write_backend(note_allocation(set));
+  }
+  if (kind != CALLBACK) {
+    result == DPU_OK ? write_call(*this, latency_ns) : write_failure(*this, result);
+  }
+  in_call = false;
+  return result;
+}
+
+Call allocate(Site site, const char* name, const dpu_set_t* allocated) {
+  return begin(Call::ALLOCATION, site, name, {}, [&](Call& call) { call.allocated = allocated; });
+}
+
+Call on_set(Site site, const char* name, dpu_set_t set) {
+  return begin(Call::ON_SET, site, name, set, count_members);
+}
+
+Call launch(Site site, dpu_set_t set, dpu_launch_policy_t policy) {
+  return begin(Call::LAUNCH, site, "dpu_launch", set, [&](Call& call) {
+    count_members(call);
+    call.asynchronous = policy == DPU_ASYNCHRONOUS;
+  });
+}
+
+Call copy(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t length) {
+  const bool to_dpu = direction == DPU_XFER_TO_DPU;
+  if (to_dpu && set.kind != DPU_SET_DPU) {
+    return broadcast(site, set, target, length, DPU_XFER_DEFAULT);
+  }
+  return begin(Call::COPY, site, to_dpu ? "dpu_copy_to" : "dpu_copy_from", set, [&](Call& call) {
+    count_members(call);
+    call.memory = memory_of(set, target);
+    call.dpu_payload_B = length;
+  });
+}
+
+Call broadcast(Site site, dpu_set_t set, Target target, size_t length, dpu_xfer_flags_t flags) {
+  return begin_transfer(site, "dpu_broadcast_to", set, target, length, flags & DPU_XFER_ASYNC,
+                        count_members);
+}
+
+Call push(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t length,
+          dpu_xfer_flags_t flags) {
+  const char* name = direction == DPU_XFER_TO_DPU ? "dpu_push_to_dpu" : "dpu_push_from_dpu";
+  return begin_transfer(site, name, set, target, length, flags & DPU_XFER_ASYNC, [&](Call& call) {
+    count_prepared(call);
+    call.clears_prepared = !(flags & DPU_XFER_NO_RESET);
+  });
+}
+
+Call scatter_gather(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t length,
+                    const get_block_t* blocks, dpu_sg_xfer_flags_t flags) {
+  const char* name = direction == DPU_XFER_TO_DPU ? "dpu_push_sg_to_dpu" : "dpu_push_sg_from_dpu";
+  return begin_transfer(
+      site, name, set, target, length, flags & DPU_SG_XFER_ASYNC, [&](Call& call) {
+        flags& DPU_SG_XFER_DISABLE_LENGTH_CHECK ? count_blocks(call, *blocks) : count_members(call);
+      });
+}
+
+Call callback(dpu_set_t set, CallbackFunction& function, void*& context,
+              dpu_callback_flags_t flags) {
+  static std::atomic<uint64_t> n_callbacks;
+  return begin(Call::CALLBACK, {}, "dpu_callback", set, [&](Call& call) {
+    count_members(call);
+    const std::string id = std::to_string(getpid()) + "." + std::to_string(n_callbacks++);
+    (Line(call.first_rank, call.n_ranks > 1) << "# callback " << id).write();
+    context = new WrappedCallback{function, context, id, !(flags & DPU_CALLBACK_NONBLOCKING),
+                                  flags & DPU_CALLBACK_SINGLE_CALL ? 1 : call.n_ranks};
+    function = WrappedCallback::run;
+  });
+}
+
+void prepared(dpu_set_t set, const void* buffer, dpu_error_t result) {
+  if (result == DPU_OK && is_recording()) set_prepared(set, buffer != nullptr);
+}
+
+}  // namespace pimfast

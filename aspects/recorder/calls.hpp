@@ -1,0 +1,77 @@
+// The recorder's interface, shared by the aspect and the preloaded library.
+#pragma once
+
+// The SDK's headers have no guard for C++, and pull in the C library's.
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+extern "C" {
+#include <dpu.h>
+}
+
+namespace pimfast {
+
+// Where the application makes a call: in its source, or else in its machine code.
+struct Site {
+  const char* file;
+  int line;
+  const void* return_address;
+
+  // Both give way to the site of an ApplicationSite on this thread.
+  static Site in_source(const char* file, int line);
+  static Site returning_to(const void* address);
+};
+
+// While it lives, calls belong to this place and not to the bridge that makes them.
+class ApplicationSite {
+ public:
+  ApplicationSite(const char* file, int line);
+  ~ApplicationSite();
+};
+
+// The symbol of a transfer, given by name or by address.
+struct Target {
+  Target(const char* name) : name(name), address(0) {}
+  Target(dpu_symbol_t symbol) : name(nullptr), address(symbol.address) {}
+
+  const char* name;
+  uint32_t address;
+};
+
+// A call under way. Calls that begin before it finishes are part of it, and are not recorded.
+struct Call {
+  enum Kind { SKIPPED, CALLBACK, ALLOCATION, ON_SET, LAUNCH, COPY, TRANSFER };
+
+  // Writes the call's line and returns `result`.
+  dpu_error_t finish(dpu_error_t result);
+
+  Kind kind = SKIPPED;
+  Site site = {};
+  const char* name = nullptr;
+  dpu_set_t set = {};
+  const dpu_set_t* allocated = nullptr;
+  uint32_t n_dpus = 0, n_ranks = 0, first_rank = 0;
+  uint64_t dpu_payload_B = 0, total_payload_B = 0;
+  const char* memory = nullptr;
+  bool asynchronous = false, clears_prepared = false;
+  uint64_t start_ns = 0;
+};
+
+typedef dpu_error_t (*CallbackFunction)(dpu_set_t, uint32_t, void*);
+
+Call allocate(Site site, const char* name, const dpu_set_t* allocated);
+Call on_set(Site site, const char* name, dpu_set_t set);
+Call launch(Site site, dpu_set_t set, dpu_launch_policy_t policy);
+Call copy(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t length);
+Call broadcast(Site site, dpu_set_t set, Target target, size_t length, dpu_xfer_flags_t flags);
+Call push(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t length,
+          dpu_xfer_flags_t flags);
+Call scatter_gather(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t length,
+                    const get_block_t* blocks, dpu_sg_xfer_flags_t flags);
+// Replaces `function` and `context` with a pair that notes which callback a thread is in.
+Call callback(dpu_set_t set, CallbackFunction& function, void*& context,
+              dpu_callback_flags_t flags);
+void prepared(dpu_set_t set, const void* buffer, dpu_error_t result);
+
+}  // namespace pimfast

@@ -1,0 +1,107 @@
+#include "log.hpp"
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <charconv>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+namespace pimfast {
+namespace {
+
+const char* trace_path() {
+  static const char* const path = getenv("PIMFAST_TRACE");
+  return path;
+}
+
+int trace_file() {
+  static const int file = open(trace_path(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+  return file;
+}
+
+bool on_main_thread() {
+  thread_local const bool is_main = syscall(SYS_gettid) == getpid();
+  return is_main;
+}
+
+bool structures_a_line(unsigned char c) {
+  return c <= ' ' || c == '|' || c == '@' || c == '%' || c == '=' || c == '[';
+}
+
+}  // namespace
+
+bool is_recording() { return trace_path() != nullptr; }
+
+uint64_t now_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+void give_up(const char* subject, const char* cause) {
+  fprintf(stderr, "pimfast: error: cannot trace: %s: %s\n", subject, cause);
+  _exit(EXIT_FAILURE);
+}
+
+// `pimfast trace` asks for the origin of each line, "WHO RANK ", to undo the interleaving of
+// threads.
+Line::Line(uint32_t rank, bool is_global) {
+  static const bool with_origin = getenv("PIMFAST_ORIGINS");
+  if (!with_origin) return;
+  if (current_callback) {
+    *this << current_callback->id << " " << current_callback->rank_index << " ";
+  } else if (is_global && on_main_thread()) {
+    *this << "main - ";
+  } else {
+    *this << (on_main_thread() ? "main " : "thread ") << rank << " ";
+  }
+}
+
+Line& Line::operator<<(std::string_view text) {
+  if (text.size() > sizeof text_ - size_) give_up(trace_path(), "a line is longer than 8192 bytes");
+  size_ += text.copy(text_ + size_, text.size());
+  return *this;
+}
+
+Line& Line::operator<<(uint64_t number) {
+  char digits[20];
+  const char* end = std::to_chars(digits, digits + sizeof digits, number).ptr;
+  return *this << std::string_view(digits, end - digits);
+}
+
+Line& Line::word(std::string_view text) {
+  constexpr std::string_view kHex = "0123456789ABCDEF";
+  size_t copied = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (!structures_a_line(text[i])) continue;
+    *this << text.substr(copied, i - copied) << "%" << kHex.substr(text[i] / 16, 1)
+          << kHex.substr(text[i] % 16, 1);
+    copied = i + 1;
+  }
+  return *this << text.substr(copied);
+}
+
+Line& Line::decimal(uint64_t thousandths) {
+  const uint64_t fraction = thousandths % 1000;
+  return *this << thousandths / 1000
+               << (fraction < 10    ? ".00"
+                   : fraction < 100 ? ".0"
+                                    : ".")
+               << fraction;
+}
+
+void Line::write() {
+  *this << "\n";
+  const int application_errno = errno;
+  errno = ENOSPC;  // A short write sets none.
+  if (trace_file() < 0 ||
+      TEMP_FAILURE_RETRY(::write(trace_file(), text_, size_)) != static_cast<ssize_t>(size_)) {
+    give_up(trace_path(), strerror(errno));
+  }
+  errno = application_errno;
+}
+
+}  // namespace pimfast

@@ -1,0 +1,42 @@
+// The trace file, which $PIMFAST_TRACE names.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace pimfast {
+
+bool is_recording();
+uint64_t now_ns();
+// A trace with lines missing would teach a wrong model, so the program ends instead.
+[[noreturn]] void give_up(const char* subject, const char* cause);
+
+// The callback that this thread is in.
+struct CallbackRun {
+  std::string id;
+  uint32_t rank_index;
+  bool blocking;
+};
+inline thread_local const CallbackRun* current_callback = nullptr;
+
+// One line. A single write appends it, so neither other threads nor a crash can tear it.
+class Line {
+ public:
+  // For a call: the first rank that it touches, and whether it concerns more than that one.
+  explicit Line(uint32_t rank = 0, bool is_global = true);
+
+  Line& operator<<(std::string_view text);
+  Line& operator<<(uint64_t number);
+  // Adds text of the application's, with %XX for the characters that structure a line.
+  Line& word(std::string_view text);
+  // Adds `thousandths / 1000` with three decimals.
+  Line& decimal(uint64_t thousandths);
+  void write();
+
+ private:
+  char text_[8192];
+  size_t size_ = 0;
+};
+
+}  // namespace pimfast

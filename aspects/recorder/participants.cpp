@@ -1,0 +1,151 @@
+#include "participants.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <vector>
+
+#include "log.hpp"
+#include "sdk.hpp"
+
+namespace pimfast {
+namespace {
+
+// The low bits of a rank's id number it. The bits above give the kind of back end.
+constexpr uint32_t kMaxRanks = 1 << 12;
+constexpr uint32_t kIramBit = 1u << 31, kMramBit = 1u << 27;
+
+struct RankState {
+  // One bit for each DPU. A blocking callback has buffers of its own.
+  std::atomic<uint64_t> prepared_by_application, prepared_by_callback;
+  uint32_t first_dpu_index;
+
+  std::atomic<uint64_t>& prepared() {
+    return current_callback && current_callback->blocking ? prepared_by_callback
+                                                          : prepared_by_application;
+  }
+};
+
+RankState rank_states[kMaxRanks];
+
+uint32_t number_of(dpu_rank_t* rank) { return SDK(dpu_get_rank_id)(rank) % kMaxRanks; }
+RankState& state_of(dpu_rank_t* rank) { return rank_states[number_of(rank)]; }
+
+uint64_t bit_of(dpu_t* dpu) {
+  const dpu_id_t id = SDK(dpu_get_id)(dpu);
+  return uint64_t{1} << ((id >> 8 & 7) * 8 + (id & 7));
+}
+
+bool is_usable(const dpu_set_t& set) {
+  if (set.kind == DPU_SET_DPU) return set.dpu;
+  return set.kind == DPU_SET_RANKS && set.list.nr_ranks > 0 && set.list.ranks;
+}
+
+// Calls `visit` with each rank and the part of the set that lies in it.
+template <class Visit>
+void for_each_rank(const dpu_set_t& set, Visit visit) {
+  if (set.kind == DPU_SET_DPU) return visit(SDK(dpu_get_rank)(set.dpu), set);
+  dpu_set_t part = set;
+  part.list.nr_ranks = 1;
+  for (; part.list.ranks < set.list.ranks + set.list.nr_ranks; ++part.list.ranks) {
+    visit(*part.list.ranks, part);
+  }
+}
+
+uint32_t size_of(const dpu_set_t& set) {
+  uint32_t n_dpus = 0;
+  SDK(dpu_get_nr_dpus)(set, &n_dpus);
+  return n_dpus;
+}
+
+uint64_t bits_of(dpu_set_t part) {
+  if (part.kind == DPU_SET_DPU) return bit_of(part.dpu);
+  uint64_t bits = 0;
+  for (auto dpus = SDK(dpu_set_dpu_iterator_from)(&part); dpus.has_next;
+       SDK(dpu_set_dpu_iterator_next)(&dpus)) {
+    bits |= bit_of(dpus.next.dpu);
+  }
+  return bits;
+}
+
+void add_rank(Call& call, dpu_rank_t* rank, uint32_t n_dpus) {
+  if (n_dpus == 0) return;
+  if (call.n_ranks++ == 0) call.first_rank = number_of(rank);
+  call.n_dpus += n_dpus;
+}
+
+uint64_t sum_of_blocks(get_block_func_t next, void* arguments, uint32_t dpu_index, uint64_t limit) {
+  uint64_t bytes = 0;
+  sg_block_info block;
+  for (uint32_t index = 0; bytes < limit && next(&block, dpu_index, index, arguments); ++index) {
+    bytes += block.length;
+  }
+  return std::min(bytes, limit);
+}
+
+}  // namespace
+
+void count_members(Call& call) {
+  if (!is_usable(call.set)) return;
+  for_each_rank(call.set,
+                [&](dpu_rank_t* rank, dpu_set_t part) { add_rank(call, rank, size_of(part)); });
+}
+
+void count_prepared(Call& call) {
+  if (!is_usable(call.set)) return;
+  for_each_rank(call.set, [&](dpu_rank_t* rank, dpu_set_t part) {
+    const uint64_t members = part.kind == DPU_SET_DPU ? bit_of(part.dpu) : UINT64_MAX;
+    add_rank(call, rank, __builtin_popcountll(state_of(rank).prepared() & members));
+  });
+}
+
+void count_blocks(Call& call, const get_block_t& blocks) {
+  if (!is_usable(call.set)) return;
+  const char* original = static_cast<const char*>(blocks.args);
+  std::vector<char> arguments(original, original + blocks.args_size);
+  for_each_rank(call.set, [&](dpu_rank_t* rank, dpu_set_t part) {
+    uint32_t n_with_data = 0;
+    for (uint32_t dpu = 0, n_dpus = size_of(part); dpu < n_dpus; ++dpu) {
+      const uint64_t bytes = sum_of_blocks(
+          blocks.f, arguments.data(), state_of(rank).first_dpu_index + dpu, call.dpu_payload_B);
+      n_with_data += bytes > 0;
+      call.total_payload_B += bytes;
+    }
+    add_rank(call, rank, n_with_data);
+  });
+}
+
+bool note_allocation(dpu_set_t set) {
+  uint32_t n_dpus = 0;
+  bool is_hardware = true;
+  for_each_rank(set, [&](dpu_rank_t* rank, dpu_set_t part) {
+    RankState& state = state_of(rank);
+    state.prepared_by_application = state.prepared_by_callback = 0;
+    state.first_dpu_index = n_dpus;
+    n_dpus += size_of(part);
+    is_hardware &= SDK(dpu_get_rank_id)(rank) / kMaxRanks == HW;
+  });
+  return is_hardware;
+}
+
+void set_prepared(dpu_set_t set, bool is_prepared) {
+  if (!is_usable(set)) return;
+  for_each_rank(set, [&](dpu_rank_t* rank, dpu_set_t part) {
+    std::atomic<uint64_t>& bits = state_of(rank).prepared();
+    if (is_prepared) {
+      bits |= bits_of(part);
+    } else {
+      bits &= part.kind == DPU_SET_DPU ? ~bit_of(part.dpu) : 0;
+    }
+  });
+}
+
+const char* memory_of(dpu_set_t set, Target target) {
+  dpu_symbol_t symbol{target.address, 0};
+  if (target.name && is_usable(set)) {
+    dpu_program_t* program = SDK(dpu_get_program)(SDK(dpu_set_dpu_iterator_from)(&set).next.dpu);
+    if (program) SDK(dpu_get_symbol)(program, target.name, &symbol);
+  }
+  return symbol.address & kIramBit ? "IRAM" : symbol.address & kMramBit ? "MRAM" : "WRAM";
+}
+
+}  // namespace pimfast

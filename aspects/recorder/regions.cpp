@@ -1,0 +1,119 @@
+#include "regions.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <mutex>
+#include <sstream>
+#include <vector>
+
+#include "../include/pimfast.h"
+#include "sensors.hpp"
+
+namespace pimfast {
+namespace {
+
+struct State {
+  std::mutex mutex;
+  std::string region, kernel;
+  std::vector<std::pair<std::string, std::string>> parameters;
+  Sensors sensors;
+  pid_t active_process = 0;
+  bool has_regions = false;
+};
+
+// Never destroyed, since the application's own destructors may make calls.
+State& state() {
+  static State& instance = *new State;
+  return instance;
+}
+
+void add_parameters(const char* pairs) {
+  auto& parameters = state().parameters;
+  std::istringstream words(pairs);
+  for (std::string word; words >> word;) {
+    const size_t equals = word.find('=');
+    if (equals == 0 || equals == word.npos) give_up(pairs, "write parameters as key=value");
+    const std::string key = word.substr(0, equals);
+    auto same = std::find_if(parameters.begin(), parameters.end(),
+                             [&](const auto& parameter) { return parameter.first == key; });
+    if (same == parameters.end()) same = parameters.insert(same, {key, ""});
+    same->second = word.substr(equals + 1);
+  }
+}
+
+Line marker(const char* mark) {
+  Line line;
+  (line << mark << " ").word(state().region) << " |";
+  for (const auto& [key, value] : state().parameters) ((line << " ").word(key) << "=").word(value);
+  return line;
+}
+
+void open_region(const char* name, const char* pairs) {
+  if (!state().region.empty()) give_up(name, "regions do not nest; call pimfast_end first");
+  if (!*name) give_up("pimfast_begin", "the region needs a name");
+  state().region = name;
+  state().has_regions = true;
+  state().parameters.clear();
+  add_parameters(pairs);
+  marker("[>>]").write();
+  state().sensors.start();
+}
+
+void close_region() {
+  if (state().region.empty()) give_up("pimfast_end", "no region is open");
+  Line line = marker("[<<]");
+  if (Sensors::are_wanted()) state().sensors.add_readings(line << " | ");
+  line.write();
+  state().region.clear();
+}
+
+// A program without regions is measured from its start to its end.
+[[gnu::constructor]] void start_run() {
+  if (is_recording() && Sensors::are_wanted()) state().sensors.start();
+}
+
+[[gnu::destructor]] void end_run() {
+  if (state().active_process != getpid() || state().has_regions || !Sensors::are_wanted()) return;
+  Line line;
+  state().sensors.add_readings(line << "# readings ");
+  line.write();
+}
+
+}  // namespace
+
+void add_kernel_name(Line& line) {
+  const std::lock_guard lock(state().mutex);
+  if (!state().kernel.empty()) (line << ".").word(state().kernel);
+}
+
+void note_activity() {
+  const std::lock_guard lock(state().mutex);
+  state().active_process = getpid();
+  state().sensors.keep_sampling();
+}
+
+// Outside a region of the application's, marks are comments. They concern the region that
+// `pimfast trace` puts round the run.
+extern "C" void pimfast_record_mark(pimfast_mark mark, const char* name, const char* pairs) {
+  if (!is_recording()) return;
+  const std::lock_guard lock(state().mutex);
+  const bool in_region = !state().region.empty();
+  switch (mark) {
+    case PIMFAST_BEGIN:
+      state().sensors.keep_sampling();
+      return open_region(name, pairs);
+    case PIMFAST_PARAMETERS:
+      add_parameters(pairs);
+      if (!in_region) marker("# parameters").write();
+      return;
+    case PIMFAST_REPETITION:
+      return marker(in_region ? "[--]" : "# repetition").write();
+    case PIMFAST_END:
+      return close_region();
+    case PIMFAST_KERNEL:
+      state().kernel = name;
+  }
+}
+
+}  // namespace pimfast

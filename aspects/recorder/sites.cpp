@@ -1,0 +1,65 @@
+#include "sites.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+namespace pimfast {
+namespace {
+
+thread_local Site application_site;
+
+struct CodeAddress {
+  std::string binary, address;
+};
+
+CodeAddress locate(const void* return_address) {
+  Dl_info unused;
+  link_map* binary;
+  if (!dladdr1(return_address, &unused, reinterpret_cast<void**>(&binary), RTLD_DL_LINKMAP)) {
+    return {"unknown", "0"};
+  }
+  const std::unique_ptr<char, void (*)(void*)> path(
+      realpath(*binary->l_name ? binary->l_name : "/proc/self/exe", nullptr), free);
+  char address[24];  // One byte back lies in the call itself.
+  snprintf(address, sizeof address, "0x%zx",
+           reinterpret_cast<size_t>(return_address) - 1 - binary->l_addr);
+  return {path ? path.get() : binary->l_name, address};
+}
+
+const CodeAddress& locate_once(const void* return_address) {
+  static std::mutex mutex;
+  // Never destroyed, since the application's own destructors may make calls.
+  static auto& known = *new std::unordered_map<const void*, CodeAddress>;
+  const std::lock_guard lock(mutex);
+  const auto [place, is_new] = known.try_emplace(return_address);
+  if (is_new) place->second = locate(return_address);
+  return place->second;
+}
+
+}  // namespace
+
+ApplicationSite::ApplicationSite(const char* file, int line) {
+  application_site = {file, line, nullptr};
+}
+
+ApplicationSite::~ApplicationSite() { application_site = {}; }
+
+Site Site::in_source(const char* file, int line) {
+  return application_site.file ? application_site : Site{file, line, nullptr};
+}
+
+Site Site::returning_to(const void* address) {
+  return application_site.file ? application_site : Site{nullptr, 0, address};
+}
+
+Line& operator<<(Line& line, const Site& site) {
+  if (site.file) return line.word(site.file) << ":" << site.line;
+  const CodeAddress& code = locate_once(site.return_address);
+  return line.word(code.binary) << ":" << code.address;
+}
+
+}  // namespace pimfast

@@ -1,0 +1,12 @@
+// Writing where a call comes from.
+#pragma once
+
+#include "calls.hpp"
+#include "log.hpp"
+
+namespace pimfast {
+
+// FILE:LINE, or BINARY:0xADDRESS, which `pimfast trace` looks up in the debug information.
+Line& operator<<(Line& line, const Site& site);
+
+}  // namespace pimfast

@@ -1,0 +1,1 @@
+"""Building and running applications so that their SDK calls are recorded."""

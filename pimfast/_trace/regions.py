@@ -1,0 +1,85 @@
+"""Making the recording of one run a trace that `learn` reads."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
+from pathlib import Path
+
+from pimfast._trace.ordering import ordered_lines
+from pimfast._trace.sites import as_word, tidy_site
+
+_MARKERS = ("[>>]", "[--]", "[<<]")
+_SITE = re.compile(r"(?<= @ )\S+|(?<= at )\S+(?= failed: )")
+
+
+class Recording:
+    """What the recorder wrote during one run, in `folder`."""
+
+    def __init__(self, file: Path, folder: Path) -> None:
+        self._file = file
+        self._tidy_site = cache(partial(tidy_site, folder=folder))
+        self._backend: str | None = None
+        self._has_regions = False
+        self.n_calls = 0
+        for line in ordered_lines(file):
+            self.n_calls += line.startswith("[::]")
+            self._has_regions |= line.startswith("[>>]")
+            if self._backend is None and line.startswith("[##]"):
+                self._backend = line
+
+    def lines(self, name: str, parameters: Mapping[str, object], *, closed: bool) -> Iterator[str]:
+        """Add `parameters` to the program's regions. If it has none, put one round the run."""
+        pairs = {key: as_word(value) for key, value in parameters.items()}
+        if self._backend:
+            yield self._backend
+        if self._has_regions:
+            yield from (_with_pairs(line, pairs) for line in self._body())
+        elif self.n_calls:
+            yield from self._in_one_region(as_word(name), pairs, closed)
+
+    def _body(self) -> Iterator[str]:
+        backend = self._backend
+        for line in ordered_lines(self._file):
+            if not line.startswith("[##]"):
+                yield _SITE.sub(lambda site: self._tidy_site(site[0]), line, count=1)
+            elif line != backend:
+                yield (backend := line)
+
+    def _in_one_region(self, name: str, pairs: dict[str, str], closed: bool) -> Iterator[str]:
+        readings: dict[str, float] = {}
+        yield _marker("[>>]", name, pairs)
+        for line in self._body():
+            if line.startswith("# parameters"):
+                pairs = _pairs_in(line) | pairs
+            elif line.startswith("# repetition"):
+                yield _marker("[--]", name, pairs)
+            elif line.startswith("# readings"):
+                _add_readings(readings, _pairs_in(line))
+            else:
+                yield line
+        if closed:
+            measured = " ".join(f"{key}={value:.15g}" for key, value in readings.items())
+            yield _marker("[<<]", name, pairs) + (f" | {measured}" if measured else "")
+
+
+def _pairs_in(text: str) -> dict[str, str]:
+    return dict(re.findall(r"(\S+)=(\S*)", text))
+
+
+def _marker(mark: str, name: str, pairs: dict[str, str]) -> str:
+    return " ".join([mark, name, "|", *(f"{key}={value}" for key, value in pairs.items())])
+
+
+def _with_pairs(line: str, pairs: dict[str, str]) -> str:
+    if not line.startswith(_MARKERS):
+        return line
+    head, own_text, *measured = (field.strip() for field in line.split("|"))
+    own = _pairs_in(own_text)
+    mark, name = head.split()
+    return " | ".join([_marker(mark, name, own | pairs | own), *measured])
+
+
+def _add_readings(totals: dict[str, float], readings: dict[str, str]) -> None:
+    """Combine the readings of the run's processes. A temperature is never summed."""
+    for key, text in readings.items():
+        totals[key] = float(text) + (0 if key == "temperature_C" else totals.get(key, 0))

@@ -1,0 +1,143 @@
+"""The folder of headers, libraries and programs that builds and runs a traced application."""
+
+import fcntl
+import hashlib
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from dataclasses import dataclass
+from pathlib import Path
+
+from pimfast._errors import InputError, PimfastError
+from pimfast._files import StrPath, cache_folder
+from pimfast._model.machine import Machine, as_machine
+from pimfast._trace.shipped import shipped_files, write_files
+
+KERNEL_COMPILER = "dpu-upmem-dpurte-clang"
+
+
+@dataclass(frozen=True)
+class Sdk:
+    """Where an SDK keeps its parts."""
+
+    root: Path
+    library: Path
+
+    @property
+    def headers(self) -> Path:
+        return self.root / "include/dpu"
+
+
+def find_sdk(root: StrPath) -> Sdk | None:
+    root = Path(root).resolve()
+    folders = ("lib", "lib64", f"lib/{sysconfig.get_config_var('MULTIARCH')}")
+    libraries = [root / folder / "libdpu.so" for folder in folders]
+    found = [Sdk(root, library) for library in libraries if library.is_file()]
+    is_overlay = (root / "include/dpu/pimfast_bridge.h").exists()
+    return found[0] if found and (root / "include/dpu/dpu.h").is_file() and not is_overlay else None
+
+
+def toolchain_environment(
+    *, sdk: StrPath | None = None, machine: Machine | StrPath | None = None, weave: bool = True
+) -> dict[str, str]:
+    """Return this process's environment, with the tracing toolchain first on every search path.
+
+    `sdk` is the folder of a real SDK, to be used instead of the simulator. Unless `weave` is set
+    and AspectC++ is installed, only the preloaded library records calls.
+    """
+    if sys.platform != "linux":
+        raise PimfastError("tracing needs Linux; trace there and copy the log to this machine")
+    real_sdk = None if sdk is None else find_sdk(sdk)
+    if sdk is not None and real_sdk is None:
+        raise InputError(f"{sdk}: no SDK there; name the folder that holds include/dpu and lib")
+    if real_sdk and machine is not None:
+        raise InputError("a machine description is for the simulator; leave it out with a real SDK")
+    dpus_per_rank = as_machine(machine).dpus_per_rank
+
+    prefix = _prepared_prefix(real_sdk, weave and shutil.which("ag++") is not None)
+    used = real_sdk or _simulator_in(prefix)
+    environment = dict(os.environ)
+    for variable, folders in {
+        "PATH": [prefix / "bin", used.root / "bin"],
+        "CPATH": [prefix / "include/dpu", prefix / "include"],
+        "LIBRARY_PATH": [prefix / "lib"],
+        "LD_LIBRARY_PATH": [prefix / "libexec", used.library.parent],
+        "PKG_CONFIG_PATH": [prefix / "lib/pkgconfig"],
+    }.items():
+        environment[variable] = put_first(folders, environment.get(variable))
+    return environment | {
+        "UPMEM_HOME": str(real_sdk.root if real_sdk else prefix),
+        "PIMFAST_TOOLCHAIN": str(prefix),
+        "PIMFAST_MACHINE": " ".join(map(str, dpus_per_rank)),
+    }
+
+
+def put_first(paths: list[Path], search_path: str | None) -> str:
+    return os.pathsep.join([*map(str, paths), *filter(None, [search_path])])
+
+
+def _simulator_in(prefix: Path) -> Sdk:
+    return Sdk(prefix / "simulator", prefix / "simulator/lib/libdpu-simulator.so")
+
+
+def _prepared_prefix(sdk: Sdk | None, weave: bool) -> Path:
+    """Set the toolchain up once for each content; in place, since it holds its own path."""
+    files = _files_to_install(with_simulator=sdk is None)
+    digest = hashlib.sha256(repr((sdk, weave, sdk and sdk.library.stat().st_mtime)).encode())
+    for name, content in files.items():
+        digest.update(name.encode() + content)
+    prefix = cache_folder("toolchain").resolve() / digest.hexdigest()[:16]
+    for path in (prefix, *([sdk.root] if sdk else [])):
+        if re.search(r"""[\s:,;"'$\\]""", str(path)):
+            raise InputError(
+                f"{path}: Makefiles cannot handle the spaces or punctuation in this path; "
+                + ("move the SDK" if path != prefix else "set XDG_CACHE_HOME to a plainer folder")
+            )
+    with prefix.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / "ready").exists():
+            shutil.rmtree(prefix, ignore_errors=True)
+            write_files(files, prefix)
+            for program in prefix.glob("bin/*"):
+                program.chmod(0o755)
+            _build_overlay(prefix, sdk or _simulator_in(prefix), weave)
+            (prefix / "ready").touch()
+    return prefix
+
+
+def _files_to_install(*, with_simulator: bool) -> dict[str, bytes]:
+    files = {f"aspects/{name}": text for name, text in shipped_files("_trace/aspects").items()}
+    for name, content in shipped_files("_trace/sdk").items():
+        if name.startswith("libexec/"):
+            files[name] = content
+        elif with_simulator:
+            # The overlay takes the place of the host's headers and library.
+            files[f"simulator/{name}" if name.startswith(("include/", "lib/")) else name] = content
+    if with_simulator:
+        python = shlex.quote(os.path.realpath(sys.executable))
+        script = f'"$(dirname "$(realpath "$0")")/{KERNEL_COMPILER}.py"'
+        launcher = f'#!/bin/sh\nexec {python} -IS {script} "$@"\n'.encode()
+        files |= {f"bin/{KERNEL_COMPILER}": launcher, "bin/dpu-clang": launcher}
+    return files
+
+
+def _build_overlay(prefix: Path, sdk: Sdk, weave: bool) -> None:
+    compiler = next(filter(shutil.which, ("c++", "g++", "clang++")), None)
+    if compiler is None:
+        raise PimfastError("tracing needs a C++ compiler; install g++ (see `pimfast doctor`)")
+    options = [] if weave else ["--no-weave"]
+    result = subprocess.run(
+        ["sh", prefix / "aspects/build.sh", *options, sdk.headers, sdk.library, prefix],
+        env=os.environ | {"CXX": compiler},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    )
+    if result.returncode:
+        remedy = "; try --no-weave, which does without AspectC++" if weave else ""
+        raise PimfastError(f"the tracing toolchain failed to build{remedy}\n{result.stdout[:2000]}")
