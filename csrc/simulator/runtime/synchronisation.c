@@ -94,7 +94,8 @@ static void meet(sysname_t notifier, unsigned role) {
   } else {
     first_at_handshake[notifier] = NOBODY;
     pimfast_wake(&first_at_handshake[notifier]);
-    pimfast_yield();
+    // The notifier goes on first. Kernels with overlapping writes down a chain count on that.
+    if (role == WAITER) pimfast_yield();
   }
 }
 

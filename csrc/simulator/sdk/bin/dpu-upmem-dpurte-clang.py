@@ -29,9 +29,10 @@ IGNORED = re.compile(
     r"|-Wl,.*(--gc-sections|--strip|-T)"
     r"|-f(no-)?(lto|fat-lto|use-l|data-sections|stack-size|color-diag|sanitize|pi[ce]|PI[CE])"
 )
+# These come first, so that the application's own options override them.
+PREDEFINED = ["-DDPU", "-D__DPU__", "-D__dpu_v1A__", "-DNR_THREADS=24", "-DNR_TASKLETS=1"]
 COMPILE_OPTIONS = [
     *("-isystem", str(SHARE / "include")),
-    *("-DDPU", "-D__dpu__", "-D__dpu_v1A__"),
     # Leaves names such as `index` and `select` to the kernel, as the DPU's small C library does.
     *("-D_ISOC11_SOURCE", "-U_FORTIFY_SOURCE", "-fvisibility=hidden"),
     *("-fno-pie", "-fno-strict-aliasing", "-fno-stack-protector", "-fsigned-char", "-fwrapv"),
@@ -107,7 +108,7 @@ def build(compiler: str, groups: list[list[str]], folder: Path) -> int:
     options = [group for group in groups if group[0] not in files]
     counts = re.findall(r"(?m)^-DNR_TASKLETS=(.+)", "\n".join(map("".join, options)))
     plain = [word for group in options if not re.match("-[olL]|-Wl,", group[0]) for word in group]
-    compiling = [compiler, *([] if counts else ["-DNR_TASKLETS=1"]), *plain, *COMPILE_OPTIONS]
+    compiling = [compiler, *PREDEFINED, *plain, *COMPILE_OPTIONS]
 
     if STOPS_BEFORE_LINKING.intersection(plain) or not files:
         output = [word for group in options if group[0].startswith("-o") for word in group]

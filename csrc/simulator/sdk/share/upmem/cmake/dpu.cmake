@@ -5,3 +5,7 @@ set(CMAKE_SYSTEM_NAME Generic)
 set(CMAKE_SYSTEM_PROCESSOR dpu)
 set(CMAKE_C_COMPILER "${PIMFAST_PREFIX}/bin/dpu-upmem-dpurte-clang")
 set(CMAKE_ASM_COMPILER "${CMAKE_C_COMPILER}")
+
+# Link-time optimisation is ignored, so the plain archiver serves where CMake wants LLVM's.
+find_program(CMAKE_C_COMPILER_AR ar)
+find_program(CMAKE_C_COMPILER_RANLIB ranlib)
