@@ -1,0 +1,43 @@
+"""`pimfast learn`: traces in, a behaviour model out."""
+
+import argparse
+import sys
+
+from pimfast._cli.arguments import add_output
+from pimfast._errors import warn
+from pimfast._learn.learn import learn
+from pimfast._model.behaviour import BehaviourModel, calls_in, formulas_in
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "traces",
+        nargs="+",
+        metavar="TRACE",
+        help="a log, a folder of logs, or - for standard input",
+    )
+    add_output(parser, "where to save the model", required=True)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    app = learn(arguments.traces, progress=sys.stderr.isatty())
+    app.save(arguments.output)
+    for note in app.notes:
+        warn(note)
+    print(f"{arguments.output}: {_summary(app)}")
+    return 0
+
+
+def _summary(app: BehaviourModel) -> str:
+    steps = tuple(
+        step
+        for region in app.regions.values()
+        for step in (*region.setup, *region.body, *region.teardown)
+    )
+    formulas = list(formulas_in(steps))
+    n_exact = sum(not formula.approximate for formula in formulas)
+    n_sites = len({(call.label, call.site) for call in calls_in(steps)})
+    return (
+        f"{', '.join(app.regions)} with {n_sites} call site{'' if n_sites == 1 else 's'}; "
+        f"{n_exact} of {len(formulas)} formulas are exact"
+    )

@@ -1,0 +1,1 @@
+"""Learning a behaviour model from traces."""

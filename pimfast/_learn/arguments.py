@@ -1,0 +1,131 @@
+"""Learning the arguments of one call."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pimfast._learn.fits import Fit, Fitter, found
+from pimfast._learn.operations import tidy
+from pimfast._learn.scope import Scope
+from pimfast._learn.search import Finding, Target
+from pimfast._learn.workloads import Floats, Integers
+from pimfast._model.behaviour import Call
+from pimfast._model.calls import SIZES
+from pimfast._model.expression import Expression, Name, Word, apply
+from pimfast._model.formula import Formula, exact
+from pimfast._model.tree import Leaf
+from pimfast._parse.traces import Column, Site, Traces
+
+_ADDRESSES = ("rank", "slice", "member")
+_TOTAL = apply("*", Name("call.n_dpus"), Name("call.dpu_payload_B"))
+_MAX_WORDS = 8
+
+
+def describe(site: Site) -> str:
+    name = f"{site.call}.{site.kernel}" if site.kernel else site.call
+    return f"{name} at {site.location}" if site.location else name
+
+
+@dataclass(frozen=True)
+class ArgumentLearner:
+    traces: Traces
+
+    def site_of(self, events: Integers) -> Site:
+        return self.traces.sites[int(self.traces.event_sites[events[0]])]
+
+    def quantities(self) -> Iterator[Floats]:
+        """Yield, by event, the arguments that may follow a loop's index."""
+        for name, column in self.traces.arguments.items():
+            if name not in (*_ADDRESSES, "n_ranks", "total_payload_B"):
+                yield column.values
+
+    def learn(self, events: Integers, scope: Scope, fitter: Fitter) -> tuple[Call, list[Fit]]:
+        """`events` holds the call that each row of the scope made."""
+        site = self.site_of(events)
+        distinct = np.unique(events)
+        logged = self._logged(site, distinct)
+        arguments: dict[str, Formula] = {}
+        fits: list[Fit] = []
+        if "n_dpus" in scope.names and not set(SIZES) & set(logged):
+            arguments["n_dpus"] = exact(Name("n_dpus"))
+        for name, column in logged.items():
+            if name == "total_payload_B" and _is_product(logged, distinct):
+                arguments[name] = _total(arguments)
+                continue
+            values = column.values[events]
+            target = Target(scope, values)
+            if not (given := np.isfinite(values)).all():
+                target = target.select(given)
+            fit = _fit(name, f"{name} of {describe(site)}", target, column.words, fitter)
+            scope = scope.knowing(fit.parts)
+            arguments[name] = fit.formula
+            fits.append(fit)
+        return Call(site.call, site.location, site.kernel, arguments), fits
+
+    def _logged(self, site: Site, events: Integers) -> dict[str, Column]:
+        columns = {
+            name: column
+            for name, column in self.traces.arguments.items()
+            if name not in _ADDRESSES and np.isfinite(column.values[events]).any()
+        }
+        # The machine decides how many ranks some DPUs span, or how many DPUs some ranks have.
+        if "n_dpus" in columns and "n_ranks" in columns:
+            del columns["n_dpus" if site.call == "dpu_alloc_ranks" else "n_ranks"]
+        order = ("n_dpus", "n_ranks", "dpu_payload_B", "total_payload_B", *columns)
+        return {name: columns[name] for name in order if name in columns}
+
+
+def _is_product(logged: dict[str, Column], events: Integers) -> bool:
+    if not {"n_dpus", "dpu_payload_B"} <= set(logged):
+        return False
+    n_dpus, each, total = (
+        logged[name].values[events] for name in ("n_dpus", "dpu_payload_B", "total_payload_B")
+    )
+    return bool(((n_dpus * each == total) | np.isnan(n_dpus)).all())
+
+
+def _total(arguments: dict[str, Formula]) -> Formula:
+    errors = [factor.error or 0 for factor in arguments.values() if factor.approximate]
+    return Formula(Leaf(_TOTAL), "fitted", error=max(errors)) if errors else exact(_TOTAL)
+
+
+def _fit(name: str, subject: str, target: Target, words: tuple[str, ...], fitter: Fitter) -> Fit:
+    if words:
+        return _fit_word(subject, target, words, fitter)
+    namesake = target.scope.workloads.columns.get(name)
+    if namesake and not namesake.words and not len(target.misses(Name(name))):
+        return found("argument", subject, target, Finding(Name(name), 1))
+    return fitter.fit("argument", subject, target)
+
+
+def _fit_word(subject: str, target: Target, words: tuple[str, ...], fitter: Fitter) -> Fit:
+    codes, counts = np.unique(target.values, return_counts=True)
+    commonest = Word(words[int(codes[counts.argmax()])])
+    if len(codes) == 1:
+        return found("argument", subject, target, Finding(commonest, 1))
+    wanted = np.array(words)[target.values.astype(int)]
+    for name, column in target.scope.workloads.columns.items():
+        if column.words and (target.scope.column(name) == wanted).all():
+            return found("argument", subject, target, Finding(Name(name), 2))
+    if len(codes) <= _MAX_WORDS and (finding := _choice_of_words(target, codes, words, fitter)):
+        return found("argument", subject, target, finding)
+    formula = Formula(Leaf(commonest), "fitted", error=float(1 - counts.max() / counts.sum()))
+    return Fit("argument", subject, target, None, formula)
+
+
+def _choice_of_words(
+    target: Target, codes: Floats, words: tuple[str, ...], fitter: Fitter
+) -> Finding | None:
+    choice: Expression = Word(words[int(codes[0])])
+    cost = 0
+    for code in codes[1:]:
+        among = target.select(target.values <= code)
+        test = fitter.find(replace(among, values=(among.values == code) * 1.0, is_condition=True))
+        if test is None:
+            return None
+        choice, cost = (
+            tidy(apply("if", test.expression, Word(words[int(code)]), choice)),
+            cost + test.cost,
+        )
+    return Finding(choice, cost)

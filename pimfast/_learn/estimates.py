@@ -1,0 +1,155 @@
+"""Estimates of what depends on data. They aim at the mean, so that totals come out right."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from pimfast._learn.atoms import MAX_WORDS
+from pimfast._learn.examples import row_keys
+from pimfast._learn.operations import tidy
+from pimfast._learn.search import Target
+from pimfast._learn.workloads import Floats
+from pimfast._model.expression import Expression, Name, Number, apply, names_in
+from pimfast._model.formula import Formula
+from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree
+
+_MAX_ROWS = 20_000
+_MAX_QUANTITIES = 6
+_MAX_TERMS = 3
+_MAX_DEPTH = 3
+_N_FOLDS = 5
+# A further term or split must cut the held-out error to this share.
+_REQUIRED_GAIN = 0.8
+_CONSTANT = Number(1.0)
+
+
+def estimate(target: Target, *, simply: bool = False) -> Formula:
+    """Fit a tree, and give it its median relative error on workloads that were held out.
+
+    For a condition, the tree gives a probability, and the error is the mean miss of that.
+    To fit `simply` is to take the mean.
+    """
+    if len(target.scope) > _MAX_ROWS:
+        target = target.select(np.random.default_rng(0).permutation(len(target.scope))[:_MAX_ROWS])
+    tree, held_out = _Regression(target).select_terms(0) if simply else _grow(target, _MAX_DEPTH)
+    misses = np.abs(held_out - target.values)
+    if target.is_condition:
+        error = np.average(misses, weights=target.scope.weights)
+    else:
+        floor = np.abs(target.values).mean()
+        error = np.median(misses / np.where(target.values == 0, floor or 1, np.abs(target.values)))
+    return Formula(tree, "fitted", error=float(error))
+
+
+def mean_of(target: Target) -> Formula:
+    return Formula(Leaf(Number(float(target.values.mean()))), "fitted")
+
+
+def _grow(target: Target, depth: int) -> tuple[Tree, Floats]:
+    """Return a tree, and its prediction for each row when that row's workload is held out."""
+    regression = _Regression(target)
+    best = regression.select_terms(_MAX_TERMS)
+    bar = _REQUIRED_GAIN * regression.loss(best[1])
+    for name in target.scope.workloads.columns:
+        column = target.scope.column(name)
+        if not depth or not bar or not target.scope.is_discrete(name):
+            continue
+        values = np.unique(column).tolist()
+        if not 1 < len(values) <= MAX_WORDS or np.isnan(target.scope.codes(name)).any():
+            continue
+        children, held_out = [], np.zeros(len(column))
+        for value in values:
+            child, held_out[column == value] = _grow(target.select(column == value), depth - 1)
+            children.append(child)
+        if regression.loss(held_out) < bar:
+            if isinstance(values[0], str):
+                return CategorySplit(name, dict(zip(values, children, strict=True))), held_out
+            return ThresholdSplit(name, 0, *children), held_out
+    return best
+
+
+class _Regression:
+    """Non-negative least squares on a few terms, with errors relative to each workload's mean."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        scope = target.scope
+        workloads = np.unique(row_keys(scope, scope.workloads.columns), return_inverse=True)[1]
+        totals = np.bincount(workloads, scope.weights)
+        means = np.bincount(workloads, scope.weights * np.abs(target.values)) / totals
+        typical = np.maximum(means, np.median(means[means > 0]) * 1e-3 if means.any() else 1)
+        if target.is_condition or (means == 0).any():
+            typical = np.full(len(means), means.mean() or 1)
+        # Each workload counts once, however many calls it has.
+        self._weights = scope.weights / (totals * typical**2)[workloads]
+        self._folds = (workloads if len(totals) > 1 else np.arange(len(scope))) % _N_FOLDS
+
+    def loss(self, predicted: Floats) -> float:
+        return float(self._weights @ (predicted - self._target.values) ** 2)
+
+    def select_terms(self, max_terms: int) -> tuple[Tree, Floats]:
+        scope = self._target.scope
+        columns = {
+            term: scope.values_of(term)
+            for term in (_terms(self._target) if max_terms else [_CONSTANT])
+        }
+        usable = [term for term, column in columns.items() if np.isfinite(column).all()]
+        chosen: list[Expression] = [_CONSTANT]
+        held_out, base = self._held_out([columns[_CONSTANT]]), list[Expression]()
+        for _ in range(max_terms):
+            trials = [[*base, term] for term in usable if term not in base]
+            results = [self._held_out([columns[term] for term in trial]) for trial in trials]
+            losses = [self.loss(result) for result in results]
+            if not trials:
+                break
+            base = trials[best := int(np.argmin(losses))]
+            if losses[best] < _REQUIRED_GAIN * self.loss(held_out):
+                chosen, held_out = base, results[best]
+        factors = self._solve(np.stack([columns[term] for term in chosen], axis=1), self._weights)
+        terms = (apply("*", float(f"{f:.6g}"), t) for f, t in zip(factors, chosen, strict=True))
+        total = tidy(reduce(lambda left, right: apply("+", left, right), terms))
+        if self._target.is_condition and names_in(total):
+            total = apply("min", total, 1)
+        return Leaf(total, len(scope)), held_out
+
+    def _held_out(self, columns: Sequence[Floats]) -> Floats:
+        matrix, predicted = np.stack(columns, axis=1), np.zeros(len(self._folds))
+        for fold in range(_N_FOLDS):
+            if (inside := self._folds == fold).any():
+                weights = self._weights if inside.all() else self._weights * ~inside
+                predicted[inside] = matrix[inside] @ self._solve(matrix, weights)
+        return predicted
+
+    def _solve(self, matrix: Floats, weights: Floats) -> Floats:
+        weighted = matrix.T * weights
+        gram, moments = weighted @ matrix, weighted @ self._target.values
+        scale = np.sqrt(np.diag(gram)) + 1e-300
+        factors = (
+            np.linalg.solve(
+                gram / scale / scale[:, None] + 1e-12 * np.eye(len(gram)), moments / scale
+            )
+            / scale
+        )
+        return np.asarray(factors if len(factors) == 1 else np.maximum(factors, 0))
+
+
+def _terms(target: Target) -> Iterator[Expression]:
+    scope = target.scope
+    names = [
+        name
+        for name, levels in scope.workloads.levels.items()
+        if len(levels) > 1 and not scope.is_discrete(name) and name not in ("n_dpus", "n_ranks")
+    ]
+    names = [*names[: _MAX_QUANTITIES - 1], *({"n_dpus"} & set(scope.names))]
+    quantities: list[Expression] = [Name(name) for name in names]
+    yield _CONSTANT
+    products = [apply("*", *pair) for pair in combinations_with_replacement(quantities, 2)]
+    yield from (*quantities, *products)
+    yield from (apply(curve, term) for curve in ("log2", "sqrt") for term in quantities)
+    yield from (apply("/", a, b) for a in (_CONSTANT, *quantities) for b in quantities if a != b)
+    if "n_dpus" in names:
+        whole = (product for product in products if "n_dpus" not in names_in(product))
+        yield from (apply("/", product, Name("n_dpus")) for product in whole)
+    yield from (Name(level.index) for level in scope.levels)

@@ -1,0 +1,182 @@
+"""Finding exact formulas: at once if they are short, or else in pieces."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from hashlib import blake2b
+
+import numpy as np
+
+from pimfast._learn._native import constant_cost
+from pimfast._learn.atoms import reusable_parts
+from pimfast._learn.examples import Examples, distil, distinct_rows, information
+from pimfast._learn.operations import choose_condition, tidy
+from pimfast._learn.search import DEEP, FAIR, QUICK, Budget, Effort, Finding, Target, search
+from pimfast._learn.splits import index_bounds, likely_pieces, natural_tests
+from pimfast._learn.workloads import Mask
+from pimfast._model.expression import Expression, Number, apply, names_in
+from pimfast._model.limits import MAX_EXACT_INTEGER
+
+# More effort will hardly improve on a formula up to the first cost, or other means on the second.
+_SETTLED_COST, GOOD_COST = 10, 16
+_CHOICE_COST = 3
+_MAX_NESTING = 2
+_LEAST_PIECE_SHARE = 0.1
+# A number's formula that costs more than this for each bit of data is taken for a coincidence.
+_MAX_COST_PER_BIT = 0.85
+
+
+class ExactFinder:
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self._examples: dict[bytes, Examples] = {}
+        self._settled: dict[bytes, Finding] = {}
+        self._tried: dict[tuple[object, ...], Finding | None] = {}
+
+    def find(self, target: Target, *, thorough: bool) -> Finding | None:
+        finding = self._directly(target, QUICK)
+        if not thorough or (finding and finding.cost <= _SETTLED_COST):
+            return finding
+        key = (_fingerprint(target), target.scope.known)
+        if key not in self._tried:
+            self._tried[key] = _cheapest(finding, self._thoroughly(target, nesting=0))
+        return self._tried[key]
+
+    def examples(self, target: Target) -> Examples:
+        key = _fingerprint(target)
+        if key not in self._examples:
+            self.budget.spent += 5 * min(len(target.scope), 100_000)
+            self._examples[key] = distil(target.scope, target.values)
+        # The rows are the same, but what is known may have grown.
+        examples = self._examples[key]
+        return replace(examples, scope=replace(examples.scope, known=target.scope.known))
+
+    def _directly(
+        self, target: Target, effort: Effort, *, all_names: bool = False
+    ) -> Finding | None:
+        low, high = float(target.values.min()), float(target.values.max())
+        if low == high:
+            return Finding(Number(low), 1 + constant_cost(low) // 2)
+        if not max(-low, high) < MAX_EXACT_INTEGER:
+            return None
+        fingerprint = _fingerprint(target)
+        if fingerprint in self._settled:
+            return self._settled[fingerprint]
+        examples = self.examples(target)
+        names = examples.usable if all_names else examples.relevant
+        key = (fingerprint, target.scope.known, effort, names)
+        if key not in self._tried:
+            affordable = effort is QUICK or self.budget.is_ample
+            if examples.conflicting or not affordable:
+                return None
+            finding = search(target, examples, names, effort, self.budget)
+            self._tried[key] = self._credible(target, finding)
+        if (finding := self._tried[key]) and finding.cost <= _SETTLED_COST:
+            self._settled[fingerprint] = finding
+        return finding
+
+    def _credible(self, target: Target, finding: Finding | None) -> Finding | None:
+        """Refuse a formula that is longer than the table of values that it stands for."""
+        if finding is None or finding.cost <= _SETTLED_COST:
+            return finding
+        examples = self.examples(target)
+        names = names_in(finding.expression)
+        if target.is_condition or any(map(target.scope.is_discrete, names)):
+            names = set(examples.usable)
+        bits = information(examples.values[distinct_rows(examples.scope, sorted(names))])
+        return finding if finding.cost <= _MAX_COST_PER_BIT * bits else None
+
+    def _thoroughly(self, target: Target, nesting: int) -> Finding | None:
+        best = self._directly(target, FAIR)
+        if (best and best.cost <= GOOD_COST) or self.examples(target).conflicting:
+            return best
+        for finding in self._by_other_means(target, nesting, is_found=best is not None):
+            best = _cheapest(best, self._credible(target, finding))
+            if not self.budget.is_ample or (best and best.cost <= GOOD_COST):
+                break
+        if best is None and nesting == 0:
+            return self._directly(target, DEEP) or self._directly(target, DEEP, all_names=True)
+        return best
+
+    def _by_other_means(
+        self, target: Target, nesting: int, is_found: bool
+    ) -> Iterator[Finding | None]:
+        if nesting == _MAX_NESTING:
+            return
+        yield self._directly(target, FAIR, all_names=True)
+        names = self.examples(target).relevant
+        if target.is_condition:
+            for bound, compare in index_bounds(target):
+                if finding := self._directly(bound, FAIR):
+                    yield _checked(target, Finding(compare(finding.expression), finding.cost + 4))
+        for test in natural_tests(target.scope, names):
+            yield from self._split(target, test, nesting)
+        if not target.is_condition and not is_found:
+            for rows in likely_pieces(target, names):
+                yield from self._grow(target, rows)
+
+    def _split(self, target: Target, test: Expression, nesting: int) -> Iterator[Finding | None]:
+        """Learn each side of a test. One side, like the first iteration, may show the parts."""
+        holds = target.scope.values_of(test) != 0
+        if holds.all() or not holds.any():
+            return
+        is_choice = all(map(target.scope.is_discrete, names_in(test)))
+        inside = target.select(holds)
+        then = self._thoroughly(inside, nesting + 1) if is_choice else self._directly(inside, FAIR)
+        if then is None:
+            return
+        target = _knowing(target, then)
+        yield self._with_parts_of(target, then)
+        # A choice among many categories is a chain, and no deeper for that.
+        if otherwise := self._thoroughly(target.select(~holds), nesting + (not is_choice)):
+            sides = then.expression, otherwise.expression
+            joined = (
+                choose_condition(test, *sides) if target.is_condition else apply("if", test, *sides)
+            )
+            yield Finding(tidy(joined), then.cost + otherwise.cost + 2 * _CHOICE_COST)
+
+    def _grow(self, target: Target, rows: Mask) -> Iterator[Finding | None]:
+        """Learn some rows, then those that their formula misses, then what tells the two apart."""
+        first = self._directly(target.select(rows), FAIR)
+        if first is None:
+            return
+        fits = target.scope.values_of(first.expression) == target.values
+        if fits.all():
+            yield first
+        if fits.all() or fits.mean() < _LEAST_PIECE_SHARE:
+            return
+        target = _knowing(target, first)
+        yield self._with_parts_of(target, first)
+        second = self._directly(target.select(~fits), FAIR)
+        if second is None:
+            return
+        pieces, cost = (
+            (first.expression, second.expression),
+            first.cost + second.cost + _CHOICE_COST,
+        )
+        for extreme in ("min", "max"):
+            yield _checked(target, Finding(apply(extreme, *pieces), cost))
+        decisive = target.scope.values_of(second.expression) != target.values
+        choice = Target(_knowing(target, second).scope, fits.astype(np.float64), is_condition=True)
+        if test := self._directly(choice.select(decisive | ~fits), FAIR):
+            yield Finding(tidy(apply("if", test.expression, *pieces)), cost + test.cost)
+
+    def _with_parts_of(self, target: Target, piece: Finding) -> Finding | None:
+        return self._directly(target, FAIR) if reusable_parts(piece.expression) else None
+
+
+def _fingerprint(target: Target) -> bytes:
+    digest = blake2b(target.scope.fingerprint + bytes([target.is_condition]), digest_size=16)
+    digest.update(np.ascontiguousarray(target.values).data)
+    return digest.digest()
+
+
+def _knowing(target: Target, finding: Finding) -> Target:
+    return replace(target, scope=target.scope.knowing(reusable_parts(finding.expression)))
+
+
+def _checked(target: Target, finding: Finding) -> Finding | None:
+    return None if len(target.misses(finding.expression)) else finding
+
+
+def _cheapest(*findings: Finding | None) -> Finding | None:
+    return min(filter(None, findings), key=lambda finding: finding.cost, default=None)

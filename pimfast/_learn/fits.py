@@ -1,0 +1,72 @@
+"""The formula for a count, guard or argument: exact if possible, or else an estimate."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pimfast._learn.atoms import reusable_parts
+from pimfast._learn.estimates import estimate, mean_of
+from pimfast._learn.exact import ExactFinder
+from pimfast._learn.search import Finding, Target
+from pimfast._model.expression import Expression, names_in, substitute
+from pimfast._model.formula import Formula, exact
+from pimfast._model.tree import Leaf
+
+Role = Literal["count", "guard", "argument"]
+
+# An estimated count or guard spoils the sequence of calls, and an estimated argument only itself.
+_ESTIMATE_COST: dict[Role, int] = {"count": 80, "guard": 80, "argument": 45}
+_ESTIMATE_WORK = 2_000_000
+
+
+@dataclass(frozen=True)
+class Fit:
+    role: Role
+    # What the formula is for, as a note would name it.
+    subject: str
+    target: Target
+    finding: Finding | None
+    formula: Formula
+
+    @property
+    def cost(self) -> int:
+        return self.finding.cost if self.finding else _ESTIMATE_COST[self.role]
+
+    @property
+    def expression(self) -> Expression | None:
+        return self.finding.expression if self.finding else None
+
+    @property
+    def parts(self) -> list[Expression]:
+        return reusable_parts(self.finding.expression) if self.finding else []
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """A fitter that is not `thorough` serves to compare readings; its formulas are not kept."""
+
+    finder: ExactFinder
+    thorough: bool
+
+    def fit(self, role: Role, subject: str, target: Target) -> Fit:
+        if finding := self.find(target):
+            return found(role, subject, target, finding)
+        if not self.thorough:
+            return Fit(role, subject, target, None, mean_of(target))
+        self.finder.budget.spent += _ESTIMATE_WORK
+        simply = self.finder.budget.is_spent
+        return Fit(role, subject, target, None, estimate(target, simply=simply))
+
+    def find(self, target: Target) -> Finding | None:
+        return self.finder.find(target, thorough=self.thorough)
+
+
+def found(role: Role, subject: str, target: Target, finding: Finding) -> Fit:
+    estimated = target.scope.estimated_counts
+    used = names_in(finding.expression) & set(estimated)
+    if not used:
+        return Fit(role, subject, target, finding, exact(finding.expression))
+    # It is exact given the count of an enclosing loop, but that count is an estimate.
+    counts = [level.estimate for level in target.scope.levels if names_in(level.count) & used]
+    error = max(count.error or 0 for count in counts if count)
+    formula = Formula(Leaf(substitute(finding.expression, estimated)), "fitted", error=error)
+    return Fit(role, subject, target, finding, formula)

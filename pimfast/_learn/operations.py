@@ -1,0 +1,169 @@
+"""Turning what the C++ search finds into expressions that read well."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+from pimfast._model.expression import Apply, Expression, Name, Number, Word, apply, substitute
+from pimfast._model.syntax import parse_expression
+
+_SPELLINGS = {
+    "add": "a + b",
+    "subtract": "a - b",
+    "multiply": "a * b",
+    "ceil_divide": "ceil(a / b)",
+    "floor_divide": "a // b",
+    "modulo": "a % b",
+    "minimum": "min(a, b)",
+    "maximum": "max(a, b)",
+    "align_up": "align_up(a, b)",
+    "align_down": "align_down(a, b)",
+    "last_chunk": "(a - 1) % b + 1",
+    "remaining": "a - c * b",
+    "chunk": "min(b, a - c * b)",
+    "share": "ceil((a - c) / b)",
+    "pad_unaligned": "a if a % c == 0 else align_up(a, b)",
+    "next_pow2": "next_pow2(a)",
+    "ceil_log2": "ceil(log2(a))",
+    "shift_left": "b * 2 ** a",
+    "triangle": "a * (a + 1) // 2",
+    "equal": "a == b",
+    "unequal": "a != b",
+    "above": "a > b",
+    "at_most": "a <= b",
+    "at_least": "a >= b",
+    "below": "a < b",
+    "and": "a and b",
+    "or": "a or b",
+}
+_TEMPLATES = {name: parse_expression(text) for name, text in _SPELLINGS.items()}
+_MIRRORED = {"==": "==", "!=": "!=", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
+_OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+_ONE = Number(1.0)
+
+# The factor of each term of a sum. The constant is the factor of `_ONE`.
+_Sum = dict[Expression, float]
+
+
+def from_search(node: tuple[str, float, list[Any]], atoms: Sequence[Expression]) -> Expression:
+    operation, value, operands = node
+    if operation == "atom":
+        return atoms[int(value)]
+    if operation == "constant":
+        return Number(value + 0.0)
+    parts = (from_search(operand, atoms) for operand in operands)
+    return substitute(_TEMPLATES[operation], dict(zip("abc", parts, strict=False)))
+
+
+def tidy(expression: Expression) -> Expression:
+    """Collect sums, drop neutral constants and balance comparisons."""
+    if not isinstance(expression, Apply):
+        return expression
+    tidied = Apply(expression.operator, tuple(map(tidy, expression.operands)))
+    match tidied:
+        case Apply("+" | "-" | "*"):
+            return _from_sum(_as_sum(tidied))
+        case Apply("ceil", (Apply("/", (Apply("align_up", (x, Number(step))), Number(by))),)) if (
+            step % by == 0
+        ):
+            return tidy(apply("*", step / by, apply("ceil", apply("/", x, step))))
+        case Apply("/", (dividend, Number(1))):
+            return dividend
+        case Apply(relation, (left, Number(bound))) if relation in _MIRRORED:
+            return _tidy_comparison(relation, left, bound)
+        case Apply("if", (condition, then, otherwise)) if then == otherwise:
+            return then
+        case Apply("if", (Apply("not", (condition,)), then, otherwise)):
+            return apply("if", condition, otherwise, then)
+    return tidied
+
+
+def negate(condition: Expression) -> Expression:
+    if isinstance(condition, Apply) and condition.operator in _OPPOSITE:
+        return Apply(_OPPOSITE[condition.operator], condition.operands)
+    return apply("not", condition)
+
+
+def choose_condition(test: Expression, then: Expression, otherwise: Expression) -> Expression:
+    """Return `then if test else otherwise`, with `and` and `or` where a side is constant."""
+    match then, otherwise:
+        case Number(holds), Number():
+            return test if holds else negate(test)
+        case Number(holds), _:
+            return apply("or", test, otherwise) if holds else apply("and", negate(test), otherwise)
+        case _, Number(holds):
+            return apply("or", negate(test), then) if holds else apply("and", test, then)
+    return tidy(apply("if", test, then, otherwise))
+
+
+def core(expression: Expression) -> Expression:
+    """Strip an outer scale and offset."""
+    terms = [term for term in _as_sum(expression) if term != _ONE]
+    return terms[0] if len(terms) == 1 else expression
+
+
+def factors(expression: Expression) -> list[Expression]:
+    if isinstance(expression, Apply) and expression.operator == "*":
+        left, right = expression.operands
+        return [left, right, *factors(left)]
+    return []
+
+
+def _as_sum(expression: Expression) -> _Sum:
+    match expression:
+        case Number(value):
+            return {_ONE: value}
+        case Apply("+" | "-" as sign, (left, right)):
+            total = _as_sum(left)
+            for term, factor in _as_sum(right).items():
+                total[term] = total.get(term, 0) + (factor if sign == "+" else -factor)
+            return total
+        case Apply("*", (Number(scale), other) | (other, Number(scale))):
+            return {term: scale * factor for term, factor in _as_sum(other).items()}
+        case Apply("*", (left, right)):
+            (left_scale, left), (right_scale, right) = _unscaled(left), _unscaled(right)
+            return {_product(left, right): left_scale * right_scale}
+    return {expression: 1}
+
+
+def _unscaled(expression: Expression) -> tuple[float, Expression]:
+    terms = _as_sum(expression)
+    return next(iter(terms.items()))[::-1] if len(terms) == 1 else (1, expression)
+
+
+def _product(left: Expression, right: Expression) -> Expression:
+    """Multiply from the left, which prints without brackets."""
+    if isinstance(right, Apply) and right.operator == "*":
+        return apply("*", _product(left, right.operands[0]), right.operands[1])
+    return apply("*", left, right)
+
+
+def _from_sum(terms: _Sum) -> Expression:
+    def scaled(term: Expression, factor: float) -> Expression:
+        if term == _ONE:
+            return Number(float(factor))
+        return term if factor == 1 else _product(Number(float(factor)), term)
+
+    def extended(total: Expression, entry: tuple[Expression, float]) -> Expression:
+        return apply("+" if entry[1] > 0 else "-", total, scaled(entry[0], abs(entry[1])))
+
+    entries = sorted((e for e in terms.items() if e[1]), key=lambda e: e[0] == _ONE)
+    if not entries:
+        return Number(0.0)
+    leader = next((entry for entry in entries if entry[1] > 0), entries[0])
+    entries.remove(leader)
+    return reduce(extended, entries, scaled(*leader))
+
+
+def _tidy_comparison(relation: str, left: Expression, bound: float) -> Expression:
+    match left:
+        case Apply("==", (Name(), Word())):
+            is_true = (relation, bound) in (("==", 1), ("!=", 0), (">", 0), (">=", 1))
+            return left if is_true else negate(left)
+    terms = _as_sum(left)
+    bound -= terms.pop(_ONE, 0)
+    added = {term: factor for term, factor in terms.items() if factor > 0}
+    subtracted = {term: -factor for term, factor in terms.items() if factor < 0}
+    if not subtracted:
+        return apply(relation, _from_sum(added), bound)
+    return apply(_MIRRORED[relation], _from_sum(subtracted), _from_sum(added | {_ONE: -bound}))

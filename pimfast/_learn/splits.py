@@ -1,0 +1,76 @@
+"""Ways to take apart values that no short formula gives."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pimfast._learn.atoms import MAX_WORDS
+from pimfast._learn.examples import row_keys
+from pimfast._learn.operations import tidy
+from pimfast._learn.scope import Scope
+from pimfast._learn.search import Target
+from pimfast._learn.workloads import Mask
+from pimfast._model.expression import Expression, Name, Word, apply
+
+_COMMON_SHARE = 0.2
+_MAX_QUANTITIES = 6
+
+
+def category_tests(scope: Scope, name: str) -> list[Expression]:
+    """Return a test for each value that a word or a flag takes here."""
+    values = np.unique(scope.column(name)).tolist()
+    return [apply("==", Name(name), Word(v) if isinstance(v, str) else v) for v in values]
+
+
+def natural_tests(scope: Scope, names: Collection[str]) -> Iterator[Expression]:
+    """Yield the conditions under which programs tend to compute something else."""
+    for name in filter(scope.is_discrete, names):
+        if 1 < len(tests := category_tests(scope, name)) <= MAX_WORDS:
+            # The other side goes on to the other names, so one first test is enough.
+            yield tests[0]
+            break
+    for level in reversed(scope.levels):
+        if level.index in names:
+            yield apply("==", Name(level.index), 0)
+            yield apply("==", Name(level.index), tidy(apply("-", level.count, 1)))
+
+
+def likely_pieces(target: Target, names: Collection[str]) -> Iterator[Mask]:
+    """Yield sets of rows that may lie within one piece of a piecewise formula."""
+    levels, counts = np.unique(target.values, return_counts=True)
+    if counts.max() >= _COMMON_SHARE * len(target.values):
+        yield target.values == levels[counts.argmax()]
+    quantities = [name for name in names if not target.scope.is_discrete(name)]
+    columns = [target.scope.codes(name) for name in quantities[-_MAX_QUANTITIES:]]
+    for column in (target.values, *columns):
+        if len(distinct := np.unique(column)) > 3:
+            yield column >= distinct[-len(distinct) // 3]
+            yield column <= distinct[len(distinct) // 3]
+    for column in columns:
+        if 0 < (is_even := column % 2 == 0).mean() < 1:
+            yield is_even
+
+
+def index_bounds(guard: Target) -> Iterator[tuple[Target, Callable[[Expression], Expression]]]:
+    """If a guard changes at one value of a loop's index, yield that value and how to use it."""
+    for depth, level in reversed(list(enumerate(guard.scope.levels))):
+        outer_indices = [outer.index for outer in guard.scope.levels[:depth]]
+        passes = row_keys(guard.scope, [*guard.scope.workloads.columns, *outer_indices])
+        same_pass, steps = passes[1:] == passes[:-1], np.diff(guard.values)
+        rises, falls = (np.flatnonzero(same_pass & (steps == step)) + 1 for step in (1, -1))
+        if len(rises) and len(falls):
+            changes = [("==", rises), ("!=", falls)]
+        else:
+            changes = [(">=", rises), ("<", falls)]
+        for relation, rows in changes:
+            if len(rows) and len(np.unique(passes[rows])) == len(rows):
+                scope = guard.scope.select(rows)
+                counters = {name: scope.counters[name] for name in outer_indices}
+                levels = tuple(outer for outer in scope.levels[:depth])
+                outside = replace(scope, counters=counters, levels=levels)
+                yield (
+                    Target(outside, scope.codes(level.index)),
+                    partial(apply, relation, Name(level.index)),
+                )
