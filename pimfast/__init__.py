@@ -18,7 +18,9 @@ _HOMES = {
     "explain": "_report.explain",
     "learn": "_learn.learn",
     "load": "_model.loading",
+    "log_range": "_sweep.axes",
     "place": "_place.place",
+    "place_sequence": "_place.sequence",
     "read_traces": "_parse.logs",
     "validate": "_report.validate",
 }

@@ -1,0 +1,207 @@
+"""`pimfast place`: CPU or PIM, for one workload or for each operation of a sequence."""
+
+import argparse
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, fields
+from typing import Any
+
+from pimfast._cli import arguments as shared
+from pimfast._cli.tables import print_json, print_table
+from pimfast._cli.workloads import add_operations, read_operations
+from pimfast._errors import InputError
+from pimfast._escaping import printable
+from pimfast._place.break_even import BreakEven
+from pimfast._place.contest import OPERATIONS
+from pimfast._place.goal import GOALS, format_energy, format_score
+from pimfast._place.options import Option
+from pimfast._place.place import Placement, place
+from pimfast._place.sequence import SequencePlacement, place_sequence
+from pimfast._predict.predictor import Predictor
+from pimfast._sweep.notation import NOTATION, parse_axes, parse_axis
+from pimfast._units import format_duration, parse_number
+
+_NAMED = re.compile(r"([\w .,-]+)=(?!=)(.+)", re.DOTALL)
+_ONE_WORKLOAD_ONLY = ("operations", "break_even", "map", "map_axis", "plot")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_model(parser)
+    shared.add_workload(
+        parser,
+        "the workload; PIM chooses its ranks unless they are given, and the best of several "
+        f"values, written {NOTATION}",
+    )
+    times = parser.add_argument_group(
+        "times", "a formula in microseconds, or a CSV file of measurements (default: the model's)"
+    )
+    for flag, what in (
+        ("--cpu", "one operation on the CPU; repeat it with names, such as one thread and many"),
+        ("--kernel", "the kernels of one operation or, with a name, each launch of that kernel"),
+    ):
+        times.add_argument(flag, action="append", metavar="[NAME=]TIME", help=what)
+    work = parser.add_argument_group("what is compared")
+    work.add_argument(
+        "--operations",
+        type=shared.whole_number,
+        metavar="N",
+        help="consecutive operations that share one allocation (default: 1)",
+    )
+    add_operations(work)
+    work.add_argument(
+        "--allocated", action="store_true", help="leave out allocation, set-up and teardown"
+    )
+    work.add_argument(
+        "--minimise",
+        choices=GOALS,
+        default=GOALS[0],
+        help="time, energy, or their product (default: %(default)s)",
+    )
+    work.add_argument(
+        "--watts",
+        metavar="cpu=W,pim=W[,rank=W]",
+        help="the system's power while each side works, and what each rank in use adds",
+    )
+    shared.add_platform(parser)
+    shared.add_machine(parser)
+    shared.add_region(parser)
+    shared.add_format(parser, "table", "json")
+    parser.add_argument(
+        "--break-even",
+        action="append",
+        metavar="KEY[=LOW..HIGH]",
+        help="find where PIM wins as this changes (default: each size, and operations)",
+    )
+    parser.add_argument("--map", metavar="FILE", help="draw the decision map (.png, .svg or .pdf)")
+    parser.add_argument(
+        "--map-axis",
+        action="append",
+        metavar="KEY[=VALUES]",
+        help="an axis of the map, which has two (default: sizes, then operations)",
+    )
+    shared.add_plot(parser, "PIM's time by call")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    predictor = Predictor(
+        arguments.model, arguments.platform, machine=arguments.machine, region=arguments.region
+    )
+    categories = predictor._costs.nest.categories
+    workload = parse_axes(shared.split_pairs(arguments.workload), categories)
+    options = {
+        "cpu": _times(arguments.cpu, "--cpu"),
+        "kernel": _times(arguments.kernel, "--kernel"),
+        "allocated": arguments.allocated,
+        "minimise": arguments.minimise,
+        "watts": arguments.watts and shared.parse_pairs(arguments.watts.split(",")),
+    }
+    if arguments.map_axis and not arguments.map:
+        raise InputError("--map-axis needs a picture; add --map FILE")
+    if arguments.sequence:
+        for name in (name for name in _ONE_WORKLOAD_ONLY if getattr(arguments, name) is not None):
+            raise InputError(
+                f"--{name.replace('_', '-')} is for one workload; drop it or --sequence"
+            )
+        known = dict.fromkeys(workload, ()) | categories
+        operations = read_operations(arguments.sequence, known)
+        _print_sequence(
+            place_sequence(predictor, operations, workload, **options), arguments.format
+        )
+        return 0
+    count = 1 if arguments.operations is None else arguments.operations
+    placement = place(predictor, workload, operations=count, **options)
+    searches = arguments.break_even or [*placement._contest.sizes(), OPERATIONS]
+    break_evens = [_break_even(placement, search) for search in searches]
+    if arguments.map:
+        pairs = [text.partition("=")[::2] for text in arguments.map_axis or ()]
+        axes = {n: parse_axis(n, v, categories.get(n, ())) if v else None for n, v in pairs}
+        placement.plot_map(arguments.map, axes)
+    if arguments.plot:
+        placement.plot_breakdown(arguments.plot)
+    if arguments.format == "json":
+        searched = [asdict(found) | {"value": found.value} for found in break_evens]
+        print_json(_document(placement) | {"break_even": searched})
+    else:
+        print_placement(placement, break_evens)
+    return 0
+
+
+def print_placement(placement: Placement, break_evens: Iterable[BreakEven] = ()) -> None:
+    options = [*placement.cpu, *filter(None, [placement.pim])]
+    _print_options(sorted(options, key=lambda option: option.score), placement.minimise)
+    count = [f"Totals of {placement.operations:,} operations."] * (placement.operations > 1)
+    _print_lines([placement, *break_evens, *count, *placement.notes])
+
+
+def _times(words: Sequence[str] | None, flag: str) -> dict[str, str] | None:
+    times: dict[str, str] = {}
+    for word in words or ():
+        named = _NAMED.fullmatch(word)
+        name, source = (named[1].strip(), named[2]) if named else ("", word)
+        if name in times:
+            raise InputError(f"{flag} is given twice; tell them apart, as in {flag} NAME={source}")
+        times[name] = source
+    return times or None
+
+
+def _break_even(placement: Placement, search: str) -> BreakEven:
+    name, _, ends = search.partition("=")
+    if not ends:
+        return placement.break_even(name)
+    low, dots, high = ends.partition("..")
+    if not dots:
+        raise InputError(f"--break-even {search}: write the range like {name}=1k..1G")
+    return placement.break_even(name, low=parse_number(low), high=parse_number(high))
+
+
+def _print_options(options: Sequence[Option], minimise: str) -> None:
+    columns = {
+        "option": [option.name for option in options],
+        "time": [format_duration(option.time_us) for option in options],
+    }
+    if options[0].energy_uJ is not None:
+        columns["energy"] = [format_energy(option.energy_uJ or 0) for option in options]
+    columns[minimise] = [format_score(option.score, minimise) for option in options]
+    columns["90% interval"] = [
+        " to ".join(format_score(end, minimise) for end in option.interval)
+        if option.interval[0] < option.interval[1]
+        else "none"
+        for option in options
+    ]
+    print_table(list(columns), zip(*columns.values(), strict=True), "<".ljust(len(columns), ">"))
+
+
+def _print_sequence(placement: SequencePlacement, output_format: str) -> None:
+    if output_format == "json":
+        print_json(_document(placement))
+        return
+    steps = placement.steps
+    names = dict.fromkeys(name for step in steps for name in step.workload)
+    cells = {name: [str(step.workload.get(name, "")) for step in steps] for name in names}
+    columns = {"operation": [str(number + 1) for number in range(len(steps))]}
+    columns |= {name: column for name, column in cells.items() if len(set(column)) > 1}
+    columns["runs on"] = [step.name for step in steps]
+    columns["time"] = [format_duration(step.time_us) for step in steps]
+    columns["of which switch"] = [
+        format_duration(s.switch_us) if s.switch_us else "" for s in steps
+    ]
+    if placement.best.energy_uJ is not None:
+        columns["energy"] = [format_energy(step.energy_uJ or 0) for step in steps]
+    print_table(list(columns), zip(*columns.values(), strict=True), ">" * len(columns))
+    _print_lines([placement, *placement.notes])
+
+
+def _print_lines(lines: Iterable[object]) -> None:
+    print()
+    for line in lines:
+        print(printable(str(line)))
+
+
+def _document(placement: Placement | SequencePlacement) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return [plain(item) for item in value]
+        return value if isinstance(value, str | Mapping | int | float | None) else asdict(value)
+
+    public = [field.name for field in fields(placement) if not field.name.startswith("_")]
+    return {"summary": str(placement)} | {name: plain(getattr(placement, name)) for name in public}

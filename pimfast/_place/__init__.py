@@ -1,0 +1,1 @@
+"""Deciding between the CPU and PIM."""

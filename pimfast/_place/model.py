@@ -1,0 +1,180 @@
+"""A behaviour model completed with kernel and CPU times, and what its calls then cost."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pimfast._errors import InputError, suggest
+from pimfast._lower.costs import Costs
+from pimfast._lower.graph import Graph, Node
+from pimfast._lower.nest import REGION, Nest, PlacedCall
+from pimfast._lower.paths import Repeat, total
+from pimfast._model.behaviour import (
+    BehaviourModel,
+    Block,
+    Branch,
+    Loop,
+    Parameter,
+    Region,
+    Step,
+    calls_in,
+)
+from pimfast._model.calls import ALLOCATIONS, LAUNCH
+from pimfast._model.expression import Name, apply
+from pimfast._model.formula import Formula
+from pimfast._model.limits import MAX_EXACT_INTEGER
+from pimfast._model.tree import tree_categories
+from pimfast._place.times import cpu_formulas, kernel_formulas
+from pimfast._predict.predictor import Predictor
+
+SET_SIZES = ("n_ranks", "n_dpus")
+_HOLDING_CALLS = (*ALLOCATIONS, "dpu_load", "dpu_free")
+_LONGEST_TIME_US = 1e100
+
+
+@dataclass(frozen=True)
+class OffloadCosts(Costs):
+    # Whether the DPUs are held already, so that getting and freeing them costs nothing.
+    allocated: bool = False
+    # Whether a kernel time is that of a whole operation, and so is shared among its launches.
+    kernel_is_total: bool = False
+
+    @cached_property
+    def n_launches(self) -> Node:
+        graph = self.nest.graph
+        launches = [placed for placed in self.nest.body if placed.call.name == LAUNCH]
+        return total(graph, [(placed.context.path, graph.one) for placed in launches])
+
+    @cached_property
+    def holding_calls(self) -> list[PlacedCall]:
+        """The calls with which a region gets and frees its own DPUs, outside any loop."""
+        once = [
+            placed
+            for placed in self.nest.body
+            if placed.call.name in _HOLDING_CALLS
+            and not any(isinstance(step, Repeat) for step in placed.context.path)
+        ]
+        return once if any(placed.call.name in ALLOCATIONS for placed in once) else []
+
+    def is_waived(self, placed: PlacedCall) -> bool:
+        waived = (*self.nest.setup, *self.holding_calls, *self.nest.teardown)
+        return self.allocated and any(placed is other for other in waived)
+
+    def of_call(self, placed: PlacedCall, level: float | None = None) -> Node:
+        return self.nest.graph.zero if self.is_waived(placed) else super().of_call(placed, level)
+
+    def of_kernel(self, placed: PlacedCall, level: float | None = None) -> Node:
+        graph, time = self.nest.graph, super().of_kernel(placed, level)
+        if time is graph.zero:
+            return time
+        time = checked_time(graph, time)
+        return graph.apply("/", time, self.n_launches) if self.kernel_is_total else time
+
+    def extrapolations(self, placed: PlacedCall) -> Iterator[tuple[str, Node]]:
+        return iter(()) if self.is_waived(placed) else super().extrapolations(placed)
+
+    def cpu_extrapolations(self, name: str) -> Iterator[tuple[str, Node]]:
+        for context in self.nest.regions.values():
+            if formula := context.region.cpu_times.get(name):
+                for message, outside in self._beyond_ranges("the CPU time", formula, context.scope):
+                    yield message, total(self.nest.graph, [(context.path, outside)])
+
+
+def checked_time(graph: Graph, time: Node) -> Node:
+    """A formula of the user's may go negative, and then gives NaN."""
+    return graph.apply("check_size", time, time, _LONGEST_TIME_US)
+
+
+def offload_costs(
+    predictor: Predictor, given: Mapping[str, Any], cpu: Any, kernel: Any, allocated: bool
+) -> OffloadCosts:
+    """`given` has the user's values of each parameter, which only the times may know of."""
+    costs, nest = predictor._costs, predictor._costs.nest
+    if nest.repetitions != 1:
+        raise InputError("the predictor has repetitions; leave them out, and give operations")
+    regions = [_with_set_sizes(context.region, predictor) for context in nest.regions.values()]
+    known = {name for region in regions for name in _informative_names(region)}
+    usable = known | (given.keys() - nest.categories.keys())
+    cpu_times, kernels = cpu_formulas(cpu, usable), kernel_formulas(kernel, usable)
+    _check_kernel_names(kernels, regions)
+    formulas = [*cpu_times.values(), *kernels.values()]
+    extra = _extra_parameters(formulas, given, {*known, *nest.categories})
+    completed = {
+        region.name: replace(
+            region,
+            parameters={**region.parameters, **extra},
+            before=_with_kernels(region.before, kernels),
+            repeated=_with_kernels(region.repeated, kernels),
+            after=_with_kernels(region.after, kernels),
+            cpu_times=cpu_times or region.cpu_times,
+        )
+        for region in regions
+    }
+    named = given.get(REGION) if len(regions) > 1 else None
+    whole = Nest(BehaviourModel(completed), nest.machine, named if isinstance(named, str) else None)
+    return OffloadCosts(whole, costs.platform, allocated=allocated, kernel_is_total="" in kernels)
+
+
+def _with_set_sizes(region: Region, predictor: Predictor) -> Region:
+    """Let formulas use both n_ranks and n_dpus, whichever of them the model takes."""
+    taken = [name for name in SET_SIZES if name in predictor.parameters]
+    if len(taken) != 1 or taken[0] not in region.parameters:
+        return region
+    other, function = (
+        ("n_dpus", "dpus_in_ranks") if taken == ["n_ranks"] else ("n_ranks", "ranks_for_dpus")
+    )
+    definitions = dict(region.definitions)
+    definitions.setdefault(other, apply(function, Name(taken[0])))
+    return replace(region, definitions=definitions)
+
+
+def _informative_names(region: Region) -> set[str]:
+    """Traces log 0 for a size of the set that they do not know."""
+    logged = {n for n, p in region.parameters.items() if n not in SET_SIZES or p.high}
+    return logged | region.definitions.keys()
+
+
+def _extra_parameters(
+    formulas: list[Formula], given: Mapping[str, Any], known: set[str]
+) -> dict[str, Parameter]:
+    """Return the parameters that the times have and the traces lack, such as n_tasklets."""
+    extra = {}
+    for formula in formulas:
+        words = tree_categories(formula.tree)
+        for name in sorted({*formula.names, *formula.ranges, *words} - known):
+            if name not in given:
+                raise InputError(
+                    f"a kernel or CPU time needs {name!r}, which the workload lacks; "
+                    f"add it, or {suggest(name, {*known, *given})}"
+                )
+            values = () if isinstance(given[name], range) else np.ravel(given[name]).tolist()
+            own = {value for value in values if isinstance(value, str)}
+            categories = tuple(sorted(own | words.get(name, set())))
+            extra[name] = Parameter(categories, 0, 0 if categories else MAX_EXACT_INTEGER)
+    return extra
+
+
+def _check_kernel_names(kernels: Mapping[str, Formula], regions: list[Region]) -> None:
+    launched = {c.kernel for region in regions for c in calls_in(region.body) if c.name == LAUNCH}
+    if kernels and not launched:
+        raise InputError("the model launches no kernel; leave the kernel time out")
+    if "" in kernels and len(kernels) > 1:
+        raise InputError("kernel times come with and without a name; name them all, or give one")
+    for name in sorted(kernels.keys() - launched - {""}):
+        raise InputError(f"the model has no kernel {name!r}; {suggest(name, launched - {''})}")
+
+
+def _with_kernels(block: Block, kernels: Mapping[str, Formula]) -> Block:
+    def completed(step: Step) -> Step:
+        if isinstance(step, Branch):
+            then, otherwise = (_with_kernels(side, kernels) for side in (step.then, step.otherwise))
+            return replace(step, then=then, otherwise=otherwise)
+        if isinstance(step, Loop):
+            return replace(step, body=_with_kernels(step.body, kernels))
+        time = kernels.get(step.kernel) or kernels.get("")
+        return replace(step, kernel_time=time) if time and step.name == LAUNCH else step
+
+    return tuple(map(completed, block))

@@ -1,0 +1,1 @@
+"""Searching grids of workloads without building them."""
