@@ -18,6 +18,7 @@ from pimfast._place.options import Option, as_option, cpu_name, margin_of, pim_n
 from pimfast._place.problem import Application, Options, Problem
 from pimfast._place.sides import Values
 from pimfast._predict.breakdown import Breakdown, break_down
+from pimfast._units import format_duration
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,7 @@ def place(
     if math.isfinite(best.pim.item()):
         configuration, costs = problem.configuration(number), [t.pim[:, 0, number] for t in totals]
         pim = as_option(pim_name(configuration), configuration, costs, problem.goal)
+        notes += _shared_note(problem, chosen)
     else:
         pim = None
         notes.insert(0, f"PIM cannot run this: {_obstacle(problem, chosen)}.")
@@ -163,9 +165,19 @@ def _cpu_options(
     return tuple(known), [f"{name} is left out: it has no time here." for name in unknown]
 
 
+def _shared_note(problem: Problem, chosen: Values) -> list[str]:
+    operation = problem.sides.operation(chosen)
+    once_us = (operation.setup + operation.shared + operation.teardown)[0].item()
+    note = f"PIM's time includes {format_duration(once_us)} of set-up and teardown, paid once."
+    return [note] if once_us else []
+
+
 def _obstacle(problem: Problem, chosen: Values) -> str:
     if not problem.sides.operation(chosen).offloads.all():
         return "the application launches no kernel for it"
     largest = {**chosen, **problem.chosen(problem.n_configurations - 1)}
-    reason = problem.caveats.refusals(problem.sides.columns(largest)).item()
-    return str(reason) or "a later operation does not fit the machine"
+    cleared = largest | dict.fromkeys(problem.state.flags, np.zeros(1))
+    reasons = [
+        problem.caveats.refusals(problem.sides.columns(v)).item() for v in (largest, cleared)
+    ]
+    return next(filter(None, reasons), "a later operation does not fit the machine")

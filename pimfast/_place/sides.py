@@ -13,8 +13,9 @@ from pimfast._evaluate.runner import Runner
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import PlacedCall
 from pimfast._lower.paths import Path, total
-from pimfast._model.behaviour import calls_in
+from pimfast._model.behaviour import Parameter, calls_in
 from pimfast._model.calls import ALLOCATIONS, LAUNCH
+from pimfast._model.expression import Expression, Number
 from pimfast._place.goal import Goal
 from pimfast._place.model import OffloadCosts, checked_time
 from pimfast._sweep.axes import Floats
@@ -68,6 +69,18 @@ class Sides:
         return len(regions) == 1 and bool(regions[0].repeated)
 
     @cached_property
+    def flags(self) -> list[str]:
+        """The state parameters that say where the data is: categories, or 0 and 1."""
+        return sorted(
+            {
+                name
+                for region in (context.region for context in self.nest.regions.values())
+                for name, formula in region.next_state.items()
+                if _is_flag(region.parameters[name]) and not _is_unknown(formula.expression)
+            }
+        )
+
+    @cached_property
     def offloads(self) -> Node:
         has_launch = any(placed.call.name == LAUNCH for placed in self.nest.body)
         return self.graph.apply("<", 0, self.costs.n_launches) if has_launch else self.graph.one
@@ -90,20 +103,26 @@ class Sides:
         if level not in self._runners:
             nest, graph = self.nest, self.graph
             shared, own = self._split_body()
-            checks = [(check.path, check.term(graph)) for check in self.costs.checks()]
             outputs = [
                 total(graph, [(placed.context.path, graph.one) for placed in nest.body]),
                 self.offloads,
                 *self._pim_cost(nest.setup, level),
                 *self._pim_cost(nest.teardown, level),
                 *self._pim_cost(shared, level),
-                *self._pim_cost(own, level, checks),
+                *self._pim_cost(own, level, self._checks()),
             ]
             for way in self.ways:
                 time = self._cpu_time(way, level)
                 outputs += [time, graph.apply("*", self.goal.cpu_W.get(way, 0), time)]
             self._runners[level] = Runner(outputs)
         return self._runners[level]
+
+    def _checks(self) -> list[tuple[Path, Node]]:
+        """Data that is on the DPUs already must have fitted when it was not."""
+        graph = self.graph
+        checks = total(graph, [(check.path, check.term(graph)) for check in self.costs.checks()])
+        cleared = {graph.input(name): graph.zero for name in self.flags}
+        return [((), checks), ((), graph.replace(checks, cleared))]
 
     def _split_body(self) -> tuple[list[PlacedCall], list[PlacedCall]]:
         body = self.nest.body
@@ -167,3 +186,11 @@ def cpu_ways(costs: OffloadCosts) -> tuple[str, ...]:
         "the model has no CPU time to compare with; give cpu a formula in microseconds, such as "
         "0.002 * n_elements, or a CSV file of measurements"
     )
+
+
+def _is_flag(parameter: Parameter) -> bool:
+    return bool(parameter.categories) or (parameter.low, parameter.high) == (0, 1)
+
+
+def _is_unknown(expression: Expression) -> bool:
+    return isinstance(expression, Number) and math.isnan(expression.value)

@@ -9,8 +9,7 @@ from pimfast._evaluate.runner import Runner
 from pimfast._lower.graph import Node
 from pimfast._lower.nest import Context
 from pimfast._lower.paths import total
-from pimfast._model.expression import Number
-from pimfast._place.sides import Operation, Sides, Values
+from pimfast._place.sides import Sides, Values
 from pimfast._sweep.axes import Floats
 
 
@@ -23,16 +22,9 @@ class State:
 
     @cached_property
     def flags(self) -> dict[str, int]:
-        """The state parameters that say where the data is, and each one's number of values."""
-        flags = {}
-        for context in self._nest.regions.values():
-            for name, formula in context.region.next_state.items():
-                parameter, following = context.region.parameters[name], formula.expression
-                is_flag = parameter.categories or (parameter.low, parameter.high) == (0, 1)
-                is_unknown = isinstance(following, Number) and math.isnan(following.value)
-                if is_flag and not is_unknown and name in self._sides.parameters:
-                    flags[name] = len(self._nest.categories[name]) or 2
-        return flags
+        """The flags that matter to the cost, and each one's number of values."""
+        names = [name for name in self._sides.flags if name in self._sides.parameters]
+        return {name: len(self._nest.categories[name]) or 2 for name in names}
 
     @cached_property
     def host_operation(self) -> tuple[str, int] | None:
@@ -67,7 +59,7 @@ class State:
         if self.host_operation is None:
             shape = self._sides.columns(values).shape
             return np.zeros((2, *shape)), np.zeros(shape)
-        host: Operation = self._sides.operation(self.on_host(values), level)
+        host = self._sides.operation(self.on_host(values), level)
         # Data that the DPUs cannot hold is not on them.
         return np.where(np.isnan(host.own[0]), 0, host.own), host.n_calls
 

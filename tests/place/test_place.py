@@ -99,7 +99,11 @@ def test_a_model_with_several_regions():
 
 @pytest.mark.parametrize(
     ("change", "reason"),
-    [({"n_elements": 10**12}, "64 MiB"), ({"e_op": "insert"}, "launches no kernel")],
+    [
+        ({"n_elements": 10**12}, "64 MiB"),
+        ({"n_elements": 10**12, "b_data_on_dpus": 1}, "64 MiB"),
+        ({"e_op": "insert"}, "launches no kernel"),
+    ],
 )
 def test_says_why_pim_cannot_run(change, reason):
     found = place(changing_database(), COLD | change, cpu=1e12, kernel=1)
