@@ -18,6 +18,7 @@ from pimfast._model.machine import Machine, as_machine
 from pimfast._trace.shipped import shipped_files, write_files
 
 KERNEL_COMPILER = "dpu-upmem-dpurte-clang"
+CXX_COMPILERS = ("c++", "g++", "clang++")
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ def _files_to_install(*, with_simulator: bool) -> dict[str, bytes]:
 
 
 def _build_overlay(prefix: Path, sdk: Sdk, weave: bool) -> None:
-    compiler = next(filter(shutil.which, ("c++", "g++", "clang++")), None)
+    compiler = next(filter(shutil.which, CXX_COMPILERS), None)
     if compiler is None:
         raise PimfastError("tracing needs a C++ compiler; install g++ (see `pimfast doctor`)")
     options = [] if weave else ["--no-weave"]

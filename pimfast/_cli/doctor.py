@@ -1,0 +1,26 @@
+"""`pimfast doctor`."""
+
+import argparse
+from dataclasses import asdict
+
+from pimfast._cli.arguments import add_format
+from pimfast._cli.tables import print_json, print_table
+from pimfast._trace.diagnosis import examine
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_format(parser, "table", "json")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    findings = list(examine())
+    if arguments.format == "json":
+        print_json([asdict(finding) for finding in findings])
+        return 0
+    rows = [
+        (finding.name, finding.purpose, finding.found or f"missing: {finding.remedy}")
+        for finding in findings
+    ]
+    print_table(("part", "needed for", "status"), rows)
+    print("\nLearning and predicting need none of these. Run pip in pimfast's source folder.")
+    return 0
