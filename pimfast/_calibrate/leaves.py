@@ -172,7 +172,5 @@ class LeafSearch:
             negative_price = np.inf if self._grammar.physical else _NEGATIVE_COMPLEXITY
             complexity += np.where(coefficients < 0, negative_price, 0).sum(axis=1)
         size = len(self.samples)
-        # An error well below the noise between repeats is not worth another term.
-        floor = NEGLIGIBLE_LOSS + (noise or 0) / 2
-        scores = size * np.log(loss + floor) + price_of_complexity(size) * complexity
+        scores = size * np.log(loss + NEGLIGIBLE_LOSS) + price_of_complexity(size) * complexity
         return list(map(Choice, proposals, loss, scores, predicted))

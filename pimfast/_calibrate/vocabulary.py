@@ -60,6 +60,8 @@ class Factor:
     divides: bool = False
     # How it behaves as a payload grows without bound.
     tail: Literal["", "flat", "rising"] = ""
+    # For the factor that is 1 on one call's parts of a total: that call.
+    kind: str = ""
 
 
 class Vocabulary:
@@ -119,10 +121,9 @@ class Vocabulary:
         tails = {(self.kind(term), self.factors[factor].tail) for term in terms for factor in term}
         return all((kind, "rising") in tails for kind, tail in tails if tail == "flat")
 
-    def kind(self, term: Term) -> Expression | None:
-        """Return the test for the kind of call that a term of a total belongs to."""
-        tests = (self.factors[factor] for factor in term)
-        return next((test.expression for test in tests if test.axis == KIND), None)
+    def kind(self, term: Term) -> str:
+        """Return the call that a term of a total belongs to."""
+        return "".join(self.factors[factor].kind for factor in term)
 
     def expression(self, term: Term, coefficient: float) -> Expression:
         expression: Expression = Number(coefficient)
@@ -159,9 +160,9 @@ class Vocabulary:
 
     def _terms_of_each_kind(self) -> list[Term]:
         columns, terms = self.samples.columns, []
-        for kind in np.unique(columns[KIND]):
+        for kind in np.unique(columns[KIND]).tolist():
             own = {name: column[columns[KIND] == kind] for name, column in columns.items()}
-            (test,) = self._add([Factor(apply("==", Name(KIND), Word(str(kind))), KIND, 0)])
+            (test,) = self._add([Factor(apply("==", Name(KIND), Word(kind)), KIND, 0, kind=kind)])
             terms += [(test, *term) for term in [(), *self._physical_terms(own)]]
         return terms
 
@@ -179,13 +180,21 @@ class Vocabulary:
         # With one DPU count, the two payloads cannot be told apart: the total carries over best.
         per_dpu = self._add(_payload_factors("dpu_payload_B", sizes) if widths else ())
         totals = self._add(_payload_factors("total_payload_B", sizes))
-        # Knees in both factors would let a term fit one corner of the grid alone.
-        products = [
-            term
-            for term in product(widths, per_dpu)
-            if min(self.factors[factor].complexity for factor in term) < _KNEE
-        ]
+        products = self._safe_products(widths, per_dpu, sizes) if widths else []
         return [*((factor,) for factor in (*totals, *widths, *per_dpu)), *products]
+
+    def _safe_products(self, widths: range, payloads: range, sizes: Columns) -> list[Term]:
+        """Leave out products that fit a corner of the data and explode beyond it."""
+        values = {i: evaluate(self.factors[i].expression, sizes) for i in (*widths, *payloads)}
+        shares = {i: column / max(column.max(), 1) for i, column in values.items()}
+        # How much of its greatest value within the ranges does each product reach in the data?
+        reached = {(w, p): np.max(shares[w] * shares[p]) for w, p in product(widths, payloads)}
+        return [
+            term
+            for term, share in reached.items()
+            if share >= reached[widths[0], payloads[0]] / 4
+            and min(self.factors[factor].complexity for factor in term) < _KNEE
+        ]
 
 
 def sum_of(terms: Sequence[Expression]) -> Expression:

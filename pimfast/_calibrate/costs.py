@@ -1,0 +1,117 @@
+"""Fitting the cost of one call, afresh or by scaling another platform's."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pimfast._calibrate.arguments import call_grammar, relevant_columns
+from pimfast._calibrate.fitting import Method, assessed, predict_held_out
+from pimfast._calibrate.measurements import MEMORY, MRAM, Rows
+from pimfast._calibrate.regression import Scale
+from pimfast._calibrate.samples import Floats, Samples, group_rows, is_words
+from pimfast._calibrate.scaling import scaled_tree
+from pimfast._calibrate.trees import grow_tree
+from pimfast._calibrate.vocabulary import Grammar
+from pimfast._model.formula import Formula
+from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree, tree_names
+
+# With fewer configurations, held-out errors say too little to replace a known shape or spread.
+_ENOUGH_CONFIGURATIONS = 12
+
+
+def fit_cost(
+    rows: Rows,
+    base: Formula | None = None,
+    ignore: Collection[str] = (),
+    max_terms: int = Grammar.max_terms,
+) -> Formula:
+    columns = relevant_columns(rows, ignore)
+    samples = group_rows(columns, rows.values)
+    afresh = partial(grow_tree, grammar=replace(call_grammar(columns), max_terms=max_terms))
+    tree, held_out, is_scaled = best_fit(samples, afresh, base.tree if base else None)
+    if not is_scaled and MEMORY in columns and is_words(columns[MEMORY]):
+        tree = _by_memory(tree, np.unique(columns[MEMORY]).tolist())
+    return finished_cost(tree, samples, held_out, base if is_scaled else None)
+
+
+def best_fit(samples: Samples, afresh: Method, base: Tree | None) -> tuple[Tree, Floats, bool]:
+    """Return a tree, its held-out predictions, and whether it is the base scaled."""
+    methods: dict[bool, Method] = {} if base is None else {True: partial(scaled_tree, base)}
+    if base is None or _covers(samples, base):
+        methods[False] = afresh
+    held_out = {scaled: predict_held_out(samples, method) for scaled, method in methods.items()}
+    scale = Scale.of(samples.values, relative=True)
+
+    def loss(scaled: bool) -> float:
+        return float(scale.losses(samples.values, np.nan_to_num(held_out[scaled])).mean())
+
+    is_scaled = min(methods, key=loss)
+    return methods[is_scaled](samples), held_out[is_scaled], is_scaled
+
+
+def finished_cost(tree: Tree, samples: Samples, held_out: Floats, base: Formula | None) -> Formula:
+    """Assess a call's tree, and say where it comes from. `base` is what it was scaled from."""
+    formula = assessed(tree, samples, held_out)
+    # Ranks and total bytes follow from the other sizes, and would only repeat their warnings.
+    width = "n_dpus" if "n_dpus" in formula.ranges else "n_ranks"
+    shown = {width, "dpu_payload_B"} | (tree_names(tree) - {"n_ranks", "total_payload_B"})
+    ranges = {name: span for name, span in formula.ranges.items() if name in shown and span[1]}
+    if {"n_dpus", "dpu_payload_B"} <= ranges.keys():
+        least_B, most_B = np.multiply(ranges["n_dpus"], ranges["dpu_payload_B"]).tolist()
+        # The largest payloads may never have gone to the most DPUs.
+        if (seen_B := formula.ranges.get("total_payload_B", (0, most_B))[1]) < most_B / 2:
+            ranges["total_payload_B"] = (min(least_B, seen_B), seen_B)
+    source = f"{samples.n_measurements} measurements of {len(samples)} configurations"
+    if base is None:
+        return replace(formula, ranges=ranges, source=source)
+    if len(samples) < _ENOUGH_CONFIGURATIONS:
+        residuals = max(formula, base, key=_interval_width).residuals
+        formula = replace(formula, residuals=residuals)
+    return replace(formula, ranges=ranges, source=f"scaled to {source}; shape: {base.source}")
+
+
+def map_leaves(tree: Tree, change: Callable[[Leaf], Leaf]) -> Tree:
+    match tree:
+        case CategorySplit(name, children):
+            return CategorySplit(name, {w: map_leaves(c, change) for w, c in children.items()})
+        case ThresholdSplit(name, threshold, at_most, above):
+            return ThresholdSplit(
+                name, threshold, *(map_leaves(c, change) for c in (at_most, above))
+            )
+    return change(tree)
+
+
+def _by_memory(tree: Tree, memories: list[str]) -> Tree:
+    """Let an unstated memory mean MRAM: a byte of WRAM costs 100 times more, so no mean fits."""
+    if len(memories) == 1:
+        return CategorySplit(MEMORY, {memories[0]: tree})
+    match tree:
+        case CategorySplit(name, children) if name == MEMORY and MRAM in children:
+            weighed = {
+                w: child
+                if w == MRAM
+                else map_leaves(child, lambda leaf: replace(leaf, n_samples=0))
+                for w, child in children.items()
+            }
+            return CategorySplit(name, weighed)
+        case CategorySplit(name, children):
+            return CategorySplit(name, {w: _by_memory(c, memories) for w, c in children.items()})
+        case ThresholdSplit(name, threshold, at_most, above):
+            return ThresholdSplit(
+                name, threshold, *(_by_memory(c, memories) for c in (at_most, above))
+            )
+    return tree
+
+
+def _covers(samples: Samples, base: Tree) -> bool:
+    """Tell whether the samples vary in everything that the base depends on."""
+    names = tree_names(base) & samples.columns.keys() - {MEMORY}
+    numbers = (samples.columns[name] for name in names if not is_words(samples.columns[name]))
+    varied = all(len(np.unique(column)) > 2 for column in numbers)
+    return varied and len(samples) >= _ENOUGH_CONFIGURATIONS
+
+
+def _interval_width(formula: Formula) -> float:
+    return formula.residual_factor(0.95) - formula.residual_factor(0.05)

@@ -1,0 +1,150 @@
+"""Reading a table of phase totals, and finding the calls within each from a behaviour model."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from pimfast._calibrate.measurements import MEMORY, MRAM, check_names
+from pimfast._calibrate.totals import Part, Total
+from pimfast._calibrate.vocabulary import PHYSICAL_SIZES
+from pimfast._errors import InputError, suggest, warn
+from pimfast._files import StrPath
+from pimfast._model.behaviour import Call, Region, calls_in, formulas_in
+from pimfast._model.calls import LATENCY, LAUNCH, canonical_call, implied_arguments
+from pimfast._model.machine import Machine
+from pimfast._model.unroll import MadeCall, defined, unroll, value_of
+from pimfast._parse.tables import Table, read_table
+from pimfast._parse.traces import Value
+
+_MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
+
+
+@dataclass(frozen=True)
+class _Phase:
+    column: str
+    metric: str
+    # What takes the column's unit to the metric's.
+    factor: float
+    calls: tuple[Call, ...]
+
+
+def read_totals(
+    paths: Iterable[StrPath],
+    region: Region,
+    groups: Mapping[str, str | Sequence[str]],
+    rename: Mapping[str, str],
+    machine: Machine,
+) -> dict[str, list[Total]]:
+    """Return the totals of each metric. `groups` names the calls or sites within each column."""
+    phases = [_phase(column, selectors, region) for column, selectors in groups.items()]
+    totals: dict[str, list[Total]] = {phase.metric: [] for phase in phases}
+    for path in paths:
+        table = read_table(path, known={*region.parameters, *groups, *rename})
+        check_names(list(rename), table, f"column in {table.file} named")
+        table = replace(table, columns={rename.get(n, n): column for n, column in table.items()})
+        values = {phase.column: table.numbers(phase.column) for phase in phases}
+        n_unusable = 0
+        for row, workload in enumerate(_workloads(table, region, phases)):
+            try:
+                made = list(unroll(region, workload, machine))
+                for phase in phases:
+                    value = float(values[phase.column][row]) * phase.factor
+                    calls = [m for m in made if any(m.call is call for call in phase.calls)]
+                    if phase.metric == LATENCY:
+                        value -= _kernel_us(calls, defined(region, workload, machine), machine)
+                    if calls and 0 < value < math.inf:
+                        totals[phase.metric].append(Total(_parts(calls, machine), value))
+                    elif calls:
+                        n_unusable += 1
+            except InputError as error:
+                raise InputError(f"{table.where(row)}: {error}") from None
+        if n_unusable:
+            warn(f"{table.file}: left out {n_unusable} totals that are empty or not positive")
+    if not all(totals.values()):
+        raise InputError("no row has a usable total; give positive numbers for calls that are made")
+    return totals
+
+
+def _phase(column: str, selectors: str | Sequence[str], region: Region) -> _Phase:
+    calls: list[Call] = []
+    for selector in selectors.split(",") if isinstance(selectors, str) else selectors:
+        name, kernel = canonical_call(selector)
+        matches = [
+            call
+            for call in calls_in(region.body)
+            if call.site == selector.strip() or (call.name == name and kernel in ("", call.kernel))
+        ]
+        if not matches:
+            known = {
+                word for call in calls_in(region.body) for word in (call.label, call.site) if word
+            }
+            raise InputError(
+                f"{column}: {region.name} has no call or site {selector!r}; "
+                + suggest(selector, known)
+            )
+        calls += matches
+    if energy := re.search(r"energy_\w*J$", column):
+        return _Phase(column, energy[0], 1, tuple(calls))
+    unit = column.rpartition("_")[2]
+    if unit not in _MICROSECONDS:
+        raise InputError(
+            f"the total {column!r} has no unit; end its name in _s, _ms, _us, _ns or energy_uJ"
+        )
+    for call in calls:
+        if call.name == LAUNCH and call.kernel_time is None:
+            raise InputError(
+                f"{column} holds the kernel of {call.label} @ {call.site}, whose time the model "
+                "lacks and which a platform must not hold; leave this total out"
+            )
+    return _Phase(column, LATENCY, _MICROSECONDS[unit], tuple(calls))
+
+
+def _workloads(table: Table, region: Region, phases: Sequence[_Phase]) -> list[dict[str, Value]]:
+    timed = [call.kernel_time for phase in phases for call in phase.calls if call.kernel_time]
+    unused = [call.kernel_time for call in calls_in(region.body) if call.kernel_time not in timed]
+    names = {name for f in formulas_in(region.body) if f not in unused for name in f.names}
+    columns = {}
+    for name in sorted(region.parameters_behind(names)):
+        if name not in table:
+            raise InputError(
+                f"{table.file}: has no column for the parameter {name}; add it, or rename one of "
+                f"{', '.join(table)}"
+            )
+        words = region.parameters[name].categories
+        if not words:
+            table.numbers(name)
+        columns[name] = cells = table[name].tolist()
+        for row, cell in enumerate(cells):
+            if cell is None:
+                raise InputError(f"{table.where(row)}: {name} is empty; fill it in")
+            if words and cell not in words:
+                raise InputError(
+                    f"{table.where(row)}: the model never saw {name}={cell!r}; "
+                    + suggest(cell, words)
+                )
+    return [
+        {name: cell for name, cells in columns.items() if (cell := cells[row]) is not None}
+        for row in range(len(table.lines))
+    ]
+
+
+def _kernel_us(calls: Sequence[MadeCall], scope: Mapping[str, Value], machine: Machine) -> float:
+    times = (made.call.kernel_time for made in calls)
+    return sum(float(value_of(time.expression, scope, machine)) for time in times if time)
+
+
+def _parts(calls: Sequence[MadeCall], machine: Machine) -> tuple[Part, ...]:
+    counts: Counter[Part] = Counter()
+    for (call, pairs), count in Counter(
+        (m.call.name, (*m.arguments.items(),)) for m in calls
+    ).items():
+        arguments = dict(pairs)
+        for name, expression in implied_arguments(arguments).items():
+            arguments[name] = value_of(expression, arguments, machine)
+        sizes = {name: float(arguments.get(name, 0)) for name in PHYSICAL_SIZES}
+        if not all(0 <= size < math.inf for size in sizes.values()):
+            raise InputError(f"this workload gives {call} the sizes {sizes}; check its parameters")
+        counts[Part(call, memory=str(arguments.get(MEMORY, MRAM)), **sizes)] += count
+    return tuple(replace(part, count=count) for part, count in counts.items())

@@ -1,0 +1,150 @@
+"""pimfast calibrate"""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from pimfast._calibrate.calibrate import calibrate, calibrate_kernels, timed_traces
+from pimfast._cli.arguments import add_machine, add_output, split_pairs
+from pimfast._errors import InputError
+from pimfast._model.loading import as_behaviour
+from pimfast._model.machine import as_machine
+from pimfast._model.platform import Platform
+from pimfast._report.platforms import platform_lines
+from pimfast._trace.microbenchmark import measure_calls
+from pimfast._units import parse_number
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", metavar="LOG_OR_CSV", help="timings from hardware")
+    add_output(parser, "the platform to write", required=True)
+    parser.add_argument("--name", help="the platform's name (default: that of its file)")
+    parser.add_argument(
+        "--base", metavar="NAME_OR_FILE", help="adapt this platform, and keep its other calls"
+    )
+    _add_list(parser, "--metric", "NAME", "what to fit (default: every additive measurement)")
+    _add_list(parser, "--ignore", "COLUMN", "a column that is no argument")
+    parser.add_argument("--force", action="store_true", help="accept timings from a simulator")
+
+    add_machine(parser)
+
+    group = parser.add_argument_group("with an application")
+    group.add_argument("--app", metavar="FILE", help="its behaviour model")
+    _add_list(
+        group, "--total", "COLUMN=CALL,...", "a column of totals, and the calls or sites in it"
+    )
+    _add_list(group, "--rename", "COLUMN=PARAMETER", "a column that holds a workload parameter")
+    group.add_argument("--region", help="the region that the totals measure")
+    group.add_argument(
+        "--timed-app", metavar="FILE", help="write the model with kernel times from the logs"
+    )
+
+    group = parser.add_argument_group("measuring this machine")
+    group.add_argument(
+        "--measure", action="store_true", help="run the microbenchmark, and fit its log"
+    )
+    group.add_argument("--sdk", metavar="FOLDER", help="the UPMEM SDK (default: the simulator)")
+    group.add_argument(
+        "--log", metavar="FILE", help="the log to keep (default: beside the platform)"
+    )
+    group.add_argument(
+        "--ranks", metavar="N,...", help="rank counts (default: up to all there are)"
+    )
+    group.add_argument("--sizes", metavar="BYTES,...", help="bytes per DPU (default: 8 to 2Mi)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    _check(arguments)
+    if arguments.measure:
+        arguments.files = [_measure(arguments)]
+    name = arguments.name or Path(arguments.output).stem
+    platform = _from_totals(arguments, name) if arguments.total else _from_calls(arguments, name)
+    platform.save(arguments.output)
+    print(*platform_lines(platform), sep="\n")
+    return 0
+
+
+def _add_list(parser: "argparse._ActionsContainer", flag: str, metavar: str, what: str) -> None:
+    parser.add_argument(
+        flag, action="append", default=[], metavar=metavar, help=f"{what}; repeatable"
+    )
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    if bool(arguments.files) == arguments.measure:
+        raise InputError("give either logs or CSV files, or --measure")
+    if any((arguments.sdk, arguments.log, arguments.ranks, arguments.sizes)) > arguments.measure:
+        raise InputError(
+            "--sdk, --log, --ranks and --sizes steer the microbenchmark; add --measure"
+        )
+    if arguments.measure and arguments.app:
+        raise InputError("the microbenchmark runs no application; drop --app")
+    if arguments.total and (arguments.timed_app or arguments.metric or arguments.ignore):
+        raise InputError("--timed-app, --metric and --ignore apply to timed calls; drop --total")
+    if bool(arguments.app) != bool(arguments.total or arguments.timed_app):
+        raise InputError("--app goes with --total or --timed-app; give both, or neither")
+    if (arguments.rename or arguments.region) and not arguments.total:
+        raise InputError("--rename and --region describe totals; add --total COLUMN=CALL")
+    inputs = {Path(file).resolve() for file in arguments.files}
+    if Path(arguments.output).resolve() in inputs:
+        raise InputError(f"{arguments.output}: holds the measurements; name another output file")
+
+
+def _measure(arguments: argparse.Namespace) -> str:
+    if not arguments.sdk and not arguments.force:
+        raise InputError(
+            "the simulator's timings say nothing of hardware; name the UPMEM SDK with "
+            "--sdk FOLDER, or add --force to try the command out"
+        )
+    log = arguments.log or str(Path(arguments.output).with_suffix(".log"))
+    if Path(log).resolve() == Path(arguments.output).resolve():
+        raise InputError(
+            f"{log}: would hold both the log and the platform; name another with --log"
+        )
+    lists = {"rank_counts": ("--ranks", arguments.ranks), "sizes_B": ("--sizes", arguments.sizes)}
+    grid: dict[str, Any] = {key: _counts(*given) for key, given in lists.items() if given[1]}
+    machine = as_machine(arguments.machine) if arguments.machine else None
+    measure_calls(log, sdk=arguments.sdk, machine=machine, progress=True, **grid)
+    print(f"The measurements are in {log}.", file=sys.stderr)
+    return log
+
+
+def _counts(flag: str, text: str) -> list[int]:
+    numbers = [parse_number(word) for word in text.split(",")]
+    if not all(isinstance(number, int) and number > 0 for number in numbers):
+        raise InputError(f"{flag} is {text!r}; give whole numbers above 0, parted by commas")
+    return [int(number) for number in numbers]
+
+
+def _from_totals(arguments: argparse.Namespace, name: str) -> Platform:
+    return calibrate(
+        arguments.files,
+        name=name,
+        base=arguments.base,
+        app=arguments.app,
+        totals=split_pairs(arguments.total),
+        rename=split_pairs(arguments.rename),
+        region=arguments.region,
+        machine=arguments.machine,
+    )
+
+
+def _from_calls(arguments: argparse.Namespace, name: str) -> Platform:
+    app = as_behaviour(arguments.app) if arguments.app else None
+    traces = timed_traces(arguments.files, force=arguments.force, progress=True)
+    platform = calibrate(
+        traces,
+        name=name,
+        base=arguments.base,
+        metrics=arguments.metric,
+        ignore=arguments.ignore,
+        force=arguments.force,
+        progress=True,
+    )
+    if app:
+        timed = calibrate_kernels(
+            app, traces, platform=platform, machine=arguments.machine, force=arguments.force
+        )
+        timed.save(arguments.timed_app)
+    return platform

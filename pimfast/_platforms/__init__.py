@@ -1,0 +1,1 @@
+"""The bundled platforms, and the scripts that fit them."""

@@ -1,0 +1,100 @@
+"""Where two platforms differ: for each call, and for one workload of an application."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pimfast._errors import InputError, suggest
+from pimfast._model.formula import Formula
+from pimfast._model.platform import Platform
+from pimfast._predict.breakdown import Breakdown
+from pimfast._report.platforms_grid import Floats, Grid, grids
+
+
+@dataclass(frozen=True)
+class Point:
+    """The second platform's cost over the first's, at one set of sizes."""
+
+    ratio: float
+    n_dpus: float
+    dpu_payload_B: float | None
+
+
+@dataclass(frozen=True)
+class CallDifference:
+    call: str
+    formulas: tuple[Formula, Formula]
+    grid: Grid
+
+    @property
+    def label(self) -> str:
+        return f"{self.call} {self.grid.words}".strip()
+
+    @property
+    def extrapolated(self) -> bool:
+        """Whether the two were fitted on ranges that do not meet."""
+        return not self.covered(self.grid).any()
+
+    def covered(self, grid: Grid) -> NDArray[np.bool_]:
+        return grid.within(self.formulas[0]) & grid.within(self.formulas[1])
+
+    def ratios(self, grid: Grid) -> Floats:
+        first, second = (grid.costs(formula) for formula in self.formulas)
+        with np.errstate(all="ignore"):
+            return np.where(first == second, 1.0, second / first)
+
+    def summary(self) -> tuple[Point, Point, Point]:
+        """Return the least, the median and the greatest ratio over the sizes that both cover."""
+        grid = self.grid
+        ratios, compared = self.ratios(grid), self.covered(grid) | self.extrapolated
+        payloads = grid.payloads_B.tolist() or [None]
+        points = [
+            Point(float(ratios[row, column]), float(grid.n_dpus[row]), payloads[column])
+            for row, column in np.argwhere(compared)
+        ]
+        points.sort(key=lambda point: point.ratio)
+        return points[0], points[len(points) // 2], points[-1]
+
+
+@dataclass(frozen=True)
+class SiteDifference:
+    call: str
+    site: str
+    count: float
+    first: float
+    second: float
+
+    @property
+    def ratio(self) -> float:
+        if self.first == self.second:
+            return 1.0
+        return self.second / self.first if self.first else np.inf
+
+
+def call_differences(first: Platform, second: Platform, metric: str) -> list[CallDifference]:
+    for platform in (first, second):
+        if metric not in platform.costs:
+            raise InputError(
+                f"platform {platform.name} has no metric {metric!r}; "
+                + suggest(metric, platform.costs)
+            )
+    pairs = {
+        call: (formula, second.costs[metric][call])
+        for call, formula in first.costs[metric].items()
+        if call in second.costs[metric]
+    }
+    if not pairs:
+        raise InputError(f"{first.name} and {second.name} have no call in common; compare others")
+    return [CallDifference(c, pair, grid) for c, pair in pairs.items() for grid in grids(pair)]
+
+
+def site_differences(first: Breakdown, second: Breakdown) -> list[SiteDifference]:
+    """Pair two breakdowns of one workload, and end with the kernels, if known, and the total."""
+    rows = [
+        SiteDifference(one.call, one.site, one.count, one.cost, other.cost)
+        for one, other in zip(first.calls, second.calls, strict=True)
+    ]
+    if kernels := sum(call.kernel_cost for call in first.calls):
+        rows.append(SiteDifference("kernels", "", np.nan, kernels, kernels))
+    return [*rows, SiteDifference("total", "", np.nan, first.total, second.total)]

@@ -1,0 +1,95 @@
+"""A platform as text: each call's formula, how far to trust it, and what follows from it."""
+
+import textwrap
+from collections.abc import Iterator
+
+import numpy as np
+
+from pimfast._escaping import printable
+from pimfast._model.calls import LATENCY
+from pimfast._model.formula import Formula
+from pimfast._model.machine import DEFAULT_MACHINE
+from pimfast._model.platform import Platform
+from pimfast._model.tree import format_tree
+from pimfast._report.platforms_grid import Grid, grids
+from pimfast._units import format_duration, format_number
+
+_WIDTH = 100
+
+
+def platform_lines(platform: Platform) -> list[str]:
+    lines = [f"Platform {platform.name}", *textwrap.wrap(platform.description, _WIDTH)]
+    for metric, formulas in platform.costs.items():
+        shown: dict[str, Formula] = {}
+        for call, formula in formulas.items():
+            lines += ["", f"{call}: {metric}"]
+            if twin := next((c for c, other in shown.items() if _same(formula, other)), None):
+                lines += _labelled("formula", f"that of {twin}") + _labelled(
+                    "source", formula.source
+                )
+                continue
+            shown[call] = formula
+            lines += [wrapped for line in format_tree(formula.tree) for wrapped in _by_term(line)]
+            lines += [line for fact in _facts(formula, metric) for line in _labelled(*fact)]
+    return [printable(line) for line in lines]
+
+
+def format_cost(value: float, metric: str) -> str:
+    return format_duration(value) if metric == LATENCY else f"{value:.4g}"
+
+
+def _same(first: Formula, second: Formula) -> bool:
+    return first.origin == "fitted" and (first.tree, first.ranges) == (second.tree, second.ranges)
+
+
+def _by_term(line: str) -> list[str]:
+    """Indent a line of a tree, and break a long sum between its terms."""
+    indent = " " * (4 + len(line) - len(line.lstrip()))
+    first, *terms = line.lstrip().split(" + ")
+    lines = [indent + first]
+    for term in terms:
+        if len(f"{lines[-1]} + {term}") > _WIDTH:
+            lines.append(f"{indent}   ")
+        lines[-1] += f" + {term}"
+    return lines
+
+
+def _labelled(label: str, text: str) -> list[str]:
+    return textwrap.wrap(text, _WIDTH, initial_indent=f"  {label:11}", subsequent_indent=" " * 13)
+
+
+def _facts(formula: Formula, metric: str) -> Iterator[tuple[str, str]]:
+    if formula.origin == "fitted":
+        error = "unknown" if formula.error is None else f"{formula.error:.1%}"
+        noise = "unknown" if formula.noise is None else f"{formula.noise:.1%}"
+        yield "error", f"{error} on held-out configurations; noise between repeats {noise}"
+    if formula.residuals:
+        low, high = (formula.residual_factor(level) for level in (0.05, 0.95))
+        yield "interval", f"90% of measurements are {low:.2f} to {high:.2f} times the prediction"
+    yield "fitted on", "; ".join(_range(name, *span) for name, span in formula.ranges.items())
+    for grid in grids([formula]) if formula.origin == "fitted" else ():
+        figures = "; ".join(_derived(grid, formula, metric))
+        yield "derived", f"{grid.words}: {figures}" if grid.words and figures else figures
+    yield "source", formula.source
+
+
+def _range(name: str, low: float, high: float) -> str:
+    return f"{name} {format_number(low)}" + (
+        f" to {format_number(high)}" if high > low else " only"
+    )
+
+
+def _derived(grid: Grid, formula: Formula, metric: str) -> Iterator[str]:
+    """Yield figures from the points of the grid that lie within the fitted ranges."""
+    costs = np.where(grid.within(formula), grid.costs(formula), np.nan)
+    if np.isnan(costs).all():
+        return
+    yield f"at least {format_cost(float(np.nanmin(costs)), metric)} a call"
+    ranks, smallest = DEFAULT_MACHINE.ranks_for_dpus(grid.n_dpus), costs[:, 0]
+    first = np.flatnonzero(ranks == ranks[0])[-1]
+    if ranks[-1] > ranks[0] and (rise := smallest[-1] - smallest[first]) > 0:
+        yield f"{format_cost(rise / (ranks[-1] - ranks[0]), metric)} a further rank"
+    if len(grid.payloads_B) > 1 and metric == LATENCY and np.nanmin(costs) > 0:
+        rates_MBps = np.outer(grid.n_dpus, grid.payloads_B) / costs
+        row, _ = np.unravel_index(np.nanargmax(rates_MBps), costs.shape)
+        yield f"peak bandwidth {np.nanmax(rates_MBps) / 1000:.3g} GB/s on {grid.n_dpus[row]:g} DPUs"
