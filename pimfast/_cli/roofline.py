@@ -39,7 +39,7 @@ _USAGE = """
   pimfast roofline FILE.c... --function NAME --target TARGET [-- ARGS...]   a function
   pimfast roofline --target upmem-dpu --build COMMAND -- HOST ARGS...       DPU kernels
   pimfast roofline MODEL.json KEY=VALUE...                                  a whole offload
-  pimfast roofline LOG_OR_CSV...                                            energy and temperature"""
+  pimfast roofline LOG_OR_CSV...                                            energy, heat"""
 _RESOLUTION_MS = 1.0
 _ANALYSIS = {"target", "function", "cost", "parameter", "attach", "output", "command"}
 _OWN_FLAGS = {

@@ -86,9 +86,7 @@ class CpuBuild:
     def _warn_of_limits(self, replayed: _native.Replayed, flops: int, calls: Counter[str]) -> None:
         target = self._target
         if calls:
-            warn(
-                f"library calls cost what the target states, and are not followed: {', '.join(calls)}"
-            )
+            warn(f"library calls get a stated cost, and are not followed: {', '.join(calls)}")
         if not flops and target.operations.get("integer") is None:
             warn(f"{target.name} ignores integer work, and there is no other; try --target zen4")
         if not replayed.schedule.coverage.exact:

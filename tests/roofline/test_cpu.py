@@ -42,7 +42,7 @@ static double (*volatile foreign)(double) = cos;
 
 __attribute__((noinline)) static double twice(double x) { return x + x; }
 static double (*volatile own)(double) = twice;
-static double tree(int depth, double x) { return depth ? tree(depth - 1, x) * tree(depth - 1, -x) : x; }
+static double tree(int n, double x) { return n ? tree(n - 1, x) * tree(n - 1, -x) : x; }
 
 double kernel(int which, int n) {
   double x = a[0], y = a[1];
@@ -91,11 +91,12 @@ template <class T> T total(const std::vector<const Shape*>& all) {
 }
 }
 
-void* work(void* all) { return shapes::total<double>(*(std::vector<const shapes::Shape*>*)all), all; }
+using All = std::vector<const shapes::Shape*>;
+void* work(void* all) { return shapes::total<double>(*(All*)all), all; }
 
 int main() {
   shapes::Square square;
-  std::vector<const shapes::Shape*> all(50, &square);
+  All all(50, &square);
   pthread_t thread;
   pthread_create(&thread, nullptr, work, &all);
   work(&all);
