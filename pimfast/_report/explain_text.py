@@ -1,0 +1,135 @@
+"""A behaviour model as pseudo-code."""
+
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+
+from pimfast._escaping import printable
+from pimfast._model.behaviour import Block, Branch, Call, Loop, Parameter, Region, formulas_in
+from pimfast._model.expression import UNKNOWN, Name
+from pimfast._model.formula import Formula
+from pimfast._model.syntax import format_expression
+from pimfast._model.tree import Leaf, format_tree
+from pimfast._units import format_number
+
+_NOTE_WIDTH = 96
+_INDENT = "    "
+_FITTED_DIGITS = 4
+
+
+def pseudo_code(regions: Iterable[Region], notes: Iterable[str]) -> str:
+    lines = []
+    for region in regions:
+        lines += [f"region {region.name}:", *_indented(_region(region)), ""]
+    wrapper = textwrap.TextWrapper(_NOTE_WIDTH, initial_indent="- ", subsequent_indent="  ")
+    lines += _section("notes", (line for note in notes for line in wrapper.wrap(note)))
+    return "".join(f"{printable(line).rstrip()}\n" for line in lines).rstrip() + "\n"
+
+
+def _formula_text(formula: Formula) -> str:
+    """Write a formula on one line: in full if it is exact, and otherwise rounded."""
+    return format_expression(formula.expression, _FITTED_DIGITS if formula.approximate else None)
+
+
+def assignment(name: str, formula: Formula) -> str:
+    return f"{name} {'~' if formula.approximate else '='} {_formula_text(formula)}"
+
+
+def _region(region: Region) -> Iterator[str]:
+    yield from _section("parameters, as seen in training", _parameters(region))
+    definitions = (f"{name} = {format_expression(e)}" for name, e in region.definitions.items())
+    yield from _section("definitions", definitions)
+    yield from _section("set-up, once before a sequence of regions", _block(region.setup))
+    repeated = _section("for each repetition", _block(region.repeated))[:-1]
+    calls = [*_block(region.before), *repeated, *_block(region.after)]
+    yield from _section("calls", calls or ["none"])
+    yield from _section("teardown, once after a sequence of regions", _block(region.teardown))
+    changes = {n: f for n, f in region.next_state.items() if f.expression != Name(n)}
+    yield from _section("in the next region", _assignments(changes))
+    yield from _section("microseconds on the CPU", _assignments(region.cpu_times))
+
+
+def _section(title: str, lines: Iterable[str]) -> list[str]:
+    body = _indented(lines)
+    return [f"{title}:", *body, ""] if body else []
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    indented = [_INDENT + line for line in lines]
+    return indented[:-1] if indented[-1:] == [_INDENT] else indented
+
+
+def _parameters(region: Region) -> Iterator[str]:
+    blocks = (*region.setup, *region.body, *region.teardown)
+    formulas = (*formulas_in(blocks), *region.cpu_times.values())
+    used = region.parameters_behind({name for formula in formulas for name in formula.names})
+    width = max(map(len, region.parameters), default=0)
+    for name, parameter in region.parameters.items():
+        remark = "" if name in used else "  # no call depends on it"
+        yield f"{name:{width}}  {_values(parameter)}{remark}"
+
+
+def _values(parameter: Parameter) -> str:
+    if parameter.categories:
+        return ", ".join(parameter.categories)
+    low, high = format_number(parameter.low), format_number(parameter.high)
+    return f"always {low}" if parameter.low == parameter.high else f"{low} to {high}"
+
+
+def _block(block: Block) -> Iterator[str]:
+    for step in block:
+        match step:
+            case Call():
+                yield from _call(step)
+            case Branch():
+                yield from _branch(step)
+            case Loop(index, count, body):
+                yield from _heading(f"for {index} in range(", count, "):", "count")
+                yield from _indented(_block(body))
+
+
+def _heading(start: str, formula: Formula, end: str, name: str) -> Iterator[str]:
+    """A tree takes several lines, so it gets a name first."""
+    if isinstance(formula.tree, Leaf):
+        yield f"{start}{_formula_text(formula)}{end}{_remark(formula)}"
+    else:
+        yield from _assignments({name: formula})
+        yield f"{start}{name}{end}"
+
+
+def _branch(branch: Branch) -> Iterator[str]:
+    if branch.guard.approximate:
+        yield from _heading("with probability ", branch.guard, ":", "chance")
+    else:
+        yield from _heading("if ", branch.guard, ":", "condition")
+    yield from _indented([*_block(branch.then)] or ["no calls"])
+    otherwise = list(_block(branch.otherwise))
+    match branch.otherwise:
+        case (Branch(guard),) if not guard.approximate and isinstance(guard.tree, Leaf):
+            yield from [f"el{otherwise[0]}", *otherwise[1:]]
+        case (_, *_):
+            yield from ["else:", *_indented(otherwise)]
+
+
+def _call(call: Call) -> Iterator[str]:
+    yield f"{call.label} @ {call.site}" if call.site else call.label
+    kernel = {"kernel time in µs": call.kernel_time} if call.kernel_time else {}
+    yield from _indented(_assignments({**call.arguments, **kernel}))
+
+
+def _assignments(formulas: Mapping[str, Formula]) -> Iterator[str]:
+    for name, formula in formulas.items():
+        if formula.expression == UNKNOWN:
+            yield f"{name} is not determined"
+        elif isinstance(formula.tree, Leaf):
+            yield assignment(name, formula) + _remark(formula)
+        else:
+            digits = _FITTED_DIGITS if formula.approximate else None
+            yield f"{name} {'~' if formula.approximate else '='}{_remark(formula)}"
+            yield from _indented(format_tree(formula.tree, digits))
+
+
+def _remark(formula: Formula) -> str:
+    if not formula.approximate:
+        return ""
+    error = "" if formula.error is None else f", held-out error {formula.error:.1%}"
+    return f"  # approximate: {formula.origin}{error}"

@@ -1,0 +1,118 @@
+"""Tallying the errors of predicted arguments, site by site."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+
+from pimfast._model.behaviour import Call
+from pimfast._model.calls import implied_arguments
+from pimfast._model.formula import Formula
+from pimfast._model.machine import Machine
+from pimfast._model.unroll import MadeCall, value_of
+from pimfast._parse.traces import Run, Traces, Value
+from pimfast._report.validate_results import ArgumentError, Mismatch, relative_error
+
+_PAYLOADS = ("dpu_payload_B", "total_payload_B", "payload_B")
+# A stated error is itself an estimate from few runs, so new runs get room beyond it.
+_STATED_ERROR_FACTOR, _STATED_ERROR_MARGIN = 2, 0.01
+_LOGGED_DIGITS = 1e-6
+_CACHED_EVENTS = 2**14
+
+
+@dataclass
+class _Tally:
+    estimates: tuple[Formula, ...]
+    errors: Counter[float] = field(default_factory=Counter)
+    worst: Mismatch | None = None
+    max_error: float = 0.0
+
+    def add(self, predicted: Value | None, traced: Value, run: Run, times: int) -> None:
+        error = relative_error(predicted, traced)
+        if isinstance(traced, float) and error < _LOGGED_DIGITS:
+            error = 0.0
+        self.errors[error] += times
+        if error > self.max_error:
+            self.max_error, self.worst = error, Mismatch(run.file, run.line, predicted, traced)
+
+    def median_error(self) -> float:
+        errors = sorted(self.errors)
+        ranks = np.cumsum([self.errors[error] for error in errors])
+        low, high = np.searchsorted(ranks, [(ranks[-1] + 1) // 2, ranks[-1] // 2 + 1])
+        return float(errors[low] + errors[high]) / 2
+
+    def allowed_error(self, max_error: float) -> float | None:
+        stated = [formula.error for formula in self.estimates if formula.error is not None]
+        if len(stated) < len(self.estimates):
+            return None
+        if not stated:
+            return max_error
+        return max(max_error, _STATED_ERROR_FACTOR * sum(stated) + _STATED_ERROR_MARGIN)
+
+
+class ArgumentErrors:
+    def __init__(self, traces: Traces, machine: Machine) -> None:
+        self._traces, self._machine = traces, machine
+        self._logged = lru_cache(_CACHED_EVENTS)(self._read_event)
+        self._tallies: dict[tuple[str, str, str, bool], _Tally] = {}
+
+    def add_call(self, made: MadeCall, event: int, run: Run, times: int) -> None:
+        for name, traced in self._logged(event).items():
+            # A logged n_ranks can be stale, and the model need not know an address or a counter.
+            is_modelled = name in (made.call.arguments if name == "n_ranks" else made.arguments)
+            if is_modelled or name in _PAYLOADS:
+                tally = self._tally(made.call, name, tuple(_estimates_behind(made.call, name)))
+                tally.add(self._predicted(made, name), traced, run, times)
+
+    def add_count(
+        self, call: Call, estimates: tuple[Formula, ...], predicted: int, traced: int, run: Run
+    ) -> None:
+        self._tally(call, "count", estimates).add(predicted, traced, run, 1)
+
+    def results(self, max_error: float) -> Iterator[ArgumentError]:
+        for (call, site, argument, approximate), tally in self._tallies.items():
+            median, allowed = tally.median_error(), tally.allowed_error(max_error)
+            judged = median if approximate else tally.max_error
+            yield ArgumentError(
+                call,
+                site,
+                argument,
+                n_compared=tally.errors.total(),
+                n_exact=tally.errors[0.0],
+                median_error=median,
+                max_error=tally.max_error,
+                approximate=approximate,
+                allowed_error=allowed,
+                passed=allowed is None or judged <= allowed,
+                worst=tally.worst,
+            )
+
+    def _tally(self, call: Call, name: str, estimates: tuple[Formula, ...]) -> _Tally:
+        key = (call.label, call.site, name, bool(estimates))
+        return self._tallies.get(key) or self._tallies.setdefault(key, _Tally(estimates))
+
+    def _predicted(self, made: MadeCall, name: str) -> Value | None:
+        if name in made.arguments:
+            return made.arguments[name]
+        values = dict(made.arguments)
+        for implied, expression in implied_arguments(made.arguments).items():
+            values[implied] = value_of(expression, values, self._machine)
+        return values.get(name)
+
+    def _read_event(self, event: int) -> Mapping[str, Value]:
+        row = np.array([event])
+        cells = {name: c.take(row).tolist()[0] for name, c in self._traces.arguments.items()}
+        return {name: cell for name, cell in cells.items() if cell is not None}
+
+
+def _estimates_behind(call: Call, argument: str) -> Iterator[Formula]:
+    """Yield the approximate formulas that an argument depends on, its own included."""
+    # A size without a formula of its own follows from the others.
+    needed = {argument} if argument in call.arguments else set(call.arguments)
+    for name, formula in reversed(list(call.arguments.items())):
+        if name in needed:
+            needed |= {n.removeprefix("call.") for n in formula.names if n.startswith("call.")}
+            if formula.approximate:
+                yield formula

@@ -1,0 +1,133 @@
+"""Predicted latency against that of runs on hardware."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pimfast._errors import InputError
+from pimfast._evaluate.columns import as_columns
+from pimfast._evaluate.runner import Runner
+from pimfast._lower.costs import Costs
+from pimfast._lower.nest import Nest, PlacedCall
+from pimfast._model.behaviour import BehaviourModel, Call, calls_in
+from pimfast._model.calls import LATENCY, LAUNCH
+from pimfast._model.machine import Machine
+from pimfast._model.platform import Platform
+from pimfast._parse.traces import Run, Traces, on_hardware
+from pimfast._report.validate_results import LatencyError, SiteLatency
+from pimfast._report.validate_sequences import is_at, one_repetition, workload_for
+
+# No SDK call on hardware is this quick, so a log whose typical call is comes from a stand-in.
+_LEAST_HARDWARE_US = 2.0
+
+_Times = NDArray[np.float64]
+
+
+def timed_runs(traces: Traces) -> list[Run]:
+    """Return the runs whose calls were all timed on hardware."""
+    if (times_us := traces.measurements.get(LATENCY)) is None:
+        return []
+    is_timed = on_hardware(traces) & np.isfinite(times_us)
+    by_file = defaultdict(list)
+    for run in traces.runs:
+        if run.start < run.stop and is_timed[run.start : run.stop].all():
+            by_file[run.file].append(run)
+    return [
+        run
+        for runs in by_file.values()
+        if np.nanmedian(times_us[runs[0].start : runs[-1].stop]) >= _LEAST_HARDWARE_US
+        for run in runs
+    ]
+
+
+def latency_error(
+    app: BehaviourModel, traces: Traces, runs: Sequence[Run], platform: Platform, machine: Machine
+) -> LatencyError:
+    """A traced launch includes its kernel. Unless the model's does too, launches are left out."""
+    calls = [call for region in app.regions.values() for call in calls_in(region.body)]
+    with_launches = all(call.kernel_time for call in calls if call.name == LAUNCH)
+    totals, by_site = [], defaultdict(list)
+    for name in app.regions:
+        own = list(_predictable(app, name, runs))
+        if not own:
+            continue
+        sites, predicted = _predicted(Costs(Nest(app, machine, name), platform), own, with_launches)
+        traced = _traced(traces, own, sites, with_launches)
+        totals.append([predicted.sum(axis=0), traced.sum(axis=0)])
+        for row, call in enumerate(sites):
+            by_site[call.label, call.site].append([predicted[row], traced[row]])
+    errors = _errors(*np.hstack(totals)) if totals else np.empty(0)
+    if not errors.size:
+        raise InputError("the model predicts none of the timed runs")
+    site_latencies = (
+        SiteLatency(*site, float(times[0].sum()), float(times[1].sum()), _median(_errors(*times)))
+        for site, times in ((site, np.hstack(parts)) for site, parts in by_site.items())
+        if times.any()
+    )
+    return LatencyError(
+        platform.name,
+        errors.size,
+        _median(errors),
+        float(errors.max()),
+        with_launches,
+        tuple(site_latencies),
+    )
+
+
+def _predictable(app: BehaviourModel, region: str, runs: Sequence[Run]) -> Iterator[Run]:
+    """The others are reported among the divergences."""
+    for run in runs:
+        with contextlib.suppress(InputError):
+            if run.name == region:
+                workload_for(app.regions[region], run)
+                yield run
+
+
+def _predicted(costs: Costs, runs: Sequence[Run], with_launches: bool) -> tuple[list[Call], _Times]:
+    """Return a call for each site, and microseconds by site and run."""
+    groups: dict[tuple[str, str], list[PlacedCall]] = defaultdict(list)
+    for placed in costs.nest.body:
+        if with_launches or placed.call.name != LAUNCH:
+            groups[placed.call.label, placed.call.site].append(placed)
+    if not groups:
+        return [], np.zeros((0, len(runs)))
+    region = costs.nest.region_of({})
+    workloads = [workload_for(region, run) for run in runs]
+    columns = {name: [workload[name] for workload in workloads] for name in workloads[0]}
+    runner = Runner([costs.total_of(group) for group in groups.values()])
+    # A call that logged no size acts on the workload's set, which no formula need mention.
+    for name in set(runner.program.inputs) - columns.keys():
+        columns[name] = [run.workload.get(name, np.nan) for run in runs]
+    times_us = runner.run(as_columns(columns, costs.nest.categories)).reshape(len(groups), -1)
+    calls = [group[0].call for group in groups.values()]
+    return calls, np.broadcast_to(times_us, (len(groups), len(runs)))
+
+
+def _traced(traces: Traces, runs: Sequence[Run], calls: list[Call], with_launches: bool) -> _Times:
+    """Return microseconds by site and run. A last row holds the sites that the model lacks."""
+    rows = np.array(
+        [
+            next((row for row, call in enumerate(calls) if is_at(call, site)), len(calls))
+            for site in traces.sites
+        ]
+    )
+    is_counted = np.array([with_launches or site.call != LAUNCH for site in traces.sites])
+    times_us = np.zeros((len(calls) + 1, len(runs)))
+    for column, run in enumerate(runs):
+        positions = one_repetition(run)
+        sites = traces.event_sites[traces.call_events[positions]]
+        counted_us = traces.measurements[LATENCY][positions] * is_counted[sites]
+        times_us[:, column] = np.bincount(rows[sites], counted_us, len(times_us))
+    return times_us
+
+
+def _errors(predicted_us: _Times, traced_us: _Times) -> _Times:
+    measured = traced_us > 0
+    return np.nan_to_num(np.abs(predicted_us[measured] / traced_us[measured] - 1), nan=np.inf)
+
+
+def _median(errors: _Times) -> float:
+    return float(np.median(errors)) if errors.size else np.nan
