@@ -10,79 +10,120 @@
 namespace pimfast::evaluate {
 namespace {
 
-constexpr std::size_t kCacheLineB = 64;
-// Compiled code is so quick that memory sets its pace. Short blocks keep all columns streaming.
-constexpr std::size_t kCompiledLanes = 64;
-constexpr std::size_t kStepsPerPrefetch = 4;
+constexpr std::size_t kRowsPerCacheLine = 64 / sizeof(double);
+constexpr std::size_t kStepsPerPrefetch = 2;
 
-// Returns the column's lanes: in place if they are plain doubles, or else converted into `space`.
-Lanes load(const Kernels& kernels, const Column& column, std::size_t row, std::size_t n_lanes,
-           double* space) {
-  if (column.type == ElementType::float64 && column.stride_B == sizeof(double) &&
-      reinterpret_cast<std::uintptr_t>(column.data) % alignof(double) == 0) {
-    return {reinterpret_cast<const double*>(column.data) + row, false};
-  }
-  const bool uniform = column.stride_B == 0;
-  if (!kernels.load(column, row, space, uniform ? 1 : n_lanes)) throw UnknownCode();
-  return {space, uniform};
+bool holds_plain(const Column& column, ElementType type) {
+  return column.type == type && column.stride_B == sizeof(double);
 }
 
-void prefetch(const Batch& batch, std::size_t first_row, std::size_t last_row) {
-  constexpr std::size_t kRowsPerLine = kCacheLineB / sizeof(double);
-  for (std::size_t row = first_row; row < std::min(last_row, batch.n_rows); row += kRowsPerLine) {
-    for (const Column& column : batch.inputs) {
+Bounds convert(const Kernels& kernels, const Column& column, std::size_t row, std::size_t n_lanes,
+               double* space) {
+  const Bounds bounds = kernels.load(column, row, space, column.stride_B == 0 ? 1 : n_lanes);
+  if (column.n_categories > 0 &&
+      (bounds.least < 0 || bounds.greatest >= static_cast<double>(column.n_categories))) {
+    throw UnknownCode();
+  }
+  return bounds;
+}
+
+class InterpretedRunner {
+ public:
+  InterpretedRunner(const Schedule& schedule, const Batch& batch, const Kernels& kernels,
+                    Tasks& tasks)
+      : schedule_(schedule),
+        batch_(batch),
+        kernels_(kernels),
+        interpreter_(schedule, kernels, [&tasks] { tasks.checkpoint(); }) {}
+
+  void run_block(std::size_t row, std::size_t n_lanes) {
+    for (std::size_t n = 0; n < batch_.inputs.size(); ++n) load_input(n, row, n_lanes);
+    // Memory would idle while the block is computed, so fetch the next one a little at a time.
+    const std::size_t n_steps = interpreter_.top_level_steps();
+    const std::size_t end = std::min(row + 2 * kBlockLanes, batch_.n_rows);
+    const std::size_t rows_at_a_time =
+        kBlockLanes * kStepsPerPrefetch / std::max(n_steps, kStepsPerPrefetch) + 1;
+    std::size_t fetched = row + kBlockLanes, wanted = fetched;
+    for (std::size_t step = 0; step < n_steps; step += kStepsPerPrefetch) {
+      wanted = std::min(wanted + rows_at_a_time, end);
+      for (; fetched < wanted; fetched += kRowsPerCacheLine) prefetch(fetched);
+      interpreter_.run_part(step, std::min(step + kStepsPerPrefetch, n_steps), n_lanes);
+    }
+    for (std::size_t n = 0; n < schedule_.program.outputs.size(); ++n)
+      store_output(n, row, n_lanes);
+  }
+
+ private:
+  void load_input(std::size_t input, std::size_t row, std::size_t n_lanes) {
+    const Column& column = batch_.inputs[input];
+    if (holds_plain(column, ElementType::float64)) {
+      interpreter_.set_input(input, {reinterpret_cast<const double*>(column.data) + row, false});
+    } else {
+      double* space = interpreter_.input_space(input);
+      const Bounds bounds = convert(kernels_, column, row, n_lanes, space);
+      interpreter_.set_input(input, {space, column.stride_B == 0}, bounds);
+    }
+  }
+
+  // Were it not inlined, GCC would take it for a function without effect and drop its calls.
+  [[gnu::always_inline]] void prefetch(std::size_t row) const {
+    for (const Column& column : batch_.inputs) {
       __builtin_prefetch(column.data + static_cast<std::ptrdiff_t>(row) * column.stride_B, 0, 2);
     }
-    __builtin_prefetch(batch.outputs + row, 1, 2);
+    __builtin_prefetch(batch_.outputs + row, 1, 2);
   }
-}
 
-void interpret_block(Interpreter& interpreter, const Schedule& schedule, const Batch& batch,
-                     const Kernels& kernels, std::size_t row, std::size_t n_lanes) {
-  for (std::size_t n = 0; n < batch.inputs.size(); ++n) {
-    interpreter.set_input(n,
-                          load(kernels, batch.inputs[n], row, n_lanes, interpreter.input_space(n)));
-  }
-  // Memory would idle while the block is computed, so fetch the next one a little at a time.
-  const std::size_t n_steps = interpreter.top_level_steps();
-  for (std::size_t step = 0; step < n_steps; step += kStepsPerPrefetch) {
-    const std::size_t last = std::min(step + kStepsPerPrefetch, n_steps);
-    prefetch(batch, row + kBlockLanes + kBlockLanes * step / n_steps,
-             row + kBlockLanes + kBlockLanes * last / n_steps);
-    interpreter.run_part(step, last, n_lanes);
-  }
-  for (std::size_t n = 0; n < schedule.program.outputs.size(); ++n) {
-    const Lanes result = interpreter.output(n);
-    double* out = batch.outputs + n * batch.n_rows + row;
+  void store_output(std::size_t output, std::size_t row, std::size_t n_lanes) {
+    const Lanes result = interpreter_.output(output);
+    double* out = batch_.outputs + output * batch_.n_rows + row;
     if (result.uniform) {
-      kernels.fill(result[0], out, n_lanes);
+      kernels_.fill(result[0], out, n_lanes);
     } else {
       std::copy_n(result.data, n_lanes, out);
     }
   }
-}
 
+  const Schedule& schedule_;
+  const Batch& batch_;
+  const Kernels& kernels_;
+  Interpreter interpreter_;
+};
+
+// Memory sets the pace of compiled code, so it reads int64 and float64 columns itself, all at once.
 class CompiledRunner {
  public:
   CompiledRunner(const Batch& batch, const BatchOptions& options)
       : batch_(batch), options_(options), blocks_(batch.inputs.size()), inputs_(blocks_.size()) {}
 
   void run_block(std::size_t row, std::size_t n_lanes) {
+    for (std::size_t n = 0; n < inputs_.size(); ++n) load_input(n, row, n_lanes);
+    if (!options_.compiled(inputs_.data(), batch_.outputs + row, n_lanes)) return;
+    // An unknown code is one of the causes of a NaN, and the only one that is an error.
     for (std::size_t n = 0; n < inputs_.size(); ++n) {
-      const Column& column = batch_.inputs[n];
-      if (column.stride_B == 0 && inputs_[n] != nullptr) continue;
-      const Lanes lanes = load(options_.kernels, column, row, n_lanes, blocks_[n].lanes);
-      if (lanes.uniform) options_.kernels.fill(lanes[0], blocks_[n].lanes, kBlockLanes);
-      inputs_[n] = lanes.data;
+      if (inputs_[n].holds_integers && batch_.inputs[n].n_categories > 0) {
+        convert(options_.kernels, batch_.inputs[n], row, n_lanes, blocks_[n].lanes);
+      }
     }
-    options_.compiled(inputs_.data(), batch_.outputs + row, n_lanes);
   }
 
  private:
+  void load_input(std::size_t input, std::size_t row, std::size_t n_lanes) {
+    const Column& column = batch_.inputs[input];
+    const bool holds_integers = holds_plain(column, ElementType::int64);
+    double* space = blocks_[input].lanes;
+    if (holds_integers || holds_plain(column, ElementType::float64)) {
+      inputs_[input] = {column.data + row * sizeof(double), holds_integers};
+    } else if (column.stride_B != 0 || inputs_[input].data == nullptr) {
+      convert(options_.kernels, column, row, n_lanes, space);
+      if (column.stride_B == 0) options_.kernels.fill(space[0], space, kBlockLanes);
+      inputs_[input] = {space, false};
+    }
+  }
+
   const Batch& batch_;
   const BatchOptions& options_;
   std::vector<Block> blocks_;
-  std::vector<const double*> inputs_;
+  std::vector<CompiledInput> inputs_;
 };
 
 // Long tasks keep threads off each other's pages. With loops, rows differ in cost: short ones
@@ -113,15 +154,13 @@ void evaluate_batch(const Schedule& schedule, const Batch& batch, const BatchOpt
     if (options.compiled != nullptr) {
       CompiledRunner runner(batch, options);
       // Compiled loops cannot be interrupted, so look up between rows.
-      for_each_block(schedule.has_loops() ? 1 : kCompiledLanes, [&](auto row, auto n_lanes) {
+      for_each_block(schedule.has_loops() ? 1 : kBlockLanes, [&](auto row, auto n_lanes) {
         runner.run_block(row, n_lanes);
         if (schedule.has_loops() && row % 16 == 0) tasks.checkpoint();
       });
     } else {
-      Interpreter interpreter(schedule, options.kernels, [&] { tasks.checkpoint(); });
-      for_each_block(kBlockLanes, [&](auto row, auto n_lanes) {
-        interpret_block(interpreter, schedule, batch, options.kernels, row, n_lanes);
-      });
+      InterpretedRunner runner(schedule, batch, options.kernels, tasks);
+      for_each_block(kBlockLanes, [&](auto row, auto n_lanes) { runner.run_block(row, n_lanes); });
     }
   });
 }

@@ -10,8 +10,14 @@
 
 namespace pimfast::evaluate {
 
-// Native code made for a program with one output.
-using CompiledBlock = void (*)(const double* const* inputs, double* out, std::size_t n_lanes);
+// Lanes of int64 or of float64.
+struct CompiledInput {
+  const void* data;
+  int holds_integers;
+};
+
+// Native code made for a program with one output. It returns whether any result is NaN.
+using CompiledBlock = int (*)(const CompiledInput* inputs, double* out, std::size_t n_lanes);
 
 struct Batch {
   std::span<const Column> inputs;

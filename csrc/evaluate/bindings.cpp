@@ -45,6 +45,9 @@ Column as_column(const py::array& array, std::int64_t n_categories, py::ssize_t 
   if (array.ndim() != 1 || (array.size() != n_rows && array.size() != 1)) {
     throw std::invalid_argument("a column must have one value, or one for each row");
   }
+  if (!(array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_)) {
+    throw std::invalid_argument("a column must be aligned");
+  }
   return {static_cast<const char*>(array.data()), array.size() == 1 ? 0 : array.strides(0),
           element_type(array), n_categories};
 }

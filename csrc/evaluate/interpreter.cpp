@@ -32,6 +32,7 @@ Interpreter::Interpreter(const Schedule& schedule, const Kernels& kernels,
       checkpoint_(std::move(checkpoint)),
       blocks_(new Block[schedule.n_slots]),
       values_(schedule.slots.size(), Lanes{&kOne, true}),
+      input_bounds_(schedule.program.n_inputs),
       segments_(schedule.scopes.size()) {
   for (ValueId constant = 0; constant < schedule.program.first_input(); ++constant) {
     values_[constant] = {&schedule.program.constants[constant], true};
@@ -47,8 +48,19 @@ inline void Interpreter::run_arithmetic(const Step& step, std::size_t n_lanes) {
   double* out = space(step.result);
   kernels_.arithmetic[static_cast<std::size_t>(step.opcode)][uniform_mask](
       values_[a].data, values_[b].data, values_[c].data, values_[d].data, out,
-      uniform ? 1 : n_lanes);
+      uniform ? 1 : n_lanes, step.weights.data());
   values_[step.result] = {out, uniform};
+}
+
+// True for a check that the bounds of an input settle, and whose result is in its slot already.
+inline bool Interpreter::is_idle_check(const Step& step) {
+  if (step.opcode < Opcode::check_size || step.opcode > Opcode::check_count) return false;
+  const auto [passed, checked, limit, spare] = step.operands;
+  const std::size_t input = checked - schedule_.program.first_input();
+  return input < input_bounds_.size() && values_[limit].uniform &&
+         values_[passed].data == space(step.result) &&
+         input_bounds_[input].least >= (step.opcode == Opcode::check_count ? 1 : 0) &&
+         input_bounds_[input].greatest <= values_[limit][0];
 }
 
 void Interpreter::run_steps(const Scope& scope, std::size_t first, std::size_t last,
@@ -59,6 +71,8 @@ void Interpreter::run_steps(const Scope& scope, std::size_t first, std::size_t l
       run_loop(scope, step, n_lanes);
     } else if (step.opcode == Opcode::lookup) {
       run_lookup(step, n_lanes);
+    } else if (is_idle_check(step)) {
+      values_[step.result] = values_[step.operands[0]];
     } else {
       run_arithmetic(step, n_lanes);
     }
@@ -157,12 +171,12 @@ double evaluate_one(const Schedule& schedule, const double* inputs) noexcept {
   }
   double values[kStackValues];
   std::copy_n(inputs, program.n_inputs, std::ranges::copy(program.constants, values).out);
-  for (const auto& [opcode, result, operands] : schedule.scopes[0].steps) {
+  for (const auto& [opcode, result, operands, weights] : schedule.scopes[0].steps) {
     const auto [a, b, c, d] = operands;
     if (opcode == Opcode::lookup) {
       values[result] = table_entry(program.tables[b].data(), program.tables[b].size(), values[a]);
     } else {
-      values[result] = compute(opcode, values[a], values[b], values[c], values[d]);
+      values[result] = compute(opcode, values[a], values[b], values[c], values[d], weights.data());
     }
   }
   return values[program.outputs[0]];

@@ -34,7 +34,9 @@ class Interpreter {
 
   // Space for an input's lanes, if they are not in memory already. `run` overwrites it.
   double* input_space(std::size_t input) { return space(schedule_.program.first_input() + input); }
-  void set_input(std::size_t input, Lanes lanes) {
+  // Give `bounds` only for whole numbers.
+  void set_input(std::size_t input, Lanes lanes, Bounds bounds = {kNaN, kNaN}) {
+    input_bounds_[input] = bounds;
     values_[schedule_.program.first_input() + input] = lanes;
   }
 
@@ -58,6 +60,7 @@ class Interpreter {
 
   double* space(std::size_t value) { return blocks_[schedule_.slots[value]].lanes; }
   void run_steps(const Scope& scope, std::size_t first, std::size_t last, std::size_t n_lanes);
+  bool is_idle_check(const Step& step);
   void run_arithmetic(const Step& step, std::size_t n_lanes);
   void run_lookup(const Step& step, std::size_t n_lanes);
   void run_loop(const Scope& outer, const Step& step, std::size_t n_lanes);
@@ -71,6 +74,7 @@ class Interpreter {
   std::size_t loop_blocks_run_ = 0;
   std::unique_ptr<Block[]> blocks_;
   std::vector<Lanes> values_;
+  std::vector<Bounds> input_bounds_;
   std::vector<std::vector<Segment>> segments_;  // For each scope.
 };
 

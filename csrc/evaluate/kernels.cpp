@@ -14,15 +14,16 @@ namespace {
 
 template <Opcode kOpcode, unsigned kUniformMask>
 void arithmetic(const double* a, const double* b, const double* c, const double* d, double* out,
-                std::size_t n) {
+                std::size_t n, const double* weights) {
   constexpr unsigned kUnused = ~0U << operand_count(kOpcode);
   constexpr unsigned kVarying = ~(kUniformMask | kUnused);
   const double a0 = kUniformMask & 1 ? *a : 0, b0 = kUniformMask & 2 ? *b : 0;
   const double c0 = kUniformMask & 4 ? *c : 0, d0 = kUniformMask & 8 ? *d : 0;
+  const double w[kMaxWeights] = {weights[0], weights[1], weights[2]};
 #pragma omp simd
   for (std::size_t k = 0; k < n; ++k) {
     out[k] = compute(kOpcode, kVarying & 1 ? a[k] : a0, kVarying & 2 ? b[k] : b0,
-                     kVarying & 4 ? c[k] : c0, kVarying & 8 ? d[k] : d0);
+                     kVarying & 4 ? c[k] : c0, kVarying & 8 ? d[k] : d0, w);
   }
 }
 
@@ -41,33 +42,27 @@ void fill(double value, double* out, std::size_t n) {
 }
 
 template <typename Element>
-[[gnu::always_inline]] inline bool convert(const char* first, std::ptrdiff_t stride_B,
-                                           std::int64_t n_categories, double* __restrict out,
-                                           std::size_t n) {
-  // A code that is negative, or beyond the last, sets the sign bit.
-  std::int64_t signs = 0;
-  for (std::size_t k = 0; k < n; ++k) {
-    Element element;
-    __builtin_memcpy(&element, first + static_cast<std::ptrdiff_t>(k) * stride_B, sizeof element);
+Bounds load_as(const Column& column, std::size_t first_row, double* __restrict out, std::size_t n) {
+  const auto stride = column.stride_B / static_cast<std::ptrdiff_t>(sizeof(Element));
+  const Element* elements = reinterpret_cast<const Element*>(column.data) +
+                            static_cast<std::ptrdiff_t>(first_row) * stride;
+  Element least = elements[0], greatest = least;
+  const auto convert = [&](std::size_t k, Element element) {
     out[k] = static_cast<double>(element);
-    if constexpr (std::is_integral_v<Element>) {
-      const auto code = static_cast<std::uint64_t>(element);
-      signs |= static_cast<std::int64_t>(code | (n_categories - 1 - code));
-    }
+    least = element < least ? element : least;
+    greatest = element > greatest ? element : greatest;
+  };
+  if (stride == 1) {
+    for (std::size_t k = 0; k < n; ++k) convert(k, elements[k]);
+  } else {
+    for (std::ptrdiff_t k = 0; k < static_cast<std::ptrdiff_t>(n); ++k)
+      convert(k, elements[k * stride]);
   }
-  return n_categories == 0 || signs >= 0;
+  if (!std::is_integral_v<Element>) return {kNaN, kNaN};
+  return {static_cast<double>(least), static_cast<double>(greatest)};
 }
 
-template <typename Element>
-bool load_as(const Column& column, std::size_t first_row, double* out, std::size_t n) {
-  const char* first = column.data + static_cast<std::ptrdiff_t>(first_row) * column.stride_B;
-  // The same loop twice: the compiler vectorises the one whose stride it knows.
-  return column.stride_B == sizeof(Element)
-             ? convert<Element>(first, sizeof(Element), column.n_categories, out, n)
-             : convert<Element>(first, column.stride_B, column.n_categories, out, n);
-}
-
-bool load(const Column& column, std::size_t first_row, double* out, std::size_t n) {
+Bounds load(const Column& column, std::size_t first_row, double* out, std::size_t n) {
   switch (column.type) {
     case ElementType::float64:
       return load_as<double>(column, first_row, out, n);
@@ -78,7 +73,7 @@ bool load(const Column& column, std::size_t first_row, double* out, std::size_t 
     case ElementType::int8:
       return load_as<std::int8_t>(column, first_row, out, n);
   }
-  return false;
+  return {kNaN, kNaN};
 }
 
 template <Opcode kOpcode, unsigned... kMasks>

@@ -10,7 +10,8 @@ namespace pimfast::evaluate {
 
 enum class ElementType : std::uint8_t { float64, int64, int32, int8 };
 
-// An input, read in place. A stride of zero repeats one value for every row.
+// An input, aligned for its type and read in place. A stride of zero repeats one value for every
+// row.
 struct Column {
   const char* data;
   std::ptrdiff_t stride_B;
@@ -19,9 +20,14 @@ struct Column {
   std::int64_t n_categories = 0;
 };
 
+struct Bounds {
+  double least;
+  double greatest;
+};
+
 struct Kernels {
   using Arithmetic = void (*)(const double* a, const double* b, const double* c, const double* d,
-                              double* out, std::size_t n);
+                              double* out, std::size_t n, const double* weights);
 
   const char* name;
   // By opcode, then by a mask whose bit k says that operand k is one value for all lanes.
@@ -31,8 +37,8 @@ struct Kernels {
   // out[k] = first + k
   void (*ramp)(double first, double* out, std::size_t n);
   void (*fill)(double value, double* out, std::size_t n);
-  // Returns false if a code is out of range.
-  bool (*load)(const Column& column, std::size_t first_row, double* out, std::size_t n);
+  // Converts integers, and returns their range. For doubles it returns NaN bounds.
+  Bounds (*load)(const Column& column, std::size_t first_row, double* out, std::size_t n);
 };
 
 extern const Kernels kBaselineKernels;

@@ -11,6 +11,7 @@ if host_machine.cpu_family() == 'x86_64'
       'kernels' + name,
       'kernels.cpp',
       cpp_args: arithmetic_args + args + [
+        '-funroll-loops',
         '-DPIMFAST_KERNELS=k@0@Kernels'.format(name),
         '-DPIMFAST_KERNELS_NAME="@0@"'.format(name.to_lower()),
       ],
@@ -24,6 +25,7 @@ evaluate = static_library(
   'evaluate',
   'batch.cpp',
   'dispatch.cpp',
+  'fusion.cpp',
   'interpreter.cpp',
   'kernels.cpp',
   'program.cpp',

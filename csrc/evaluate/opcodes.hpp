@@ -30,16 +30,22 @@
   X(check_index, 3, (b >= 0) & (b <= c) & (b == __builtin_floor(b)) ? a : kNaN) \
   X(check_count, 3, (b >= 1) & (b <= c) & (b == __builtin_floor(b)) ? a : kNaN)
 
-// Pairs of basic operations that the schedule runs as one, with the same rounding.
-#define PIMFAST_FUSED_OPERATIONS(X)           \
-  X(multiply_add, 3, (a * b) + c)             \
-  X(multiply_floor, 2, __builtin_floor(a* b)) \
-  X(multiply_ceil, 2, __builtin_ceil(a* b))   \
-  X(divide_floor, 2, __builtin_floor(a / b))  \
-  X(divide_ceil, 2, __builtin_ceil(a / b))    \
-  X(less_select, 4, a < b ? c : d)            \
-  X(at_most_select, 4, a <= b ? c : d)        \
-  X(equal_select, 4, a == b ? c : d)
+// Chains of basic operations that the schedule runs as one, with the same rounding. Storing a
+// result costs more than computing it. `w` holds constant weights.
+#define PIMFAST_FUSED_OPERATIONS(X)                 \
+  X(multiply_add, 3, (a * b) + c)                   \
+  X(linear1, 2, a + w[0] * b)                       \
+  X(linear2, 3, a + w[0] * b + w[1] * c)            \
+  X(linear3, 4, a + w[0] * b + w[1] * c + w[2] * d) \
+  X(multiply_floor, 2, __builtin_floor(a* b))       \
+  X(multiply_ceil, 2, __builtin_ceil(a* b))         \
+  X(divide_floor, 2, __builtin_floor(a / b))        \
+  X(divide_ceil, 2, __builtin_ceil(a / b))          \
+  X(less_select, 4, a < b ? c : d)                  \
+  X(at_most_select, 4, a <= b ? c : d)              \
+  X(equal_select, 4, a == b ? c : d)                \
+  X(add_if_equal, 4, (a == b ? c : 0.0) + d)        \
+  X(add_if_unequal, 4, (a == b ? 0.0 : c) + d)
 
 #define PIMFAST_OPERATIONS(X) PIMFAST_BASIC_OPERATIONS(X) PIMFAST_FUSED_OPERATIONS(X)
 
@@ -56,6 +62,7 @@ enum class Opcode : std::uint8_t {
 
 inline constexpr std::size_t kArithmeticOpcodes = static_cast<std::size_t>(Opcode::lookup);
 inline constexpr std::size_t kMaxOperands = 4;
+inline constexpr std::size_t kMaxWeights = 3;
 inline constexpr double kNaN = __builtin_nan("");
 
 // The functions below are static because each instruction set compiles its own copy.
@@ -81,7 +88,7 @@ static inline double next_power_of_two(double x) {
 }
 
 [[gnu::always_inline]] static inline double compute(Opcode opcode, double a, double b, double c,
-                                                    double d) {
+                                                    double d, const double* w) {
   switch (opcode) {
 #define X(name, n_operands, value) \
   case Opcode::name:               \

@@ -33,9 +33,10 @@ Opcode opcode_named(std::string_view name) {
   if (name == #opcode) return Opcode::opcode;
   PIMFAST_BASIC_OPERATIONS(X)
   X(lookup, )
-  X(loop, ) X(sum, )
+  X(loop, )
+  X(sum, )
 #undef X
-      throw std::invalid_argument("unknown operation " + std::string(name));
+  throw std::invalid_argument("unknown operation " + std::string(name));
 }
 
 void verify(const Program& program) {

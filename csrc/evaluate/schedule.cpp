@@ -5,30 +5,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include "evaluate/fusion.hpp"
+
 namespace pimfast::evaluate {
 namespace {
-
-// `inner` feeds operand `position` of `outer`. The fused operation takes the operands of
-// `inner`, then the other operands of `outer`.
-struct Fusion {
-  Opcode outer;
-  std::size_t position;
-  Opcode inner;
-  Opcode fused;
-  bool cheap_to_repeat;
-};
-
-constexpr Fusion kFusions[] = {
-    {Opcode::add, 1, Opcode::multiply, Opcode::multiply_add, true},
-    {Opcode::add, 0, Opcode::multiply, Opcode::multiply_add, true},
-    {Opcode::floor, 0, Opcode::multiply, Opcode::multiply_floor, true},
-    {Opcode::ceil, 0, Opcode::multiply, Opcode::multiply_ceil, true},
-    {Opcode::floor, 0, Opcode::divide, Opcode::divide_floor, false},
-    {Opcode::ceil, 0, Opcode::divide, Opcode::divide_ceil, false},
-    {Opcode::select, 0, Opcode::less, Opcode::less_select, true},
-    {Opcode::select, 0, Opcode::at_most, Opcode::at_most_select, true},
-    {Opcode::select, 0, Opcode::equal, Opcode::equal_select, true},
-};
 
 // Sorts a program's instructions into scopes, capturing the values that cross into a loop.
 class Nester {
@@ -121,28 +101,14 @@ std::vector<std::uint32_t> count_uses(const Schedule& schedule) {
   return uses;
 }
 
-Step fused_step(const Fusion& fusion, const Step& inner, const Step& outer) {
-  Step fused{fusion.fused, outer.result, inner.operands};
-  std::size_t n_operands = operand_count(inner.opcode);
-  for (std::size_t n = 0; n < operand_count(outer.opcode); ++n) {
-    if (n != fusion.position) fused.operands[n_operands++] = outer.operands[n];
-  }
-  return fused;
-}
-
-void fuse(Scope& scope, const std::vector<std::uint32_t>& uses) {
-  std::unordered_map<ValueId, const Step*> producers;
-  for (Step& step : scope.steps) {
-    for (const Fusion& fusion : kFusions) {
-      if (step.opcode != fusion.outer) continue;
-      const auto producer = producers.find(step.operands[fusion.position]);
-      if (producer == producers.end()) continue;
-      const Step& inner = *producer->second;
-      if (inner.opcode == fusion.inner && (fusion.cheap_to_repeat || uses[inner.result] == 1)) {
-        step = fused_step(fusion, inner, step);
-      }
+void drop_unused_steps(Schedule& schedule) {
+  std::vector<std::uint32_t> uses = count_uses(schedule);
+  for (Scope& scope : schedule.scopes) {
+    for (auto step = scope.steps.rbegin(); step != scope.steps.rend(); ++step) {
+      if (uses[step->result] != 0) continue;
+      for (ValueId value : values_read(*step, schedule.scopes)) --uses[value];
     }
-    producers[step.result] = &step;
+    std::erase_if(scope.steps, [&](const Step& step) { return uses[step.result] == 0; });
   }
 }
 
@@ -157,7 +123,10 @@ void assign_slots(Schedule& schedule) {
       free_slots.pop_back();
     };
     const auto release_operands = [&](const Step& step) {
-      for (ValueId value : values_read(step, schedule.scopes)) {
+      // The first operand goes last, so the result takes its slot: a check that holds is then free.
+      std::vector<ValueId> read = values_read(step, schedule.scopes);
+      std::ranges::reverse(read);
+      for (ValueId value : read) {
         const bool is_constant = value < schedule.program.first_input();
         if (--uses[value] == 0 && !is_constant) free_slots.push_back(schedule.slots[value]);
       }
@@ -185,12 +154,9 @@ void assign_slots(Schedule& schedule) {
 Schedule::Schedule(Program source) : program(std::move(source)) {
   verify(program);
   slots.resize(Nester(program, scopes).n_values());
-  std::vector<std::uint32_t> uses = count_uses(*this);
-  for (Scope& scope : scopes) fuse(scope, uses);
-  uses = count_uses(*this);
-  for (Scope& scope : scopes) {
-    std::erase_if(scope.steps, [&](const Step& step) { return uses[step.result] == 0; });
-  }
+  const std::vector<std::uint32_t> uses = count_uses(*this);
+  for (Scope& scope : scopes) fuse(scope.steps, program.constants, uses);
+  drop_unused_steps(*this);
   assign_slots(*this);
 }
 

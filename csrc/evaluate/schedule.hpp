@@ -12,6 +12,7 @@ struct Step {
   Opcode opcode;
   ValueId result;
   std::array<ValueId, kMaxOperands> operands;
+  std::array<double, kMaxWeights> weights = {};
 };
 
 // Inside a loop the lanes are iterations, so a value from outside is spread over them.

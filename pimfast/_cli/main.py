@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 import warnings
@@ -50,6 +51,8 @@ def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # An ASCII terminal has no "µ".
     with warnings.catch_warnings():
         warnings.simplefilter("default", PimfastWarning)
         warnings.showwarning = lambda message, *_, **__: _report("warning", message)

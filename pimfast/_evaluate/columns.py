@@ -106,7 +106,7 @@ def _as_array(name: str, values: Any) -> NDArray[Any]:
 def _numbers(name: str, values: Any) -> NDArray[Any]:
     array = _as_array(name, values)
     if array.dtype in _READ_IN_PLACE:
-        return array
+        return array if array.flags.aligned else array.copy()
     if array.dtype == np.bool_:
         return array.view(np.int8)
     if array.dtype.kind in "iuf" or not array.size:

@@ -78,6 +78,28 @@ _LOOP_END = """\
 }}
 const double {result} = {v}_sum;"""
 _LOOP_LANES = 64
+# csrc/evaluate/batch.hpp declares what `run_block` takes and returns.
+_LIBRARY_ENTRIES = """\
+struct input {{ const int64_t* data; int holds_integers; }};
+
+PIMFAST_FUNCTION double lane(struct input column, size_t k) {{
+  const union {{ int64_t integer; double real; }} value = {{column.data[k]}};
+  const double converted = (double)value.integer;
+  return column.holds_integers ? converted : value.real;
+}}
+
+int run_block(const struct input* inputs, double* restrict out, size_t n_lanes) {{
+{columns}  int64_t any_nan = 0;
+  for (size_t k = 0; k < n_lanes; ++k) {{
+    const double result = predict({lanes});
+    out[k] = result;
+    any_nan |= result != result;
+  }}
+  return any_nan != 0;
+}}
+
+double run_one(const void* unused, const double* inputs) {{ return predict({values}); }}
+"""
 
 
 def c_header(
@@ -112,15 +134,12 @@ def c_header(
 def c_library(program: Program) -> str:
     """Return the source of a shared library with the entries `run_block` and `run_one`."""
     columns = range(len(program.inputs))
-    return (
-        f"{_PRELUDE}\n{_function(program, 'predict')}\n"
-        "void run_block(const double* const* inputs, double* restrict out, size_t n_lanes) {\n"
-        + "".join(f"  const double* restrict column{n} = inputs[{n}];\n" for n in columns)
-        + "  for (size_t k = 0; k < n_lanes; ++k)\n"
-        f"    out[k] = predict({', '.join(f'column{n}[k]' for n in columns)});\n}}\n\n"
-        "double run_one(const void* unused, const double* inputs) {\n"
-        f"  return predict({', '.join(f'inputs[{n}]' for n in columns)});\n}}\n"
+    entries = _LIBRARY_ENTRIES.format(
+        columns="".join(f"  const struct input column{n} = inputs[{n}];\n" for n in columns),
+        lanes=", ".join(f"lane(column{n}, k)" for n in columns),
+        values=", ".join(f"inputs[{n}]" for n in columns),
     )
+    return f"{_PRELUDE}\n{_function(program, 'predict')}\n{entries}"
 
 
 def _function(program: Program, function: str) -> str:

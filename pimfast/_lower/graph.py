@@ -129,6 +129,8 @@ class Graph:
         match condition:
             case Node("==", (Node(constant=0), x)) if x.is_truth:
                 return self.apply("if", x, otherwise, then)
+            case Node("min", (first, second)) if condition.is_truth and otherwise is self.zero:
+                return self.apply("if", first, self.apply("if", second, then, 0), 0)
             case Node("!=", sides):
                 return self.apply("if", self.apply("==", *sides), otherwise, then)
         return None

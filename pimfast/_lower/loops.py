@@ -1,13 +1,14 @@
 """Summing a term over a loop, with as little of it left inside the loop as possible."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pimfast._lower.graph import COMPARISONS, Graph, Node, in_order
 from pimfast._lower.terms import add_up, summands
 
-# Each test splits the index range in up to three pieces, so their number must stay small.
+# Each test triples the pieces of the index range, and doubles the copies of the term.
 _MAX_INDEX_TESTS = 4
+_MAX_COPIED_NODES = 4000
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def sum_over_loop(
         if index.serial not in summand.loops:
             fixed.append(summand)
         elif (tests := _index_tests(graph, summand, index)) is not None:
-            piecewise.append(_sum_of_pieces(graph, graph.zero, count, summand, tests))
+            piecewise.append(_sum_of_pieces(graph, count, summand, tests))
         else:
             varying.append(summand)
     parts = [times(graph, count, add_up(graph, fixed)), *piecewise]
@@ -68,8 +69,9 @@ def _index_tests(graph: Graph, term: Node, index: Node) -> list[_IndexTest] | No
             return []
         return [operand for operand in node.operands if index.serial in operand.loops]
 
-    reaches_index = index in in_order([term], operands_to_search)
-    return None if reaches_index or len(tests) > _MAX_INDEX_TESTS else list(tests.values())
+    changing = in_order([term], operands_to_search)
+    too_many = len(tests) > _MAX_INDEX_TESTS or len(changing) << len(tests) > _MAX_COPIED_NODES
+    return None if index in changing or too_many else list(tests.values())
 
 
 def _as_index_test(graph: Graph, node: Node, index: Node) -> _IndexTest | None:
@@ -95,33 +97,32 @@ def _as_index_test(graph: Graph, node: Node, index: Node) -> _IndexTest | None:
     return _IndexTest(node, graph.zero, stop, index_on_left)
 
 
-def _sum_of_pieces(
-    graph: Graph, start: Node, stop: Node, term: Node, tests: Sequence[_IndexTest]
-) -> Node:
+def _sum_of_pieces(graph: Graph, count: Node, term: Node, tests: Sequence[_IndexTest]) -> Node:
+    """Within a piece of the index range no test changes, so the term is a constant there."""
+    lengths: dict[tuple[bool, ...], Node] = {}
+    for truths, length in _pieces(graph, graph.zero, count, tests):
+        lengths[truths] = graph.apply("+", lengths.get(truths, 0), length)
+    parts = []
+    for truths, length in lengths.items():
+        settled = {t.comparison: graph.constant(x) for t, x in zip(tests, truths, strict=True)}
+        parts.append(times(graph, length, graph.replace(term, settled)))
+    return add_up(graph, parts)
+
+
+def _pieces(
+    graph: Graph, start: Node, stop: Node, tests: Sequence[_IndexTest]
+) -> Iterator[tuple[tuple[bool, ...], Node]]:
+    """Yield the outcomes of the tests and the length of each piece from `start` up to `stop`."""
     if not tests:
-        return times(graph, graph.apply("-", stop, start), term)
-    test = tests[0]
+        yield (), graph.apply("-", stop, start)
+        return
+    test, *others = tests
     low = start if test.start is graph.zero else _clamp(graph, test.start, start, stop)
     high = _clamp(graph, test.stop, low, stop)
-    pieces = [
-        (start, low, not test.inside),
-        (low, high, test.inside),
-        (high, stop, not test.inside),
-    ]
-    return add_up(
-        graph,
-        (
-            _sum_of_pieces(
-                graph,
-                a,
-                b,
-                graph.replace(term, {test.comparison: graph.constant(truth)}),
-                tests[1:],
-            )
-            for a, b, truth in pieces
-            if a is not b
-        ),
-    )
+    for first, last, is_inside in ((start, low, False), (low, high, True), (high, stop, False)):
+        if first is not last:
+            for truths, length in _pieces(graph, first, last, others):
+                yield (test.inside == is_inside, *truths), length
 
 
 def _clamp(graph: Graph, value: Node, low: Node, high: Node) -> Node:
