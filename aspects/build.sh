@@ -17,29 +17,36 @@ if [ $# -ne 3 ]; then
 fi
 headers=$(realpath -e "$1")
 library=$(realpath -e "$2")
+if ! grep -q dpu_push_sg_xfer "$headers/dpu.h"; then
+  echo "$0: $headers/dpu.h is not that of SDK 2023.1 or later" >&2
+  exit 2
+fi
 mkdir -p "$3"
 prefix=$(realpath "$3")
 mkdir -p "$prefix/bin" "$prefix/include/dpu" "$prefix/lib/pkgconfig" "$prefix/libexec"
 cd "$(dirname "$(realpath "$0")")"
+aspects=$PWD
+work=$(realpath "$(mktemp -d)")
+trap 'rm -rf "$work"' EXIT
 compiler=${CXX:-c++}
+
+compile() { $compiler -std=c++17 ${CXXFLAGS:--O2} -fPIC -pthread -isystem "$headers" "$@"; }
 
 shared_library() {
   name=$1 && shift
-  $compiler -std=c++17 -O2 -fPIC -shared -pthread -isystem "$headers" \
-    -o "$prefix/libexec/$name" -Wl,-soname,"$name" "$@" -ldl
+  compile -shared -o "$prefix/libexec/$name" -Wl,-soname,"$name" "$@" -ldl
 }
 
 # pimfast brings these two along, built already.
 if [ ! -e "$prefix/libexec/libpimfast-recorder.so" ]; then
-  shared_library libpimfast-recorder.so recorder/*.cpp
-  shared_library libpimfast-preload.so recorder/*.cpp preload.cpp
+  (cd "$work" && compile -c "$aspects"/recorder/*.cpp)
+  shared_library libpimfast-recorder.so "$work"/*.o
+  shared_library libpimfast-preload.so "$work"/*.o preload.cpp
 fi
 
 bridge=bridge.cpp
 if [ $weave = yes ]; then
-  # AspectC++ does not weave calls that come from a macro, so it gets the bridge expanded.
-  work=$(realpath "$(mktemp -d)")
-  trap 'rm -rf "$work"' EXIT
+  # AspectC++ gets the bridge with its macros expanded, in a folder that is its project.
   mkdir "$work/recorder"
   cp tracing.ah "$work" && cp recorder/calls.hpp "$work/recorder"
   {

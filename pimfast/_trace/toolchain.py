@@ -133,7 +133,7 @@ def _build_overlay(prefix: Path, sdk: Sdk, weave: bool) -> None:
     options = [] if weave else ["--no-weave"]
     result = subprocess.run(
         ["sh", prefix / "aspects/build.sh", *options, sdk.headers, sdk.library, prefix],
-        env=os.environ | {"CXX": compiler},
+        env=os.environ | {"CXX": compiler, "CXXFLAGS": "-O2"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -34,7 +34,7 @@ PREDEFINED = ["-DDPU", "-D__DPU__", "-D__dpu_v1A__", "-DNR_THREADS=24", "-DNR_TA
 COMPILE_OPTIONS = [
     *("-isystem", str(SHARE / "include")),
     # Leaves names such as `index` and `select` to the kernel, as the DPU's small C library does.
-    *("-D_ISOC11_SOURCE", "-U_FORTIFY_SOURCE", "-fvisibility=hidden"),
+    *("-D_ISOC11_SOURCE", "-fno-builtin-index", "-U_FORTIFY_SOURCE", "-fvisibility=hidden"),
     *("-fno-pie", "-fno-strict-aliasing", "-fno-stack-protector", "-fsigned-char", "-fwrapv"),
     *("-ffp-contract=off", "-w", "-Wno-int-conversion", "-Wno-implicit-int"),
     *("-Wno-incompatible-pointer-types", "-Wno-implicit-function-declaration"),

@@ -1,0 +1,30 @@
+"""Running commands under the toolchain, and reading traces."""
+
+import re
+import subprocess
+from pathlib import Path
+
+from pimfast._trace.toolchain import toolchain_environment
+
+PROGRAMS = Path(__file__).parent / "programs"
+
+
+def run(*command, folder=None, variables=(), check=True, **toolchain):
+    environment = toolchain_environment(**toolchain) | dict(variables)
+    result = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300
+    )
+    assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def without_times(text):
+    """Return the trace lines, without what differs from run to run."""
+    lines = [line for line in text.splitlines() if line.startswith("[")]
+    return [re.sub(r" \| latency_us=\d+\.\d{3}$", "", line) for line in lines]
+
+
+def outline(log):
+    """Return the markers in full, and the names of the calls."""
+    lines = without_times(log.read_text())
+    return [line.split()[1] if line.startswith("[::]") else line for line in lines]

@@ -1,0 +1,123 @@
+import re
+
+import pytest
+
+import pimfast
+from tests.trace.running import outline, without_times
+
+BACKEND = "[##] pimfast | backend=simulator"
+SET_UP = ["dpu_alloc_ranks", "dpu_load"]
+
+
+@pytest.fixture
+def trace(programs, cli, log):
+    return lambda *steps, flags=(): cli("trace", *flags, "-o", log, "--", "./script", *steps)
+
+
+def test_one_region_goes_round_a_program_without_markers(trace, log):
+    assert trace("launch", flags=["-p", "n=64Ki", "-p", "e_mode=fast"]).status == 0
+    pairs = "script | n=65536 e_mode=fast"
+    assert outline(log) == [
+        BACKEND,
+        f"[>>] {pairs}",
+        *SET_UP,
+        "dpu_launch",
+        "dpu_free",
+        f"[<<] {pairs}",
+    ]
+
+
+def test_own_regions_get_the_given_parameters_too(trace, log):
+    steps = ["begin", "n=1", "parameters", "m=2", "repetition", "kernel", "a|b", "launch", "end"]
+    trace(*steps, flags=["-p", "n=9", "-p", "k=3"])
+    assert outline(log) == [
+        *(BACKEND, *SET_UP, "[>>] work | n=1 k=3", "[--] work | n=1 m=2 k=3"),
+        *("dpu_launch.a%7Cb", "[<<] work | n=1 m=2 k=3", "dpu_free"),
+    ]
+
+
+def test_marks_outside_own_regions_concern_the_run(trace, log):
+    trace("parameters", "m=2", "repetition", flags=["--name", "mine", "-p", "n=1"])
+    markers = [line for line in outline(log) if "mine" in line]
+    assert markers == ["[>>] mine | n=1", "[--] mine | m=2 n=1", "[<<] mine | m=2 n=1"]
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        (["begin", "n=1", "begin", "n=2"], "regions do not nest"),
+        (["end"], "no region is open"),
+        (["begin", "n 1"], "write parameters as key=value"),
+    ],
+)
+def test_misused_marks_end_the_run(trace, steps, message):
+    result = trace(*steps)
+    assert result.status == 1
+    assert message in result.err
+
+
+@pytest.mark.parametrize("way", ["callback", "threads"])
+def test_concurrent_calls_are_put_in_the_order_of_their_ranks(trace, log, way):
+    trace(way, "launch")
+    per_rank = ["dpu_broadcast_to", "dpu_launch"]
+    assert outline(log)[4:-1] == [*per_rank * 3, "dpu_launch", "dpu_free"]
+    assert re.findall(r" dpu_payload_B=(\d+)", log.read_text()) == ["8", "16", "24"]
+
+
+def test_call_through_a_pointer_is_recorded(trace, log):
+    trace("pointer")
+    assert re.fullmatch(r"\[::\] dpu_sync @ script.c:\d+ .*", without_times(log.read_text())[4])
+
+
+def test_crash_loses_no_line_and_leaves_the_region_open(trace, log):
+    trace("launch")
+    result = trace("launch", "launch", "crash")
+    assert result.status == 1
+    assert "script was ended by signal 9" in result.err
+    assert outline(log)[-5:] == ["[>>] script |", *SET_UP, "dpu_launch", "dpu_launch"]
+    with pytest.warns(pimfast.PimfastWarning, match="left out"):
+        pimfast.read_traces(log)
+
+
+@pytest.fixture
+def sensors(tmp_path):
+    """A mock of /sys/class with overlapping zones and two chips."""
+    files = {"hwmon/0/name": "coretemp", "hwmon/0/temp1_input": 41000}
+    files |= {"hwmon/0/temp2_input": 52500, "hwmon/1/name": "nvme", "hwmon/1/temp1_input": 70000}
+    zones = {":0": "package-0", ":0:0": "core", ":0:1": "dram", "-mmio:0": "package-0"}
+    for zone, name in zones.items():
+        for file, content in {"name": name, "energy_uj": 900, "max_energy_range_uj": 1000}.items():
+            files[f"powercap/intel-rapl{zone}/{file}"] = content
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    return tmp_path
+
+
+def counting(sensors, zone, energy_uJ):
+    return ["store", sensors / f"powercap/intel-rapl{zone}/energy_uj", energy_uJ]
+
+
+def test_each_region_gets_its_energy_and_temperature(trace, log, sensors):
+    overlapping = [*counting(sensors, ":0:0", 990), *counting(sensors, "-mmio:0", 990)]
+    trace(
+        *("begin", "n=1", *counting(sensors, ":0", 950), *counting(sensors, ":0:1", 907)),
+        *(*overlapping, "end", *counting(sensors, ":0", 980)),
+        *("begin", "n=2", *counting(sensors, ":0", 30), "end"),
+        flags=["--energy", sensors / "powercap", "--temperature", sensors / "hwmon"],
+    )
+    closing = r"\[<<\] work \| n=(\d) \| duration_us=[\d.]+ energy_uJ=(\d+) temperature_C=52.500\n"
+    assert re.findall(closing, log.read_text()) == [("1", "57"), ("2", "50")]
+
+
+def test_counter_that_wraps_twice_in_a_run(trace, log, sensors):
+    steps = [*counting(sensors, ":0", 800), "sleep", 2500, *counting(sensors, ":0", 700)]
+    trace(*steps, flags=["--energy", sensors / "powercap"])
+    assert re.fullmatch(r"\[<<\] script \| \| duration_us=\S+ energy_uJ=1800", outline(log)[-1])
+
+
+@pytest.mark.parametrize("flag", ["--energy", "--temperature"])
+def test_absent_sensor_is_refused(trace, tmp_path, flag):
+    result = trace(flags=[flag, tmp_path])
+    assert result.status == 2
+    assert f"leave out {flag}" in result.err

@@ -1,0 +1,120 @@
+"""Every way of reaching the recorder gives the calls that calls.c announces."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from pimfast._trace.toolchain import toolchain_environment
+from tests.conftest import needs_program
+from tests.trace.running import PROGRAMS, run, without_times
+
+
+def announced_calls():
+    lines = enumerate((PROGRAMS / "calls.c").read_text().splitlines(), start=2)
+    comments = [(number, re.match(r" *// (dpu_\w+) (.*)", line)) for number, line in lines]
+    return [f"[::] {found[1]} @ calls.c:{n} | {found[2]}" for n, found in comments if found]
+
+
+def calls_in(log):
+    return [line for line in without_times(log.read_text()) if line.startswith("[::]")]
+
+
+@pytest.fixture
+def prefix():
+    return Path(toolchain_environment()["PIMFAST_TOOLCHAIN"])
+
+
+@pytest.fixture
+def plain_sdk(prefix, tmp_path):
+    """The simulator, laid out as an installed SDK and without any tracing."""
+    root = shutil.copytree(prefix / "simulator", tmp_path / "sdk")
+    (root / "lib/libdpu.so").symlink_to("libdpu-simulator.so")
+    return root
+
+
+def build_plainly(sdk, output, *options):
+    search = [f"-I{sdk}/include/dpu", f"-L{sdk}/lib", f"-Wl,-rpath,{sdk}/lib"]
+    subprocess.run(["cc", "-O2", *options, "-o", output, "calls.c", *search, "-ldpu"], check=True)
+
+
+@needs_program("ag++")
+def test_woven_bridge_needs_no_preloading(programs, log):
+    run("./calls", variables={"PIMFAST_TRACE": str(log)})
+    assert len(announced_calls()) == 23
+    assert calls_in(log) == announced_calls()
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-weave"]])
+def test_trace_records_each_call_once(programs, cli, log, flags):
+    assert cli("trace", *flags, "-o", log, "--", "./calls").status == 0
+    assert calls_in(log) == announced_calls()
+    assert re.search(r"# dpu_push_to_dpu at calls.c:\d+ failed: DPU_ERR_UNKNOWN_S", log.read_text())
+
+
+def test_unwoven_bridge_records_nothing_by_itself(programs, log):
+    run("./calls", variables={"PIMFAST_TRACE": str(log)}, weave=False)
+    assert not log.exists()
+
+
+@needs_program("addr2line")
+@pytest.mark.parametrize("options", [[], ["-no-pie"]])
+def test_prebuilt_program(programs, plain_sdk, cli, log, tmp_path, options):
+    build_plainly(plain_sdk, tmp_path / "pre built", "-g", *options)
+    assert cli("trace", "-o", log, "--", tmp_path / "pre built").status == 0
+    assert calls_in(log) == announced_calls()
+
+
+def test_prebuilt_program_without_lines_is_traced_with_a_warning(programs, plain_sdk, cli, log):
+    build_plainly(plain_sdk, log.with_name("bare"))
+    assert "no source lines found" in cli("trace", "-o", log, "--", log.with_name("bare")).err
+    assert len({line.split()[3] for line in calls_in(log)}) == len(announced_calls())
+
+
+def test_another_sdk_can_be_chosen(programs, plain_sdk, cli, log, tmp_path):
+    options = ["--sdk", plain_sdk, "--no-weave", "--build", f"cc -o {tmp_path}/a calls.c -ldpu"]
+    assert cli("trace", *options, "-o", log, "--", tmp_path / "a").status == 0
+    assert calls_in(log) == announced_calls()
+    assert cli("exec", *options[:3], "--", "printenv", "UPMEM_HOME").out == f"{plain_sdk}\n"
+
+
+@needs_program("ag++")
+def test_build_script_works_on_its_own(programs, prefix, plain_sdk, log, tmp_path):
+    overlay = tmp_path / "overlay"
+    parts = [plain_sdk / "include/dpu", plain_sdk / "lib/libdpu.so", overlay]
+    quick = os.environ | {"CXXFLAGS": "-O0"}
+    subprocess.run(["sh", prefix / "aspects/build.sh", *parts], env=quick, check=True)
+    query = [overlay / "bin/dpu-pkg-config", "--cflags", "--libs", "dpu"]
+    flags = subprocess.check_output(query, text=True).split()
+    subprocess.run(["cc", *flags, "-o", tmp_path / "a", "calls.c"], check=True)
+    subprocess.run([tmp_path / "a"], env={"PIMFAST_TRACE": log}, check=True)
+    assert calls_in(log) == announced_calls()
+
+
+@needs_program("ag++")
+def test_aspect_weaves_into_a_cpp_program(prefix, log, tmp_path):
+    folder = shutil.copytree(prefix / "aspects", tmp_path / "project")
+    source = "#include <dpu.h>\nint main() {\ndpu_set_t set;\nreturn dpu_alloc(3, 0, &set);\n}\n"
+    (folder / "main.cpp").write_text(source)
+    libraries = [prefix / "libexec/libpimfast-recorder.so", *prefix.glob("simulator/lib/*")]
+    weave = ["ag++", "-p", ".", "-a", "tracing.ah", "main.cpp", "--Xcompiler", "-o", "main"]
+    subprocess.run(
+        [*weave, f"-I{prefix}/simulator/include/dpu", *libraries], cwd=folder, check=True
+    )
+    run("./main", folder=folder, variables={"PIMFAST_TRACE": str(log)})
+    assert calls_in(log) == ["[::] dpu_alloc @ main.cpp:4 | n_dpus=3 n_ranks=1"]
+
+
+def test_hardware_is_told_by_the_ids_of_its_ranks(programs, cli, log, tmp_path, monkeypatch):
+    (tmp_path / "mock.c").write_text("unsigned dpu_get_rank_id(void* rank) { return 3 << 12; }")
+    run("cc", "-shared", "-o", "mock.so", "mock.c", folder=tmp_path)
+    cli("trace", "-o", log, "--", "./script")
+    monkeypatch.setenv("LD_PRELOAD", str(tmp_path / "mock.so"))
+    cli("trace", "-o", log, "--", "./script")
+    assert re.findall(r"\[##\] pimfast \| backend=(\w+)", log.read_text()) == [
+        "simulator",
+        "hardware",
+    ]
