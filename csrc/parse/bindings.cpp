@@ -57,8 +57,8 @@ py::dict take_log(std::unique_ptr<LogParser>& parser) {
                   "marker_names"_a = adopt<std::int32_t>(log.markers.owners()),
                   "parameters"_a = adopt_columns(log.markers),
                   "run_measurements"_a = adopt_columns(log.run_measurements),
-                  "runs"_a = adopt<std::int64_t>(log.runs),
-                  "repetition_starts"_a = adopt<std::int64_t>(log.repetition_starts));
+                  "runs"_a = adopt<std::int32_t>(log.runs),
+                  "repetition_starts"_a = adopt<std::int32_t>(log.repetition_starts));
 }
 
 // Owns a parser until it fails or its result is taken, so that Python cannot reach it afterwards.
@@ -87,7 +87,7 @@ void feed(ParserHandle& handle, std::string_view chunk) {
 }
 
 void add_call(ParserHandle& handle, std::string_view site, const Pairs& arguments,
-              const Pairs& measurements, std::int64_t line) {
+              const Pairs& measurements, std::int32_t line) {
   handle.use([&](LogParser& parser) { parser.add_call(site, arguments, measurements, line); });
 }
 

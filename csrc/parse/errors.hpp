@@ -15,7 +15,8 @@ inline constexpr std::size_t kMaxSites = 10'000;
 inline constexpr std::size_t kMaxRegionNames = 10'000;
 inline constexpr std::size_t kMaxKeys = 128;
 inline constexpr std::size_t kMaxWords = 100'000;
-inline constexpr std::size_t kMaxRows = 1'000'000'000;
+// Of a file, and of all the trace lines read at once. Every position then fits in 32 bits.
+inline constexpr std::int32_t kMaxLines = 1'000'000'000;
 
 // A line that breaks the grammar. It is forgiven if it turns out to be where a run was killed.
 struct Malformed : std::invalid_argument {
@@ -28,7 +29,7 @@ struct Refused : std::invalid_argument {
 };
 
 struct Problem {
-  std::int64_t line;
+  std::int32_t line;
   std::string cause;
 };
 
@@ -36,7 +37,7 @@ struct Problem {
 struct ParseError : std::invalid_argument {
   explicit ParseError(const Problem& problem)
       : invalid_argument(problem.cause), line(problem.line) {}
-  std::int64_t line;
+  std::int32_t line;
 };
 
 // Quotes text from a log for a message: shortened, and without control characters.

@@ -65,6 +65,7 @@ void LineSplitter::feed(std::string_view chunk) {
 
 std::optional<std::string_view> LineSplitter::next() {
   line_ += at_new_line_;
+  if (line_ > kMaxLines) throw Refused("the file has too many lines; split it");
   std::size_t end = kNowhere;
   if (has_returns_) {
     // Searching a window at a time keeps a chunk full of returns from taking quadratic time.

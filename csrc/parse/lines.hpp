@@ -25,7 +25,7 @@ class LineSplitter {
   std::optional<std::string_view> next();
   // What follows the last line end.
   std::string_view unfinished();
-  std::int64_t line() const { return line_; }
+  std::int32_t line() const { return line_; }
 
  private:
   std::string_view without_escapes(std::string_view text);
@@ -36,7 +36,7 @@ class LineSplitter {
   bool has_escapes_ = false;
   std::string pending_;
   std::string cleaned_;
-  std::int64_t line_ = 1;
+  std::int32_t line_ = 1;
   bool at_new_line_ = false;
 };
 

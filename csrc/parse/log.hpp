@@ -11,15 +11,15 @@
 
 namespace pimfast::parse {
 
-// A closed region. Python reads these as rows of int64, in this order.
+// A closed region. Python reads these as rows of int32, in this order.
 struct Run {
   // Rows of Log::markers, and of Log::run_measurements; -1 if there is none.
-  std::int64_t opening, repetition, closing, measurements;
+  std::int32_t opening, repetition, closing, measurements;
   // Positions among the calls.
-  std::int64_t start, stop, gap_start, gap_stop;
+  std::int32_t start, stop, gap_start, gap_stop;
   // Positions in Log::repetition_starts.
-  std::int64_t repetitions_start, repetitions_stop;
-  std::int64_t file, line;
+  std::int32_t repetitions_start, repetitions_stop;
+  std::int32_t file, line;
 };
 
 struct Log {
@@ -31,14 +31,14 @@ struct Log {
   Buffer<std::int32_t> call_events;
   bool dropped_calls = false;  // If so, some events may belong to no call.
   Table call_measurements{"measurement names"};
-  std::vector<std::pair<std::int64_t, std::int64_t>> simulated;
+  std::vector<std::pair<std::int32_t, std::int32_t>> simulated;
 
   DistinctTable markers{"parameter names"};
   Table run_measurements{"measurement names"};
   Buffer<Run> runs;
-  Buffer<std::int64_t> repetition_starts;
+  Buffer<std::int32_t> repetition_starts;
 
-  std::int64_t call_count() const { return static_cast<std::int64_t>(call_measurements.size()); }
+  std::int32_t call_count() const { return static_cast<std::int32_t>(call_measurements.size()); }
 
   // Adds the drafts as a call. Its event is looked up later, when the index has reached the cache.
   void add_call(std::int32_t site) {

@@ -54,13 +54,13 @@ void LogParser::feed(std::string_view chunk) try {
 }
 
 void LogParser::add_call(std::string_view site, const Pairs& arguments, const Pairs& measurements,
-                         std::int64_t line) try {
+                         std::int32_t line) try {
   log_.events.clear_draft();
   log_.call_measurements.clear_draft();
   store_pairs(arguments_, arguments);
   store_pairs(call_measurements_, measurements);
   log_.add_call(log_.sites.intern(site));
-  ++summary_.trace_lines;
+  count_trace_line();
 } catch (const std::invalid_argument& error) {
   throw ParseError({line, error.what()});
 }
@@ -79,7 +79,7 @@ FileSummary LogParser::end_file() try {
 void LogParser::read_line(std::string_view text, bool is_last) {
   const std::optional<TraceLine> line = find_trace_line(text);
   if (!line) return;
-  ++summary_.trace_lines;
+  count_trace_line();
   try {
     read_trace_line(*line, is_last);
   } catch (const Malformed& error) {
@@ -114,7 +114,7 @@ void LogParser::read_call(std::string_view body) {
 
 void LogParser::read_marker(const TraceLine& line, bool is_last) {
   const std::string_view text = trim(line.body);
-  std::int64_t measurements = -1;
+  std::int32_t measurements = -1;
   // The markers of a region mostly say the same, so only the first needs reading.
   if (text != last_marker_text_ || text.empty()) {
     if (is_last && line.mark == Mark::kClose) {
@@ -130,15 +130,15 @@ void LogParser::read_marker(const TraceLine& line, bool is_last) {
 }
 
 // Sets last_marker_, and returns the row of the marker's measurements, or -1.
-std::int64_t LogParser::read_marker_fields(const TraceLine& line) {
+std::int32_t LogParser::read_marker_fields(const TraceLine& line) {
   std::string_view rest = line.body;
   const std::int32_t name = take_name(rest, log_.region_names);
   rest = read_fields(parameters_, rest, name);
   log_.markers.stage_draft(name);
-  std::int64_t measurements = -1;
+  std::int32_t measurements = -1;
   if (line.mark == Mark::kClose && !rest.empty()) {
     rest = read_fields(run_measurements_, rest.substr(1), name);
-    measurements = static_cast<std::int64_t>(log_.run_measurements.size());
+    measurements = static_cast<std::int32_t>(log_.run_measurements.size());
     log_.run_measurements.append_draft();
   }
   expect_end(rest);
@@ -163,6 +163,11 @@ std::string_view LogParser::read_fields(FieldReader& reader, std::string_view te
     summary_.warnings.add({lines_.line(), quote(*key) + " has two values; the last one is used"});
   }
   return rest;
+}
+
+void LogParser::count_trace_line() {
+  ++summary_.trace_lines;
+  if (++trace_lines_ > kMaxLines) throw Refused("too many trace lines; read fewer logs at once");
 }
 
 void LogParser::warn_of_missing_line_end() {

@@ -19,7 +19,7 @@ namespace pimfast::parse {
 using Pairs = std::vector<std::pair<std::string, std::variant<double, std::string>>>;
 
 struct FileSummary {
-  std::int64_t trace_lines = 0;
+  std::int32_t trace_lines = 0;
   Warnings warnings;
 };
 
@@ -34,7 +34,7 @@ class LogParser {
   void feed(std::string_view chunk);
   // Adds a call that was read from a table.
   void add_call(std::string_view site, const Pairs& arguments, const Pairs& measurements,
-                std::int64_t line);
+                std::int32_t line);
   FileSummary end_file();
 
   Log& log() { return log_; }
@@ -44,9 +44,10 @@ class LogParser {
   void read_trace_line(const TraceLine& line, bool is_last);
   void read_call(std::string_view body);
   void read_marker(const TraceLine& line, bool is_last);
-  std::int64_t read_marker_fields(const TraceLine& line);
+  std::int32_t read_marker_fields(const TraceLine& line);
   void read_setting(std::string_view body);
   std::string_view read_fields(FieldReader& reader, std::string_view text, std::int32_t owner);
+  void count_trace_line();
   void warn_of_missing_line_end();
 
   KeySet numeric_keys_;
@@ -54,7 +55,8 @@ class LogParser {
   Log log_;
   FieldReader arguments_, call_measurements_, parameters_, run_measurements_;
 
-  std::int64_t file_ = 0;
+  std::int32_t file_ = 0;
+  std::int32_t trace_lines_ = 0;
   FileSummary summary_;
   LineSplitter lines_;
   std::optional<RegionTracker> regions_;

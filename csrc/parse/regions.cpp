@@ -6,20 +6,20 @@
 
 namespace pimfast::parse {
 
-RegionTracker::RegionTracker(Log& log, Warnings& warnings, std::int64_t file)
+RegionTracker::RegionTracker(Log& log, Warnings& warnings, std::int32_t file)
     : log_(log),
       warnings_(warnings),
       file_(file),
       runs_before_(log.runs.size()),
       gap_start_(log.call_count()) {}
 
-void RegionTracker::open(std::int32_t marker, std::int64_t line) {
+void RegionTracker::open(std::int32_t marker, std::int32_t line) {
   if (open_) abandon();
   end_gap();
   begin(marker, line);
 }
 
-void RegionTracker::repeat(std::int32_t marker, std::int64_t line) {
+void RegionTracker::repeat(std::int32_t marker, std::int32_t line) {
   if (!open_) {
     begin(marker, line);
     lacks_opening_ = true;
@@ -29,7 +29,7 @@ void RegionTracker::repeat(std::int32_t marker, std::int64_t line) {
   log_.repetition_starts.push_back(log_.call_count());
 }
 
-void RegionTracker::close(std::int32_t marker, std::int64_t measurements, std::int64_t line) {
+void RegionTracker::close(std::int32_t marker, std::int32_t measurements, std::int32_t line) {
   if (damage_) throw ParseError(*damage_);
   if (!open_ || lacks_opening_) {
     if (!open_) begin(marker, line);
@@ -40,7 +40,7 @@ void RegionTracker::close(std::int32_t marker, std::int64_t measurements, std::i
   open_->closing = marker;
   open_->measurements = measurements;
   open_->stop = open_->gap_stop = gap_start_ = log_.call_count();
-  open_->repetitions_stop = static_cast<std::int64_t>(log_.repetition_starts.size());
+  open_->repetitions_stop = static_cast<std::int32_t>(log_.repetition_starts.size());
   log_.runs.push_back(*open_);
   open_.reset();
   gap_follows_run_ = true;
@@ -77,13 +77,13 @@ void RegionTracker::finish() {
   set_simulated(false);
 }
 
-void RegionTracker::begin(std::int32_t marker, std::int64_t line) {
+void RegionTracker::begin(std::int32_t marker, std::int32_t line) {
   open_ = Run{};
   open_->opening = marker;
   open_->repetition = -1;
   open_->start = log_.call_count();
   open_->gap_start = gap_start_;
-  open_->repetitions_start = static_cast<std::int64_t>(log_.repetition_starts.size());
+  open_->repetitions_start = static_cast<std::int32_t>(log_.repetition_starts.size());
   open_->file = file_;
   open_->line = line;
 }
@@ -109,7 +109,7 @@ void RegionTracker::end_gap() {
   gap_follows_run_ = false;
 }
 
-void RegionTracker::drop_calls_from(std::int64_t start) {
+void RegionTracker::drop_calls_from(std::int32_t start) {
   log_.complete_last_call();
   log_.dropped_calls = true;
   log_.call_events.resize(start);
@@ -120,7 +120,7 @@ void RegionTracker::drop_calls_from(std::int64_t start) {
   if (simulated_from_) simulated_from_ = std::min(*simulated_from_, start);
 }
 
-void RegionTracker::check_name(std::int32_t marker, std::int64_t line) {
+void RegionTracker::check_name(std::int32_t marker, std::int32_t line) {
   if (log_.markers.owners()[marker] == log_.markers.owners()[open_->opening]) return;
   throw ParseError({line, "the marker names " + quote(name_of(marker)) + ", but line " +
                               std::to_string(open_->line) + " opened " +
@@ -128,7 +128,7 @@ void RegionTracker::check_name(std::int32_t marker, std::int64_t line) {
                               "; use one name for a region, and do not nest regions"});
 }
 
-const std::string& RegionTracker::name_of(std::int64_t marker) {
+const std::string& RegionTracker::name_of(std::int32_t marker) {
   return log_.region_names.texts()[log_.markers.owners()[marker]];
 }
 

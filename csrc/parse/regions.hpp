@@ -10,11 +10,11 @@ namespace pimfast::parse {
 // Pairs the markers of one file into runs, and takes broken runs out of the log again.
 class RegionTracker {
  public:
-  RegionTracker(Log& log, Warnings& warnings, std::int64_t file);
+  RegionTracker(Log& log, Warnings& warnings, std::int32_t file);
 
-  void open(std::int32_t marker, std::int64_t line);
-  void repeat(std::int32_t marker, std::int64_t line);
-  void close(std::int32_t marker, std::int64_t measurements, std::int64_t line);
+  void open(std::int32_t marker, std::int32_t line);
+  void repeat(std::int32_t marker, std::int32_t line);
+  void close(std::int32_t marker, std::int32_t measurements, std::int32_t line);
   void set_simulated(bool simulated);
 
   // Reports a malformed line. A killed run leaves one behind, so in a region it is an error only
@@ -25,24 +25,24 @@ class RegionTracker {
   bool is_open() const { return open_.has_value(); }
 
  private:
-  void begin(std::int32_t marker, std::int64_t line);
+  void begin(std::int32_t marker, std::int32_t line);
   void abandon();
   void end_gap();
-  void drop_calls_from(std::int64_t start);
-  void check_name(std::int32_t marker, std::int64_t line);
-  const std::string& name_of(std::int64_t marker);
+  void drop_calls_from(std::int32_t start);
+  void check_name(std::int32_t marker, std::int32_t line);
+  const std::string& name_of(std::int32_t marker);
 
   Log& log_;
   Warnings& warnings_;
-  std::int64_t file_;
+  std::int32_t file_;
   std::size_t runs_before_;
   std::optional<Run> open_;
   bool lacks_opening_ = false;
   std::optional<Problem> damage_;
   bool damage_is_cut_ = false;
-  std::int64_t gap_start_;
+  std::int32_t gap_start_;
   bool gap_follows_run_ = false;
-  std::optional<std::int64_t> simulated_from_;
+  std::optional<std::int32_t> simulated_from_;
 };
 
 }  // namespace pimfast::parse

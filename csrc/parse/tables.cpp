@@ -61,7 +61,6 @@ std::int32_t DistinctTable::intern_staged() {
     return equal;
   };
   return index_.find_or_add(staged_hash_, matches, [&] {
-    if (size_ == kMaxRows) throw Refused("too many distinct lines; read fewer logs at once");
     owners_.push_back(staged_owner_);
     append(staged_);
   });

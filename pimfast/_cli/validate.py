@@ -8,7 +8,7 @@ from pimfast._cli import arguments as shared
 from pimfast._cli.tables import print_json, print_table
 from pimfast._escaping import printable
 from pimfast._report.validate import validate
-from pimfast._report.validate_results import ArgumentError, Divergence, LatencyError, Validation
+from pimfast._report.validation.results import ArgumentError, Divergence, LatencyError, Validation
 from pimfast._units import format_duration
 
 _RUNS_SHOWN = 20

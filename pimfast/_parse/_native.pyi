@@ -22,8 +22,8 @@ class Log(TypedDict):
     marker_names: NDArray[np.int32]
     parameters: dict[str, NDArray[np.float64]]
     run_measurements: dict[str, NDArray[np.float64]]
-    runs: NDArray[np.int64]
-    repetition_starts: NDArray[np.int64]
+    runs: NDArray[np.int32]
+    repetition_starts: NDArray[np.int32]
 
 class LogParser:
     """Bad input raises `ValueError(line, cause)`."""

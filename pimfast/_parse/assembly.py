@@ -97,8 +97,10 @@ def _canonical_sites(
         written = np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int32)
         spellings = list(numbers)
     sites: dict[Site, int] = {}
+    used = np.zeros(len(spellings), dtype=bool)
+    used[written] = True
     renumbered = np.zeros(len(spellings), dtype=np.int32)
-    for index in np.flatnonzero(np.bincount(written)):
+    for index in np.flatnonzero(used):
         text, given_kernel = spellings[index]
         name, _, location = text.partition("@")
         call, kernel = canonical_call(name)

@@ -7,10 +7,10 @@ from pimfast._files import StrPath
 from pimfast._model.behaviour import BehaviourModel, select_region
 from pimfast._model.loading import load
 from pimfast._model.platform import Platform
-from pimfast._report.automaton import flatten
-from pimfast._report.automaton_drawing import to_dot, to_svg
-from pimfast._report.explain_text import pseudo_code
+from pimfast._report.automaton.drawing import to_dot, to_svg
+from pimfast._report.automaton.flatten import flatten
 from pimfast._report.platforms import platform_lines
+from pimfast._report.pseudo_code import pseudo_code
 
 FORMATS = ("text", "dot", "svg")
 

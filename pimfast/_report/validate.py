@@ -12,9 +12,9 @@ from pimfast._model.machine import Machine, as_machine
 from pimfast._model.platform import Platform
 from pimfast._parse.logs import Paths, as_traces
 from pimfast._parse.traces import Run, Traces
-from pimfast._report.validate_latency import latency_error, timed_runs
-from pimfast._report.validate_results import ArgumentError, LatencyError, Validation
-from pimfast._report.validate_sequences import SequenceCheck
+from pimfast._report.validation.latency import latency_error, timed_runs
+from pimfast._report.validation.results import ArgumentError, LatencyError, Validation
+from pimfast._report.validation.sequences import SequenceCheck
 
 
 def validate(

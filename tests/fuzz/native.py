@@ -9,14 +9,20 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+CSRC = HERE.parent.parent / "csrc"
+STAGES = {"trace_parser": "parse", "program": "evaluate"}
 FLAGS = ["-std=c++20", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
 
 
 def build(harness, folder, *flags):
     program = folder / harness
-    include = f"-I{HERE.parent.parent / 'csrc'}"
-    source = HERE / f"{harness}.cpp"
-    subprocess.run(["clang++", *FLAGS, *flags, include, source, "-o", program], check=True)
+    stage = (path for path in (CSRC / STAGES[harness]).glob("*.cpp") if path.stem != "bindings")
+    # One translation unit compiles fastest.
+    whole = program.with_suffix(".cpp")
+    whole.write_text(
+        "".join(f'#include "{path}"\n' for path in (*sorted(stage), HERE / whole.name))
+    )
+    subprocess.run(["clang++", *FLAGS, *flags, f"-I{CSRC}", whole, "-o", program], check=True)
     return program
 
 
@@ -30,7 +36,7 @@ def fuzz(program, *options, **run_options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("harness", choices=[source.stem for source in HERE.glob("*.cpp")])
+    parser.add_argument("harness", choices=STAGES)
     parser.add_argument("folder", type=Path, help="for the program, its corpus and its findings")
     parser.add_argument("--seconds", type=int, default=600)
     arguments = parser.parse_args()

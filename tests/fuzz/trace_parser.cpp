@@ -4,13 +4,7 @@
 #include <string>
 #include <vector>
 
-// One translation unit compiles fastest.
-#include "parse/block.cpp"
-#include "parse/fields.cpp"
-#include "parse/lines.cpp"
-#include "parse/log_parser.cpp"
-#include "parse/regions.cpp"
-#include "parse/tables.cpp"
+#include "parse/log_parser.hpp"
 
 using namespace pimfast::parse;
 

@@ -10,7 +10,7 @@ from pimfast._model.behaviour import Parameter, Region
 from pimfast._model.machine import DEFAULT_MACHINE
 from pimfast._model.syntax import format_expression
 from pimfast._model.unroll import unroll, value_of
-from pimfast._report.automaton import flatten
+from pimfast._report.automaton.flatten import flatten
 from tests.models import NUMBER, app_of, call, database, formula, loop, when
 
 

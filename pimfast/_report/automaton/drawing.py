@@ -11,8 +11,8 @@ from pimfast._escaping import printable
 from pimfast._model.behaviour import Branch, steps_in
 from pimfast._model.expression import Apply, Expression, Name, apply
 from pimfast._model.syntax import format_expression
-from pimfast._report.automaton import Automaton, State, Transition
-from pimfast._report.explain_text import assignment
+from pimfast._report.automaton.flatten import Automaton, State, Transition
+from pimfast._report.pseudo_code import assignment
 
 _LABEL_WIDTH, _LEGEND_WIDTH = 60, 110
 _USUAL_TOTAL = apply("*", Name("call.n_dpus"), Name("call.dpu_payload_B"))

@@ -17,8 +17,8 @@ from pimfast._model.calls import LATENCY, LAUNCH
 from pimfast._model.machine import Machine
 from pimfast._model.platform import Platform
 from pimfast._parse.traces import Run, Traces, on_hardware
-from pimfast._report.validate_results import LatencyError, SiteLatency
-from pimfast._report.validate_sequences import is_at, one_repetition, workload_for
+from pimfast._report.validation.results import LatencyError, SiteLatency
+from pimfast._report.validation.sequences import is_at, one_repetition, workload_for
 
 # No SDK call on hardware is this quick, so a log whose typical call is comes from a stand-in.
 _LEAST_HARDWARE_US = 2.0

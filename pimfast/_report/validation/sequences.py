@@ -23,8 +23,8 @@ from pimfast._model.formula import Formula
 from pimfast._model.machine import Machine
 from pimfast._model.unroll import MadeCall, unroll
 from pimfast._parse.traces import Run, Site, Traces, Value
-from pimfast._report.validate_arguments import ArgumentErrors
-from pimfast._report.validate_results import Divergence
+from pimfast._report.validation.arguments import ArgumentErrors
+from pimfast._report.validation.results import Divergence
 
 
 def one_repetition(run: Run) -> NDArray[np.int64]:

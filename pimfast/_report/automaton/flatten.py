@@ -11,7 +11,7 @@ from pimfast._errors import InputError
 from pimfast._model.behaviour import Block, Branch, Call, Loop, Region, Step
 from pimfast._model.expression import Expression, Name, Number, apply, substitute
 from pimfast._model.formula import Formula
-from pimfast._report.automaton_guards import Logic, negation
+from pimfast._report.automaton.guards import Logic, negation
 
 # Summed over all the partial paths that are tried.
 MAX_TESTS = 30_000

@@ -13,7 +13,7 @@ from pimfast._model.formula import Formula
 from pimfast._model.machine import Machine
 from pimfast._model.unroll import MadeCall, value_of
 from pimfast._parse.traces import Run, Traces, Value
-from pimfast._report.validate_results import ArgumentError, Mismatch, relative_error
+from pimfast._report.validation.results import ArgumentError, Mismatch, relative_error
 
 _PAYLOADS = ("dpu_payload_B", "total_payload_B", "payload_B")
 # A stated error is itself an estimate from few runs, so new runs get room beyond it.

@@ -1,0 +1,1 @@
+"""The flat automaton of a region, and its drawing."""
