@@ -29,6 +29,7 @@ from pimfast._model.limits import MAX_EXACT_INTEGER
 from pimfast._model.tree import tree_categories
 from pimfast._place.times import cpu_formulas, kernel_formulas
 from pimfast._predict.predictor import Predictor
+from pimfast._sweep.objectives import check_words
 
 SET_SIZES = ("n_ranks", "n_dpus")
 _HOLDING_CALLS = (*ALLOCATIONS, "dpu_load", "dpu_free")
@@ -101,6 +102,8 @@ def offload_costs(
     cpu_times, kernels = cpu_formulas(cpu, usable), kernel_formulas(kernel, usable)
     _check_kernel_names(kernels, regions)
     formulas = [*cpu_times.values(), *kernels.values()]
+    for formula in (formula for formula in formulas if formula.origin == "given"):
+        check_words(formula.expression, nest.categories)
     extra = _extra_parameters(formulas, given, {*known, *nest.categories})
     completed = {
         region.name: replace(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,9 @@ from pimfast._predict.caveats import Caveats, kernel_note
 from pimfast._predict.regions import fill_other_regions
 from pimfast._predict.sequence import Operations, SequenceCost, predict_sequence
 from pimfast.fastpath import FastPath
+
+if TYPE_CHECKING:
+    from pimfast._sweep.sweep import Sweep
 
 Workload = Mapping[str, int | float | str]
 
@@ -121,10 +124,24 @@ class Predictor(FastPath):
         """
         return predict_sequence(self._costs, self._caveats, operations, start or {})
 
-    def sweep(self, *axes: Any, **options: Any) -> Any:
+    def sweep(
+        self,
+        axes: Mapping[str, Any],
+        *,
+        where: str | list[str] | tuple[str, ...] = (),
+        minimise: str | None = None,
+        threads: int | None = None,
+        client: Any = None,
+        progress: bool = False,
+    ) -> "Sweep":
+        """Describe a grid, to be searched or saved by the methods of the result.
+
+        `axes` maps parameters to scalars, lists, ranges or `log_range`s. `where` and `minimise` are
+        formulas over parameters and metrics. `client` is a Dask client or a scheduler's address.
+        """
         from pimfast._sweep.sweep import Sweep
 
-        return Sweep(self._costs, *axes, **options)
+        return Sweep(self._caveats, axes, where, minimise, threads, client, progress)
 
     def compile(self) -> "Predictor":
         """Return a predictor that runs native code made for this model, with the same results.

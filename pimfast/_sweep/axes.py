@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
@@ -44,8 +45,11 @@ class Axis:
         """Return some of the axis's values as words, whole numbers or fractions."""
         if self.words:
             return np.array(self.words, dtype=object)[values.astype(np.int64)]
-        is_whole = isinstance(self.values, range) or not (self.values % 1).any()
-        return values.astype(np.int64) if is_whole else values
+        return values.astype(np.int64) if self._is_whole else values
+
+    @cached_property
+    def _is_whole(self) -> bool:
+        return isinstance(self.values, range) or not (self.values % 1).any()
 
 
 def log_range(first: float, last: float, *, factor: float = 2, count: int | None = None) -> Floats:

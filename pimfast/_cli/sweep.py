@@ -1,0 +1,103 @@
+"""`pimfast sweep`: the best points of a grid of workloads, or all of them."""
+
+import argparse
+import sys
+from collections.abc import Iterable
+from typing import TextIO
+
+from pimfast._cli import arguments as shared
+from pimfast._cli.tables import print_csv, print_json, print_table
+from pimfast._escaping import printable
+from pimfast._sweep.files import check_format
+from pimfast._sweep.notation import NOTATION, parse_axes
+from pimfast._sweep.results import Configurations
+from pimfast._sweep.sweep import Sweep
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_model(parser)
+    shared.add_workload(parser, f"the axes: one value, or {NOTATION}")
+    parser.add_argument(
+        "--where",
+        action="append",
+        metavar="FORMULA",
+        help="a constraint, such as 'n_dpus <= 512 and latency_us < 1e6'",
+    )
+    parser.add_argument(
+        "--minimise", metavar="FORMULA", help="the objective (default: the metric itself)"
+    )
+    kept = parser.add_argument_group(
+        "what to keep", "by default the best point or, with -o, every point"
+    ).add_mutually_exclusive_group()
+    kept.add_argument("--top", type=shared.whole_number, metavar="N", help="the N best points")
+    kept.add_argument(
+        "--best-per", metavar="KEY[,KEY...]", help="the best point for each value of these axes"
+    )
+    kept.add_argument(
+        "--pareto",
+        metavar="FORMULA",
+        help="the front of the objective against another, such as n_ranks or energy_uJ",
+    )
+    shared.add_output(parser, "write the points to a .csv or .parquet file")
+    shared.add_format(parser, "table", "json", "csv")
+    shared.add_predictor_options(parser)
+    shared.add_threads(parser)
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.output:
+        check_format(arguments.output)
+    predictor = shared.make_predictor(arguments)
+    sweep = predictor.sweep(
+        parse_axes(shared.split_pairs(arguments.workload), predictor._costs.nest.categories),
+        where=arguments.where or (),
+        minimise=arguments.minimise,
+        threads=arguments.threads,
+        client=arguments.scheduler,
+        progress=True,
+    )
+    found = _reduced(sweep, arguments)
+    if arguments.output:
+        result = sweep if found is None else found
+        result.save(arguments.output)
+        _print_notes(result.notes, sys.stderr)
+    else:
+        _print(sweep.best_per() if found is None else found, len(sweep), arguments.format)
+    return 0
+
+
+def _reduced(sweep: Sweep, arguments: argparse.Namespace) -> Configurations | None:
+    if arguments.top is not None:
+        return sweep.top(arguments.top)
+    if arguments.best_per is not None:
+        return sweep.best_per(*(name.strip() for name in arguments.best_per.split(",")))
+    return None if arguments.pareto is None else sweep.pareto(arguments.pareto)
+
+
+def _print(found: Configurations, n_points: int, output_format: str) -> None:
+    header = list(found.columns)
+    rows = zip(*(column.tolist() for column in found.columns.values()), strict=True)
+    if output_format == "json":
+        about = {"n_points": n_points, "includes_kernel_time": found.includes_kernel_time}
+        print_json(about | {"configurations": list(found), "notes": found.notes})
+    elif output_format == "csv":
+        print_csv(header, rows)
+        _print_notes(found.notes, sys.stderr)
+    else:
+        align = "".join("<" if column.dtype == object else ">" for column in found.columns.values())
+        print_table(header, ([_shown(cell) for cell in row] for row in rows), align)
+        print()
+        _print_notes([f"Searched {n_points:,} points.", *found.notes], sys.stdout)
+
+
+def _shown(cell: float | str) -> str:
+    return f"{cell:,.7g}" if isinstance(cell, float) and abs(cell) < 1e7 else _in_full(cell)
+
+
+def _in_full(cell: float | str) -> str:
+    return cell if isinstance(cell, str) else f"{round(cell):,}"
+
+
+def _print_notes(notes: Iterable[str], stream: TextIO) -> None:
+    stream.writelines(f"{printable(note)}\n" for note in notes)

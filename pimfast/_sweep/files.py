@@ -1,0 +1,64 @@
+"""Streaming rows to CSV and Parquet files."""
+
+import csv
+import itertools
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from pimfast._errors import InputError
+from pimfast._escaping import spreadsheet_safe
+from pimfast._extras import require
+from pimfast._files import StrPath, atomic_path
+
+Rows = Mapping[str, NDArray[Any]]
+
+
+def check_format(path: StrPath) -> str:
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".csv", ".parquet"):
+        raise InputError(f"{path}: unknown table format; end the name in .csv or .parquet")
+    if suffix == ".parquet":
+        require("pyarrow.parquet", "tables")
+    return suffix
+
+
+def write_rows(path: StrPath, chunks: Iterable[Rows], remarks: Mapping[str, Any]) -> None:
+    """There is at least one chunk. Parquet keeps the remarks as metadata."""
+    suffix = check_format(path)
+    with atomic_path(path) as temporary:
+        remaining = iter(chunks)
+        first = next(remaining)
+        if suffix == ".csv":
+            _write_csv(temporary, first, itertools.chain([first], remaining))
+        else:
+            _write_parquet(temporary, first, itertools.chain([first], remaining), remarks)
+
+
+def _write_csv(path: Path, header: Iterable[str], chunks: Iterable[Rows]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(spreadsheet_safe, header))
+        for chunk in chunks:
+            cells = (
+                map(spreadsheet_safe, column) if column.dtype == object else column.tolist()
+                for column in chunk.values()
+            )
+            writer.writerows(zip(*cells, strict=True))
+
+
+def _write_parquet(
+    path: Path, first: Rows, chunks: Iterable[Rows], remarks: Mapping[str, Any]
+) -> None:
+    arrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
+    types = {
+        name: arrow.string() if column.dtype == object else arrow.from_numpy_dtype(column.dtype)
+        for name, column in first.items()
+    }
+    schema = arrow.schema(types, metadata={key: str(value) for key, value in remarks.items()})
+    with path.open("wb") as file, parquet.ParquetWriter(file, schema) as writer:
+        for chunk in chunks:
+            if (table := arrow.table(dict(chunk), schema=schema)).num_rows:
+                writer.write_table(table)

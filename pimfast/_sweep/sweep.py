@@ -1,0 +1,253 @@
+"""A grid of workloads, and the questions that it answers."""
+
+import math
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from pimfast._errors import InputError, suggest
+from pimfast._evaluate.columns import Columns, as_columns
+from pimfast._evaluate.runner import Runner, thread_count
+from pimfast._extras import require
+from pimfast._files import StrPath
+from pimfast._lower.graph import Node, inputs_of
+from pimfast._lower.nest import REGION
+from pimfast._lower.program import flatten
+from pimfast._predict.caveats import Caveats, kernel_note
+from pimfast._predict.regions import fill_other_regions
+from pimfast._progress import progress_bar
+from pimfast._sweep.axes import Axis, Floats, Positions, as_axes, count_points, values_at
+from pimfast._sweep.chunks import evaluate_chunk, search_chunk
+from pimfast._sweep.cluster import connected
+from pimfast._sweep.files import Rows, write_rows
+from pimfast._sweep.objectives import Objectives
+from pimfast._sweep.plan import make_plan
+from pimfast._sweep.reductions import MAX_RESULT_ROWS, Reduction
+from pimfast._sweep.results import Configuration, Configurations, remarks
+
+Result = TypeVar("Result")
+
+ROWS_PER_CHUNK = 2**18
+# About a second of searching, which is all that is lost with a worker.
+_POINTS_PER_CHUNK = 2**30
+
+
+class Sweep:
+    """Made by `Predictor.sweep`. Each method walks the grid anew, and none builds it.
+
+    Points that break a constraint, or that the machine cannot hold, are skipped. Of equal points
+    the first one wins, in the order of the axes with the last changing fastest.
+    """
+
+    def __init__(
+        self,
+        caveats: Caveats,
+        axes: Mapping[str, Any],
+        where: str | Sequence[str],
+        minimise: str | None,
+        threads: int | None,
+        client: Any,
+        progress: bool,
+    ) -> None:
+        self._caveats, self._costs = caveats, caveats.costs
+        self._axes = as_axes(axes, self._costs.nest.categories)
+        self._objectives = Objectives(self._costs, where)
+        self._goal = self._costs.metric if minimise is None else minimise
+        self._client, self._progress = client, progress
+        self._threads = thread_count(threads)
+        # Dask runs one chunk on each thread of a worker.
+        self._chunk_threads = 1 if client is not None and threads is None else self._threads
+        self._grid_for([self._objectives.constrained(self._goal)])
+
+    def __len__(self) -> int:
+        """The number of points, counting those that will be skipped."""
+        return count_points(self._axes)
+
+    @property
+    def includes_kernel_time(self) -> bool:
+        return not self._costs.launches_without_kernel()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (kernel_note(self._costs),)
+
+    def best(self) -> Configuration:
+        return self.best_per()[0]
+
+    def top(self, count: int) -> Configurations:
+        """Return the best configurations, best first."""
+        if not isinstance(count, Integral) or not 1 <= count <= MAX_RESULT_ROWS:
+            raise InputError(f"cannot keep the top {count!r}; keep 1 to {MAX_RESULT_ROWS:,}")
+        return self._search(Reduction("top", int(count)), self._goal)
+
+    def best_per(self, *names: str) -> Configurations:
+        """Return the best configuration for each combination of these axes."""
+        by_name = {axis.name: axis for axis in self._axes}
+        for name in (name for name in names if not isinstance(name, str) or name not in by_name):
+            raise InputError(f"the sweep has no axis {name!r}; {suggest(name, by_name)}")
+        per = tuple(by_name[name] for name in dict.fromkeys(names))
+        n_cells = _within_limit(count_points(per), "name fewer or shorter axes")
+        found = self._search(Reduction("best_per_cell", n_cells, per), self._goal)
+        if len(found) == n_cells:
+            return found
+        note = f"{n_cells - len(found):,} of {n_cells:,} combinations have no configuration left."
+        return replace(found, notes=(*found.notes, note))
+
+    def pareto(self, against: str) -> Configurations:
+        """Return the configurations that none beats in both the objective and this formula.
+
+        Both are minimised. The best in the sweep's own objective comes first.
+        """
+        return self._search(Reduction("pareto_front", MAX_RESULT_ROWS), self._goal, against)
+
+    def save(self, path: StrPath) -> None:
+        """Stream every point that counts to a .csv or .parquet file, in the grid's order."""
+        with closing(self._all_rows()) as chunks:
+            write_rows(path, chunks, remarks(self.includes_kernel_time, self.notes))
+
+    def to_pandas(self) -> Any:
+        """Return a data frame with a row for every point that counts."""
+        require("pandas", "tables")
+        _within_limit(len(self), "save it to a file, or reduce it")
+        chunks = list(self._all_rows())
+        columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+        return Configurations(columns, self.includes_kernel_time, self.notes).to_pandas()
+
+    def to_xarray(self) -> Any:
+        """Return the objective over the axes that have several values; NaN where it is skipped."""
+        xarray = require("xarray", "tables")
+        _within_limit(len(self), "save it to a file, or reduce it")
+        values = np.concatenate([chunk[0] for chunk in self._all_values([self._goal])])
+        dimensions = [axis for axis in self._axes if len(axis) > 1]
+        coordinates = {axis.name: axis.shown(axis.listed()) for axis in self._axes}
+        return xarray.DataArray(
+            values.reshape([len(axis) for axis in dimensions]),
+            {name: shown if len(shown) > 1 else shown[0] for name, shown in coordinates.items()},
+            [axis.name for axis in dimensions],
+            name=self._goal,
+            attrs=remarks(self.includes_kernel_time, self.notes),
+        )
+
+    def __repr__(self) -> str:
+        lengths = ", ".join(f"{axis.name} {len(axis):,}" for axis in self._axes)
+        return f"<Sweep of {len(self):,} points: {lengths}>"
+
+    def _grid_for(self, nodes: Sequence[Node]) -> tuple[Axis, ...]:
+        """Return the axes, with stand-ins for the parameters of regions outside the sweep."""
+        nest, given = self._costs.nest, {axis.name: axis for axis in self._axes}
+        sample = dict.fromkeys(given, np.zeros(1))
+        if REGION in given:
+            sample[REGION] = given[REGION].listed()
+        missing = set[str]()
+        for node in nodes:
+            columns = fill_other_regions(nest, as_columns(sample, nest.categories), node)
+            columns.require(inputs_of([node]))
+            missing |= columns.stand_ins
+        return (*self._axes, *(Axis(name, np.zeros(1)) for name in sorted(missing)))
+
+    def _search(self, reduction: Reduction, *formulas: str) -> Configurations:
+        goal, *others = formulas
+        nodes = [self._objectives.constrained(goal), *map(self._objectives.finite, others)]
+        axes = self._grid_for(nodes)
+        plan = make_plan(nodes, axes, reduction.per, self._threads)
+        work = partial(search_chunk, plan, reduction, self._chunk_threads)
+        if self._client is None:
+            with progress_bar("sweep", len(self), " points", enabled=self._progress) as advance:
+                kept = reduction.joined([work(1, 0, _by_shares(advance, len(self)))], axes)
+        else:
+            with connected(self._client) as cluster:
+                n_chunks = max(cluster.n_chunks_at_once, len(self) // _POINTS_PER_CHUNK)
+                parts = self._counted(cluster.map(partial(work, n_chunks), n_chunks), n_chunks)
+                kept = reduction.joined([next(parts)], axes)
+                for part in parts:
+                    kept = reduction.joined([kept, part], axes)
+        if not len(kept):
+            self._refuse_empty()
+        return self._described(kept["point"], formulas)
+
+    def _described(self, points: Positions, formulas: Sequence[str]) -> Configurations:
+        """Predict the points once more, so that their costs are those of `predict` to the bit."""
+        names = self._value_names(formulas)
+        nodes = [self._objectives.node(name) for name in names]
+        columns = self._columns(points, nodes)
+        values = dict(zip(names, Runner(nodes).run(columns, self._threads), strict=True))
+        beyond = [f"Extrapolated: {text}." for text in self._caveats.each_extrapolation(columns)]
+        rows = {**self._parameters(points), **values}
+        return Configurations(rows, self.includes_kernel_time, (*self.notes, *beyond))
+
+    def _value_names(self, formulas: Sequence[str]) -> list[str]:
+        given = {axis.name for axis in self._axes}
+        return list(dict.fromkeys([self._costs.metric, *(f for f in formulas if f not in given)]))
+
+    def _parameters(self, points: Positions) -> Rows:
+        values = values_at(self._axes, points)
+        return {axis.name: axis.shown(values[axis.name]) for axis in self._axes}
+
+    def _columns(self, points: Positions, nodes: Sequence[Node] = ()) -> Columns:
+        axes = self._grid_for([self._objectives.total, *nodes])
+        columns = as_columns(values_at(axes, points), self._costs.nest.categories)
+        return replace(columns, stand_ins=frozenset(axis.name for axis in axes[len(self._axes) :]))
+
+    def _refuse_empty(self) -> NoReturn:
+        points = np.unique(np.linspace(0, len(self) - 1, 257).astype(np.int64))
+        reasons = self._caveats.refusals(self._columns(points))
+        if all(reasons):
+            raise InputError(f"no point of the sweep is left ({reasons[0]}); change the axes")
+        raise InputError(
+            "no point of the sweep meets the constraints and has a finite objective; loosen them"
+        )
+
+    def _all_rows(self) -> Generator[Rows, None, None]:
+        names = self._value_names([self._goal])
+        for chunk, values in enumerate(self._all_values([self._goal, *names])):
+            kept = np.flatnonzero(~np.isnan(values[0]))
+            parameters = self._parameters(kept + chunk * ROWS_PER_CHUNK)
+            yield {**parameters, **dict(zip(names, values[1:, kept], strict=True))}
+
+    def _all_values(self, formulas: Sequence[str]) -> Iterator[Floats]:
+        """Yield the formulas' values chunk by chunk. The first is NaN where a point is skipped."""
+        nodes = [
+            self._objectives.constrained(formulas[0]),
+            *map(self._objectives.node, formulas[1:]),
+        ]
+        program, axes = flatten(nodes), self._grid_for(nodes)
+        work = partial(evaluate_chunk, program, axes, self._chunk_threads, ROWS_PER_CHUNK)
+        n_chunks = math.ceil(len(self) / ROWS_PER_CHUNK)
+        if self._client is None:
+            yield from self._counted(map(work, range(n_chunks)), n_chunks)
+        else:
+            with connected(self._client) as cluster:
+                yield from self._counted(cluster.map(work, n_chunks), n_chunks)
+
+    def _counted(self, results: Iterator[Result], n_chunks: int) -> Iterator[Result]:
+        with progress_bar("sweep", len(self), " points", enabled=self._progress) as advance:
+            report = _by_shares(advance, len(self))
+            for done, result in enumerate(results, start=1):
+                yield result
+                report(done / n_chunks)
+
+
+def _by_shares(advance: Callable[[int], object], total: int) -> Callable[[float], None]:
+    """Turn a function that takes steps into one that takes the share that is done."""
+    done = 0
+
+    def report(share: float) -> None:
+        nonlocal done
+        advance(int(share * total) - done)
+        done = int(share * total)
+
+    return report
+
+
+def _within_limit(n_rows: int, remedy: str) -> int:
+    if n_rows > MAX_RESULT_ROWS:
+        raise InputError(
+            f"the result would have {n_rows:,} rows, and the limit in memory is "
+            f"{MAX_RESULT_ROWS:,}; {remedy}"
+        )
+    return n_rows
