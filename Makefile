@@ -1,23 +1,37 @@
 PYTHON ?= python3
-export PATH := $(CURDIR)/.venv/bin:$(PATH)
-C_SOURCES = $(shell git ls-files '*.c' '*.h' '*.cpp' '*.hpp')
+# Options for the build, such as -Csetup-args=-Dwerror=true.
+BUILD_OPTIONS ?=
+
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
+EDITABLE := $(INSTALL) --no-build-isolation $(BUILD_OPTIONS) --editable
 
 .PHONY: demo test lint bench
 
 demo: .venv/installed
-	pimfast demo
+	"$(BIN)/pimfast" demo
 
-test: .venv/installed
-	pytest -n auto
+test: .venv/installed-test
+	"$(BIN)/pytest" -n auto --dist worksteal
 
-lint: .venv/installed
-	ruff check .
-	ruff format --check .
-	mypy
-	clang-format --dry-run --Werror $(C_SOURCES)
+lint: .venv/installed-lint
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	git ls-files -z '*.c' '*.h' '*.cpp' '*.hpp' | xargs -0 "$(BIN)/clang-format" --dry-run --Werror
+
+# DFATOOL=FOLDER puts a checkout of dfatool beside the other peers.
+bench: .venv/installed-bench
+	"$(BIN)/python" -m bench $(if $(DFATOOL),--dfatool "$(DFATOOL)")
 
 .venv/installed: pyproject.toml
+	@echo "Setting up .venv and compiling; this takes a few minutes, once."
 	$(PYTHON) -m venv .venv
-	pip install --quiet meson-python ninja pybind11 Cython
-	pip install --quiet --no-build-isolation --editable '.[test,lint]'
+	$(INSTALL) meson-python ninja pybind11 Cython
+	$(EDITABLE) '.[plot]'
+	touch $@
+
+.venv/installed-%: .venv/installed
+	$(EDITABLE) '.[$*]'
 	touch $@

@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+import pimfast
 from pimfast._errors import InputError, PimfastError, PimfastWarning
 
 COMMANDS = {
@@ -91,7 +92,7 @@ def _dispatch(argv: list[str]) -> int:
             getattr(arguments, "parser", parser).error(f"unknown arguments: {' '.join(unplaced)}")
         arguments.workload = [*arguments.workload, *unplaced]
     if arguments.version:
-        print("pimfast", importlib.import_module("importlib.metadata").version("pimfast"))
+        print("pimfast", pimfast.__version__)
         return 0
     if arguments.subcommand is None:
         parser.print_help(sys.stderr)

@@ -1,7 +1,7 @@
 """Turning a user's workloads into columns that the evaluator reads in place."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -44,14 +44,18 @@ class Columns:
             if words and (stray := codes[(codes < 0) | (codes >= len(words))]).size:
                 _refuse_code(name, stray[0], words)
 
-    def row(self, number: int) -> dict[str, int | float | str]:
-        """Return one workload, with categories as words."""
+    def rows(self) -> Iterator[dict[str, int | float | str]]:
+        """Yield each workload as it was given, with categories as words."""
+        self.check_codes(self.arrays)
+        return map(self._row, range(self.n_rows))
+
+    def _row(self, number: int) -> dict[str, int | float | str]:
         workload: dict[str, int | float | str] = {}
         for name, array in self.arrays.items():
             value, words = array[number if len(array) > 1 else 0].item(), self.categories[name]
             whole = float(value).is_integer()
             workload[name] = words[value] if words else int(value) if whole else value
-        return workload
+        return {name: value for name, value in workload.items() if name not in self.stand_ins}
 
 
 def as_columns(workloads: Workloads, categories: Categories) -> Columns:

@@ -83,7 +83,7 @@ def _call_cost(costs: Costs, placed: PlacedCall, row: Columns) -> CallCost | Non
         return None
     arguments: dict[str, float | str] = {}
     averaged = []
-    for name in dict.fromkeys([*call.arguments, *_set_sizes(placed)]):
+    for name in dict.fromkeys([*_set_sizes(placed), *call.arguments]):
         value = placed.arguments[name]
         nodes = [value] if isinstance(value, Node) else list(value.values())
         if not row.arrays.keys() >= set(inputs_of(nodes)):

@@ -69,6 +69,10 @@ class Predictor(FastPath):
         return {name: known[name] for name in self.parameters if known[name]}
 
     @property
+    def metric(self) -> str:
+        return self._costs.metric
+
+    @property
     def includes_kernel_time(self) -> bool:
         """Whether predictions hold the time of every kernel, and not just the SDK's."""
         return not self._costs.launches_without_kernel()

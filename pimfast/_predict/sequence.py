@@ -68,9 +68,7 @@ def predict_sequence(
 def as_operations(nest: Nest, operations: Operations) -> list[dict[str, Value]]:
     if isinstance(operations, list | tuple):
         return [checked_row(nest, operation) for operation in operations]
-    columns = as_columns(operations, nest.categories)
-    columns.check_codes(columns.arrays)
-    return [_stated(columns.row(number)) for number in range(columns.n_rows)]
+    return [_stated(row) for row in as_columns(operations, nest.categories).rows()]
 
 
 def checked_row(nest: Nest, workload: Mapping[str, Value]) -> dict[str, Value]:
@@ -78,8 +76,7 @@ def checked_row(nest: Nest, workload: Mapping[str, Value]) -> dict[str, Value]:
     columns = as_columns(workload, nest.categories)
     if columns.n_rows != 1:
         raise InputError(f"{workload} holds several values for a parameter; give one")
-    columns.check_codes(columns.arrays)
-    return _stated(columns.row(0))
+    return _stated(next(columns.rows()))
 
 
 def evolve(

@@ -1,0 +1,78 @@
+"""`pimfast demo`: from the traces of a small database to a placement decision."""
+
+import argparse
+from importlib import resources
+from pathlib import Path
+
+from pimfast._cli.place import print_placement
+from pimfast._cli.predict_output import print_breakdown
+from pimfast._cli.tables import print_table
+from pimfast._errors import PimfastError, warn
+from pimfast._learn.learn import learn
+from pimfast._place.place import place
+from pimfast._predict.predictor import Predictor
+from pimfast._report.explain import explain
+from pimfast._units import format_duration
+
+_QUERY: dict[str, int | str] = {"e_op": "count", "n_elements": 2**28, "b_data_on_dpus": 0}
+_RANKS = (1, 2, 4, 8, 12, 16, 20, 24, 32, 40)
+_OPERATIONS = 100
+# Synthetic times, in microseconds. `pimfast roofline` models real ones, but needs clang.
+_KERNEL_US = "0.03 * n_elements / n_dpus"
+_CPU_US = {"1 thread": "n_elements / 1000", "16 threads": "n_elements / 8000"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FOLDER",
+        default="pimfast-demo",
+        help="where to write the model and the decision map (default: %(default)s)",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    folder = Path(arguments.output)
+    folder.mkdir(parents=True, exist_ok=True)
+
+    _heading("1. Learn a small database from traces of 30 runs on 1 to 5 simulated ranks")
+    example = resources.files("pimfast") / "_demo" / "database"
+    with resources.as_file(example / "train.log.xz") as trace:
+        app = learn(trace)
+    app.save(folder / "database.json")
+    print(explain(app))
+
+    _heading("2. Predict a COUNT of 2^28 elements on 20 ranks, with the data still on the host")
+    predictor = Predictor(app)
+    print_breakdown(predictor, _QUERY | {"n_ranks": 20})
+
+    _heading("\n3. Sweep the number of ranks")
+    _print_sweep(predictor)
+
+    _heading(f"\n4. Place {_OPERATIONS} such queries, given synthetic kernel and CPU times")
+    placement = place(predictor, _QUERY, cpu=_CPU_US, kernel=_KERNEL_US, operations=_OPERATIONS)
+    print_placement(placement, [placement.break_even("n_elements"), placement.break_even()])
+
+    print(f"\nThe model is in {folder / 'database.json'}.")
+    try:
+        placement.plot_map(folder / "decision-map.png")
+        print(f"The decision map is in {folder / 'decision-map.png'}.")
+    except PimfastError as error:
+        warn(f"no decision map: {error}")
+    return 0
+
+
+def _print_sweep(predictor: Predictor) -> None:
+    on_host, on_dpus = (
+        predictor.predict({**_QUERY, "n_ranks": _RANKS, "b_data_on_dpus": flag}) for flag in (0, 1)
+    )
+    columns = (map(str, _RANKS), map(format_duration, on_host), map(format_duration, on_dpus))
+    header = ("n_ranks", "data on the host", "data on the DPUs")
+    print_table(header, zip(*columns, strict=True), ">>>")
+    best = predictor.sweep({**_QUERY, "n_ranks": range(1, 41)}).best()
+    print(f"\nOf 1 to 40 ranks, {best['n_ranks']} take the least SDK time for the first query.")
+
+
+def _heading(text: str) -> None:
+    print(f"{text}\n{'-' * len(text.strip())}")
