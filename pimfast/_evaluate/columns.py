@@ -135,7 +135,7 @@ def _codes(name: str, values: Any, words: Sequence[str]) -> NDArray[Any]:
         return codes.astype(np.int32) if codes.dtype.kind == "f" else codes
     if array.dtype.kind == "O" and all(isinstance(v, int | np.integer) for v in array.flat):
         return _codes(name, array.astype(np.float64), words)
-    text = array if array.dtype.kind == "U" else np.array(array.tolist(), dtype=object).astype(str)
+    text = array if array.dtype.kind == "U" else array.astype(object).astype(str)
     common = np.result_type(text, known := np.array(words, dtype=str))
     codes = _native.encode_words(np.ascontiguousarray(text, common), known.astype(common))
     if codes.size and codes.min() < 0:

@@ -1,5 +1,6 @@
 """The platform: what each SDK call costs on one machine with one SDK."""
 
+import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -87,12 +88,18 @@ def _complete(
     except ValueError:
         shapes = ", ".join(f"{name} {column.shape}" for name, column in columns.items())
         raise InputError(f"{call}: {shapes} do not broadcast; give equal lengths") from None
-    categories = tree_categories(formula.tree)
-    for name in columns.keys() & (formula.names | set(SIZES)):
+    categories, known = tree_categories(formula.tree), formula.names | set(SIZES)
+    for name in columns.keys() - known:
+        # Other arguments are welcome, unless one looks like a needed one misspelt.
+        if nearest := difflib.get_close_matches(name, known - columns.keys(), n=1, cutoff=0.85):
+            raise InputError(f"{call} has no argument {name!r}; did you mean {nearest[0]!r}?")
+    for name in columns.keys() & known:
         if name in categories:
             columns[name] = _as_words(f"{call}: {name}", columns[name], sorted(categories[name]))
         elif columns[name].dtype.kind not in "biuf":
             raise InputError(f"{call}: {name} holds {columns[name].dtype} values; give numbers")
+        elif name in SIZES and (columns[name] < 0).any():
+            raise InputError(f"{call}: {name} is {columns[name].min()}; sizes cannot be negative")
     for name in ("n_dpus", "n_ranks"):
         if name in columns and not columns[name].any():
             del columns[name]  # Logs write 0 for unknown.

@@ -1,0 +1,105 @@
+import errno
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pimfast
+from pimfast import InputError
+from pimfast._model.machine import as_machine
+from tests.models import app_of, database, loop, push, synthetic_platform
+
+SAVED = Path(__file__).parent.parent / "saved"
+
+
+def test_files_of_format_version_1_open_whole(tmp_path):
+    """Never rewrite these files: every later release must open them."""
+    app, platform = (pimfast.load(SAVED / f"{kind}-v1.json") for kind in ("behaviour", "platform"))
+    for model, kind in ((app, "behaviour"), (platform, "platform")):
+        model.save(tmp_path / "again.json")
+        again = json.loads((tmp_path / "again.json").read_text())
+        assert again == json.loads((SAVED / f"{kind}-v1.json").read_text())
+    query = {"n_ranks": 2, "n_elements": 100_000, "e_op": "count", "b_data_on_dpus": 1}
+    predicted = pimfast.Predictor(app, platform, region="DB").predict(query)
+    push_us = 0.75 * (40 + 3 * 2 + 0.25 * 24) + 0.25 * (20 + 24)
+    launch_us, kernel_us, read_us = 50 + 2 * 2, 100_000 / 128 / 10, 60 + 128 * 8 / 4000
+    assert predicted == pytest.approx(push_us + launch_us + kernel_us + read_us)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"format_version": 1', '"format_version": 2', "newer than this pimfast.*upgrade"),
+        ('"kind": "behaviour"', '"kind": "other"', "kind: expected 'behaviour' or 'platform'"),
+        (
+            '"otherwise"',
+            '"otherwize"',
+            r"before\[0\].then\[3\]: unknown key.*did you mean 'otherwise'",
+        ),
+        ("not b_data_on_dpus", "not b_data", "'b_data' is not defined here"),
+        ('"24"', '"open(1)"', "dpu_payload_B: formula 'open.1.': unknown function open"),
+        ('"24"', "24", "expected an object, got 24"),
+        ('"insert",', '"zz",', "distinct words in sorted order"),
+        ('"site": "app.c:20"', '"site": "a", "site": "b"', "stands twice"),
+        ('"regions": {', '"regions": [', r"app.json:\d+:\d+: not valid JSON"),
+    ],
+)
+def test_an_edited_file_is_refused_with_the_place_of_the_fault(tmp_path, old, new, message):
+    path = tmp_path / "app.json"
+    database().save(path)
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+    with pytest.raises(InputError, match=message):
+        pimfast.load(path)
+
+
+def test_nesting_beyond_the_limit_is_refused(tmp_path):
+    nest = push(1, 8)
+    for depth in range(17):
+        nest = loop(f"i{depth}", 2, nest)
+    app_of(nest).save(tmp_path / "deep.json")
+    with pytest.raises(InputError, match="deeper than 16 loops"):
+        pimfast.load(tmp_path / "deep.json")
+    (tmp_path / "deep.json").write_text("[" * 10**6)
+    with pytest.raises(InputError, match="not valid JSON"):
+        pimfast.load(tmp_path / "deep.json")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_by_an_editor_loads(tmp_path, encoding):
+    database().save(tmp_path / "app.json")
+    text = (tmp_path / "app.json").read_text()
+    (tmp_path / "app.json").write_text(text, encoding=encoding, newline="\r\n")
+    assert pimfast.load(tmp_path / "app.json") == database()
+
+
+@pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
+def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch, failure):
+    def fail(descriptor):
+        raise failure
+
+    (tmp_path / "app.json").write_text("old")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises((pimfast.PimfastError, KeyboardInterrupt)):
+        database().save(tmp_path / "app.json")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_model_of_the_wrong_kind_is_named(tmp_path):
+    synthetic_platform().save(tmp_path / "platform.json")
+    with pytest.raises(InputError, match="this is a platform"):
+        pimfast.Predictor(tmp_path / "platform.json")
+    with pytest.raises(InputError, match="did you mean 'default'"):
+        pimfast.Predictor(database(), "defualt")
+
+
+def test_a_machine_counts_dpus_and_ranks(tmp_path):
+    (tmp_path / "machine.json").write_text('{"dpus_per_rank": [64, 60, 63]}')
+    machine = as_machine(tmp_path / "machine.json")
+    np.testing.assert_array_equal(machine.dpus_in_ranks([0, 1, 2, 3, 4]), [0, 64, 124, 187, 251])
+    np.testing.assert_array_equal(machine.ranks_for_dpus([0, 64, 65, 125, 188]), [0, 1, 2, 3, 4])
+    (tmp_path / "machine.json").write_text('{"dpus_per_rank": [64, 65]}')
+    with pytest.raises(InputError, match=r"machine.json: dpus_per_rank\[1\] is 65"):
+        as_machine(tmp_path / "machine.json")

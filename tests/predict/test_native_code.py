@@ -1,0 +1,92 @@
+"""The compiled predictor's cache, the exported header and the Cython interface."""
+
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import pimfast
+from pimfast._model.behaviour import BehaviourModel, Parameter, Region
+from tests.conftest import needs_program
+from tests.models import NUMBER, call, database, loop, push, synthetic_platform, when
+from tests.predict.clients.build import build_cython_client
+
+pytestmark = needs_program("cc")
+QUERY = {"b_data_on_dpus": 0, "e_op": 2, "n_elements": 123_457, "n_ranks": 3}
+
+
+@pytest.fixture
+def predictor():
+    return pimfast.Predictor(
+        database(), synthetic_platform(), machine=pimfast.Machine([64, 61, 63])
+    )
+
+
+def run_c(folder, call_text, compiler=("cc", "-std=c99")):
+    (folder / "main.c").write_text(
+        '#include <stdio.h>\n#include "model.h"\n#include "model.h"\n'
+        f'int main(void) {{ printf("%a", {call_text}); return 0; }}\n'
+    )
+    flags = ["-O2", "-ffp-contract=off", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+    subprocess.run([*compiler, *flags, "main.c", "-o", "main", "-lm"], cwd=folder, check=True)
+    return float.fromhex(subprocess.check_output(folder / "main", text=True))
+
+
+@pytest.mark.parametrize("compiler", [("cc", "-std=c99"), ("c++", "-xc++")])
+def test_a_c_program_uses_the_exported_header(predictor, tmp_path, compiler):
+    predictor.export(tmp_path / "model.h", name="db")
+    found = run_c(tmp_path, "db_predict(0, DB_E_OP_SELECT, 123457, 3)", compiler)
+    assert found == predictor.predict_one(QUERY)
+
+
+def test_names_from_traces_stay_plain_text_in_c(tmp_path):
+    hostile = "*/ #error \\\n??/"
+    parameters = {"int": NUMBER, "n-1": NUMBER, "n.1": NUMBER, "e": Parameter((hostile, "a"))}
+    body = loop(
+        "i", "int", when('e == "a"', push(1, 'i * parameter("n-1")', n_dpus='parameter("n.1")'))
+    )
+    app = BehaviourModel(
+        {hostile: Region(hostile, parameters, (body, call("dpu_launch", 2, n_dpus=1)))}
+    )
+    predictor = pimfast.Predictor(app, synthetic_platform())
+    predictor.export(tmp_path / "model.h")
+    expected = predictor.predict_one({"e": "a", "int": 300, "n-1": 8, "n.1": 64})
+    assert run_c(tmp_path, "model_predict(MODEL_E_A, 300, 8, 64)") == expected
+    with pytest.raises(pimfast.InputError, match="cannot name C functions"):
+        predictor.export(tmp_path / "model.h", name="a;b")
+
+
+def test_a_cython_extension_predicts_without_the_gil(predictor, tmp_path):
+    client = build_cython_client(tmp_path)
+    rows = np.array([list(QUERY.values())] * 2, dtype=np.float64)
+    for each in (predictor, predictor.compile()):
+        assert client.total(each, rows) == 2 * predictor.predict_one(QUERY)
+        assert np.isnan(client.total(each, rows + 1))  # There is no fourth category or rank.
+
+
+def test_the_cache_survives_races_and_damage(predictor, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "first"))
+    with ThreadPoolExecutor(3) as pool:
+        racers = list(pool.map(lambda _: predictor.compile(), range(3)))
+    assert {racer.predict_one(QUERY) for racer in racers} == {predictor.predict_one(QUERY)}
+    (library,) = (tmp_path / "first" / "pimfast" / "compiled").iterdir()
+    built = library.stat().st_ino
+    assert predictor.compile().is_compiled
+    assert library.stat().st_ino == built
+
+    damaged = tmp_path / "second" / library.relative_to(tmp_path / "first")
+    damaged.parent.mkdir(parents=True)
+    damaged.write_bytes(library.read_bytes()[:5000])
+    for cache in (tmp_path / "second", library):  # The second is no folder at all.
+        monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
+        assert predictor.compile().predict_one(QUERY) == predictor.predict_one(QUERY)
+
+
+@pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
+def test_without_a_compiler_the_interpreter_serves(predictor, monkeypatch, compiler):
+    monkeypatch.setenv("CC", compiler)
+    with pytest.warns(pimfast.PimfastWarning, match="the interpreter serves"):
+        fallback = predictor.compile()
+    assert not fallback.is_compiled
+    assert fallback.predict_one(QUERY) == predictor.predict_one(QUERY)
