@@ -88,8 +88,9 @@ def _dispatch(argv: list[str]) -> int:
         arguments.command = [*(getattr(arguments, "command", None) or []), *argv[len(own) + 1 :]]
     if unplaced:
         # argparse drops KEY=VALUE words that follow a flag, though users expect any order.
-        if not hasattr(arguments, "workload") or any(word[0] == "-" for word in unplaced):
-            getattr(arguments, "parser", parser).error(f"unknown arguments: {' '.join(unplaced)}")
+        takes_words = hasattr(arguments, "workload")
+        if unknown := [word for word in unplaced if word.startswith("-") or not takes_words]:
+            getattr(arguments, "parser", parser).error(f"unknown arguments: {' '.join(unknown)}")
         arguments.workload = [*arguments.workload, *unplaced]
     if arguments.version:
         print("pimfast", pimfast.__version__)

@@ -47,9 +47,9 @@ class Columns:
     def rows(self) -> Iterator[dict[str, int | float | str]]:
         """Yield each workload as it was given, with categories as words."""
         self.check_codes(self.arrays)
-        return map(self._row, range(self.n_rows))
+        return map(self.row, range(self.n_rows))
 
-    def _row(self, number: int) -> dict[str, int | float | str]:
+    def row(self, number: int) -> dict[str, int | float | str]:
         workload: dict[str, int | float | str] = {}
         for name, array in self.arrays.items():
             value, words = array[number if len(array) > 1 else 0].item(), self.categories[name]

@@ -22,9 +22,11 @@ def test_the_table_has_each_call_then_the_total(predict):
     assert (done.status, done.err) == (0, "")
     assert [" ".join(line.split()) for line in done.out.splitlines()] == [
         "call site arguments count time share",
-        "dpu_push_to_dpu app.c:30 n_dpus=128 n_ranks=2 dpu_payload_B=24 total_payload_B=3072 1 50.0 µs 30.4%",
+        "dpu_push_to_dpu app.c:30 n_dpus=128 n_ranks=2 dpu_payload_B=24 "
+        "total_payload_B=3072 1 50.0 µs 30.4%",
         "dpu_launch.scan app.c:31 n_dpus=128 n_ranks=2 1 54.0 µs 32.9%",
-        "dpu_push_from_dpu app.c:40 n_dpus=128 n_ranks=2 dpu_payload_B=8 total_payload_B=1024 1 60.3 µs 36.7%",
+        "dpu_push_from_dpu app.c:40 n_dpus=128 n_ranks=2 dpu_payload_B=8 "
+        "total_payload_B=1024 1 60.3 µs 36.7%",
         "total 164.3 µs 100.0%",
         "",
         "Paid once, and not in the total: set-up 2.00 ms, teardown 12.0 µs.",

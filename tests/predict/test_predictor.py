@@ -131,7 +131,8 @@ def test_extrapolation_is_told_by_row(predictor):
     rows = {"n_ranks": [32, 33, 33, 1], "e_op": [0, 0, 1, 0], "n_tasklets": [16, 16, 16, 8]}
     assert predictor.extrapolations(QUERY | rows).tolist() == [
         "",
-        "dpu_push_to_dpu was fitted on n_ranks 1 to 32; dpu_push_from_dpu was fitted on n_ranks 1 to 32",
+        "dpu_push_to_dpu was fitted on n_ranks 1 to 32; "
+        "dpu_push_from_dpu was fitted on n_ranks 1 to 32",
         "",
         "DB was traced with n_tasklets 16 only",
     ]
