@@ -15,17 +15,13 @@ from bench.timing import best_seconds, print_rates
 N_ROWS = 4_000_000
 
 
-def where(test, yes, no):
-    return f"where({test}, {yes}, {no})"
-
-
 def define(source, namespace):
     exec(source, namespace)
     return namespace["peer"]
 
 
 def numpy_peer():
-    body = "".join(f"    {name} = {value}\n" for name, value in dbms.statements(where))
+    body = "".join(f"    {name} = {value}\n" for name, value in dbms.statements(dbms.where))
     return define(
         f"def peer({', '.join(dbms.PARAMETERS)}):\n{body}    return total", dict(vars(np))
     )
@@ -33,7 +29,7 @@ def numpy_peer():
 
 def numexpr_peer():
     """numexpr is at its best with one large expression."""
-    *definitions, (_, total) = dbms.statements(where)
+    *definitions, (_, total) = dbms.statements(dbms.where)
     for name, value in reversed(definitions):
         total = re.sub(rf"\b{name}\b", f"({value})", total)
     numexpr.set_num_threads(1)

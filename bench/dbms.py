@@ -80,6 +80,10 @@ def random_workloads(n_rows, seed=0):
     return {n: random.integers(*b, n_rows) for n, b in zip(PARAMETERS, bounds, strict=True)}
 
 
+def where(test, yes, no):
+    return f"where({test}, {yes}, {no})"
+
+
 def statements(choice):
     """Return the sum as (variable, value) pairs. `choice` spells a condition in the language."""
 
@@ -119,8 +123,12 @@ def _spell(expression, choice):
             return repr(float(value))
         case Name(name):
             return name
+        case Apply("clamp", (value, low, high)):
+            return _spell(Apply("min", (Apply("max", (value, low)), high)), choice)
         case Apply(operator, operands):
             parts = [_spell(operand, choice) for operand in operands]
+    if operator in ("min", "max") and choice is where:
+        return f"{operator}imum({parts[0]}, {parts[1]})"
     if operator in ("min", "max"):
         return choice(f"{parts[0]} {'<' if operator == 'min' else '>'} {parts[1]}", *parts)
     if operator == "if":

@@ -4,11 +4,10 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, TextIO
+from typing import Any
 
-from pimfast._cli.tables import print_csv, print_json, print_table
+from pimfast._cli.tables import print_csv, print_json, print_notes, print_table
 from pimfast._errors import warn
-from pimfast._escaping import printable
 from pimfast._model.calls import LATENCY
 from pimfast._predict.breakdown import Breakdown, CallCost
 from pimfast._predict.caveats import kernel_note
@@ -33,13 +32,13 @@ def print_breakdown(predictor: Predictor, workload: Row, output_format: str = "t
             (c.call, c.site, _arguments(c), c.count, c.cost, c.kernel_cost) for c in found.calls
         ]
         print_csv(("call", "site", "arguments", "count", metric, "kernel_us"), rows)
-        _print_notes(found.notes, sys.stderr)
+        print_notes(found.notes, sys.stderr)
     else:
         _print_calls(found, metric)
         if low < high:
             bounds = " to ".join(format_cost(bound, metric) for bound in (low, high))
             print(f"{_COVERAGE:.0%} interval of the total: {bounds}.")
-        _print_notes(found.notes, sys.stdout)
+        print_notes(found.notes, sys.stdout)
 
 
 def print_batch(predictor: Predictor, workloads: Row, output_format: str) -> None:
@@ -119,21 +118,16 @@ def _print_rows(rows: Sequence[Row], notes: Sequence[str], output_format: str) -
     names = list(dict.fromkeys(name for row in rows for name in row))
     if output_format == "csv":
         print_csv(names, ([row.get(name, "") for name in names] for row in rows))
-        _print_notes(notes, sys.stderr)
+        print_notes(notes, sys.stderr)
         return
     names = [name for name in names if any(row.get(name, "") != "" for row in rows)]
     align = "".join("<" if isinstance(rows[0].get(name), str) else ">" for name in names)
     print_table(names, ([_cell(row.get(name, "")) for name in names] for row in rows), align)
     print()
-    _print_notes(notes, sys.stdout)
+    print_notes(notes, sys.stdout)
 
 
 def _cell(value: float | str) -> str:
     if isinstance(value, str):
         return value
     return f"{value:.1f}" if abs(value) >= 1000 and value % 1 else format_number(value)
-
-
-def _print_notes(notes: Iterable[str], stream: TextIO) -> None:
-    for note in notes:
-        print(printable(note), file=stream)

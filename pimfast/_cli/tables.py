@@ -5,6 +5,7 @@ import json
 import math
 import sys
 from collections.abc import Iterable, Sequence
+from typing import TextIO
 
 from pimfast._escaping import printable, spreadsheet_safe
 
@@ -17,6 +18,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str
     for line in lines:
         cells = zip(line, sides, widths, strict=True)
         print("  ".join(f"{cell:{side}{width}}" for cell, side, width in cells).rstrip())
+
+
+def print_notes(notes: Iterable[str], stream: TextIO) -> None:
+    for note in notes:
+        print(printable(note), file=stream)
 
 
 def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

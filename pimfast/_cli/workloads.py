@@ -56,11 +56,12 @@ def _cells(table: Table, name: str, categories: Categories) -> list[Any]:
     cells, words = list(table[name].tolist()), categories[name]
     if not words:
         table.numbers(name)
+    by_code = {str(code): word for code, word in enumerate(words)}
     for row, cell in enumerate(cells if words else ()):
         if str(cell) in words:
             cells[row] = str(cell)
-        elif isinstance(cell, int) and 0 <= cell < len(words):
-            cells[row] = words[cell]
+        elif str(cell) in by_code:
+            cells[row] = by_code[str(cell)]
         elif cell is not None:
             raise InputError(
                 f"{table.where(row)}: the model never saw {name}={cell!r}; {suggest(cell, words)}"

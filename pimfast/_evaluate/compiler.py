@@ -15,7 +15,15 @@ from pimfast._errors import PimfastError
 from pimfast._files import atomic_path, cache_folder
 
 # Without contraction the code rounds as the interpreter does.
-_FLAGS = ("-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-fPIC", "-xc")
+_FLAGS = (
+    "-O3",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fno-strict-aliasing",
+    "-fPIC",
+    "-xc",
+)
 _X86_FLAGS = ("-march=native", "-mprefer-vector-width=512")
 
 

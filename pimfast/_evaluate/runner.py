@@ -13,7 +13,7 @@ from pimfast._evaluate.columns import Categories, Columns, Workloads, as_columns
 from pimfast._evaluate.compiler import address_of, build_library
 from pimfast._lower.c_source import c_library
 from pimfast._lower.graph import Graph, Node
-from pimfast._lower.program import flatten
+from pimfast._lower.program import Program, flatten
 from pimfast._lower.translate import Translator
 from pimfast._model.expression import Expression
 from pimfast._model.machine import DEFAULT_MACHINE
@@ -26,13 +26,7 @@ class Runner:
 
     def __init__(self, outputs: Sequence[Node], *, compiled: bool = False) -> None:
         self.program = program = flatten(outputs)
-        self.schedule = _native.Schedule(
-            program.constants,
-            len(program.inputs),
-            program.instructions,
-            program.tables,
-            program.outputs,
-        )
+        self.schedule = schedule_of(program)
         self.library = build_library(c_library(program)) if compiled else None
         self._compiled_block = address_of(self.library, "run_block") if self.library else 0
 
@@ -59,6 +53,17 @@ class Runner:
         if self.library:
             return address_of(self.library, "run_one"), 0
         return self.schedule.single_entry()
+
+
+def schedule_of(program: Program) -> _native.Schedule:
+    """Hand a program to the C++ core, which verifies it."""
+    return _native.Schedule(
+        program.constants,
+        len(program.inputs),
+        program.instructions,
+        program.tables,
+        program.outputs,
+    )
 
 
 def evaluate_columns(

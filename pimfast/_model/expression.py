@@ -87,6 +87,13 @@ def names_in(expression: Expression) -> set[str]:
     return {part.name for part in subexpressions(expression) if isinstance(part, Name)}
 
 
+def may_be_word(expression: Expression) -> bool:
+    """Tell whether the expression's value is, in some case, a word that is written in it."""
+    if isinstance(expression, Apply) and expression.operator == "if":
+        return any(map(may_be_word, expression.operands[1:]))
+    return isinstance(expression, Word)
+
+
 def substitute(expression: Expression, values: Mapping[str, Expression]) -> Expression:
     """Replace names by expressions, all at once."""
     match expression:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -29,8 +28,7 @@ class Machine:
         if not 1 <= len(sizes) <= MAX_RANKS:
             raise InputError(f"dpus_per_rank lists {len(sizes)} ranks; list 1 to {MAX_RANKS}")
         for rank, size in enumerate(sizes):
-            whole = isinstance(size, Integral) and not isinstance(size, bool)
-            if not whole or not 1 <= size <= FULL_RANK_DPUS:
+            if isinstance(size, bool) or size not in range(1, FULL_RANK_DPUS + 1):
                 raise InputError(
                     f"dpus_per_rank[{rank}] is {size!r}; give a whole number from 1 to "
                     f"{FULL_RANK_DPUS}, and leave out ranks that do not work"

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from pimfast._errors import InputError, suggest
 from pimfast._model.expression import Apply, Expression, Name, Number, Word
 from pimfast._model.machine import DEFAULT_MACHINE, Machine
+from pimfast._model.syntax import format_expression
 
 
 def _min(a: Any, b: Any) -> Any:
@@ -76,8 +77,16 @@ def evaluate(
                 return getattr(machine, method)(value_of(operand))
         return _OPERATIONS[part.operator](*(_as_column(value_of(x)) for x in part.operands))
 
-    with np.errstate(all="ignore"):
-        return _as_column(value_of(expression))
+    try:
+        with np.errstate(all="ignore"):
+            return _as_column(value_of(expression))
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        raise InputError(
+            f"the formula {format_expression(expression)[:200]} mixes words and numbers; "
+            "categories can only be compared with words"
+        ) from None
 
 
 def _as_column(value: ArrayLike) -> NDArray[Any]:

@@ -14,14 +14,15 @@ from pimfast._model.behaviour import (
     Region,
     Step,
 )
+from pimfast._model.calls import SIZES
 from pimfast._model.document import Field
-from pimfast._model.expression import Expression, names_in
+from pimfast._model.expression import Expression, may_be_word, names_in
 from pimfast._model.formula import Formula, Origin
 from pimfast._model.limits import MAX_BLOCK_DEPTH, MAX_LOOP_DEPTH, MAX_TREE_DEPTH
 from pimfast._model.platform import Platform
 from pimfast._model.saving import BLOCKS
 from pimfast._model.syntax import parse_expression
-from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree
+from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree, subtrees
 
 
 def read_behaviour(document: Field) -> BehaviourModel:
@@ -35,7 +36,7 @@ def read_behaviour(document: Field) -> BehaviourModel:
 
 def read_platform(document: Field) -> Platform:
     document.allow("format_version", "kind", "name", "description", "costs")
-    costs = {metric: _formulas(calls, None) for metric, calls in document["costs"].entries()}
+    costs = {metric: _quantities(calls, None) for metric, calls in document["costs"].entries()}
     return Platform(document["name"].text(), costs, document.get("description", "").text())
 
 
@@ -47,14 +48,14 @@ def _region(name: str, field: Field) -> Region:
         definitions[key] = _expression(entry)
         _check_names(entry, names_in(definitions[key]), scope)
         scope.add(key)
-    next_state = _formulas(field.get("next_state", {}), scope)
+    next_state = {key: _formula(e, scope) for key, e in field.get("next_state", {}).entries()}
     _check_names(field.get("next_state", {}), set(next_state), set(parameters))
     return Region(
         name,
         parameters,
         definitions=definitions,
         next_state=next_state,
-        cpu_times=_formulas(field.get("cpu_times", {}), scope),
+        cpu_times=_quantities(field.get("cpu_times", {}), scope),
         **{part: _block(field.get(part, []), scope, 1, 0) for part in BLOCKS},
     )
 
@@ -90,28 +91,36 @@ def _step(field: Field, scope: Set[str], depth: int, n_loops: int) -> Step:
     if "guard" in field:
         field.allow("guard", "then", "otherwise")
         sides = (_block(field.get(key, []), scope, depth, n_loops) for key in ("then", "otherwise"))
-        return Branch(_formula(field["guard"], scope), *sides)
+        return Branch(_quantity(field["guard"], scope), *sides)
     if "count" in field:
         field.allow("index", "count", "body")
         index = field["index"].text()
         body = _block(field.get("body", []), scope | {index}, depth, n_loops + 1)
-        return Loop(index, _formula(field["count"], scope), body)
+        return Loop(index, _quantity(field["count"], scope), body)
     field.allow("call", "kernel", "site", "arguments", "kernel_time")
     arguments = {}
     for name, entry in field.get("arguments", {}).entries():
-        arguments[name] = _formula(entry, scope)
+        arguments[name] = (_quantity if name in SIZES else _formula)(entry, scope)
         scope = scope | {f"call.{name}"}
     return Call(
         field["call"].text(),
         field.get("site", "").text(),
         field.get("kernel", "").text(),
         arguments,
-        _formula(field["kernel_time"], scope) if "kernel_time" in field else None,
+        _quantity(field["kernel_time"], scope) if "kernel_time" in field else None,
     )
 
 
-def _formulas(field: Field, scope: Set[str] | None) -> dict[str, Formula]:
-    return {name: _formula(entry, scope) for name, entry in field.entries()}
+def _quantities(field: Field, scope: Set[str] | None) -> dict[str, Formula]:
+    return {name: _quantity(entry, scope) for name, entry in field.entries()}
+
+
+def _quantity(field: Field, scope: Set[str] | None) -> Formula:
+    formula = _formula(field, scope)
+    leaves = (node for node in subtrees(formula.tree) if isinstance(node, Leaf))
+    if any(may_be_word(leaf.expression) for leaf in leaves):
+        field.fail("expected a formula that gives a number, got one that gives a word")
+    return formula
 
 
 def _formula(field: Field, scope: Set[str] | None) -> Formula:

@@ -40,6 +40,7 @@ def test_files_of_format_version_1_open_whole(tmp_path):
         ),
         ("not b_data_on_dpus", "not b_data", "'b_data' is not defined here"),
         ('"24"', '"open(1)"', "dpu_payload_B: formula 'open.1.': unknown function open"),
+        ('"24"', "\"'many'\"", "got one that gives a word"),
         ('"24"', "24", "expected an object, got 24"),
         ('"insert",', '"zz",', "distinct words in sorted order"),
         ('"site": "app.c:20"', '"site": "a", "site": "b"', "stands twice"),
