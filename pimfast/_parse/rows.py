@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -56,7 +57,9 @@ def decode(chunks: Iterable[bytes], file: str) -> str:
     except UnicodeDecodeError:
         text = data.decode("cp1252", "replace")
     text = _COLOUR_CODE.sub("", text)
-    return text if text.isascii() else text.translate(_FULL_WIDTH_TO_ASCII | _INVISIBLE)
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", text).translate(_FULL_WIDTH_TO_ASCII | _INVISIBLE)
 
 
 def find_delimiter(text: str, file: str) -> str:

@@ -68,6 +68,7 @@ def test_variant_reads_like_the_clean_table(save, name):
         ("Sizes\nn\n0,5\n", {"n": [0.5]}),
         ("op\ncount\nselect", {"op": ["count", "select"]}),
         ("op,n\ncount,\nselect,n/a\n", {"op": ["count", "select"], "n": [None, None]}),
+        ("a\n\u00e9\ne\u0301\n", {"a": ["\u00e9", "\u00e9"]}),
         ("a;b\n1;12,500\n", {"a": [1], "b": [12.5]}),
         ('a,b\n1,"x\ny, z"\n', {"a": [1], "b": ["x\ny, z"]}),
     ],
