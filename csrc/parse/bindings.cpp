@@ -92,12 +92,12 @@ void add_call(ParserHandle& handle, std::string_view site, const Pairs& argument
 }
 
 py::tuple end_file(ParserHandle& handle) {
-  const FileSummary summary = handle.use([](LogParser& parser) { return parser.end_file(); });
+  const FileReport report = handle.use([](LogParser& parser) { return parser.end_file(); });
   py::list first;
-  for (const Problem& problem : summary.warnings.first) {
+  for (const Problem& problem : report.warnings.first) {
     first.append(py::make_tuple(problem.line, to_text(problem.cause)));
   }
-  return py::make_tuple(summary.trace_lines, first, summary.warnings.count);
+  return py::make_tuple(report.trace_lines, first, report.warnings.count);
 }
 
 }  // namespace

@@ -42,7 +42,8 @@ bool starts_with_mark(std::string_view text) {
 // Program output has look-alikes, such as the address `[::]:80` and the progress bar `[--] 0%`.
 bool is_meant_as_trace(const TraceLine& line, bool begins_line) {
   if (line.body.starts_with(':')) return false;
-  if (begins_line && line.mark != Mark::kSetting) return true;
+  if (begins_line && line.mark == Mark::kCall) return true;
+  if (begins_line && line.mark != Mark::kSetting && line.body.find('|') != kNowhere) return true;
   // Looking no further than the next mark keeps a line full of them from taking quadratic time.
   std::size_t end = 0;
   while (end < line.body.size() && line.body[end] != '|') {
@@ -52,6 +53,8 @@ bool is_meant_as_trace(const TraceLine& line, bool begins_line) {
   const std::string_view head = trim(line.body.substr(0, end));
   if (line.mark == Mark::kSetting) return head == "pimfast";
   if (line.body.substr(end).starts_with('|')) return true;
+  // A marker without its bar has one word or some pairs, unlike `[>>] Reading the input`.
+  if (begins_line) return head.find(' ') == kNowhere || head.find('=') != kNowhere;
   return line.mark == Mark::kCall && (head.starts_with("dpu_") || head.find('@') != kNowhere);
 }
 

@@ -23,6 +23,15 @@ std::int32_t take_name(std::string_view& body, Names& names) {
   return number;
 }
 
+// Benchmarks print their totals in lines like `[::] VA-UPMEM | n_dpus=64 | throughput_MBps=9`.
+bool is_summary(std::string_view body) {
+  const std::string_view name = trim(body.substr(0, body.find('|')));
+  if (name.empty() || name.size() == trim(body).size()) return false;
+  if (name.find_first_of("@[") != name.npos) return false;
+  const std::string_view call = name.substr(0, name.find('.'));
+  return (name[0] >= 'A' && name[0] <= 'Z') || call.find_first_of("- ") != call.npos;
+}
+
 void expect_end(std::string_view rest) {
   if (!rest.empty()) throw Malformed("one \"|\" too many, at " + quote(rest) + "; remove it");
 }
@@ -44,7 +53,7 @@ LogParser::LogParser(KeySet numeric_keys, std::optional<KeySet> kept_measurement
           {nullptr, &numeric_keys_, kept_measurements_ ? &*kept_measurements_ : nullptr}),
       parameters_(log_.markers, {&log_.words, &numeric_keys_, nullptr}),
       run_measurements_(log_.run_measurements, {nullptr, &numeric_keys_, nullptr}),
-      regions_(std::in_place, log_, summary_.warnings, file_) {}
+      regions_(std::in_place, log_, report_.warnings, file_) {}
 
 void LogParser::feed(std::string_view chunk) try {
   lines_.feed(chunk);
@@ -65,13 +74,14 @@ void LogParser::add_call(std::string_view site, const Pairs& arguments, const Pa
   throw ParseError({line, error.what()});
 }
 
-FileSummary LogParser::end_file() try {
+FileReport LogParser::end_file() try {
   read_line(lines_.unfinished(), true);
   regions_->finish();
   log_.complete_last_call();
   lines_ = {};
-  regions_.emplace(log_, summary_.warnings, ++file_);
-  return std::exchange(summary_, {});
+  file_has_regions_ = file_has_summaries_ = false;
+  regions_.emplace(log_, report_.warnings, ++file_);
+  return std::exchange(report_, {});
 } catch (const Refused& error) {
   throw ParseError({lines_.line(), error.what()});
 }
@@ -98,8 +108,20 @@ void LogParser::read_line(std::string_view text, bool is_last) {
 void LogParser::read_trace_line(const TraceLine& line, bool is_last) {
   if (line.mark == Mark::kSetting) return read_setting(line.body);
   if (line.mark != Mark::kCall) return read_marker(line, is_last);
+  if (skips_summary(line.body)) return;
   read_call(line.body);
   if (is_last && !regions_->is_open()) warn_of_missing_line_end();
+}
+
+// In a log without regions, such lines may be all that there is to read.
+bool LogParser::skips_summary(std::string_view body) {
+  if (!file_has_regions_ || body.starts_with(" dpu_") || !is_summary(body)) return false;
+  if (!std::exchange(file_has_summaries_, true)) {
+    report_.warnings.add({lines_.line(), quote(trim(body.substr(0, body.find('|')))) +
+                                             " has no site and is not named like a call; such "
+                                             "lines are skipped as program output"});
+  }
+  return true;
 }
 
 void LogParser::read_call(std::string_view body) {
@@ -124,6 +146,7 @@ void LogParser::read_marker(const TraceLine& line, bool is_last) {
     if (is_last && line.mark == Mark::kClose) warn_of_missing_line_end();
     last_marker_text_ = measurements < 0 ? text : std::string_view();
   }
+  file_has_regions_ = true;
   if (line.mark == Mark::kOpen) return regions_->open(last_marker_, lines_.line());
   if (line.mark == Mark::kRepeat) return regions_->repeat(last_marker_, lines_.line());
   regions_->close(last_marker_, measurements, lines_.line());
@@ -160,20 +183,20 @@ std::string_view LogParser::read_fields(FieldReader& reader, std::string_view te
                                         std::int32_t owner) {
   const std::string_view rest = reader.read(text, owner);
   if (const auto key = reader.take_repeated_key()) {
-    summary_.warnings.add({lines_.line(), quote(*key) + " has two values; the last one is used"});
+    report_.warnings.add({lines_.line(), quote(*key) + " has two values; the last one is used"});
   }
   return rest;
 }
 
 void LogParser::count_trace_line() {
-  ++summary_.trace_lines;
+  ++report_.trace_lines;
   if (++trace_lines_ > kMaxLines) throw Refused("too many trace lines; read fewer logs at once");
 }
 
 void LogParser::warn_of_missing_line_end() {
-  summary_.warnings.add({lines_.line(),
-                         "the last line has no line end; if the run was killed there, its last "
-                         "value may be cut short"});
+  report_.warnings.add({lines_.line(),
+                        "the last line has no line end; if the run was killed there, its last "
+                        "value may be cut short"});
 }
 
 }  // namespace pimfast::parse

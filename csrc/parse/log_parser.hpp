@@ -18,7 +18,7 @@ namespace pimfast::parse {
 
 using Pairs = std::vector<std::pair<std::string, std::variant<double, std::string>>>;
 
-struct FileSummary {
+struct FileReport {
   std::int32_t trace_lines = 0;
   Warnings warnings;
 };
@@ -35,13 +35,14 @@ class LogParser {
   // Adds a call that was read from a table.
   void add_call(std::string_view site, const Pairs& arguments, const Pairs& measurements,
                 std::int32_t line);
-  FileSummary end_file();
+  FileReport end_file();
 
   Log& log() { return log_; }
 
  private:
   void read_line(std::string_view text, bool is_last);
   void read_trace_line(const TraceLine& line, bool is_last);
+  bool skips_summary(std::string_view body);
   void read_call(std::string_view body);
   void read_marker(const TraceLine& line, bool is_last);
   std::int32_t read_marker_fields(const TraceLine& line);
@@ -57,7 +58,9 @@ class LogParser {
 
   std::int32_t file_ = 0;
   std::int32_t trace_lines_ = 0;
-  FileSummary summary_;
+  FileReport report_;
+  bool file_has_regions_ = false;
+  bool file_has_summaries_ = false;
   LineSplitter lines_;
   std::optional<RegionTracker> regions_;
   std::string last_marker_text_;

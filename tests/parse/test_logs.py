@@ -111,6 +111,7 @@ def test_gaps_and_backends_end_with_their_file(save):
 
 def test_program_output_that_resembles_marks_is_skipped(save):
     noise = "listening on [::]:80 | ok\n[::]:22\nprogress [--] 0%\n[##] 50% | done\n[INFO] a | b\n"
+    noise += "[>>] Reading File...\n"
     assert contents_of(read_traces(save(run(1, noise + CALL), "noisy.log"))) == contents_of(
         read_traces(save(run(1)))
     )
@@ -127,6 +128,7 @@ def test_program_output_that_resembles_marks_is_skipped(save):
         ("[::] @ a.c:1 | |", "the name is missing"),
         ("[::] f | | latency_us=1,5", 'latency_us must be a number, got "1,5"'),
         ("[::] f | n_dpus=\x07many |", 'n_dpus must be a number, got "?many"'),
+        ("[--] A n=1", 'expected "|" after "A n=1"'),
         ("[--] B | n=1", 'the marker names "B", but line 1 opened "A"'),
         ("[##] pimfast | backend=fpga", "expected backend=simulator or backend=hardware"),
     ],
@@ -141,6 +143,15 @@ def test_a_malformed_line_is_an_error(save, line, cause):
 def test_a_malformed_line_is_an_error_without_any_closed_run(save, before):
     with pytest.raises(InputError, match="expected key=value"):
         read_traces(save(f"{before}[::] f | n |\n"))
+
+
+def test_a_benchmarks_totals_are_not_calls_of_its_regions(save):
+    totals = "[::] VA-UPMEM | n_dpus=4 | rate=9\n[::] SpMV CPU | n_threads=1 | rate=2\n"
+    with pytest.warns(PimfastWarning, match=':3: "VA-UPMEM" has no site') as caught:
+        traces = read_traces(save(run(1, CALL + totals) + totals))
+    assert len(caught) == 1
+    assert contents_of(traces) == contents_of(read_traces(save(run(1))))
+    assert len(read_traces(save(totals)).call_events) == 2
 
 
 def test_a_repeated_key_warns(save):
