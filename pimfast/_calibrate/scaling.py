@@ -1,7 +1,7 @@
 """Adapting a tree to another machine: its shape stays, and its coefficients are scaled.
 
 The terms of each leaf fall into four classes, by whether they grow with the DPUs and with the
-payload. A few measurements move all classes together; more let them move apart.
+payload. A few measurements move all terms together; more let classes, then terms, move apart.
 """
 
 from collections.abc import Callable
@@ -16,12 +16,13 @@ from pimfast._errors import InputError
 from pimfast._model.expression import Apply, Expression, Number, apply, names_in
 from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree
 
-# The kind of call, the way to the leaf, and whether a term grows with the payload and the DPUs.
-_Piece = tuple[str, tuple[str, ...], bool, bool]
+# A term's kind of call, the way to its leaf, whether it grows with the payload and with the DPUs,
+# and its position.
+_Piece = tuple[str, tuple[str, ...], bool, bool, int]
 
 # Standard deviations of log ratios: of a measurement, and of a factor from the one above it.
 _MEASUREMENT_SPREAD = 0.15
-_FACTOR_SPREAD = 0.7
+_FACTOR_SPREAD = 0.6
 
 
 def scaled_tree(tree: Tree, samples: Samples) -> Tree:
@@ -43,7 +44,7 @@ def _only(wanted: _Piece) -> Callable[[_Piece], float]:
 
 def _factors(pieces: list[_Piece], basis: Floats, values: Floats) -> list[float]:
     """Fit log factors by Gauss-Newton. Each is a sum of offsets, one for each prefix of its key."""
-    prefixes = list(dict.fromkeys(piece[:n] for n in range(5) for piece in pieces))
+    prefixes = list(dict.fromkeys(piece[:n] for n in range(6) for piece in pieces))
     shares = np.array([[piece[: len(key)] == key for key in prefixes] for piece in pieces], float)
     stiffness = np.array([1 / _FACTOR_SPREAD**2 if key else 1e-6 for key in prefixes])
     scale = Scale.of(values, relative=True)
@@ -81,11 +82,11 @@ def _scale(
             )
     assert isinstance(tree, Leaf)
     terms = []
-    for term in _added_terms(tree.expression):
+    for position, term in enumerate(_added_terms(tree.expression)):
         names = names_in(term)
         with_bytes = not names.isdisjoint((*PAYLOADS, "payload_B"))
         with_dpus = not names.isdisjoint((*WIDTHS, "total_payload_B"))
-        terms.append(_times(factor((kind, way, with_bytes, with_dpus)), term))
+        terms.append(_times(factor((kind, way, with_bytes, with_dpus, position)), term))
     return replace(tree, expression=sum_of(terms))
 
 

@@ -255,7 +255,8 @@ def _payload_factors(name: str, sizes: Columns) -> list[Factor]:
     levelling, setting_in = _bends(name, sizes[name])
     return [
         Factor(Name(name), "bytes", _PLAIN, tail="rising"),
-        *(Factor(bend, "bytes", _KNEE, tail="flat") for bend in levelling),
+        # Levelling off at once would only imitate the constant.
+        *(Factor(bend, "bytes", _KNEE, tail="flat") for bend in levelling[1:]),
         *(Factor(bend, "bytes", _KNEE, tail="rising") for bend in setting_in),
     ]
 
