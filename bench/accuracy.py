@@ -229,7 +229,9 @@ def misses(data):
 
 
 def main():
-    sections = {f.__name__: f for f in (calls, extrapolation, adapting, totals, virtualisation, misses)}
+    sections = {
+        f.__name__: f for f in (calls, extrapolation, adapting, totals, virtualisation, misses)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))

@@ -1,6 +1,6 @@
 """Parting a launch's time into overhead, for the platform, and kernel time, for the application."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from pimfast._calibrate.vocabulary import WIDTHS
 from pimfast._errors import InputError, warn
 from pimfast._model.behaviour import BehaviourModel, Block, Branch, Call, Loop, Region, calls_in
 from pimfast._model.calls import LATENCY, LAUNCH
+from pimfast._model.expression import Expression
 from pimfast._model.formula import Formula
 from pimfast._model.loading import as_platform
 from pimfast._model.machine import Machine
@@ -72,14 +73,11 @@ def with_kernel_times(
     for name, by_site in found.items():
         launches = {(call.site, call.kernel) for call in calls_in(regions[name].body)}
         formulas = {
-            key: _kernel_formula(regions[name], runs, machine)
+            key: fit_over_workloads(regions[name], runs, machine)
             for site, runs in by_site.items()
             if (key := (traces.sites[site].location, traces.sites[site].kernel)) in launches
         }
-        blocks = {
-            p: _timed(getattr(regions[name], p), formulas) for p in ("before", "repeated", "after")
-        }
-        regions[name] = replace(regions[name], **blocks)  # type: ignore[arg-type]
+        regions[name] = with_launch_times(regions[name], formulas)
     if regions == app.regions:
         raise InputError(
             f"the logs time no launch of {', '.join(app.regions)}; give logs of this application "
@@ -106,17 +104,32 @@ def _kernel_times(traces: Traces, platform: Platform) -> Floats:
     return kernel_us
 
 
-def _kernel_formula(
-    region: Region, runs: list[tuple[Mapping[str, Value], float]], machine: Machine
+def fit_over_workloads(
+    region: Region,
+    runs: Sequence[tuple[Mapping[str, Value], float]],
+    machine: Machine,
+    *,
+    terms: Sequence[Expression] = (),
 ) -> Formula:
+    """Fit a value of each run over the region's parameters and definitions."""
     scopes = [defined(region, workload, machine) for workload, _ in runs]
     names = {*region.parameters, *region.definitions}.intersection(*scopes)
     # The work is divided among DPUs, not among ranks.
     names -= {"n_ranks"} if "n_dpus" in names else set()
     columns = {name: np.array([scope[name] for scope in scopes]) for name in sorted(names)}
-    formula = fit_formula(columns, [mean_us for _, mean_us in runs])
+    formula = fit_formula(columns, [mean_us for _, mean_us in runs], terms=terms)
     ranges = {name: span for name, span in formula.ranges.items() if name in formula.names}
     return replace(formula, ranges=ranges, source=f"the launches of {len(runs)} runs")
+
+
+def with_launch_times(region: Region, formulas: Mapping[tuple[str, str], Formula]) -> Region:
+    """Set the kernel time of launches, which `formulas` names by site and kernel."""
+    return replace(
+        region,
+        before=_timed(region.before, formulas),
+        repeated=_timed(region.repeated, formulas),
+        after=_timed(region.after, formulas),
+    )
 
 
 def _timed(block: Block, formulas: Mapping[tuple[str, str], Formula]) -> Block:

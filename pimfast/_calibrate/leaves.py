@@ -1,6 +1,7 @@
 """Choosing a leaf's terms: add, exchange or drop one at a time while the held-out error falls."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _MOST_CONFIGURATIONS = 500
 _MOST_STEPS = 40
 _LOOKAHEAD = 2
 _FOLDS = 12
-_SHORTLIST = 6
+_SHORTLIST = 3
 # Efron's .632 estimate. Held-out error alone would discard a lone large transfer as an outlier.
 _HELD_OUT_SHARE = 0.632
 _ASSUMED_NOISE = 0.05
@@ -62,6 +63,12 @@ class LeafSearch:
         self._folds = self._subset.folds(_FOLDS)
         self._tried: set[Terms] = set()
         self.best = self._search()
+
+    @property
+    def rises(self) -> bool:
+        """Whether the cost grows without bound with the payload."""
+        factors = (self.vocabulary.factors[index] for term in self.best.terms for index in term)
+        return any(factor.tail == "rising" for factor in factors)
 
     def weighted_terms(self) -> list[tuple[Term, float]]:
         """Return the chosen terms, with coefficients fitted to all samples."""
@@ -123,15 +130,15 @@ class LeafSearch:
 
         fewer = [terms[:index] + terms[index + 1 :] for index in range(len(terms))]
         has_room = len(terms) < min(self._grammar.max_terms, len(values))
-        proposals = [stem for stem in fewer if stem]
+        proposals = [stem for stem in fewer if stem and vocabulary.keeps_rising(stem)]
         for stem in [terms, *fewer] if has_room else fewer:
             left = self._errors_left(vocabulary.values(stem) * roots, pool, values * roots)
             # The simple candidates get places of their own, or look-alike knees would take all.
             for ranking in (left * (1 + 1e-6 * complexities), left * complexities):
-                for index in np.argsort(ranking, kind="stable")[: _SHORTLIST // 2]:
-                    if np.isfinite(left[index]):
-                        proposals.append(tuple(sorted((*stem, candidates[index]))))
-        return [terms for terms in dict.fromkeys(proposals) if vocabulary.keeps_rising(terms)]
+                order = np.argsort(ranking, kind="stable")[: np.isfinite(left).sum()]
+                joined = (tuple(sorted((*stem, candidates[index]))) for index in order)
+                proposals += islice(filter(vocabulary.keeps_rising, joined), _SHORTLIST)
+        return list(dict.fromkeys(proposals))
 
     def _errors_left(self, stem: Floats, pool: Floats, target: Floats) -> Floats:
         """Return the squared error that remains once each row of `pool` joins the `stem`."""

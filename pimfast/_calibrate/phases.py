@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from pimfast._calibrate.measurements import MEMORY, MRAM, check_names
 from pimfast._calibrate.totals import Part, Total
@@ -40,6 +41,7 @@ def read_totals(
     """Return the totals of each metric. `groups` names the calls or sites within each column."""
     phases = [_phase(column, selectors, region) for column, selectors in groups.items()]
     totals: dict[str, list[Total]] = {phase.metric: [] for phase in phases}
+    contents_of = cache(partial(_contents, region, phases, machine))
     for path in paths:
         table = read_table(path, known={*region.parameters, *groups, *rename})
         check_names(list(rename), table, f"column in {table.file} named")
@@ -48,18 +50,15 @@ def read_totals(
         n_unusable = 0
         for row, workload in enumerate(_workloads(table, region, phases)):
             try:
-                made = list(unroll(region, workload, machine))
-                for phase in phases:
-                    value = float(values[phase.column][row]) * phase.factor
-                    calls = [m for m in made if any(m.call is call for call in phase.calls)]
-                    if phase.metric == LATENCY:
-                        value -= _kernel_us(calls, defined(region, workload, machine), machine)
-                    if calls and 0 < value < math.inf:
-                        totals[phase.metric].append(Total(_parts(calls, machine), value))
-                    elif calls:
-                        n_unusable += 1
+                contents = contents_of(tuple(workload.items()))
             except InputError as error:
                 raise InputError(f"{table.where(row)}: {error}") from None
+            for phase, (parts, kernel_us) in zip(phases, contents, strict=True):
+                value = float(values[phase.column][row]) * phase.factor - kernel_us
+                if parts and 0 < value < math.inf:
+                    totals[phase.metric].append(Total(parts, value))
+                elif parts:
+                    n_unusable += 1
         if n_unusable:
             warn(f"{table.file}: left out {n_unusable} totals that are empty or not positive")
     if not all(totals.values()):
@@ -130,9 +129,19 @@ def _workloads(table: Table, region: Region, phases: Sequence[_Phase]) -> list[d
     ]
 
 
-def _kernel_us(calls: Sequence[MadeCall], scope: Mapping[str, Value], machine: Machine) -> float:
-    times = (made.call.kernel_time for made in calls)
-    return sum(float(value_of(time.expression, scope, machine)) for time in times if time)
+def _contents(
+    region: Region, phases: Sequence[_Phase], machine: Machine, pairs: Iterable[tuple[str, Value]]
+) -> list[tuple[tuple[Part, ...], float]]:
+    """Return each phase's calls in one workload, and the kernel time among its total."""
+    workload = dict(pairs)
+    made, scope = list(unroll(region, workload, machine)), defined(region, workload, machine)
+    contents = []
+    for phase in phases:
+        own = [one for one in made if any(one.call is call for call in phase.calls)]
+        times = [one.call.kernel_time for one in own if phase.metric == LATENCY]
+        kernel_us = sum(float(value_of(time.expression, scope, machine)) for time in times if time)
+        contents.append((_parts(own, machine), kernel_us))
+    return contents
 
 
 def _parts(calls: Sequence[MadeCall], machine: Machine) -> tuple[Part, ...]:

@@ -127,7 +127,9 @@ def held_out_labels(columns: Columns, n_rows: int) -> Indices:
 
 
 def _spread(values: Floats) -> Floats:
-    """Compare each half of the repeats with the other's median, so that none judges itself."""
-    even, odd = values[::2], values[1::2]
+    """Compare each repeat with the median of the others."""
+    ordered, positions = np.sort(values), np.arange(len(values))
+    middles = ((len(values) - 2) // 2, (len(values) - 1) // 2)
+    low, high = (ordered[middle + (middle >= positions)] for middle in middles)
     with np.errstate(all="ignore"):
-        return np.abs(np.concatenate([np.median(odd) / even, np.median(even) / odd]) - 1)
+        return np.asarray(np.abs((low + high) / 2 / ordered - 1))

@@ -8,7 +8,7 @@ import numpy as np
 from pimfast._calibrate.leaves import NEGLIGIBLE_LOSS, LeafSearch, price_of_complexity
 from pimfast._calibrate.regression import Scale, combine, fit_robustly
 from pimfast._calibrate.samples import Floats, Mask, Samples, is_words
-from pimfast._calibrate.vocabulary import PHYSICAL_SIZES, Grammar
+from pimfast._calibrate.vocabulary import PAYLOADS, PHYSICAL_SIZES, Grammar
 from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree
 
 _MOST_CONFIGURATIONS = 2000
@@ -66,6 +66,8 @@ class _Grower:
                 LeafSearch(samples.take(side), self.grammar, self.scale)
                 for side in split.sides(samples)
             ]
+            if self.grammar.physical and split.name in PAYLOADS and not leaves[-1].rises:
+                continue  # Larger transfers would come free.
             searched = split.threshold is not None and split.name not in self.grammar.split_only
             complexity = _THRESHOLD_COMPLEXITY if searched else _CATEGORY_COMPLEXITY
             score = sum(child.best.score for child in leaves)

@@ -1,0 +1,42 @@
+import pytest
+
+import pimfast
+from pimfast import InputError
+from pimfast._report.platforms import platform_lines
+from pimfast._report.platforms_plot import draw_platform
+from tests.calibrate.synthetic import platform_of, push_rows, write_csv
+
+
+def text_of(platform):
+    return " ".join(" ".join(platform_lines(platform)).split())
+
+
+def test_derived_figures():
+    text = text_of(platform_of("p", dpu_push_to_dpu="20 * n_ranks + total_payload_B / 8000"))
+    assert "at least 20.1 µs a call; 20.1 µs a further rank; peak bandwidth 7.98 GB/s" in text
+    assert "fitted on n_dpus 64 to 1024; dpu_payload_B 8 to 1048576" in text
+
+
+def test_the_default_says_that_it_is_a_composite_and_what_it_borrows():
+    text = text_of(pimfast.load("default"))
+    assert "A composite of several machines" in text
+    assert "dpu_copy_to: latency_us formula that of dpu_push_to_dpu source borrowed from" in text
+
+
+def test_names_cannot_steer_the_terminal():
+    assert platform_lines(platform_of("\x1b[2J", dpu_load="1"))[0] == r"Platform \x1b[2J"
+
+
+def test_the_plot_shows_the_measured_calls_only(tmp_path):
+    traces = pimfast.read_traces(write_csv(tmp_path / "calls.csv", push_rows()))
+    draw_platform(pimfast.load("default"), tmp_path / "fit.svg", traces)
+    picture = (tmp_path / "fit.svg").read_text()
+    assert "dpu_push_to_dpu memory=MRAM" in picture
+    assert "512 DPUs" in picture
+    assert "WRAM" not in picture
+
+
+def test_measurements_of_other_calls_are_refused(tmp_path):
+    traces = pimfast.read_traces(write_csv(tmp_path / "calls.csv", push_rows()))
+    with pytest.raises(InputError, match="has none of the measured calls"):
+        draw_platform(platform_of("p", dpu_load="1"), tmp_path / "fit.svg", traces)
