@@ -1,0 +1,27 @@
+"""Short, seeded runs of the fuzzers. docs/inputs.md says how to run them for longer."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from tests.conftest import needs_program
+from tests.fuzz import model_files, native
+
+
+@needs_program("clang++")
+@pytest.mark.parametrize("harness", native.STAGES)
+def test_native_code_under_sanitizers(tmp_path, harness):
+    program = native.build(harness, tmp_path)
+    done = native.fuzz(program, "-seed=1", "-runs=4000", capture_output=True)
+    report = done.stderr.decode(errors="replace")
+    assert done.returncode == 0, report[-4000:]
+    assert "Done 4000 runs" in report
+
+
+def test_formulas_and_damaged_model_files(tmp_path):
+    rng = random.Random(1)
+    inputs = (rng.randbytes(rng.choice([2, 4, 6, 6, 6, 10])) for _ in range(800))
+    outcomes = Counter(model_files.check_input(data, tmp_path / "model.json") for data in inputs)
+    for kind in ("text", "tokens", "file"):
+        assert outcomes[kind, True] and outcomes[kind, False], kind
