@@ -6,8 +6,9 @@ import shlex
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -88,7 +89,8 @@ def _wait_for(
     process: subprocess.Popen[bytes], timeout_s: float | None, grouped: bool
 ) -> str | None:
     try:
-        status = process.wait(timeout_s)
+        with _termination_as_interrupt():
+            status = process.wait(timeout_s)
     except subprocess.TimeoutExpired:
         return f"was stopped after {timeout_s:g} s"
     finally:
@@ -99,6 +101,16 @@ def _wait_for(
     if status < 0:
         return f"was ended by signal {-status} ({signal.strsignal(-status)})"
     return f"exited with status {status}" if status else None
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """A batch system's SIGTERM must stop the child too, and keep what it has recorded."""
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            restore.callback(signal.signal, signal.SIGTERM, previous)
+        yield
 
 
 def _tail(output: IO[bytes]) -> str:

@@ -99,7 +99,7 @@ class _Run:
         self._point = point
         self._quiet = quiet
         self._command = fill_in(application.command, point)
-        self._name = application.name or Path(application.command[0]).name
+        self._name = application.name or Path(self._command[0]).name
         self.builds = [fill_in(build, point) for build in application.builds]
         self.summary = " ".join(f"{key}={as_word(value)}" for key, value in point.items())
         machine = application.environment.get("PIMFAST_MACHINE")
@@ -142,10 +142,15 @@ class _Run:
         }
 
     def _execute(self, command: Sequence[str], variables: Mapping[str, str]) -> str | None:
-        return run_command(
-            command,
-            {**self._application.environment, **variables},
-            folder=self._application.folder,
-            timeout_s=self._application.timeout_s,
-            quiet=self._quiet,
-        )
+        try:
+            return run_command(
+                command,
+                {**self._application.environment, **variables},
+                folder=self._application.folder,
+                timeout_s=self._application.timeout_s,
+                quiet=self._quiet,
+            )
+        except InputError as error:
+            if mentioned(self._application.command[:1]) or self.builds:
+                return str(error)  # The program may exist for other values.
+            raise

@@ -32,12 +32,13 @@ def test_grid_goes_on_after_failures_and_retries_only_those(programs, cli, log):
     assert opened(log) == ["step=idle", "step=crash", "step=launch", "step=crash"]
 
 
-def test_grid_resumes_after_an_interruption(programs, cli, log):
+@pytest.mark.parametrize("how", ["interrupt", "terminate"])
+def test_grid_resumes_after_an_interruption(programs, cli, log, how):
     def grid(steps):
         return cli("trace", "-p", f"step={steps}", "-o", log, "--", "./script", "{step}")
 
-    assert grid("idle,interrupt,launch").status == 130
-    assert "failed (interrupted): step=interrupt" in log.read_text()
+    assert grid(f"idle,{how},launch").status == 130
+    assert f"failed (interrupted): step={how}" in log.read_text()
     assert "added 1 run with 4 calls" in grid("idle,launch").err
 
 
@@ -45,6 +46,12 @@ def test_failed_build_is_noted_for_its_runs(programs, cli, log):
     result = cli("trace", "-p", "n=1,2", "--build", "test {n} = 2", "-o", log, "--", "./script")
     assert "n=1: the build failed: test exited with status 1" in result.err
     assert opened(log) == ["n=2"]
+
+
+def test_program_that_is_missing_for_one_value_fails_that_run(programs, cli, log):
+    result = cli("trace", "-p", "program=absent,script", "-o", log, "--", "./{program}")
+    assert "program=absent: ./absent: cannot be run" in result.err
+    assert opened(log) == ["program=script"]
 
 
 def test_run_that_takes_too_long_is_stopped(programs, cli, log):

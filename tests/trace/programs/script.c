@@ -59,6 +59,7 @@ int main(int argc, char** argv) {
     ON("sleep") usleep(1000 * atoi(argv[++i]));
     ON("crash") raise(SIGKILL);
     ON("interrupt") kill(getppid(), SIGINT), pause();
+    ON("terminate") usleep(200000), kill(getppid(), SIGTERM), pause();
   }
   return dpu_free(set);
 }

@@ -16,23 +16,24 @@ extern "C" {
 
 #define DPU_ALLOCATE_ALL UINT_MAX
 
-typedef enum { DPU_ASYNCHRONOUS, DPU_SYNCHRONOUS } dpu_launch_policy_t;
-typedef enum { DPU_XFER_TO_DPU, DPU_XFER_FROM_DPU } dpu_xfer_t;
+// The tags are the SDK's, since they are part of the C++ names in the recorder's library.
+typedef enum _dpu_launch_policy_t { DPU_ASYNCHRONOUS, DPU_SYNCHRONOUS } dpu_launch_policy_t;
+typedef enum _dpu_xfer_t { DPU_XFER_TO_DPU, DPU_XFER_FROM_DPU } dpu_xfer_t;
 
-typedef enum {
+typedef enum _dpu_xfer_flags_t {
   DPU_XFER_DEFAULT = 0,
   DPU_XFER_NO_RESET = 1,
   DPU_XFER_ASYNC = 2,
   DPU_XFER_PARALLEL = 4
 } dpu_xfer_flags_t;
 
-typedef enum {
+typedef enum _dpu_sg_xfer_flags_t {
   DPU_SG_XFER_DEFAULT = 0,
   DPU_SG_XFER_ASYNC = 2,
   DPU_SG_XFER_DISABLE_LENGTH_CHECK = 4
 } dpu_sg_xfer_flags_t;
 
-typedef enum {
+typedef enum _dpu_callback_flags_t {
   DPU_CALLBACK_DEFAULT = 0,
   DPU_CALLBACK_ASYNC = 1,
   DPU_CALLBACK_NONBLOCKING = 2,

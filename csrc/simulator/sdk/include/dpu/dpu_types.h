@@ -20,7 +20,7 @@ struct dpu_t;
 struct dpu_rank_t;
 struct dpu_program_t;
 
-typedef enum { DPU_SET_RANKS, DPU_SET_DPU } dpu_set_kind_t;
+typedef enum _dpu_set_kind_t { DPU_SET_RANKS, DPU_SET_DPU } dpu_set_kind_t;
 
 struct dpu_set_t {
   dpu_set_kind_t kind;
