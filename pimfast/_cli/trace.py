@@ -1,6 +1,7 @@
 """`pimfast trace`."""
 
 import argparse
+import re
 import shlex
 import sys
 from collections.abc import Iterable
@@ -8,7 +9,8 @@ from collections.abc import Iterable
 from pimfast._cli import exec as toolchain
 from pimfast._cli.arguments import add_output, split_pairs
 from pimfast._errors import InputError, PimfastError
-from pimfast._trace.runs import Application, Tally, grid_points, trace_runs
+from pimfast._sweep.notation import parse_axis
+from pimfast._trace.runs import MAX_RUNS, Application, Tally, grid_points, trace_runs
 from pimfast._trace.sensors import HWMON, POWERCAP, sensor_environment
 from pimfast._units import parse_value
 
@@ -38,8 +40,9 @@ def add_grid(parser: argparse.ArgumentParser) -> None:
         "--parameter",
         action="append",
         default=[],
-        metavar="KEY=VALUE[,VALUE...]",
-        help="a parameter of the workload; commands mention it as {KEY}, and lists form a grid",
+        metavar="KEY=VALUES",
+        help="a parameter of the workload, which commands mention as {KEY}; "
+        "lists such as 1,2,8 and ranges such as 1..5 or 1k..1M:x4 form a grid",
     )
     parser.add_argument(
         "--build",
@@ -53,10 +56,20 @@ def add_grid(parser: argparse.ArgumentParser) -> None:
 def parse_grid(words: Iterable[str]) -> dict[str, list[object]]:
     grid: dict[str, list[object]] = {}
     for key, text in split_pairs(words).items():
-        grid[key] = [parse_value(value) for value in text.split(",")]
+        grid[key] = _values(key, text)
         if "" in grid[key]:
             raise InputError(f"{key}={text} has an empty value; write it like {key}=1,2,4")
     return grid
+
+
+def _values(key: str, text: str) -> list[object]:
+    """Read a list, or a range as `sweep` does. A path such as ../data is one word."""
+    if not re.fullmatch(r"\d[^,/]*\.\.[^,/]*", text):
+        return [parse_value(value) for value in text.split(",")]
+    values = parse_axis(key, text)
+    if len(values) > MAX_RUNS:
+        raise InputError(f"{key}={text} has {len(values):,} values; give at most {MAX_RUNS:,}")
+    return [int(value) if value % 1 == 0 else float(value) for value in values]
 
 
 def parse_build(text: str) -> list[str]:

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from pimfast._cli.trace import parse_grid
 from pimfast._trace.commands import fill_in
 from tests.trace.running import outline
 
@@ -66,6 +67,11 @@ def test_values_are_plain_arguments(programs, cli, log, tmp_path):
     assert opened(log) == ["v=a%20b;$(touch%20x)%7C%5B::]"]
 
 
+def test_ranges_are_those_of_sweep():
+    grid = parse_grid(["a=1..3", "b=1k..16k:x4", "c=../x,../y"])
+    assert grid == {"a": [1, 2, 3], "b": [1000, 4000, 16000], "c": ["../x", "../y"]}
+
+
 def test_braces_that_are_not_parameters_are_kept():
     words = ["{{n}}", "${HOME}", "{}", "-i{n}x{n}"]
     assert fill_in(words, {"n": 3}) == ["{n}", "${HOME}", "{}", "-i3x3"]
@@ -93,6 +99,7 @@ def test_machine_file_decides_the_ranks(programs, cli, log, tmp_path):
         (["-p", "n_rows=1", "--", "true", "{n_row}"], "did you mean 'n_rows'?"),
         (["-p", "v=a;b", "--", "sh", "-c", "echo {v}"], "would be read as shell text"),
         (["-p", "n=1,,2", "--", "true"], "has an empty value"),
+        (["-p", "n=1..1G", "--", "true"], "1,000,000,000 values"),
         (["-p", "a|b=1", "--", "true"], "cannot name a parameter"),
         (["--build", "make clean && make", "--", "true"], "give --build once for each"),
         (["--build", "make 'a", "--", "true"], "check its quotes"),

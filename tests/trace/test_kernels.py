@@ -14,6 +14,7 @@ RESULTS = {
     "sequential": sum(range(3, 1000)),
     "unaligned": 0x01010101_00000204,
     "allocators": 4,
+    "addresses": 4,
     "counter": 350_000_000,
 }
 

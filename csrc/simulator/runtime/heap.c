@@ -17,7 +17,7 @@ static __section(".pimfast.wram") struct {
   uint16_t* buddy_blocks;  // For each unit, the size in units of the block that starts there.
 } heap;
 
-void* pimfast_alloc_aligned(uintptr_t bytes, uintptr_t alignment) {
+void* pimfast_alloc_aligned(size_t bytes, size_t alignment) {
   pimfast_enter();
   const uintptr_t free = (uintptr_t)pimfast_heap_begin + heap.used_bytes;
   char* block = (char*)((free + alignment - 1) / alignment * alignment);

@@ -122,6 +122,12 @@ static void counter(void) {
   result = CLOCKS_PER_SEC;
 }
 
+static void addresses(void) {
+  uint32_t on_stack = sizeof(uintptr_t);
+  volatile uintptr_t address = (uintptr_t)&on_stack;
+  result = *(uint32_t*)address;
+}
+
 static void persistence(void) {
   if (me() == 0) result = ++launches;
 }
@@ -157,6 +163,7 @@ int main(void) {
   SCENARIO(unaligned);
   SCENARIO(allocators);
   SCENARIO(counter);
+  SCENARIO(addresses);
   SCENARIO(persistence);
   SCENARIO(logging);
   SCENARIO(wild_pointer);

@@ -3,6 +3,7 @@
 
 #include <macro_utils.h>
 #include <mram.h>
+#include <stddef.h>
 
 #ifndef SEQREAD_CACHE_SIZE
 #define SEQREAD_CACHE_SIZE 256
@@ -15,7 +16,7 @@ typedef struct {
   uintptr_t mram_addr;  // Of the first page in the cache.
 } seqreader_t;
 
-void* pimfast_alloc_aligned(uintptr_t bytes, uintptr_t alignment);
+void* pimfast_alloc_aligned(size_t bytes, size_t alignment);
 
 static inline seqreader_buffer_t seqread_alloc(void) {
   return (seqreader_buffer_t)pimfast_alloc_aligned(2 * SEQREAD_CACHE_SIZE, SEQREAD_CACHE_SIZE);
