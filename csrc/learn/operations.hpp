@@ -40,15 +40,16 @@ inline constexpr std::array operation_names{
 inline constexpr double undefined = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double max_exact = 0x1p53;
 
-// std::floor is a library call on baseline x86-64, and the search spends its time here.
+// std::floor is a library call on baseline x86-64. This is free of branches, and so vectorises.
 inline double round_down(double x) {
-  if (!(std::abs(x) < max_exact)) return undefined;
-  const auto whole = static_cast<double>(static_cast<std::int64_t>(x));
-  return whole - (whole > x ? 1.0 : 0.0);
+  const double absorbs_fraction = std::copysign(0x1p52, x);
+  const double nearest = (x + absorbs_fraction) - absorbs_fraction;
+  const double below = nearest - (nearest > x ? 1.0 : 0.0);
+  return std::abs(x) < 0x1p52 ? below : x;
 }
 
-inline bool is_whole(double x) { return round_down(x) == x; }
-inline double quotient_down(double a, double b) { return b > 0 ? round_down(a / b) : undefined; }
+inline bool is_whole(double x) { return std::abs(x) < max_exact && round_down(x) == x; }
+inline double quotient_down(double a, double b) { return round_down(a / (b > 0 ? b : undefined)); }
 inline double quotient_up(double a, double b) { return -quotient_down(-a, b); }
 inline double remainder_of(double a, double b) { return a - b * quotient_down(a, b); }
 

@@ -11,11 +11,28 @@ namespace {
 using enum Operation;
 
 // Computing all rows of a term takes about as long as screening this many terms.
-constexpr std::size_t full_term_work = 25;
+constexpr std::size_t full_term_work = 80;
 // After a first solution, the search for cheaper ones and rivals may take this much more work.
-constexpr std::size_t grace_work = 250'000;
-constexpr std::size_t screen_size = 16;
+constexpr std::size_t grace_work = 600'000;
+
 constexpr int deepest_level = 24;
+
+template <Operation operation>
+void apply_rows(const double* a, const double* b, const double* c, double* __restrict out,
+                std::size_t n_rows) {
+  for (std::size_t row = 0; row < n_rows; ++row)
+    out[row] = apply(operation, a[row], b[row], c[row]);
+}
+
+// One vectorised loop for each operation.
+constexpr auto row_loops = []<std::size_t... operation>(std::index_sequence<operation...>) {
+  return std::array{&apply_rows<static_cast<Operation>(operation)>...};
+}(std::make_index_sequence<operation_names.size()>());
+
+void apply_to_rows(Operation operation, const double* a, const double* b, const double* c,
+                   double* out, std::size_t n_rows) {
+  row_loops[static_cast<std::size_t>(operation)](a, b, c, out, n_rows);
+}
 
 bool commutes(Operation operation) {
   return operation == add || operation == multiply || operation == minimum || operation == maximum;
@@ -54,6 +71,7 @@ Terms::Terms(const Problem& problem, const Solutions& solutions)
       n_rows_(checked_rows(problem)),
       levels_(deepest_level + 1),
       max_work_(problem.max_tried) {
+  choose_screen();
   add_constant(1);
   add_usual_rules();
   for (const double value : problem.constants) add_constant_rules(value, 4);
@@ -62,13 +80,14 @@ Terms::Terms(const Problem& problem, const Solutions& solutions)
     if (atom.is_index) add_index_rules(atoms_.back());
   }
   std::ranges::stable_sort(unary_, {}, &Rule::cost);
-  choose_screen();
 }
 
 TermId Terms::add_leaf(Kind kind, int cost, TermId number, Values values) {
   terms_.push_back({kind, add, cost, number, 0, 0});
   values_.insert(values_.end(), values.begin(), values.end());
-  return static_cast<TermId>(terms_.size() - 1);
+  const auto id = static_cast<TermId>(terms_.size() - 1);
+  remember_screened(id);
+  return id;
 }
 
 TermId Terms::add_constant(double value) {
@@ -141,7 +160,8 @@ void Terms::choose_screen() {
   };
   for (std::size_t turn = 0; n_steps > 0 && turn < screen_size; ++turn) {
     const std::size_t step = (n_steps / 2 + turn * 263) % n_steps;
-    screen_.emplace_back(member(step, turn * 269), member(step + 1, turn * 271));
+    screen_[2 * turn] = member(step, turn * 269);
+    screen_[2 * turn + 1] = member(step + 1, turn * 271);
   }
 }
 
@@ -200,20 +220,29 @@ void Terms::try_term(const Term& term, Goal& goal) {
   terms_.push_back(term);
   if (append_values(term) && (!keep || is_new(id))) {
     goal.consider(id, keep);
-    if (keep) return levels_[term.cost].push_back(id);
+    if (keep) {
+      remember_screened(id);
+      return levels_[term.cost].push_back(id);
+    }
   }
   terms_.pop_back();
   values_.resize(id * n_rows_);
 }
 
 bool Terms::passes_screen(const Term& term) const {
-  const double *a = column(term.a), *b = column(term.b), *c = column(term.c);
+  std::array<double, 2 * screen_size> values;
+  const double *a = screened_[term.a].data(), *b = screened_[term.b].data(),
+               *c = screened_[term.c].data();
   double direction = 0;
-  for (const auto& [low, high] : screen_) {
-    const double rise = apply(term.operation, a[high], b[high], c[high]) -
-                        apply(term.operation, a[low], b[low], c[low]);
-    if (direction == 0) direction = rise;
-    if (!(rise * direction > 0)) return false;
+  for (std::size_t start = 0; start < values.size(); start += 2 * screen_stage) {
+    apply_to_rows(term.operation, a + start, b + start, c + start, &values[start],
+                  2 * screen_stage);
+    if (start == 0) direction = values[1] - values[0];
+    bool agrees = true;
+    for (std::size_t at = start; at < start + 2 * screen_stage; at += 2) {
+      agrees &= (values[at + 1] - values[at]) * direction > 0;
+    }
+    if (!agrees) return false;
   }
   return true;
 }
@@ -221,19 +250,19 @@ bool Terms::passes_screen(const Term& term) const {
 // Returns whether the term is defined on all samples, and varies.
 bool Terms::append_values(const Term& term) {
   values_.resize(values_.size() + n_rows_);
-  double* values = values_.data() + values_.size() - n_rows_;
-  const double *a = column(term.a), *b = column(term.b), *c = column(term.c);
-  bool varies = false;
-  for (std::size_t row = 0; row < n_rows_; ++row) {
-    // Adding zero turns -0 into 0, which then hashes alike.
-    const double value = apply(term.operation, a[row], b[row], c[row]) + 0.0;
-    const bool defined = std::abs(value) < max_exact;
-    values[row] = defined ? value : undefined;
-    if (row >= problem_.target.size()) continue;
-    if (!defined) return false;
-    varies |= value != values[0];
-  }
-  return varies;
+  const std::span values = std::span(values_).last(n_rows_);
+  apply_to_rows(term.operation, column(term.a), column(term.b), column(term.c), values.data(),
+                n_rows_);
+  // Adding zero turns -0 into 0, which then hashes alike.
+  for (double& value : values) value = std::abs(value) < max_exact ? value + 0.0 : undefined;
+  const std::span samples = values.first(problem_.target.size());
+  return std::ranges::none_of(samples, [](double value) { return std::isnan(value); }) &&
+         std::ranges::any_of(samples, [&](double value) { return value != samples[0]; });
+}
+
+void Terms::remember_screened(TermId term) {
+  std::ranges::transform(screen_, screened_.emplace_back().begin(),
+                         [&](std::size_t row) { return column(term)[row]; });
 }
 
 bool Terms::is_new(TermId term) {

@@ -1,10 +1,10 @@
 // Enumerates terms from the cheapest up, and keeps one for each distinct column of values.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <unordered_set>
-#include <utility>
 #include <vector>
 
 #include "learn/operations.hpp"
@@ -67,6 +67,7 @@ class Terms {
   void try_term(const Term& term, Goal& goal);
   bool passes_screen(const Term& term) const;
   bool append_values(const Term& term);
+  void remember_screened(TermId term);
   bool is_new(TermId term);
   bool exhausted() const { return work_ >= max_work_; }
 
@@ -79,8 +80,10 @@ class Terms {
   std::vector<std::vector<TermId>> levels_;
   std::unordered_set<std::uint64_t> seen_;
   std::vector<Rule> unary_, binary_;
-  // Pairs of samples in which the first has the lower target.
-  std::vector<std::pair<std::size_t, std::size_t>> screen_;
+  // Pairs of samples in which the first has the lower target, and each kept term's values there.
+  static constexpr std::size_t screen_stage = 6, screen_size = 3 * screen_stage;
+  std::array<std::size_t, 2 * screen_size> screen_{};
+  std::vector<std::array<double, 2 * screen_size>> screened_;
   std::size_t work_ = 0, max_work_;
 };
 

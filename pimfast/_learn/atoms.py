@@ -5,25 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pimfast._learn.operations import core, tidy
+from pimfast._learn.operations import tidy
+from pimfast._learn.parts import constants_in
 from pimfast._learn.scope import Scope
 from pimfast._model.expression import (
-    COMPARISONS,
-    Apply,
     Expression,
     Name,
     Number,
     Word,
     apply,
     names_in,
-    subexpressions,
 )
 
 MAX_WORDS = 24
 _MAX_KNOWN = 12
 _MAX_CONSTANTS = 6
 _KNOWN_COST = 4
-_NOT_QUANTITIES = ("/", "log2", "and", "or", "not", *COMPARISONS)
 
 
 class Atom(NamedTuple):
@@ -33,37 +30,20 @@ class Atom(NamedTuple):
 
 
 def atoms_for(scope: Scope, names: Collection[str], *, is_condition: bool) -> list[Atom]:
-    atoms = [*_parameters(scope, names, is_condition), *_indices(scope)]
-    known = [part for part in reversed(scope.known) if names_in(part) <= set(names)]
-    atoms += [Atom(part, _KNOWN_COST) for part in known[:_MAX_KNOWN]]
-    return [atom for atom in atoms if names_in(atom.expression) <= set(names)]
+    usable = set(names)
+    known = [part.expression for part in reversed(scope.known) if part.names <= usable]
+    return [
+        *_parameters(scope, names, is_condition),
+        *(atom for atom in _indices(scope) if names_in(atom.expression) <= usable),
+        *(Atom(expression, _KNOWN_COST) for expression in known[:_MAX_KNOWN]),
+    ]
 
 
 def constants_for(scope: Scope) -> list[float]:
     """Return the constants of the nearest known expressions. Block sizes tend to recur."""
-    sources = [*(level.count for level in reversed(scope.levels)), *reversed(scope.known)]
-    parts = (part for source in sources for part in subexpressions(source))
-    values = (part.value for part in parts if isinstance(part, Number) and part.value > 2)
-    return list(dict.fromkeys(values))[:_MAX_CONSTANTS]
-
-
-def reusable_parts(expression: Expression) -> list[Expression]:
-    """Return the quantities within a formula that other formulas may share, the largest last."""
-    cores = (
-        core(part)
-        for part in subexpressions(expression)
-        if isinstance(part, Apply) and part.operator not in _NOT_QUANTITIES
-    )
-    return list(dict.fromkeys(part for part in cores if _is_quantity(part)))[::-1]
-
-
-def _is_quantity(part: Expression) -> bool:
-    return (
-        isinstance(part, Apply)
-        and bool(names_in(part))
-        and not any(name.startswith("call.") for name in names_in(part))
-        and not any(isinstance(inner, Word) for inner in subexpressions(part))
-    )
+    values = [value for level in reversed(scope.levels) for value in constants_in(level.count)]
+    values += [value for part in reversed(scope.known) for value in part.constants]
+    return [value for value in dict.fromkeys(values) if value > 2][:_MAX_CONSTANTS]
 
 
 def _parameters(scope: Scope, names: Iterable[str], is_condition: bool) -> Iterator[Atom]:

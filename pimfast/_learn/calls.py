@@ -63,7 +63,12 @@ class Calls:
     def starts_after(self, cut: Iterable[Edge]) -> Mask:
         """Mark the calls that begin a row or are reached by one of these edges."""
         width = self.sites[-1] + 1
-        return np.isin(self._transitions[1], [-1, *(a * width + b for a, b in cut)])
+        codes = [-1, *(a * width + b for a, b in cut)]
+        if width**2 > len(self):
+            return np.isin(self._transitions[1], codes)
+        table = np.zeros(width**2 + 1, dtype=bool)
+        table[codes] = True
+        return table[self._transitions[1]]
 
     def select(self, calls: Mask | Integers) -> "Calls":
         return Calls(self.events[calls], self.labels[calls], self.rows[calls], self.n_rows)

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from hashlib import blake2b
 
 import numpy as np
 
 from pimfast._learn._native import constant_cost
-from pimfast._learn.atoms import reusable_parts
-from pimfast._learn.examples import Examples, distil, distinct_rows, information
+from pimfast._learn.examples import Examples, distil, distinct_rows, information, looks_random
 from pimfast._learn.operations import choose_condition, tidy
 from pimfast._learn.search import DEEP, FAIR, QUICK, Budget, Effort, Finding, Target, search
 from pimfast._learn.splits import index_bounds, likely_pieces, natural_tests
@@ -30,19 +28,20 @@ class ExactFinder:
         self.budget = budget
         self._examples: dict[bytes, Examples] = {}
         self._settled: dict[bytes, Finding] = {}
+        self._searched_deeply: set[bytes] = set()
         self._tried: dict[tuple[object, ...], Finding | None] = {}
 
     def find(self, target: Target, *, thorough: bool) -> Finding | None:
         finding = self._directly(target, QUICK)
         if not thorough or (finding and finding.cost <= _SETTLED_COST):
             return finding
-        key = (_fingerprint(target), target.scope.known)
+        key = (target.fingerprint, target.scope.known)
         if key not in self._tried:
             self._tried[key] = _cheapest(finding, self._thoroughly(target, nesting=0))
         return self._tried[key]
 
     def examples(self, target: Target) -> Examples:
-        key = _fingerprint(target)
+        key = target.fingerprint
         if key not in self._examples:
             self.budget.spent += 5 * min(len(target.scope), 100_000)
             self._examples[key] = distil(target.scope, target.values)
@@ -58,7 +57,7 @@ class ExactFinder:
             return Finding(Number(low), 1 + constant_cost(low) // 2)
         if not max(-low, high) < MAX_EXACT_INTEGER:
             return None
-        fingerprint = _fingerprint(target)
+        fingerprint = target.fingerprint
         if fingerprint in self._settled:
             return self._settled[fingerprint]
         examples = self.examples(target)
@@ -87,14 +86,19 @@ class ExactFinder:
 
     def _thoroughly(self, target: Target, nesting: int) -> Finding | None:
         best = self._directly(target, FAIR)
-        if (best and best.cost <= GOOD_COST) or self.examples(target).conflicting:
+        if best and best.cost <= GOOD_COST:
+            return best
+        if (examples := self.examples(target)).conflicting or looks_random(examples):
             return best
         for finding in self._by_other_means(target, nesting, is_found=best is not None):
             best = _cheapest(best, self._credible(target, finding))
             if not self.budget.is_ample or (best and best.cost <= GOOD_COST):
                 break
-        if best is None and nesting == 0:
-            return self._directly(target, DEEP) or self._directly(target, DEEP, all_names=True)
+        if best is None and nesting == 0 and target.fingerprint not in self._searched_deeply:
+            self._searched_deeply.add(target.fingerprint)
+            best = self._directly(target, DEEP)
+            if best:
+                self._settled[target.fingerprint] = best
         return best
 
     def _by_other_means(
@@ -124,7 +128,7 @@ class ExactFinder:
         then = self._thoroughly(inside, nesting + 1) if is_choice else self._directly(inside, FAIR)
         if then is None:
             return
-        target = _knowing(target, then)
+        target = target.knowing(then)
         yield self._with_parts_of(target, then)
         # A choice among many categories is a chain, and no deeper for that.
         if otherwise := self._thoroughly(target.select(~holds), nesting + (not is_choice)):
@@ -144,7 +148,7 @@ class ExactFinder:
             yield first
         if fits.all() or fits.mean() < _LEAST_PIECE_SHARE:
             return
-        target = _knowing(target, first)
+        target = target.knowing(first)
         yield self._with_parts_of(target, first)
         second = self._directly(target.select(~fits), FAIR)
         if second is None:
@@ -156,22 +160,12 @@ class ExactFinder:
         for extreme in ("min", "max"):
             yield _checked(target, Finding(apply(extreme, *pieces), cost))
         decisive = target.scope.values_of(second.expression) != target.values
-        choice = Target(_knowing(target, second).scope, fits.astype(np.float64), is_condition=True)
+        choice = Target(target.knowing(second).scope, fits.astype(np.float64), is_condition=True)
         if test := self._directly(choice.select(decisive | ~fits), FAIR):
             yield Finding(tidy(apply("if", test.expression, *pieces)), cost + test.cost)
 
     def _with_parts_of(self, target: Target, piece: Finding) -> Finding | None:
-        return self._directly(target, FAIR) if reusable_parts(piece.expression) else None
-
-
-def _fingerprint(target: Target) -> bytes:
-    digest = blake2b(target.scope.fingerprint + bytes([target.is_condition]), digest_size=16)
-    digest.update(np.ascontiguousarray(target.values).data)
-    return digest.digest()
-
-
-def _knowing(target: Target, finding: Finding) -> Target:
-    return replace(target, scope=target.scope.knowing(reusable_parts(finding.expression)))
+        return self._directly(target, FAIR) if piece.parts else None
 
 
 def _checked(target: Target, finding: Finding) -> Finding | None:

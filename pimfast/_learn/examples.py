@@ -13,6 +13,7 @@ BITS_PER_COST = 1.6
 _MAX_ROWS = 60_000
 # A name is taken to be irrelevant if leaving it out merges this share of rows without conflict.
 _MERGED_SHARE = 0.25
+_LEAST_RANDOM_STEPS = 30
 
 Keys = NDArray[np.uint64]
 
@@ -67,6 +68,25 @@ def information(values: Floats) -> float:
     which = -float(counts @ np.log2(counts / len(values)))
     stride = max(1, int(np.gcd.reduce(levels.astype(np.int64))))
     return which + float(np.log2(1 + np.abs(levels) / stride).sum())
+
+
+def looks_random(examples: Examples) -> bool:
+    """Whether values jump up and down by ever different amounts from one iteration to the next.
+
+    Arithmetic on a loop index is smooth or repeats itself, so these come from data.
+    """
+    scope = examples.scope
+    if not scope.levels:
+        return False
+    follows = np.diff(scope.codes(scope.levels[-1].index)) == 1
+    runs, steps = scope.runs[1:][follows], np.diff(examples.values)[follows]
+    if len(steps) < _LEAST_RANDOM_STEPS:
+        return False
+    turns = steps[1:] * steps[:-1] < 0
+    n_kinds = len(np.unique(mixed(runs.astype(np.uint64), np.abs(steps))))
+    return bool(
+        turns.mean() > 0.2 and n_kinds > 0.25 * len(steps) and n_kinds > 5 * len(np.unique(runs))
+    )
 
 
 def _distinct(keys: Keys, values: Floats) -> tuple[Integers, bool]:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pimfast._learn.atoms import reusable_parts
 from pimfast._learn.estimates import estimate, mean_of
 from pimfast._learn.exact import ExactFinder
+from pimfast._learn.parts import Part
 from pimfast._learn.search import Finding, Target
 from pimfast._model.expression import Expression, names_in, substitute
 from pimfast._model.formula import Formula, exact
@@ -15,7 +15,8 @@ Role = Literal["count", "guard", "argument"]
 
 # An estimated count or guard spoils the sequence of calls, and an estimated argument only itself.
 _ESTIMATE_COST: dict[Role, int] = {"count": 80, "guard": 80, "argument": 45}
-_ESTIMATE_WORK = 2_000_000
+_FREE_ARGUMENT_COST = 6
+_ESTIMATE_WORK = 6_000_000
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,17 @@ class Fit:
         return self.finding.cost if self.finding else _ESTIMATE_COST[self.role]
 
     @property
+    def charge(self) -> int:
+        """What the formula adds to the cost of a reading. Every reading needs short arguments."""
+        return max(0, self.cost - _FREE_ARGUMENT_COST) if self.role == "argument" else self.cost
+
+    @property
     def expression(self) -> Expression | None:
         return self.finding.expression if self.finding else None
 
     @property
-    def parts(self) -> list[Expression]:
-        return reusable_parts(self.finding.expression) if self.finding else []
+    def parts(self) -> tuple[Part, ...]:
+        return self.finding.parts if self.finding else ()
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pimfast._errors import InputError
 from pimfast._learn.exact import ExactFinder
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.notes import notes_on
+from pimfast._learn.parts import Part
 from pimfast._learn.phases import Phases, Stretches
 from pimfast._learn.runs import Runs, tabulate, workloads_of
 from pimfast._learn.search import Budget
@@ -17,14 +18,13 @@ from pimfast._learn.state import learn_next_state
 from pimfast._learn.training import Trained, Trainer
 from pimfast._learn.workloads import Integers, Workloads
 from pimfast._model.behaviour import BehaviourModel, Region, formulas_in
-from pimfast._model.expression import Expression
 from pimfast._model.formula import Formula
 from pimfast._parse.logs import Paths, as_traces
 from pimfast._parse.traces import Traces
 from pimfast._progress import progress_bar
 
 # Region names share the work, which takes some ten seconds if nothing at all can be learnt.
-_TOTAL_WORK, _LEAST_WORK = 400_000_000, 30_000_000
+_TOTAL_WORK, _LEAST_WORK = 800_000_000, 60_000_000
 _N_PHASES = 5
 
 
@@ -61,7 +61,7 @@ def _train_phases(
     trainer: Trainer, phases: Phases, advance: Callable[[int], object]
 ) -> dict[str, Trained]:
     trained: dict[str, Trained] = {}
-    known: list[Expression] = []
+    known: list[Part] = []
     for phase, stretches in phases.of_region(trainer.workloads.runs).items():
         trained[phase] = trainer.train(stretches, known)
         if phase == "repeated" and not trained[phase].learnt.is_exact:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from pimfast._learn.exact import GOOD_COST
 from pimfast._learn.fits import Fit
+from pimfast._learn.parts import Part
 from pimfast._model.behaviour import Block
-from pimfast._model.expression import Expression
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Learnt:
 
     @property
     def cost(self) -> int:
-        return self.overhead + sum(fit.cost for fit in self.fits)
+        return self.overhead + sum(fit.charge for fit in self.fits)
 
     @property
     def is_exact(self) -> bool:
@@ -48,5 +48,5 @@ class Learnt:
         return not self.unordered and all(f.finding or f.role == "argument" for f in self.fits)
 
     @property
-    def parts(self) -> list[Expression]:
+    def parts(self) -> list[Part]:
         return [part for fit in self.fits for part in fit.parts]

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     from pimfast._learn.structure import BlockLearner
 
 _LOOP_COST = 3
-_COPY_COST = 2
+_COPY_COST = 4
+_ROTATION_COST = 8
+_FIRST_LIMIT, _MARGIN = 78, 85
 _DISORDER_COST = 110
 _MAX_DEPTH = 8
 _MAX_GROUPINGS = 5
@@ -43,10 +45,10 @@ def learn_cycle(learner: "BlockLearner", calls: Calls, scope: Scope, limit: floa
         return cycle.by_site(learner, limit)
     if not learner.fitter.thorough:
         ranked = cycle.rank(learner, limit, margin=0)
-        return ranked[0][0] if ranked and ranked[0][0].cost < limit else None
+        return ranked[0][0] if ranked else None
     best = None
-    # A glance misses long formulas, so a reading may be far better than it looks.
-    ranked = cycle.rank(learner.at_effort(thorough=False), math.inf, margin=100)
+    # A glance misses long formulas, so a reading may be better than it looks.
+    ranked = cycle.rank(learner.at_effort(thorough=False), math.inf, margin=_MARGIN)
     for _, reading in ranked[:_N_FINALISTS]:
         if learnt := reading(learner, limit):
             best, limit = learnt, learnt.cost
@@ -67,48 +69,62 @@ class _Cycle:
         ranked: list[tuple[Learnt, Reading]] = []
         budget = learner.fitter.finder.budget
 
-        def compare(candidates: Iterable[Reading]) -> None:
+        def compare(candidates: Iterable[Reading], limit: float) -> None:
             for reading in candidates:
-                bar = limit
                 if ranked:
-                    bar = min(bar, ranked[0][0].cost + (0 if ranked[0][0].is_plain else margin))
-                if learnt := reading(learner, bar):
+                    leader = ranked[0][0]
+                    limit = min(limit, leader.cost + (0 if leader.is_plain else margin))
+                if any(reading is tried for _, tried in ranked):
+                    continue
+                if learnt := reading(learner, limit):
                     ranked.append((learnt, reading))
                     ranked.sort(key=lambda entry: entry[0].cost)
                 if budget.is_spent:
                     break
 
-        cuts = self._by_count(learner, readings.cuts(self.calls))
-        compare(partial(self.as_loop, starts) for starts in cuts)
-        compare(self._unrolled(learner, cuts))
+        cuts = dict(self._cuts(learner))
+        usual = [*cuts, *self._unrolled(learner, cuts.values(), spread=0)]
+        # A low limit at first stops each wrong reading at its first long formula.
+        if len(usual) > 1 and limit > _FIRST_LIMIT:
+            compare(usual, _FIRST_LIMIT)
+        if not ranked or not ranked[0][0].is_plain:
+            compare(usual, limit)
         if not budget.is_spent and not (ranked and _is_natural(ranked[0][0])):
-            compare(self._unusual(learner, cuts))
+            compare(self._unusual(learner, list(cuts.values())), limit)
         if len(self.calls.sites) > 1:
-            compare([self.by_site])
+            compare([self.by_site], limit)
         return ranked
 
-    def _by_count(self, learner: "BlockLearner", candidates: Iterable[Mask]) -> list[Mask]:
-        """Sort readings by the cost of their loop count, which is quick to find."""
-        distinct = {np.packbits(starts).tobytes(): starts for starts in candidates}.values()
-        if len(distinct) == 1 or learner.fitter.finder.budget.is_spent:
-            return list(distinct)
-        counts = partial(readings.iteration_counts, self.calls)
-        return sorted(
-            distinct, key=lambda starts: sum(f.cost for f in self._count(learner, counts(starts)))
-        )
+    def _cuts(self, learner: "BlockLearner") -> Iterator[tuple[Reading, Mask]]:
+        cuts = list(readings.cuts(self.calls))
+        if len(cuts) > 1 and not learner.fitter.finder.budget.is_spent:
+            cuts.sort(key=lambda cut: (not cut[1], self._count_cost(learner, cut[0])))
+        for starts, follows_source in cuts:
+            yield partial(self.as_loop, starts, 0 if follows_source else _ROTATION_COST), starts
 
-    def _unrolled(self, learner: "BlockLearner", cuts: list[Mask]) -> Iterator[Reading]:
+    def _count_cost(self, learner: "BlockLearner", starts: Mask) -> int:
+        counts = readings.iteration_counts(self.calls, starts)
+        return sum(fit.cost for fit in self._count(learner, counts))
+
+    def _unrolled(
+        self, learner: "BlockLearner", cuts: Iterable[Mask], spread: int
+    ) -> Iterator[Reading]:
         for starts in cuts:
-            if straight := readings.unrolled(self.calls, starts):
+            if straight := readings.unrolled(self.calls, starts, spread):
                 yield partial(self._as_copies, straight, learner.may_copy)
 
     def _unusual(self, learner: "BlockLearner", cuts: list[Mask]) -> Iterator[Reading]:
-        for starts in self._by_count(learner, self._groupings(learner, cuts))[:_MAX_GROUPINGS]:
-            yield partial(self.as_loop, starts)
+        groupings = {
+            np.packbits(starts).tobytes(): starts for starts in self._groupings(learner, cuts)
+        }
+        for starts in sorted(groupings.values(), key=partial(self._count_cost, learner))[
+            :_MAX_GROUPINGS
+        ]:
+            yield partial(self.as_loop, starts, 0)
+        yield from self._unrolled(learner, cuts[:2], spread=1)
         if learner.may_copy and len(self.calls.sites) > 1:
-            yield from (
-                partial(self._as_copies, copy, False) for copy in readings.inlined(self.calls)
-            )
+            for copy in readings.inlined(self.calls):
+                yield partial(self._as_copies, copy, False)
             yield from self._by_category()
 
     def _groupings(self, learner: "BlockLearner", cuts: list[Mask]) -> Iterator[Mask]:
@@ -147,8 +163,9 @@ class _Cycle:
     def _as_copies(
         self, calls: Calls, may_copy: bool, learner: "BlockLearner", limit: float
     ) -> Learnt | None:
-        learnt = replace(learner, may_copy=may_copy).learn(calls, self.scope, limit - _COPY_COST)
-        return learnt and learnt.wrapped(learnt.steps, [], _COPY_COST)
+        overhead = _COPY_COST * (len(calls.sites) - len(self.calls.sites))
+        learnt = replace(learner, may_copy=may_copy).learn(calls, self.scope, limit - overhead)
+        return learnt and learnt.wrapped(learnt.steps, [], overhead)
 
     def by_site(self, learner: "BlockLearner", limit: float) -> Learnt | None:
         """Count the calls of each site, and give up their order. Threads leave nothing better."""
@@ -160,22 +177,25 @@ class _Cycle:
         for label in sites:
             own = self.calls.select(self.calls.labels == label)
             loop = _Cycle(own, self.scope).as_loop(
-                np.ones(len(own), dtype=bool), learner, limit - learnt.cost
+                np.ones(len(own), dtype=bool), 0, learner, limit - learnt.cost
             )
             if loop is None:
                 return None
             learnt += loop
         return learnt
 
-    def as_loop(self, starts: Mask, learner: "BlockLearner", limit: float) -> Learnt | None:
-        if limit <= _LOOP_COST:
+    def as_loop(
+        self, starts: Mask, penalty: int, learner: "BlockLearner", limit: float
+    ) -> Learnt | None:
+        overhead = _LOOP_COST + penalty
+        if limit <= overhead:
             return None
         counts = readings.iteration_counts(self.calls, starts)
         *guards, count = fits = self._count(learner, counts)
         scope = self.scope
         if guards:
             scope, counts = scope.select(counts > 0, guards[0].expression), counts[counts > 0]
-        limit -= _LOOP_COST + sum(fit.cost for fit in fits)
+        limit -= overhead + sum(fit.cost for fit in fits)
         if limit <= 0:
             return None
         inner = scope.knowing(count.parts).enter(counts, count.formula, count.expression)
@@ -184,7 +204,7 @@ class _Cycle:
             return None
         loop = Loop(scope.next_index(), count.formula, body.steps)
         return body.wrapped(
-            (Branch(guards[0].formula, (loop,)) if guards else loop,), fits, _LOOP_COST
+            (Branch(guards[0].formula, (loop,)) if guards else loop,), fits, overhead
         )
 
     def _count(self, learner: "BlockLearner", counts: Integers) -> list[Fit]:

@@ -8,13 +8,16 @@ from pimfast._learn.exact import ExactFinder
 from pimfast._learn.examples import BITS_PER_COST, distinct_rows, information
 from pimfast._learn.fits import Fit
 from pimfast._learn.learnt import Learnt
+from pimfast._learn.operations import length
+from pimfast._learn.parts import constants_in
 from pimfast._learn.search import Finding
 from pimfast._learn.workloads import Workloads
-from pimfast._model.expression import Expression, Number, names_in, subexpressions
+from pimfast._model.expression import Expression, names_in
 from pimfast._model.syntax import format_expression
 from pimfast._parse.traces import plain_number
 
 _MAX_PER_KIND = 5
+_MAX_LONGER = 5
 _LEAST_HIDDEN_STEP = 8
 
 
@@ -75,7 +78,9 @@ def _estimated(fit: Fit, finder: ExactFinder) -> str:
 def _rivalled(fit: Fit, finding: Finding) -> str | None:
     scope = fit.target.scope
     own = scope.probe_values_of(finding.expression)
-    for rival in finding.rivals:
+    for rival in finding.rivals():
+        if length(rival) > length(finding.expression) + _MAX_LONGER:
+            continue
         theirs = scope.probe_values_of(rival)
         differs = np.isfinite(own + theirs) & (np.maximum(own, 0) != np.maximum(theirs, 0))
         # Where a size would be zero or less, the program cannot run at all.
@@ -98,7 +103,7 @@ def _thinly_tested(fit: Fit, finding: Finding, finder: ExactFinder) -> str | Non
         return None
     examples = finder.examples(fit.target)
     values = examples.values[distinct_rows(examples.scope, names)]
-    n_constants = sum(isinstance(part, Number) for part in subexpressions(finding.expression))
+    n_constants = len(constants_in(finding.expression))
     if len(values) > n_constants and information(values) >= BITS_PER_COST * finding.cost:
         return None
     return (

@@ -4,7 +4,16 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from pimfast._model.expression import Apply, Expression, Name, Number, Word, apply, substitute
+from pimfast._model.expression import (
+    Apply,
+    Expression,
+    Name,
+    Number,
+    Word,
+    apply,
+    subexpressions,
+    substitute,
+)
 from pimfast._model.syntax import parse_expression
 
 _SPELLINGS = {
@@ -94,6 +103,10 @@ def choose_condition(test: Expression, then: Expression, otherwise: Expression) 
         case _, Number(holds):
             return apply("or", negate(test), then) if holds else apply("and", test, then)
     return tidy(apply("if", test, then, otherwise))
+
+
+def length(expression: Expression) -> int:
+    return sum(1 for _ in subexpressions(expression))
 
 
 def core(expression: Expression) -> Expression:

@@ -59,7 +59,8 @@ class Phases:
         runs = self._runs
         allocates = runs.greatest(self._allocations, runs.start, runs.stop) > 0
         frees = runs.greatest(self._frees, runs.start, runs.stop) > 0
-        return np.logical_and(~self.begins_sequence, ~(allocates & frees))
+        continues: Mask = ~self.begins_sequence & ~(allocates & frees)
+        return continues
 
     def strays(self) -> Integers:
         """Return the runs that follow calls which are neither set-up nor teardown."""
@@ -128,7 +129,7 @@ class Phases:
     def _after_start(self, own: Integers, last: Integers) -> Integers:
         """What follows the last repetition is what the earlier ones lack."""
         runs, earlier = self._runs, self.earlier_repetitions(own)
-        stop = runs.stop[own]
+        stop: Integers = runs.stop[own]
         if len(earlier):
             final = np.unique(earlier.runs)
             finals = Stretches(final, runs.last_repetition[final], runs.stop[final])
@@ -138,7 +139,7 @@ class Phases:
             )
             has_sites = all(site.location for site in runs.traces.sites)
             if not has_sites and len(surplus) == 1 and surplus[0] >= 0:
-                return np.maximum(last, stop - surplus[0])
+                return np.where(stop - surplus[0] > last, stop - surplus[0], last)
         elif runs.greatest(self._allocations, runs.start[own], runs.first_repetition[own]).any():
             closing = np.array([site.call == _FREE for site in runs.traces.sites])
         else:

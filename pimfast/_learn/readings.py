@@ -17,11 +17,12 @@ _MAX_COPIED = 6
 _MAX_UNROLLED = 8
 
 
-def cuts(calls: Calls) -> Iterator[Mask]:
-    """Yield readings in which some edges of the graph always begin an iteration."""
+def cuts(calls: Calls) -> Iterator[tuple[Mask, bool]]:
+    """Yield readings in which some edges begin each iteration, and whether the source agrees."""
+    by_source = dict.fromkeys(_spanning_cuts(calls, calls.sites))
     candidates = dict.fromkeys(
         [
-            *_spanning_cuts(calls, calls.sites),
+            *by_source,
             *_spanning_cuts(calls, _trace_order(calls)),
             *_anchored_cuts(calls),
         ]
@@ -35,7 +36,7 @@ def cuts(calls: Calls) -> Iterator[Mask]:
         return n_iterations not in occurrences, n_iterations
 
     for cut in sorted(filter(None, candidates), key=implausibility)[:_MAX_CUTS]:
-        yield calls.starts_after(cut)
+        yield calls.starts_after(cut), cut in by_source
 
 
 def _spanning_cuts(calls: Calls, order: Sequence[int]) -> Iterator[frozenset[Edge]]:
@@ -104,10 +105,13 @@ def _thinned(starts: Mask, kept: Mask) -> Mask:
     return thinned
 
 
-def unrolled(calls: Calls, starts: Mask) -> Calls | None:
-    """Read a few iterations as straight code that reaches the same sites again."""
+def unrolled(calls: Calls, starts: Mask, spread: int) -> Calls | None:
+    """Read a few iterations as straight code that reaches the same sites again.
+
+    The rows' numbers of iterations may differ by `spread`.
+    """
     counts = iteration_counts(calls, starts)
-    if counts.max() > _MAX_UNROLLED or counts[calls.present].min() < counts.max() - 1:
+    if counts.max() > _MAX_UNROLLED or counts[calls.present].min() < counts.max() - spread:
         return None
     iteration = positions(counts)[np.cumsum(starts) - 1]
     width = calls.sites[-1] + 1

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._learn.parts import Part
 from pimfast._learn.workloads import Columns, Floats, Integers, Mask, Workloads
 from pimfast._model.expression import Expression, Name, apply, names_in
 from pimfast._model.formula import Formula
@@ -38,7 +39,7 @@ class Scope:
     # The workloads' probes that get here, with loop indices drawn for them.
     probes: Columns = field(default_factory=dict)
     # Expressions that the program was found to compute, the nearest last.
-    known: tuple[Expression, ...] = ()
+    known: tuple[Part, ...] = ()
     # For each run of the log, how many alike runs it stands for. None means one each.
     run_weights: Floats | None = None
 
@@ -96,9 +97,9 @@ class Scope:
             probes = {name: column[passing] for name, column in probes.items()}
         return replace(self, runs=self.runs[rows], counters=counters, probes=probes)
 
-    def knowing(self, expressions: Iterable[Expression]) -> "Scope":
+    def knowing(self, parts: Iterable[Part]) -> "Scope":
         names = set(self.names)
-        usable = [expression for expression in expressions if names_in(expression) <= names]
+        usable = [part for part in parts if part.names <= names]
         if not usable:
             return self
         nearest_first = dict.fromkeys(reversed([*self.known, *usable]))

@@ -1,17 +1,24 @@
 """Searching for one exact formula: on a few rows in C++, then checked on all."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from hashlib import blake2b
+from itertools import groupby, islice
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
 from pimfast._learn import _native
 from pimfast._learn.atoms import atoms_for, constants_for
 from pimfast._learn.examples import BITS_PER_COST, Examples, distinct_rows, information
-from pimfast._learn.operations import from_search, tidy
+from pimfast._learn.operations import from_search, length, tidy
+from pimfast._learn.parts import Part, parts_of
 from pimfast._learn.scope import Scope
-from pimfast._learn.workloads import Floats, Integers
-from pimfast._model.expression import Expression, subexpressions
+from pimfast._learn.workloads import Floats, Integers, Mask
+from pimfast._model.expression import Expression
+from pimfast._model.numeric import evaluate
 
 # A formula up to this cost is plausible however few the samples.
 SIMPLE_COST = 9
@@ -19,7 +26,10 @@ _MAX_COST = 40
 _NUMBER_ROWS, _CONDITION_ROWS, _PROBE_ROWS = 28, 96, 12
 _MAX_ROUNDS = 8
 _ROWS_PER_ROUND = 10
-_WORK_PER_ROUND = 20_000
+_WORK_PER_ROUND = 150_000
+_MAX_TIED = 8
+
+_Solutions = list[tuple[Any, int]]
 
 
 @dataclass(frozen=True)
@@ -28,9 +38,9 @@ class Effort:
     max_tried: int
 
 
-QUICK = Effort(2_500, 150_000)
-FAIR = Effort(15_000, 1_500_000)
-DEEP = Effort(80_000, 15_000_000)
+QUICK = Effort(2_500, 450_000)
+FAIR = Effort(15_000, 4_000_000)
+DEEP = Effort(80_000, 35_000_000)
 
 
 @dataclass
@@ -55,8 +65,12 @@ class Finding:
 
     expression: Expression
     cost: int
-    # About as simple, and right on the rows that the search saw.
-    rivals: tuple[Expression, ...] = ()
+    # Yields those that are about as simple, and right on the rows that the search saw.
+    rivals: Callable[[], Iterable[Expression]] = tuple
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        return parts_of(self.expression)
 
 
 @dataclass(frozen=True)
@@ -67,8 +81,17 @@ class Target:
     values: Floats
     is_condition: bool = False
 
-    def select(self, rows: Integers | np.typing.NDArray[np.bool_]) -> "Target":
+    @cached_property
+    def fingerprint(self) -> bytes:
+        digest = blake2b(self.scope.fingerprint + bytes([self.is_condition]), digest_size=16)
+        digest.update(np.ascontiguousarray(self.values).data)
+        return digest.digest()
+
+    def select(self, rows: Integers | Mask) -> "Target":
         return Target(self.scope.select(rows), self.values[rows], self.is_condition)
+
+    def knowing(self, finding: Finding) -> "Target":
+        return replace(self, scope=self.scope.knowing(finding.parts))
 
     def misses(self, expression: Expression) -> Integers:
         return np.flatnonzero(self.scope.values_of(expression) != self.values)
@@ -81,48 +104,57 @@ def cost_limit(values: Floats) -> int:
 def search(
     target: Target, examples: Examples, names: Collection[str], effort: Effort, budget: Budget
 ) -> Finding | None:
+    """Rows on which a solution fails join the few, and the search starts again."""
     atoms = atoms_for(examples.scope, names, is_condition=target.is_condition)
     if not atoms:
         return None
     expressions = [atom.expression for atom in atoms]
-    probes = [target.scope.probe_values_of(part)[:_PROBE_ROWS] for part in expressions]
-    columns, values = _columns(_first_rows(target, examples, names), expressions)
+    probes = {name: column[:_PROBE_ROWS] for name, column in target.scope.probes.items()}
+    samples = [_first_rows(target, examples, names)]
     last_start = budget.spent + 2 * effort.max_tried
     for _ in range(_MAX_ROUNDS):
+        columns = {
+            name: np.concatenate(
+                [
+                    *(rows.scope.column(name) for rows in samples),
+                    *([probes[name]] if probes else []),
+                ]
+            )
+            for name in names
+        }
         solutions, work = _native.search(
-            [
-                ([*column, *probe.tolist()], atom.cost, atom.is_index)
-                for atom, column, probe in zip(atoms, columns, probes, strict=True)
-            ],
+            [(evaluate(atom.expression, columns).tolist(), *atom[1:]) for atom in atoms],
             constants_for(target.scope),
-            values,
+            [value for rows in samples for value in rows.values.tolist()],
             is_condition=target.is_condition,
             max_cost=cost_limit(examples.values),
             max_kept=effort.max_kept,
             max_tried=effort.max_tried // (2 if target.is_condition else 1),
         )
         budget.spent += work + _WORK_PER_ROUND
-        built = [(cost, tidy(from_search(node, expressions))) for node, cost in solutions]
-        # Known expressions cost alike however long they are, so length breaks ties.
-        built.sort(key=lambda entry: (entry[0], sum(1 for _ in subexpressions(entry[1])) // 4))
-        candidates = [candidate for _, candidate in built]
         missed: list[int] = []
-        for place, candidate in enumerate(candidates[:_ROWS_PER_ROUND]):
-            budget.spent += len(target.scope)
+        for cost, candidate in islice(_in_order(solutions, expressions), _ROWS_PER_ROUND):
+            budget.spent += len(target.scope) // 4
             if not len(misses := target.misses(candidate)):
-                return Finding(candidate, built[place][0], (*candidates[place + 1 :],))
+                return Finding(candidate, cost, partial(_rivals, solutions, expressions))
             missed += misses[np.linspace(0, len(misses) - 1, _ROWS_PER_ROUND).astype(int)].tolist()
         if not missed or budget.spent > last_start:
-            return None
+            break
         drawn = np.random.default_rng(0).permutation(missed[1:])[: _ROWS_PER_ROUND - 1]
-        more = _columns(target.select(np.unique([missed[0], *drawn])), expressions)
-        columns = [old + new for old, new in zip(columns, more[0], strict=True)]
-        values += more[1]
+        samples.append(target.select(np.unique([missed[0], *drawn])))
     return None
 
 
-def _columns(target: Target, atoms: list[Expression]) -> tuple[list[list[float]], list[float]]:
-    return [target.scope.values_of(atom).tolist() for atom in atoms], target.values.tolist()
+def _in_order(solutions: _Solutions, atoms: list[Expression]) -> Iterator[tuple[int, Expression]]:
+    """Known expressions cost alike however long they are, so length breaks ties."""
+    for cost, alike in groupby(solutions, key=itemgetter(1)):
+        formulas = (tidy(from_search(node, atoms)) for node, _ in islice(alike, _MAX_TIED))
+        for formula in sorted(formulas, key=lambda formula: length(formula) // 4):
+            yield cost, formula
+
+
+def _rivals(solutions: _Solutions, atoms: list[Expression]) -> Iterator[Expression]:
+    return (tidy(from_search(node, atoms)) for node, _ in solutions)
 
 
 def _first_rows(target: Target, examples: Examples, names: Collection[str]) -> Target:

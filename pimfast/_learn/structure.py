@@ -17,10 +17,9 @@ from pimfast._learn.search import Target
 from pimfast._learn.workloads import Mask
 from pimfast._model.behaviour import Branch
 
-_CALL_COST = 2
 _BRANCH_COST = 3
 _MAX_BRANCH_DEPTH = 24
-_WORK_PER_STEP, _WORK_PER_CALL = 10_000, 1
+_WORK_PER_STEP, _WORK_PER_CALL = 40_000, 3
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ class BlockLearner:
                 step = learn_cycle(self, parts[place], scope, limit - spent)
             else:
                 call, fits = self.arguments.learn(parts[place].events, scope, self.fitter)
-                step = Learnt((call,), tuple(fits), _CALL_COST)
+                step = Learnt((call,), tuple(fits))
             if step is None:
                 return None
             learnt, spent = learnt + step, spent + step.cost

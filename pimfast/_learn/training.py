@@ -13,12 +13,12 @@ from pimfast._learn.exact import ExactFinder
 from pimfast._learn.examples import mixed, row_keys
 from pimfast._learn.fits import Fitter
 from pimfast._learn.learnt import Learnt
+from pimfast._learn.parts import Part
 from pimfast._learn.phases import Stretches
 from pimfast._learn.replay import replays
 from pimfast._learn.scope import Scope
 from pimfast._learn.structure import BlockLearner
 from pimfast._learn.workloads import Integers, Workloads
-from pimfast._model.expression import Expression
 from pimfast._parse.traces import Site, Traces
 
 _MAX_RUNS, _MAX_CALLS = 3000, 200_000
@@ -41,7 +41,7 @@ class Trainer:
     workloads: Workloads
     finder: ExactFinder
 
-    def train(self, stretches: Stretches, known: list[Expression]) -> Trained:
+    def train(self, stretches: Stretches, known: list[Part]) -> Trained:
         if not stretches.lengths.any():
             return Trained(Learnt(), stretches.runs[:0])
         _, firsts, kinds = np.unique(
@@ -90,7 +90,7 @@ class Trainer:
                 added.append(place)
         return np.array(added, dtype=np.int64)
 
-    def _learn(self, sample: Stretches, weights: Integers, known: list[Expression]) -> Learnt:
+    def _learn(self, sample: Stretches, weights: Integers, known: list[Part]) -> Learnt:
         """Learn again while long or missing formulas may gain from those found elsewhere."""
         pieces = zip(sample.start.tolist(), sample.stop.tolist(), strict=True)
         events = np.concatenate([self.traces.call_events[start:stop] for start, stop in pieces])

@@ -1,0 +1,46 @@
+"""The quantities within a formula, which other formulas of the program tend to share."""
+
+from dataclasses import dataclass, field
+
+from pimfast._learn.operations import core
+from pimfast._model.expression import (
+    COMPARISONS,
+    Apply,
+    Expression,
+    Number,
+    Word,
+    names_in,
+    subexpressions,
+)
+from pimfast._model.syntax import format_expression
+
+_NOT_QUANTITIES = ("/", "log2", "and", "or", "not", *COMPARISONS)
+
+
+@dataclass(frozen=True)
+class Part:
+    """Parts are compared by their text, which is much quicker than by their expression."""
+
+    text: str
+    expression: Expression = field(compare=False)
+    names: frozenset[str] = field(compare=False)
+    constants: tuple[float, ...] = field(compare=False)
+
+
+def parts_of(expression: Expression) -> tuple[Part, ...]:
+    """Return the parts without their outer scale and offset, the largest last."""
+    cores = (
+        core(inner)
+        for inner in subexpressions(expression)
+        if isinstance(inner, Apply) and inner.operator not in _NOT_QUANTITIES
+    )
+    parts = (
+        Part(format_expression(inner), inner, frozenset(names_in(inner)), constants_in(inner))
+        for inner in cores
+        if isinstance(inner, Apply) and not any(isinstance(x, Word) for x in subexpressions(inner))
+    )
+    return tuple(dict.fromkeys(part for part in parts if part.names))[::-1]
+
+
+def constants_in(expression: Expression) -> tuple[float, ...]:
+    return tuple(inner.value for inner in subexpressions(expression) if isinstance(inner, Number))
