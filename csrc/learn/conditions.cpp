@@ -82,7 +82,7 @@ class Conjunctions {
     if (over < max_exact) add_threshold(term, most, over, Relation::at_most, Relation::below);
     if (!joinable_) return;
     for (const double bound : {0, 1, 2}) {
-      if (least < bound && bound < most) add(term, Relation::unequal, bound);
+      if (least < bound && bound < most) add(term, Relation::unequal, bound, 2 * bound_cost(bound));
     }
     // The tightest threshold may owe its place to the other parts of the conjunction.
     if (least > 0 && under > 0) add(term, Relation::above, 0);

@@ -74,7 +74,10 @@ Terms::Terms(const Problem& problem, const Solutions& solutions)
   choose_screen();
   add_constant(1);
   add_usual_rules();
-  for (const double value : problem.constants) add_constant_rules(value, 4);
+  for (const double value : problem.constants) {
+    unary_.push_back({last_chunk, 4, add_constant(value)});
+    add_constant_rules(value, 4);
+  }
   for (TermId number = 0; const Atom& atom : problem.atoms) {
     atoms_.push_back(add_leaf(Kind::atom, atom.cost, number++, atom.values));
     if (atom.is_index) add_index_rules(atoms_.back());

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pimfast._learn.calls import Calls
 from pimfast._learn.fits import Fit, Fitter, found
 from pimfast._learn.operations import tidy
+from pimfast._learn.parts import Part
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import Finding, Target
 from pimfast._learn.workloads import Floats, Integers
@@ -20,6 +22,7 @@ from pimfast._parse.traces import Column, Site, Traces
 _ADDRESSES = ("rank", "slice", "member")
 _TOTAL = apply("*", Name("call.n_dpus"), Name("call.dpu_payload_B"))
 _MAX_WORDS = 8
+_MAX_FIRST_CALLS = 30
 
 
 def describe(site: Site) -> str:
@@ -39,6 +42,19 @@ class ArgumentLearner:
         for name, column in self.traces.arguments.items():
             if name not in (*_ADDRESSES, "n_ranks", "total_payload_B"):
                 yield column.values
+
+    def first_parts(self, calls: Calls, scope: Scope, fitter: Fitter) -> Iterator[Part]:
+        """Yield the parts of the sizes that change in a loop, from the first call at each site.
+
+        That call needs no loop index, and often shows the chunk size that the count divides by.
+        """
+        for label in calls.sites[:_MAX_FIRST_CALLS]:
+            own = calls.select(calls.labels == label)
+            for by_event in self.quantities():
+                values = by_event[own.events]
+                if np.isfinite(values).all() and np.diff(values)[~own.firsts[1:]].any():
+                    first = Target(scope.select(own.present), values[own.firsts])
+                    yield from fitter.finder.parts_in(first)
 
     def learn(self, events: Integers, scope: Scope, fitter: Fitter) -> tuple[Call, list[Fit]]:
         """`events` holds the call that each row of the scope made."""

@@ -8,6 +8,7 @@ import numpy as np
 from pimfast._learn._native import constant_cost
 from pimfast._learn.examples import Examples, distil, distinct_rows, information, looks_random
 from pimfast._learn.operations import choose_condition, tidy
+from pimfast._learn.parts import Part
 from pimfast._learn.search import DEEP, FAIR, QUICK, Budget, Effort, Finding, Target, search
 from pimfast._learn.splits import index_bounds, likely_pieces, natural_tests
 from pimfast._learn.workloads import Mask
@@ -40,6 +41,11 @@ class ExactFinder:
             self._tried[key] = _cheapest(finding, self._thoroughly(target, nesting=0))
         return self._tried[key]
 
+    def parts_in(self, target: Target) -> tuple[Part, ...]:
+        """Return the parts of a formula for the target, if one is easily found."""
+        finding = self._directly(target, QUICK) or self._directly(target, FAIR)
+        return finding.parts if finding else ()
+
     def examples(self, target: Target) -> Examples:
         key = target.fingerprint
         if key not in self._examples:
@@ -64,7 +70,7 @@ class ExactFinder:
         names = examples.usable if all_names else examples.relevant
         key = (fingerprint, target.scope.known, effort, names)
         if key not in self._tried:
-            affordable = effort is QUICK or self.budget.is_ample
+            affordable = not (self.budget.is_overdrawn if effort is QUICK else self.budget.is_spent)
             if examples.conflicting or not affordable:
                 return None
             finding = search(target, examples, names, effort, self.budget)
@@ -88,13 +94,15 @@ class ExactFinder:
         best = self._directly(target, FAIR)
         if best and best.cost <= GOOD_COST:
             return best
-        if (examples := self.examples(target)).conflicting or looks_random(examples):
+        examples = self.examples(target)
+        if examples.conflicting or looks_random(examples) or not self.budget.is_ample:
             return best
         for finding in self._by_other_means(target, nesting, is_found=best is not None):
             best = _cheapest(best, self._credible(target, finding))
             if not self.budget.is_ample or (best and best.cost <= GOOD_COST):
                 break
-        if best is None and nesting == 0 and target.fingerprint not in self._searched_deeply:
+        is_last_resort = best is None and nesting == 0 and self.budget.is_ample
+        if is_last_resort and target.fingerprint not in self._searched_deeply:
             self._searched_deeply.add(target.fingerprint)
             best = self._directly(target, DEEP)
             if best:

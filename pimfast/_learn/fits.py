@@ -5,6 +5,7 @@ from typing import Literal
 
 from pimfast._learn.estimates import estimate, mean_of
 from pimfast._learn.exact import ExactFinder
+from pimfast._learn.examples import looks_random
 from pimfast._learn.parts import Part
 from pimfast._learn.search import Finding, Target
 from pimfast._model.expression import Expression, names_in, substitute
@@ -27,6 +28,8 @@ class Fit:
     target: Target
     finding: Finding | None
     formula: Formula
+    # Whether the values plainly come from data, so that no more effort will help.
+    is_noise: bool = False
 
     @property
     def cost(self) -> int:
@@ -56,11 +59,12 @@ class Fitter:
     def fit(self, role: Role, subject: str, target: Target) -> Fit:
         if finding := self.find(target):
             return found(role, subject, target, finding)
+        is_noise = role == "argument" and looks_random(self.finder.examples(target))
         if not self.thorough:
-            return Fit(role, subject, target, None, mean_of(target))
+            return Fit(role, subject, target, None, mean_of(target), is_noise)
         self.finder.budget.spent += _ESTIMATE_WORK
         simply = self.finder.budget.is_spent
-        return Fit(role, subject, target, None, estimate(target, simply=simply))
+        return Fit(role, subject, target, None, estimate(target, simply=simply), is_noise)
 
     def find(self, target: Target) -> Finding | None:
         return self.finder.find(target, thorough=self.thorough)

@@ -38,10 +38,14 @@ class Learnt:
     def is_exact(self) -> bool:
         return not self.unordered and all(fit.finding for fit in self.fits)
 
+    def is_within(self, cost: int) -> bool:
+        """Whether each formula is exact at this cost or less, or else cannot be."""
+        return not self.unordered and all(fit.cost <= cost or fit.is_noise for fit in self.fits)
+
     @property
     def is_plain(self) -> bool:
-        """Whether all formulas are exact and short, so that there is little to gain."""
-        return not self.unordered and all(fit.cost <= GOOD_COST for fit in self.fits)
+        """Whether there is little to gain from more effort."""
+        return self.is_within(GOOD_COST)
 
     @property
     def has_exact_sequence(self) -> bool:

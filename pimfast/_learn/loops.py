@@ -29,6 +29,8 @@ _COPY_COST = 4
 _ROTATION_COST = 8
 _FIRST_LIMIT, _MARGIN = 78, 85
 _DISORDER_COST = 110
+# If no formula of a reading costs more, the unusual readings are not tried.
+_NATURAL_COST = 12
 _MAX_DEPTH = 8
 _MAX_GROUPINGS = 5
 # So many of the readings that look best at a glance get a thorough search.
@@ -39,9 +41,11 @@ Reading = Callable[["BlockLearner", float], Learnt | None]
 
 
 def learn_cycle(learner: "BlockLearner", calls: Calls, scope: Scope, limit: float) -> Learnt | None:
+    if learner.fitter.thorough and not scope.levels:
+        scope = scope.knowing(learner.arguments.first_parts(calls, scope, learner.fitter))
     cycle = _Cycle(calls, scope)
     budget = learner.fitter.finder.budget
-    if len(scope.levels) >= _MAX_DEPTH or (budget.is_spent and scope.levels):
+    if len(scope.levels) >= _MAX_DEPTH or budget.is_overdrawn:
         return cycle.by_site(learner, limit)
     if not learner.fitter.thorough:
         ranked = cycle.rank(learner, limit, margin=0)
@@ -79,7 +83,7 @@ class _Cycle:
                 if learnt := reading(learner, limit):
                     ranked.append((learnt, reading))
                     ranked.sort(key=lambda entry: entry[0].cost)
-                if budget.is_spent:
+                if budget.is_spent and (ranked or limit < math.inf):
                     break
 
         cuts = dict(self._cuts(learner))
@@ -89,7 +93,7 @@ class _Cycle:
             compare(usual, _FIRST_LIMIT)
         if not ranked or not ranked[0][0].is_plain:
             compare(usual, limit)
-        if not budget.is_spent and not (ranked and _is_natural(ranked[0][0])):
+        if not budget.is_spent and not (ranked and ranked[0][0].is_within(_NATURAL_COST)):
             compare(self._unusual(learner, list(cuts.values())), limit)
         if len(self.calls.sites) > 1:
             compare([self.by_site], limit)
@@ -238,8 +242,3 @@ class _Cycle:
             if entered.finding and not whole.finding and counts.max() > 1
             else [whole]
         )
-
-
-def _is_natural(learnt: Learnt) -> bool:
-    """Whether all formulas are so short that no other reading is worth a try."""
-    return not learnt.unordered and all(fit.cost <= 10 for fit in learnt.fits)

@@ -106,7 +106,9 @@ def choose_condition(test: Expression, then: Expression, otherwise: Expression) 
 
 
 def length(expression: Expression) -> int:
-    return sum(1 for _ in subexpressions(expression))
+    """Count the nodes. `ceil(a / b)` is as long as `a // b`."""
+    operators = (getattr(inner, "operator", "") for inner in subexpressions(expression))
+    return sum(operator != "ceil" for operator in operators)
 
 
 def core(expression: Expression) -> Expression:

@@ -51,7 +51,7 @@ class Phases:
     def begins_sequence(self) -> Mask:
         runs = self._runs
         renews = runs.greatest(self._allocations | self._frees, runs.gap_start, runs.start)
-        return ~self._adjacent | (renews > 0)
+        return np.where(self._adjacent, renews > 0, True)
 
     @cached_property
     def continues_sequence(self) -> Mask:

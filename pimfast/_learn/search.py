@@ -4,8 +4,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from hashlib import blake2b
-from itertools import groupby, islice
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -27,7 +25,7 @@ _NUMBER_ROWS, _CONDITION_ROWS, _PROBE_ROWS = 28, 96, 12
 _MAX_ROUNDS = 8
 _ROWS_PER_ROUND = 10
 _WORK_PER_ROUND = 150_000
-_MAX_TIED = 8
+_MAX_COMPARED = 8
 
 _Solutions = list[tuple[Any, int]]
 
@@ -52,11 +50,18 @@ class Budget:
 
     @property
     def is_ample(self) -> bool:
-        return self.spent < 0.7 * self.total
+        """Whether there is room for what only long formulas need."""
+        return self.spent < 0.5 * self.total
 
     @property
     def is_spent(self) -> bool:
+        """Whether only the likeliest reading and short formulas are still tried."""
         return self.spent >= self.total
+
+    @property
+    def is_overdrawn(self) -> bool:
+        """Whether nothing is searched any more."""
+        return self.spent >= 1.5 * self.total
 
 
 @dataclass(frozen=True)
@@ -133,7 +138,7 @@ def search(
         )
         budget.spent += work + _WORK_PER_ROUND
         missed: list[int] = []
-        for cost, candidate in islice(_in_order(solutions, expressions), _ROWS_PER_ROUND):
+        for cost, candidate in _in_order(solutions, expressions):
             budget.spent += len(target.scope) // 4
             if not len(misses := target.misses(candidate)):
                 return Finding(candidate, cost, partial(_rivals, solutions, expressions))
@@ -145,12 +150,11 @@ def search(
     return None
 
 
-def _in_order(solutions: _Solutions, atoms: list[Expression]) -> Iterator[tuple[int, Expression]]:
-    """Known expressions cost alike however long they are, so length breaks ties."""
-    for cost, alike in groupby(solutions, key=itemgetter(1)):
-        formulas = (tidy(from_search(node, atoms)) for node, _ in islice(alike, _MAX_TIED))
-        for formula in sorted(formulas, key=lambda formula: length(formula) // 4):
-            yield cost, formula
+def _in_order(solutions: _Solutions, atoms: list[Expression]) -> list[tuple[int, Expression]]:
+    """Known expressions cost alike however long they are, so length counts a little too."""
+    close = [(node, cost) for node, cost in solutions if cost <= solutions[0][1] + 1]
+    formulas = [(cost, tidy(from_search(node, atoms))) for node, cost in close[:_MAX_COMPARED]]
+    return sorted(formulas, key=lambda entry: entry[0] + length(entry[1]) // 3 / 2)
 
 
 def _rivals(solutions: _Solutions, atoms: list[Expression]) -> Iterator[Expression]:

@@ -1,16 +1,19 @@
 """Learning how state parameters change from one region to the next."""
 
+from functools import partial, reduce
+
 import numpy as np
 
 from pimfast._learn.atoms import MAX_WORDS
 from pimfast._learn.exact import ExactFinder
 from pimfast._learn.examples import distinct_rows
+from pimfast._learn.operations import tidy
 from pimfast._learn.runs import Runs
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import SIMPLE_COST, Target
 from pimfast._learn.workloads import Mask, Workloads
-from pimfast._model.expression import UNKNOWN, Expression, Name, Number, Word
-from pimfast._model.formula import Formula
+from pimfast._model.expression import UNKNOWN, Expression, Name, Number, Word, apply
+from pimfast._model.formula import Formula, exact
 from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree, subtrees
 
 _MAX_PAIRS = 5000
@@ -40,7 +43,7 @@ def learn_next_state(
                 trees[region] = _rule(name, target, _MAX_SPLITS, finder)
         if _is_state(name, list(trees.values()), is_word=bool(column.words)):
             for region, tree in trees.items():
-                rules[region][name] = Formula(tree)
+                rules[region][name] = exact(_merged(tree))
     return rules
 
 
@@ -88,6 +91,22 @@ def _rule(name: str, target: Target, depth: int, finder: ExactFinder) -> Tree:
         else:
             trees.append(ThresholdSplit(other, 0, *children))
     return min(trees, key=_weakness)
+
+
+def _merged(tree: Tree) -> Expression:
+    """Flatten a tree, and name each distinct outcome once. The commonest needs no test."""
+    if isinstance(tree, Leaf):
+        return tree.expression
+    if isinstance(tree, ThresholdSplit):
+        is_set = apply("==", Name(tree.name), 1)
+        return tidy(apply("if", is_set, _merged(tree.above), _merged(tree.at_most)))
+    tests: dict[Expression, list[Expression]] = {}
+    for word, child in tree.children.items():
+        tests.setdefault(_merged(child), []).append(apply("==", Name(tree.name), Word(word)))
+    choice, *others = sorted(tests, key=lambda outcome: -len(tests[outcome]))
+    for outcome in others:
+        choice = apply("if", reduce(partial(apply, "or"), tests[outcome]), outcome, choice)
+    return choice
 
 
 def _weakness(tree: Tree) -> float:
