@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from pimfast._roofline.cpu import CpuBuild
+from pimfast._roofline.cpu.build import CpuBuild
 from pimfast._roofline.targets import load_target
 from pimfast._roofline.toolchain import Program
 

@@ -144,6 +144,7 @@ class LaunchReader {
   void read(const pimfast_dpu_packet& packet) {
     auto& builds = launches_.builds;
     if (std::ranges::find(builds, packet.build) == builds.end()) builds.push_back(packet.build);
+    const std::size_t host = hosts_.try_emplace(packet.host, hosts_.size()).first->second;
     const auto key = std::pair{packet.process, packet.serial};
     Dpu& dpu = running_.try_emplace(key, description_, packet.tasklets).first->second;
     for (std::size_t i = 0; i < PIMFAST_TALLIES; ++i) dpu.run().tallies[i] += packet.tallies[i];
@@ -152,14 +153,15 @@ class LaunchReader {
     }
     dpu.advance();
     if (!dpu.finished()) return;
-    Launch& launch = launches_.by_serial[packet.serial];
+    Launch& launch = launches_.by_serial[{host, packet.serial}];
     if (launch.dpus++ == 0 || dpu.run().cycles > launch.slowest.cycles) launch.slowest = dpu.run();
     running_.erase(key);
   }
 
   const DpuDescription& description_;
   LogReader& log_;
-  std::map<std::pair<std::uint32_t, std::uint64_t>, Dpu> running_;
+  std::map<std::uint32_t, std::size_t> hosts_;
+  std::map<std::pair<std::uint32_t, std::uint32_t>, Dpu> running_;
   Launches launches_;
 };
 

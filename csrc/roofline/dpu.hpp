@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "log_format.h"
@@ -80,7 +81,8 @@ struct Launch {
 };
 
 struct Launches {
-  std::map<std::uint64_t, Launch> by_serial;
+  // By host process, numbered in the order of their first launches, and then by launch.
+  std::map<std::pair<std::size_t, std::uint32_t>, Launch> by_serial;
   std::vector<std::uint32_t> builds;  // The fingerprints of the kernels that ran.
   bool complete = true;               // Every DPU that began has ended.
 };

@@ -22,11 +22,12 @@ from pimfast._model.behaviour import BehaviourModel, select_region
 from pimfast._model.loading import as_behaviour
 from pimfast._model.machine import as_machine
 from pimfast._predict.predictor import Predictor
-from pimfast._roofline import energy_plots, fitting
-from pimfast._roofline.application import ApplicationBuild
-from pimfast._roofline.cpu import CpuBuild
-from pimfast._roofline.dpu import FunctionBuild, KernelBuild, is_kernel
-from pimfast._roofline.energy import read_profile
+from pimfast._roofline import fitting
+from pimfast._roofline.cpu.build import CpuBuild
+from pimfast._roofline.dpu.application import ApplicationBuild
+from pimfast._roofline.dpu.sources import FunctionBuild, KernelBuild, is_kernel
+from pimfast._roofline.energy.plots import draw_energy_roofline, draw_thermal_plot
+from pimfast._roofline.energy.readings import read_profile
 from pimfast._roofline.plot import draw_roofline
 from pimfast._roofline.system import draw_system, view_system
 from pimfast._roofline.targets import MAX_CYCLES, DpuTarget, Target, bundled_targets, load_target
@@ -136,7 +137,7 @@ def _sources(arguments: argparse.Namespace, folder: Path) -> None:
     fitted: list[fitting.Fitted] = []
     if app and region:
         samples = [(p, analysis.time_us or 0) for p, analysis in zip(points, analyses, strict=True)]
-        app, fitted = fitting.attach_cpu_time(app, region, target.name, samples)
+        app, fitted = fitting.attach_cpu_time(app, region, target, samples)
     _finish(
         arguments,
         app,
@@ -156,6 +157,8 @@ def _build(
     except ValueError as error:
         raise InputError(f"--cflags: {str(error).lower()}; check its quotes") from None
     program = Program(tuple(map(Path, arguments.workload)), arguments.function or "main", flags)
+    if isinstance(target, DpuTarget) and arguments.cache:
+        raise InputError(f"{target.name} has no caches; leave --cache out")
     if isinstance(target, DpuTarget) and is_kernel(program):
         return KernelBuild(program, target, folder)
     if not arguments.function:
@@ -177,7 +180,7 @@ def _application(arguments: argparse.Namespace, folder: Path) -> None:
     runs = [build.run(point) for point in points]
     fitted: list[fitting.Fitted] = []
     if app:
-        app, fitted = fitting.attach_kernel_times(app, runs)
+        app, fitted = fitting.attach_kernel_times(app, target, runs)
     results = [
         output.Result(p, run.total, run.by_site) for p, run in zip(points, runs, strict=True)
     ]
@@ -233,7 +236,7 @@ def _energy(arguments: argparse.Namespace, _: Path) -> None:
     profile = read_profile(paths, watts=arguments.watts, resolution_s=resolution_s)
     output.print_energy(profile, arguments.format)
     if arguments.plot:
-        energy_plots.draw_energy_roofline(profile, arguments.plot, arguments.peak)
+        draw_energy_roofline(profile, arguments.plot, arguments.peak)
     if arguments.thermal_plot:
         lines = {"idle_watts": arguments.idle_watts, "tdp_watts": arguments.tdp_watts}
-        energy_plots.draw_thermal_plot(profile, arguments.thermal_plot, **lines)
+        draw_thermal_plot(profile, arguments.thermal_plot, **lines)

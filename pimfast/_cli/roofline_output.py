@@ -8,7 +8,7 @@ from pimfast._escaping import printable
 from pimfast._model.tree import format_tree
 from pimfast._parse.traces import Site
 from pimfast._roofline.analysis import Analysis
-from pimfast._roofline.energy import EnergyProfile, Region
+from pimfast._roofline.energy.readings import EnergyProfile, Region
 from pimfast._roofline.fitting import Fitted
 from pimfast._roofline.system import SystemView
 from pimfast._units import format_duration

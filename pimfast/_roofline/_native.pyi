@@ -97,7 +97,7 @@ class Launch:
     slowest: DpuRun
 
 class Launches:
-    by_serial: dict[int, Launch]
+    by_serial: dict[tuple[int, int], Launch]
     builds: list[int]
     complete: bool
 

@@ -87,8 +87,8 @@ class Instruction:
     @property
     def type(self) -> Type:
         """The type that is loaded, stored or computed on."""
-        if self.opcode == "select":
-            return leading_type(self.fields[1])
+        if self.opcode == "select" or "@llvm.vector.reduce" in self.text:
+            return leading_type(self.fields[-1])
         return leading_type(self.fields[0]) if self.fields else Type()
 
     @cached_property

@@ -16,9 +16,8 @@ from pimfast._files import StrPath
 from pimfast._model.behaviour import Region
 from pimfast._model.calls import ALLOCATIONS, LAUNCH
 from pimfast._model.machine import Machine
-from pimfast._model.numeric import evaluate
+from pimfast._model.unroll import defined, value_of
 from pimfast._predict.predictor import Predictor
-from pimfast._roofline.fitting import with_definitions
 from pimfast._roofline.plot import label_log_axes
 
 _PAID_ONCE = ("allocation", "transfers")
@@ -85,12 +84,12 @@ def view_system(
         parts["kernel"] += call.kernel_cost
     if not parts["kernel"]:
         raise InputError("this workload launches no kernel; choose one that does")
-    values, cpu_us = with_definitions(region, workload, machine), {}
+    values, cpu_us = defined(region, workload, machine), {}
     for name, formula in region.cpu_times.items():
         if missing := formula.names - set(values):
             warn(f"the CPU time {name} is left out; give {', '.join(sorted(missing))}")
         else:
-            cpu_us[name] = float(evaluate(formula.expression, values, machine).item())
+            cpu_us[name] = float(value_of(formula.expression, values, machine))
     return SystemView(parts, cpu_us, breakdown.notes)
 
 

@@ -12,7 +12,14 @@ BUFFERS = ("reorder", "reservation", "load", "store", "line_fill")
 MAX_CYCLES = 100_000
 
 _BUNDLED = Path(__file__).with_name("targets")
-_COMMON_KEYS = ("format_version", "kind", "description", "frequency_MHz", "operations")
+_COMMON_KEYS = (
+    "format_version",
+    "kind",
+    "description",
+    "frequency_MHz",
+    "measured_ratio",
+    "operations",
+)
 _FORMAT_VERSION = 1
 _MAX_ENTRIES = 4096
 _MAX_PORTS = 16
@@ -41,6 +48,8 @@ class CpuTarget:
 
     name: str
     frequency_mhz: float | None
+    # The least and the greatest ratio of measured to modelled time that is to be expected.
+    measured_ratio: tuple[float, float]
     operations: Mapping[str, Cost | None]
     units: Mapping[str, int]
     buffers: Mapping[str, int]
@@ -67,6 +76,7 @@ class DpuTarget:
 
     name: str
     frequency_mhz: float
+    measured_ratio: tuple[float, float]
     operations: Mapping[str, int]
     tasklet_interval: int
     dma_read_cycles: float
@@ -121,6 +131,7 @@ def _cpu(name: str, document: Field) -> CpuTarget:
     return CpuTarget(
         name=name,
         frequency_mhz=document["frequency_MHz"].number(1) if "frequency_MHz" in document else None,
+        measured_ratio=_ratio(document),
         operations=operations,
         units=units,
         buffers={key: _whole(buffers.get(key, 0), 0, _MAX_ENTRIES) for key in BUFFERS},
@@ -161,10 +172,19 @@ def _dpu(name: str, document: Field) -> DpuTarget:
     return DpuTarget(
         name,
         document["frequency_MHz"].number(1),
+        _ratio(document),
         {key: _whole(slots, 0, MAX_CYCLES) for key, slots in document["operations"].entries()},
         _whole(document["tasklet_interval"], 1, _MAX_ENTRIES),
         *(document[key].number(0) for key in dma),
     )
+
+
+def _ratio(document: Field) -> tuple[float, float]:
+    field = document.get("measured_ratio", [1, 1])
+    bounds = [bound.number(0) for bound in field.elements()]
+    if len(bounds) != 2 or not 0 < bounds[0] <= bounds[1]:
+        field.fail("expected two positive numbers, the lower first")
+    return bounds[0], bounds[1]
 
 
 def _whole(field: Field, least: int, most: int) -> int:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pimfast._errors import InputError, PimfastWarning
-from pimfast._roofline.cpu import CpuBuild
+from pimfast._roofline.cpu.build import CpuBuild
 from pimfast._roofline.operations import source_name
 from pimfast._roofline.targets import load_target
 from pimfast._roofline.toolchain import Program

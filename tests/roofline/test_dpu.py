@@ -4,7 +4,7 @@ import csv
 import pytest
 
 from pimfast._errors import InputError
-from pimfast._roofline.application import ApplicationBuild
+from pimfast._roofline.dpu.application import ApplicationBuild
 from pimfast._roofline.targets import load_target
 from tests.conftest import needs_program
 
@@ -134,7 +134,7 @@ def test_software_arithmetic_takes_a_step_for_each_bit(application, case, tally)
 
 def test_floating_point_is_library_code(application):
     analysis = application("f")
-    assert (analysis.flops, analysis.counts["floating_point"]) == (4096, 4096 * 66)
+    assert (analysis.flops, analysis.counts["floating point"]) == (4096, 4096 * 66)
 
 
 @pytest.mark.parametrize(("case", "operation"), [("p", "printf"), ("w", "busy_wait")])
@@ -175,3 +175,11 @@ def test_an_ordinary_function_runs_as_one_tasklet(source, cli):
     assert f"cycles       {2 * 11 * (6 * 1000 + 4):,}\n" in done.out
     assert "calls        2\n" in done.out
     assert "counts as one tasklet" in done.err
+
+
+def test_several_host_processes_follow_one_another(application, analyse, monkeypatch):
+    cycles = application("i").cycles + application("d").cycles
+    monkeypatch.chdir(application.folder)
+    result = analyse(*DPU, "--", "sh", "-c", "./host i 1 && ./host d 1")
+    assert result["calls"] == 2
+    assert result["cycles"] == pytest.approx(cycles, abs=1)

@@ -7,8 +7,8 @@ import pytest
 
 from pimfast._roofline import _native
 from pimfast._roofline._native import Action, Block, Step
-from pimfast._roofline.cpu import describe_core
-from pimfast._roofline.dpu_slots import Tally
+from pimfast._roofline.cpu.build import describe_core
+from pimfast._roofline.dpu.slots import Tally
 from pimfast._roofline.targets import BUFFERS, Cost, Level, load_target
 from tests.roofline.reference import ReferenceCore, dpu_cycles
 
@@ -111,7 +111,7 @@ def schedule_dpu(*tasklets):
 
 
 def cycles_of(*tasklets):
-    return schedule_dpu(*tasklets).by_serial[0].slowest.cycles
+    return schedule_dpu(*tasklets).by_serial[0, 0].slowest.cycles
 
 
 @pytest.mark.parametrize("n_tasklets", [1, 2, 5, 11, 12, 16, 24])

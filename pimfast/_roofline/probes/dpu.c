@@ -67,13 +67,13 @@ static void log_event(enum pimfast_dpu_event_kind kind, uintptr_t object, uint32
   logging = false;
 }
 
-static void begin_launch(uint64_t serial, uint32_t n_tasklets) {
+static void begin_launch(uint32_t serial, uint32_t n_tasklets) {
   const char* path = getenv(PIMFAST_LOG_VARIABLE);
   if (path && log_descriptor < 0) log_descriptor = open_for_writing(path, 0);
   memset(semaphores, 0, sizeof semaphores);
-  const uint32_t process = getpid();
+  const uint32_t host = getppid(), process = getpid();
   for (uint16_t id = 0; id < n_tasklets; ++id) {
-    tasklets[id] = (struct tasklet){.packet = {serial, process, BUILD, id, n_tasklets}};
+    tasklets[id] = (struct tasklet){.packet = {host, serial, process, BUILD, id, n_tasklets}};
   }
 }
 

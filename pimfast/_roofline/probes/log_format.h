@@ -45,7 +45,8 @@ struct pimfast_dpu_event {
 };
 
 struct pimfast_dpu_packet {
-  uint64_t serial;  // Of the launch.
+  uint32_t host;    // The process that launched,
+  uint32_t serial;  // and the number of its earlier launches.
   uint32_t process;
   uint32_t build;
   uint16_t tasklet;

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pimfast._roofline._native import DpuRun
 from pimfast._roofline.analysis import SATURATED, Analysis, Bound, Roof
-from pimfast._roofline.dpu_slots import Tally
+from pimfast._roofline.dpu.slots import Tally
 from pimfast._roofline.targets import DpuTarget
 
 
@@ -24,9 +24,10 @@ class _Totals:
 def analyse_runs(runs: Sequence[DpuRun], function: str, calls: int, target: DpuTarget) -> Analysis:
     """Sum up runs that follow one another, such as the slowest DPU of each launch."""
     tallies = [sum(column) for column in zip(*(run.tallies for run in runs), strict=True)]
+    kinds = {tally.name.lower().replace("_", " "): tally for tally in Tally if tally < Tally.FLOPS}
     totals = _Totals(
         cycles=sum(run.cycles for run in runs),
-        slots={t.name.lower(): tallies[t] for t in Tally if t < Tally.FLOPS and tallies[t]},
+        slots={kind: tallies[tally] for kind, tally in kinds.items() if tallies[tally]},
         spin_slots=sum(run.spin_slots for run in runs),
         dma_cycles=sum(run.dma_cycles for run in runs),
         dma_bytes=sum(run.dma_bytes for run in runs),
@@ -81,7 +82,7 @@ def _bottleneck(totals: _Totals, target: DpuTarget) -> tuple[Bound, str]:
         kind, slots = max(totals.slots.items(), key=lambda item: item[1])
         return "issue", (
             f"issue: the pipeline is busy in {issue:.0%} of the cycles, "
-            f"{slots / work:.0%} of them with {kind.replace('_', ' ')} instructions"
+            f"{slots / work:.0%} of them with {kind} instructions"
         )
     if slowest >= SATURATED:
         return "latency", (

@@ -10,8 +10,8 @@ from pathlib import Path
 from pimfast._errors import InputError, warn
 from pimfast._roofline import _native, toolchain
 from pimfast._roofline.analysis import Analysis
-from pimfast._roofline.cpu_roofs import Schedule
-from pimfast._roofline.cpu_table import Table
+from pimfast._roofline.cpu.roofs import Schedule
+from pimfast._roofline.cpu.table import Table
 from pimfast._roofline.operations import refusal
 from pimfast._roofline.running import check_status, run_logged, run_program
 from pimfast._roofline.targets import BUFFERS, Cost, CpuTarget
@@ -49,7 +49,7 @@ class CpuBuild:
         schedule = Schedule(target, types, replayed.schedule)
         work, unit = (flops, "flop") if flops else (integers, "integer operation")
         if not work:
-            work, unit = replayed.schedule.loads + replayed.schedule.stores, "memory access"
+            work, unit = replayed.schedule.loads + replayed.schedule.stores, "memory operation"
         bound, bottleneck = schedule.bottleneck()
         return Analysis(
             function=self._program.function,

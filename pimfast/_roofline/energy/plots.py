@@ -8,7 +8,7 @@ import numpy as np
 from pimfast._errors import InputError, warn
 from pimfast._figures import COLOURS, figure_file, plain
 from pimfast._files import StrPath
-from pimfast._roofline.energy import EnergyProfile, Region
+from pimfast._roofline.energy.readings import EnergyProfile, Region
 from pimfast._roofline.plot import label_log_axes
 
 if TYPE_CHECKING:

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pimfast._errors import PimfastError
-from pimfast._roofline import dpu_slots, toolchain
-from pimfast._roofline.dpu_probe import write_dpu_probe
+from pimfast._roofline import toolchain
+from pimfast._roofline.dpu import slots
+from pimfast._roofline.dpu.probe import write_dpu_probe
 from pimfast._roofline.targets import DpuTarget
 
 # The simulator adds these for safety. The DPU's compiler does not, and they change the counts.
@@ -39,13 +40,13 @@ def _compile(folder: Path, words: Sequence[str]) -> None:
     sources = [Path(word) for word in words if word.endswith(".c")]
     outputs = [Path(path) for flag, path in itertools.pairwise(words) if flag == "-o"]
     skipped = {"-c", "-o", *_DROPPED, *(w for w in words if Path(w) in (*sources, *outputs))}
-    flags = [*(word for word in words if word not in skipped), *dpu_slots.COMPILE_FLAGS]
+    flags = [*(word for word in words if word not in skipped), *slots.COMPILE_FLAGS]
     for source in sources:
         output = outputs[-1] if outputs else Path(f"{source.stem}.o")
         if {"-MD", "-MMD"}.intersection(flags) and "-MF" not in flags:
             flags += ["-MF", str(output.with_suffix(".d")), "-MT", str(output)]
         module = toolchain.optimised_module(source, flags, settings["function"])
-        dpu_slots.instrument(module, settings["costs"], settings["function"])
+        slots.instrument(module, settings["costs"], settings["function"])
         toolchain.write_object(module, output, ["-fno-pie"])
 
 

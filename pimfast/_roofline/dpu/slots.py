@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from enum import IntEnum
 
 from pimfast._roofline import operations
-from pimfast._roofline.dpu_widths import narrow_values
+from pimfast._roofline.dpu.widths import narrow_values
 from pimfast._roofline.ir import Block, Function, Instruction, Module, leading_type, value_of
 from pimfast._roofline.operations import constant_of, marked_extent, operation_of, source_name
 from pimfast._roofline.toolchain import SCALAR_FLAGS

@@ -8,15 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, stdev
 
-from pimfast._errors import InputError
+from pimfast._errors import InputError, warn
 from pimfast._parse.logs import read_traces
 from pimfast._parse.tables import read_table
 
 _SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-_DURATIONS = {f"{word}_{unit}": s for word in ("duration", "time") for unit, s in _SECONDS.items()}
+_DURATIONS = {
+    f"{word}_{unit}": seconds
+    for word in ("duration", "time", "latency")
+    for unit, seconds in _SECONDS.items()
+}
 _ENERGIES = {"energy_J": 1.0, "energy_mJ": 1e-3, "energy_uJ": 1e-6}
 _WORK = {"flops": 1.0, "operations": 1.0}
-_NAMES = ("region", "kernel", "name")
+_NAMES = ("region", "kernel", "name", "call")
 _VARIANTS = ("variant", "precision", "dtype")
 _NUMBERS = (*_DURATIONS, *_ENERGIES, *_WORK, "bytes", "repetitions", "temperature_C", "power_W")
 
@@ -125,7 +129,10 @@ def _rows(path: Path) -> Iterator[Reading]:
 
 def _closed_regions(path: Path) -> Iterator[Reading]:
     """A region's variant is made of the parameters in which its runs differ."""
-    runs = list(read_traces(path).runs)
+    traces = read_traces(path)
+    if traces.simulated:
+        warn(f"{path} comes from the simulator: its time and energy are the host's, not a DPU's")
+    runs = list(traces.runs)
     values: dict[tuple[str, str], set[object]] = defaultdict(set)
     for run in runs:
         for key, value in run.workload.items():
@@ -147,7 +154,8 @@ def _closed_regions(path: Path) -> Iterator[Reading]:
 
 def _check(reading: Reading, watts: float | None) -> None:
     for key, number in reading.numbers.items():
-        if math.isinf(number) or (number < 0 and key != "temperature_C"):
+        least = {"temperature_C": -273.15, "repetitions": 1}.get(key, 0)
+        if not least <= number < math.inf:
             raise InputError(f"{reading.where}: {key} is {number:g}; mend or remove that reading")
     if not reading.get(_DURATIONS):
         raise InputError(

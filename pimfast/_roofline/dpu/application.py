@@ -13,10 +13,10 @@ from pimfast._parse.logs import read_traces
 from pimfast._parse.traces import Site, Traces
 from pimfast._roofline._native import DpuRun, Launches
 from pimfast._roofline.analysis import Analysis
-from pimfast._roofline.dpu_probe import run_on_dpus
-from pimfast._roofline.dpu_roofs import analyse_runs
-from pimfast._roofline.dpu_slots import Tally
-from pimfast._roofline.kernel_compiler import KernelCompiler
+from pimfast._roofline.dpu.compiler import KernelCompiler
+from pimfast._roofline.dpu.probe import run_on_dpus
+from pimfast._roofline.dpu.roofs import analyse_runs
+from pimfast._roofline.dpu.slots import Tally
 from pimfast._roofline.targets import DpuTarget
 from pimfast._trace.commands import fill_in
 from pimfast._trace.runs import Application, Point, trace_runs

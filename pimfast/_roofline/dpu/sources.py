@@ -6,11 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from pimfast._errors import InputError, warn
-from pimfast._roofline import dpu_slots, toolchain
+from pimfast._roofline import toolchain
 from pimfast._roofline.analysis import Analysis
-from pimfast._roofline.application import ApplicationBuild
-from pimfast._roofline.dpu_probe import KERNEL_HEADERS, run_on_dpus, write_dpu_probe
-from pimfast._roofline.dpu_roofs import analyse_runs
+from pimfast._roofline.dpu import slots
+from pimfast._roofline.dpu.application import ApplicationBuild
+from pimfast._roofline.dpu.probe import KERNEL_HEADERS, run_on_dpus, write_dpu_probe
+from pimfast._roofline.dpu.roofs import analyse_runs
 from pimfast._roofline.running import check_status, run_program
 from pimfast._roofline.targets import DpuTarget
 from pimfast._roofline.toolchain import Program
@@ -56,11 +57,11 @@ class FunctionBuild:
 
     def __init__(self, program: Program, target: DpuTarget, folder: Path) -> None:
         warn("this is no DPU kernel, so it counts as one tasklet with all its data in WRAM")
-        flags = (*program.flags, *dpu_slots.COMPILE_FLAGS)
+        flags = (*program.flags, *slots.COMPILE_FLAGS)
         modules = [toolchain.optimised_module(s, flags, program.function) for s in program.sources]
         toolchain.require_function(modules, program)
         for module in modules:
-            dpu_slots.instrument(module, target.operations, program.function)
+            slots.instrument(module, target.operations, program.function)
         probe = write_dpu_probe(folder, build=0, whole=False, standalone=True)
         self._executable = toolchain.link(replace(program, flags=flags), modules, probe)
         self._program, self._target, self._folder = program, target, folder
@@ -70,7 +71,7 @@ class FunctionBuild:
         run = partial(run_program, self._executable, arguments)
         status, launches = run_on_dpus(self._folder, run, self._target)
         runs = [launch.slowest for launch in launches.by_serial.values()]
-        calls = sum(run.tallies[dpu_slots.Tally.CALLS] for run in runs)
+        calls = sum(run.tallies[slots.Tally.CALLS] for run in runs)
         check_status(status, source, analysed=calls > 0)
         if not calls:
             raise InputError(f"{source}: {function} was never called; check the arguments after --")

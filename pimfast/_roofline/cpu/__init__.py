@@ -1,0 +1,1 @@
+"""Scheduling a function's dependence graph on an out-of-order core."""

@@ -1,0 +1,1 @@
+"""Counting and scheduling the work of DPU kernels."""

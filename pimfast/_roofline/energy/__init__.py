@@ -1,0 +1,1 @@
+"""Energy and temperature of measured regions."""
