@@ -3,7 +3,11 @@
 import ctypes
 import multiprocessing
 import resource
+import shutil
+import subprocess
+import tempfile
 from dataclasses import replace
+from functools import partial
 
 import dbms
 import numpy as np
@@ -18,27 +22,47 @@ SHORT_AXES = ("e_op", "b_data_on_dpus", "b_data_on_dpus_changed")
 GRID = {"n_ranks": range(1, 41), "n_elements": ELEMENTS} | dict(
     zip(SHORT_AXES, (dbms.OPERATIONS, (0, 1), (0, 1)), strict=True)
 )
-PEER = "C, -O3 -march=native"
 
-# The longest axis is innermost and vectorised, which is the fastest order for the compiler.
+# The longest axis is innermost and vectorised, which is the fastest order for a compiler.
 # C finds only the least value of each combination of the short axes, and not where it lies.
 SEARCH_IN_C = """
-void search(const int64_t* triples, int64_t n_triples, int64_t first_rank, int64_t last_rank,
-            int64_t first, int64_t step, int64_t count, double* least) {
-  for (int64_t c = 0; c < n_triples; ++c) {
-    const int64_t op = triples[3 * c], on = triples[3 * c + 1], changed = triples[3 * c + 2];
-    double best = INFINITY;
+enum { LANES = 256 };
+void search(const int64_t (*short_axes)[3], int64_t n_combinations, int64_t first_rank,
+            int64_t last_rank, int64_t first, int64_t step, int64_t count, double* least) {
+  for (int64_t c = 0; c < n_combinations; ++c) {
+    const int64_t op = short_axes[c][0], on_dpus = short_axes[c][1], changed = short_axes[c][2];
+    double best[LANES];
+    for (int k = 0; k < LANES; ++k) best[k] = INFINITY;
     for (int64_t ranks = first_rank; ranks <= last_rank; ++ranks) {
-#pragma omp simd reduction(min : best)
-      for (int64_t k = 0; k < count; ++k) {
-        const double cost = dbms_latency_us(ranks, first + step * k, op, on, changed);
-        best = cost < best ? cost : best;
+      for (int64_t at = 0; at < count; at += LANES) {
+        const int64_t n = count - at < LANES ? count - at : LANES;
+#pragma omp simd
+        for (int64_t k = 0; k < n; ++k) {
+          const double cost = dbms_latency_us(ranks, first + step * (at + k), op, on_dpus, changed);
+          const double before = best[k];
+          best[k] = cost < before ? cost : before;
+        }
       }
     }
-    least[c] = best;
+    least[c] = INFINITY;
+    for (int k = 0; k < LANES; ++k) least[c] = fmin(least[c], best[k]);
   }
 }
 """
+# Jump threading makes GCC's vector code several times slower.
+COMPILERS = {"C, gcc": ["gcc", "-fno-thread-jumps"], "C, clang": ["clang"]}
+
+
+def build_peers():
+    peers = {}
+    for name, compiler in COMPILERS.items():
+        if shutil.which(compiler[0]):
+            with tempfile.TemporaryDirectory() as folder:
+                flags = [*dbms.C_FLAGS.split(), "-shared", "-fPIC", "-xc", "-", "-lm", "-o"]
+                source, library = dbms.c_source() + SEARCH_IN_C, f"{folder}/peer.so"
+                subprocess.run([*compiler, *flags, library], input=source, text=True, check=True)
+                peers[name] = partial(search_in_c, ctypes.CDLL(library))
+    return peers
 
 
 def search_in_c(library, grid):
@@ -51,7 +75,7 @@ def search_in_c(library, grid):
 
 
 def with_digits():
-    """Return the same grid as eight short axes, five of which spell the number of elements."""
+    """Return the same grid as nine short axes, five of which spell the number of elements."""
     digits, weight, terms = {}, ELEMENTS.step, [str(ELEMENTS.start)]
     for name, length in zip("abcde", (25, 25, 25, 10, 10), strict=True):
         digits[name] = range(length)
@@ -78,41 +102,38 @@ def search_and_weigh():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
+def compare(title, peers, grid, contenders):
+    in_c = {name: partial(peer, grid) for name, peer in peers.items()}
+    seconds = best_seconds(in_c | contenders, rounds=3)
+    print_rates(title, seconds, N_POINTS / 1e6, "million points", next(iter(peers)))
+    return seconds
+
+
 def main():
-    library, predictor = (
-        dbms.build_c(dbms.c_source() + SEARCH_IN_C),
-        pimfast.Predictor(dbms.model()),
-    )
+    peers, predictor = build_peers(), pimfast.Predictor(dbms.model())
     short_predictor, short_grid = with_digits()
     line = {"n_ranks": [8], "n_elements": range(1, N_POINTS + 1), "e_op": ["select"]}
     line |= dict.fromkeys(SHORT_AXES[1:], (0,))
-    least = search_in_c(library, GRID)
+    peer = list(peers.values())[-1]
+    least = peer(GRID)
     check_equal(predictor, GRID, least)
     check_equal(short_predictor, short_grid, least)
-    check_equal(predictor, line, search_in_c(library, line))
+    check_equal(predictor, line, peer(line))
 
     one, two = (predictor.sweep(GRID, threads=threads) for threads in (1, 2))
     contenders = {
-        PEER: lambda: search_in_c(library, GRID),
         "best": one.best,
         "best, two threads": two.best,
-        "best, as eight short axes": short_predictor.sweep(short_grid, threads=1).best,
+        "best, as nine short axes": short_predictor.sweep(short_grid, threads=1).best,
         "top 1,000": lambda: one.top(1000),
         "best for each number of ranks": lambda: one.best_per("n_ranks"),
         "Pareto front against ranks": lambda: one.pareto("n_ranks"),
     }
-    seconds = best_seconds(contenders, rounds=5)
-    print_rates("A grid of 10^9 points", seconds, N_POINTS / 1e6, "million points", PEER)
+    seconds = compare("A grid of 10^9 points", peers, GRID, contenders)
     print(f"  two threads give {seconds['best'] / seconds['best, two threads']:.2f} times one")
     with multiprocessing.get_context("forkserver").Pool(1) as pool:
         print(f"  a process that finds the best peaks at {pool.apply(search_and_weigh):.0f} MB")
-
-    contenders = {
-        PEER: lambda: search_in_c(library, line),
-        "best": predictor.sweep(line, threads=1).best,
-    }
-    seconds = best_seconds(contenders, rounds=3)
-    print_rates("One axis of 10^9 points", seconds, N_POINTS / 1e6, "million points", PEER)
+    compare("One axis of 10^9 points", peers, line, {"best": predictor.sweep(line, threads=1).best})
 
 
 if __name__ == "__main__":

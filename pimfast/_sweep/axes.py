@@ -45,10 +45,10 @@ class Axis:
         """Return some of the axis's values as words, whole numbers or fractions."""
         if self.words:
             return np.array(self.words, dtype=object)[values.astype(np.int64)]
-        return values.astype(np.int64) if self._is_whole else values
+        return values.astype(np.int64) if self.is_whole else values
 
     @cached_property
-    def _is_whole(self) -> bool:
+    def is_whole(self) -> bool:
         return isinstance(self.values, range) or not (self.values % 1).any()
 
 

@@ -12,6 +12,7 @@ from pimfast._lower.graph import Graph, Node, in_order
 from pimfast._lower.program import Program, flatten
 from pimfast._sweep import loops
 from pimfast._sweep.axes import Axis, Floats, Positions, all_values, count_points, point_strides
+from pimfast._sweep.bounds import Bounds, bounds_of_axis, without_idle_checks
 from pimfast._sweep.loops import LoopNest, axes_behind, axes_to_fold, choose_nest
 
 _MAX_TABLED_VALUES = 2**20
@@ -64,6 +65,7 @@ def make_plan(
     """There are one or two objectives. The axes `per` number the cells of the result."""
     graph = Graph()
     roots = _with_fixed_axes(graph, objectives, axes)
+    roots = without_idle_checks(graph, roots, {axis.name: _input_bounds(axis) for axis in axes})
     varying = [axis for axis in axes if len(axis) > 1]
     folded = axes_to_fold(roots, varying)
     walked = [axis for axis in varying if axis not in folded]
@@ -107,6 +109,10 @@ def _with_fixed_axes(graph: Graph, roots: Sequence[Node], axes: Sequence[Axis]) 
 def _is_counted(axis: Axis) -> bool:
     """The input of a long range is the loop's position, so that its values are never listed."""
     return isinstance(axis.values, range) and len(axis) > loops.MAX_TABLE_VALUES
+
+
+def _input_bounds(axis: Axis) -> Bounds:
+    return Bounds(0, len(axis) - 1, whole=True) if _is_counted(axis) else bounds_of_axis(axis)
 
 
 def _replaced(graph: Graph, roots: Sequence[Node], inputs: Mapping[str, Node]) -> list[Node]:
