@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from pimfast._lower.bounds import Bounds
 from pimfast._lower.graph import CHECKS, Graph, Node
 from pimfast._lower.nest import REGION, Context, Nest, PlacedCall
 from pimfast._lower.paths import Path
@@ -24,9 +25,13 @@ class Check:
         """Zero if the check holds, and NaN if not."""
         return graph.apply(self.kind, 0, self.value, self.limit)
 
+    def covers(self, path: Path) -> bool:
+        """Tell whether the check is made wherever `path` leads."""
+        return path[: len(self.path)] == self.path
+
     def implies(self, other: "Check") -> bool:
         return (
-            other.path[: len(self.path)] == self.path
+            self.covers(other.path)
             and CHECKS.index(self.kind) <= CHECKS.index(other.kind)
             and self.limit <= other.limit
         )
@@ -67,6 +72,15 @@ def without_redundant(checks: Iterable[Check]) -> list[Check]:
         if not any(earlier.implies(check) for earlier in kept[check.value]):
             kept[check.value].append(check)
     return [check for same_value in kept.values() for check in same_value]
+
+
+def bounds_on(path: Path, checks: Iterable[Check]) -> dict[Node, Bounds]:
+    """Return what may be assumed on a path, because the result is NaN otherwise."""
+    return {
+        check.value: (1 if check.kind == "check_count" else 0, check.limit)
+        for check in reversed(list(checks))
+        if check.covers(path)
+    }
 
 
 def _set_checks(nest: Nest, placed: PlacedCall) -> Iterator[Check]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pimfast._errors import InputError, suggest
-from pimfast._lower.checks import Check, call_checks, input_checks, without_redundant
+from pimfast._lower.bounds import narrowed
+from pimfast._lower.checks import Check, bounds_on, call_checks, input_checks, without_redundant
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import Nest, PlacedCall
 from pimfast._lower.paths import Path, total
@@ -17,6 +19,14 @@ from pimfast._model.tree import tree_categories, tree_expression
 from pimfast._units import format_number
 
 
+class Extrapolation(NamedTuple):
+    subject: str
+    known: str
+
+    def __str__(self) -> str:
+        return f"{self.subject} was {self.known}"
+
+
 @dataclass(frozen=True)
 class Costs:
     """A `level` asks for that quantile of the measurements in place of the prediction."""
@@ -27,9 +37,11 @@ class Costs:
 
     def region_total(self, level: float | None = None) -> Node:
         """One region's SDK calls and known kernels; NaN if the machine cannot hold it."""
-        terms = self._terms(self.nest.body, level)
-        checks = [(check.path, check.term(self.nest.graph)) for check in self.checks(terms)]
-        return total(self.nest.graph, terms + checks)
+        graph, terms = self.nest.graph, self._terms(self.nest.body, level)
+        checks = self.checks(terms)
+        on_inputs = [check for check in checks if check.value.operator == "input"]
+        terms = [(path, narrowed(graph, term, bounds_on(path, on_inputs))) for path, term in terms]
+        return total(graph, terms + [(check.path, check.term(graph)) for check in checks])
 
     def total_of(self, calls: Iterable[PlacedCall], level: float | None = None) -> Node:
         """Some calls with their kernels, unchecked."""
@@ -91,7 +103,7 @@ class Costs:
         }
         return [name for name, f in formulas.items() if f.origin == "fitted" and not f.residuals]
 
-    def extrapolations(self, placed: PlacedCall) -> Iterator[tuple[str, Node]]:
+    def extrapolations(self, placed: PlacedCall) -> Iterator[tuple[Extrapolation, Node]]:
         """Yield each way in which a call may leave a fitted range, and the condition for it."""
         call, scope = placed.call, placed.context.scope
         cost = cost_formula(self.platform, call.name, self.metric)
@@ -104,7 +116,7 @@ class Costs:
 
     def _beyond_ranges(
         self, what: str, formula: Formula, scope: Scope
-    ) -> Iterator[tuple[str, Node]]:
+    ) -> Iterator[tuple[Extrapolation, Node]]:
         apply = self.nest.graph.apply
         for name, (low, high) in formula.ranges.items():
             if isinstance(value := scope.get(name), Node):
@@ -112,7 +124,7 @@ class Costs:
                     f" to {format_number(high)}" if high > low else " only"
                 )
                 outside = apply("max", apply("<", value, low), apply("<", high, value))
-                yield f"{what} was fitted on {name} {fitted}", outside
+                yield Extrapolation(what, f"fitted on {name} {fitted}"), outside
 
     def _terms(self, calls: Iterable[PlacedCall], level: float | None) -> list[tuple[Path, Node]]:
         return [

@@ -5,7 +5,7 @@ Every rewrite here keeps the exact result, so integer formulas stay exact.
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pimfast._errors import InputError
@@ -87,16 +87,19 @@ class Graph:
 
     def replace(self, root: Node, replacements: Mapping[Node, Node]) -> Node:
         """Rebuild `root` with some nodes replaced, folding what becomes constant."""
-        rebuilt = dict(replacements)
+        new = dict(replacements)
         for node in in_order([root], lambda node: () if node in replacements else node.operands):
-            operands = tuple(rebuilt.get(operand, operand) for operand in node.operands)
-            if node in replacements or operands == node.operands:
-                continue
-            if node.operator in ("sum", "lookup"):
-                rebuilt[node] = self._node(node.operator, operands, node.detail)
-            else:
-                rebuilt[node] = self.apply(node.operator, *operands)
-        return rebuilt.get(root, root)
+            if node not in replacements:
+                new[node] = self.rebuilt(node, [new[operand] for operand in node.operands])
+        return new[root]
+
+    def rebuilt(self, node: Node, operands: Sequence[Node]) -> Node:
+        """Return the same operation on other operands."""
+        if tuple(operands) == node.operands:
+            return node
+        if node.operator in ("sum", "lookup"):
+            return self._node(node.operator, tuple(operands), node.detail)
+        return self.apply(node.operator, *operands)
 
     def _simplified(self, operator: str, operands: list[Node]) -> Node | None:
         match operator, operands:

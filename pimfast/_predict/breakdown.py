@@ -51,7 +51,7 @@ def break_down(costs: Costs, caveats: Caveats, row: Columns) -> Breakdown:
     notes = [
         kernel_note(costs),
         *(f"Approximate: {cost.call} @ {cost.site}." for cost in calls if cost.approximate),
-        *(f"Extrapolated: {message}." for message in caveats.each_extrapolation(row)),
+        *caveats.extrapolation_notes(row),
         *setup_notes,
         *teardown_notes,
     ]

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._evaluate.columns import Columns
 from pimfast._evaluate.runner import Runner
-from pimfast._lower.costs import Costs
+from pimfast._lower.costs import Costs, Extrapolation
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import REGION
 from pimfast._lower.paths import Path, total
@@ -23,17 +24,20 @@ _UNDEFINED = (
 )
 
 
-class _Conditions:
+Message = TypeVar("Message")
+
+
+class _Conditions(Generic[Message]):
     """Counts, for each message, how often its conditions hold on their paths."""
 
-    def __init__(self, costs: Costs, conditions: Mapping[str, list[tuple[Path, Node]]]) -> None:
+    def __init__(self, costs: Costs, conditions: Mapping[Message, list[tuple[Path, Node]]]) -> None:
         graph = costs.nest.graph
         self._messages = list(conditions)
         self._runner = Runner(
             [total(graph, terms) for terms in conditions.values()] or [graph.zero]
         )
 
-    def holding(self, columns: Columns) -> dict[str, NDArray[np.bool_]]:
+    def holding(self, columns: Columns) -> dict[Message, NDArray[np.bool_]]:
         counts = self._runner.run(columns, threads=None)
         return {message: count > 0 for message, count in zip(self._messages, counts, strict=False)}
 
@@ -55,24 +59,34 @@ class Caveats:
         joined = np.full(columns.shape, "", dtype=object)
         for message, rows in self.each_extrapolation(columns).items():
             joined[rows & (joined != "")] += "; "
-            joined[rows] += message
+            joined[rows] += str(message)
         return joined
 
-    def each_extrapolation(self, columns: Columns) -> dict[str, NDArray[np.bool_]]:
+    def extrapolation_notes(self, columns: Columns) -> list[str]:
+        """Return a sentence for each range that any row leaves."""
+        subjects = defaultdict(list)
+        for subject, known in self.each_extrapolation(columns):
+            subjects[known].append(subject)
+        return [
+            f"Extrapolated: {', '.join(names)} {'was' if len(names) == 1 else 'were'} {known}."
+            for known, names in subjects.items()
+        ]
+
+    def each_extrapolation(self, columns: Columns) -> dict[Extrapolation, NDArray[np.bool_]]:
         """Return the rows for which each message holds, if there are any."""
         columns.require(self.runner.program.inputs)
         found = self._beyond_ranges.holding(columns) | self._never_varied(columns)
         return {message: rows for message, rows in found.items() if rows.any()}
 
     @cached_property
-    def _failures(self) -> _Conditions:
+    def _failures(self) -> _Conditions[str]:
         graph, failures = self.costs.nest.graph, defaultdict(list)
         for check in self.costs.checks():
             failures[check.reason].append((check.path, graph.apply("!=", check.term(graph), 0)))
         return _Conditions(self.costs, failures)
 
     @cached_property
-    def _beyond_ranges(self) -> _Conditions:
+    def _beyond_ranges(self) -> _Conditions[Extrapolation]:
         conditions, required = defaultdict(list), set(self.runner.program.inputs)
         for placed in self.costs.nest.body:
             for message, outside in self.costs.extrapolations(placed):
@@ -80,7 +94,7 @@ class Caveats:
                     conditions[message].append((placed.context.path, outside))
         return _Conditions(self.costs, conditions)
 
-    def _never_varied(self, columns: Columns) -> dict[str, NDArray[np.bool_]]:
+    def _never_varied(self, columns: Columns) -> dict[Extrapolation, NDArray[np.bool_]]:
         nest, found = self.costs.nest, {}
         given = columns.arrays.keys() - columns.stand_ins
         for name, context in nest.regions.items():
@@ -92,7 +106,9 @@ class Caveats:
                 is_fixed = not parameter.categories and parameter.low == parameter.high
                 if key in given and is_fixed and not is_unknown:
                     rows = in_region & (columns.arrays[key] != parameter.low)
-                    message = f"{name} was traced with {key} {format_number(parameter.low)} only"
+                    message = Extrapolation(
+                        name, f"traced with {key} {format_number(parameter.low)} only"
+                    )
                     found[message] = np.broadcast_to(rows, columns.n_rows).reshape(columns.shape)
         return found
 

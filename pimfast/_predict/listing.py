@@ -47,10 +47,11 @@ class TraceWriter:
         marker = f"{_plain(region.name)} | {_pairs(workload)}"
         yield f"[>>] {marker}"
         yield from self._block_lines(region, workload, region.before)
-        if region.repeated:
-            for _ in range(self._nest.repetitions):
+        needs_marks = region.before or region.after or self._nest.repetitions > 1
+        for _ in range(self._nest.repetitions if region.repeated else 0):
+            if needs_marks:
                 yield f"[--] {marker}"
-                yield from self._block_lines(region, workload, region.repeated)
+            yield from self._block_lines(region, workload, region.repeated)
         yield from self._block_lines(region, workload, region.after)
         yield f"[<<] {marker}"
 

@@ -51,7 +51,7 @@ def predict_sequence(
     teardown, teardown_notes = cost_outside_regions(costs, nest.teardown, last)
     notes = [
         kernel_note(costs),
-        *(f"Extrapolated: {message}." for message in caveats.each_extrapolation(columns)),
+        *caveats.extrapolation_notes(columns),
         *(
             f"Approximate: {name} after an operation of {context.region.name}."
             for context in nest.regions.values()

@@ -5,7 +5,7 @@ import pytest
 
 import pimfast
 from pimfast._evaluate._native import Schedule
-from tests.models import app_of, call, loop, push, synthetic_platform, when
+from tests.models import app_of, call, formula, loop, push, synthetic_platform, when
 
 LAUNCH = call("dpu_launch", 1, n_dpus="n_dpus")
 LAUNCH_US = 52
@@ -39,6 +39,14 @@ def test_equal_sizes_are_computed_once_and_like_terms_are_collected():
     _, one = lowered(push(2, size, "from"))
     _, many = lowered(*(push(line, size, "from") for line in range(20)))
     assert many == one
+
+
+def test_comparisons_that_the_machine_settles_are_dropped():
+    kernel = formula("clamp(64 * n_dpus, 2, 16) + max(n_dpus, 1) + min(n_dpus, 9)", "given")
+    alloc = call("dpu_alloc", 1, kernel_time=kernel, n_dpus="n_dpus")
+    predictor, opcodes = lowered(alloc)
+    assert (opcodes.count("min"), opcodes.count("max")) == (1, 0)
+    np.testing.assert_array_equal(predictor.predict({"n_dpus": [0, 1, 64]}), [np.nan, 1018, 1089])
 
 
 def test_a_loop_in_a_branch_not_taken_does_not_run():
