@@ -18,9 +18,10 @@ install_subdir(
   exclude_directories: ['__pycache__'],
 )
 
-fs = import('fs')
-foreach folder : ['csrc/parse', 'csrc/evaluate', 'csrc/learn', 'csrc/sweep', 'csrc/roofline', 'csrc/simulator', 'aspects']
-  if fs.exists(folder / 'meson.build')
-    subdir(folder)
-  endif
-endforeach
+subdir('csrc/parse')
+subdir('csrc/evaluate')
+subdir('csrc/learn')
+subdir('csrc/sweep')
+subdir('csrc/roofline')
+subdir('csrc/simulator')
+subdir('aspects')

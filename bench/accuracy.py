@@ -1,4 +1,4 @@
-"""Print the figures of docs/accuracy.md: `python bench/accuracy.py DATA_FOLDER [SECTION...]`.
+"""Print the figures of docs/accuracy.md: `python -m bench.accuracy DATA_FOLDER [SECTION...]`.
 
 The folder holds `hardware/`, with a folder for each data set, and `traces/`.
 """

@@ -1,7 +1,6 @@
 """Random batches: pimfast beside the same sum in NumPy, numexpr, Numba and C."""
 
 import ctypes
-import math
 import re
 
 import numba
@@ -9,22 +8,16 @@ import numexpr
 import numpy as np
 
 import pimfast
-from bench import dbms
+from bench import dbms, dfatool_peer
 from bench.timing import best_seconds, print_rates
 
 N_ROWS = 4_000_000
-
-
-def define(source, namespace):
-    exec(source, namespace)
-    return namespace["peer"]
+N_DFATOOL_ROWS = 5000
 
 
 def numpy_peer():
     body = "".join(f"    {name} = {value}\n" for name, value in dbms.statements(dbms.where))
-    return define(
-        f"def peer({', '.join(dbms.PARAMETERS)}):\n{body}    return total", dict(vars(np))
-    )
+    return dbms.define(f"def peer({', '.join(dbms.PARAMETERS)}):\n{body}    return total", np)
 
 
 def numexpr_peer():
@@ -46,7 +39,7 @@ def numba_peer():
         + "".join(f"        {line}\n" for line in lines)
         + "        out[k] = total\n    return out"
     )
-    function = define(source, vars(math) | {"ceil": np.ceil})
+    function = dbms.define(source, np)
     compiled = numba.njit(error_model="numpy", fastmath={"contract"})(function)
     return lambda **columns: compiled(*columns.values(), np.empty(N_ROWS))
 
@@ -63,7 +56,18 @@ def c_peer():
     return peer
 
 
-def main():
+def compare_dfatool(folder, in_words, pimfast_seconds):
+    peer = dfatool_peer.learn_peer(folder)
+    columns = (column[:N_DFATOOL_ROWS].tolist() for column in in_words.values())
+    rows = [dict(zip(in_words, row, strict=True)) for row in zip(*columns, strict=True)]
+    dfatool_peer.check_sequences(peer, rows)
+    spent = best_seconds({"dfatool": lambda: list(map(peer, rows))})["dfatool"]
+    seconds = {"dfatool": spent * N_ROWS / len(rows), "pimfast": pimfast_seconds}
+    title = f"dfatool on the first {len(rows):,} of them, for calls and arguments only"
+    print_rates(title, seconds, N_ROWS / 1e3, "k rows", "dfatool")
+
+
+def main(dfatool_folder=None):
     workloads = dbms.random_workloads(N_ROWS)
     in_words = workloads | {"e_op": np.array(dbms.OPERATIONS)[workloads["e_op"]]}
     interpreted = pimfast.Predictor(dbms.model())
@@ -85,6 +89,8 @@ def main():
     fastest = min(("Numba", "C"), key=seconds.get)
     print(f"  compiled against {fastest}: {seconds[fastest] / seconds['pimfast compiled']:.2f} x")
     print(f"  2 threads against 1: {seconds['pimfast'] / seconds['pimfast, 2 threads']:.2f} x")
+    if dfatool_folder:
+        compare_dfatool(dfatool_folder, in_words, seconds["pimfast"])
 
 
 if __name__ == "__main__":

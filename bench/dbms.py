@@ -138,12 +138,20 @@ def _spell(expression, choice):
     return f"({parts[0]} {operator} {parts[1]})"
 
 
+def define(source, library):
+    """Return the function `peer` of this Python source, which sees the names of `library`."""
+    namespace = dict(vars(library))
+    exec(source, namespace)
+    return namespace["peer"]
+
+
 def c_source():
     """Return C with `dbms_latency_us` for one workload, and `dbms_batch` for int64 columns."""
     body = statements(lambda test, yes, no: f"({test} ? {yes} : {no})")
+    signature = ", ".join(f"int64_t {name}" for name in PARAMETERS)
     return (
         "#include <math.h>\n#include <stdint.h>\n"
-        f"static inline double dbms_latency_us({', '.join(f'int64_t {p}' for p in PARAMETERS)}) {{\n"
+        f"static inline double dbms_latency_us({signature}) {{\n"
         + "".join(f"  const double {name} = {value};\n" for name, value in body)
         + "  return total;\n}\n"
         f"void dbms_batch({', '.join(f'const int64_t* {p}' for p in PARAMETERS)},"

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.csv
-from timing import best_seconds, print_rates
 
 import pimfast
+from bench.timing import best_seconds, print_rates
 
 LINES = 400_000
 ARGUMENTS = ["n_dpus", "n_ranks", "total_payload_B", "dpu_payload_B"]

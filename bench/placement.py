@@ -1,6 +1,6 @@
 """How often `place` picks the side that was faster on hardware, with one DPU count left out.
 
-Run it as `python bench/placement.py DATA`. DATA holds traces/GEMV/train.txt.xz, and Morteza
+Run it as `python -m bench.placement DATA`. DATA holds traces/GEMV/train.txt.xz, and Morteza
 Baradaran's measurements of PrIM's GEMV in hardware/baradaran-gemv/apps.csv.
 """
 

@@ -9,11 +9,11 @@ import tempfile
 from dataclasses import replace
 from functools import partial
 
-import dbms
 import numpy as np
-from timing import best_seconds, print_rates
 
 import pimfast
+from bench import dbms
+from bench.timing import best_seconds, print_rates
 from pimfast._model.syntax import parse_expression
 
 N_POINTS = 10**9

@@ -21,6 +21,12 @@ def warn(message: str) -> None:
     warnings.warn(message, PimfastWarning, stacklevel=3)
 
 
+def listed(names: Iterable[str]) -> str:
+    """Join names as a sentence does: a, b and c."""
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def suggest(name: object, known: Iterable[str]) -> str:
     """Return the remedy for an unknown name: the nearest known one, or else all of them."""
     by_lower_case = {choice.lower(): choice for choice in sorted(known)}

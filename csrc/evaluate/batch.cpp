@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "evaluate/interpreter.hpp"
@@ -12,6 +13,8 @@ namespace {
 
 constexpr std::size_t kRowsPerCacheLine = 64 / sizeof(double);
 constexpr std::size_t kStepsPerPrefetch = 2;
+// Compiled code keeps its values in registers, and sets up its constants once for each block.
+constexpr std::size_t kCompiledLanes = 8 * kBlockLanes;
 
 bool holds_plain(const Column& column, ElementType type) {
   return column.type == type && column.stride_B == sizeof(double);
@@ -93,7 +96,10 @@ class InterpretedRunner {
 class CompiledRunner {
  public:
   CompiledRunner(const Batch& batch, const BatchOptions& options)
-      : batch_(batch), options_(options), blocks_(batch.inputs.size()), inputs_(blocks_.size()) {}
+      : batch_(batch),
+        options_(options),
+        inputs_(batch.inputs.size()),
+        spaces_(new Space[inputs_.size()]) {}
 
   void run_block(std::size_t row, std::size_t n_lanes) {
     for (std::size_t n = 0; n < inputs_.size(); ++n) load_input(n, row, n_lanes);
@@ -101,29 +107,33 @@ class CompiledRunner {
     // An unknown code is one of the causes of a NaN, and the only one that is an error.
     for (std::size_t n = 0; n < inputs_.size(); ++n) {
       if (inputs_[n].holds_integers && batch_.inputs[n].n_categories > 0) {
-        convert(options_.kernels, batch_.inputs[n], row, n_lanes, blocks_[n].lanes);
+        convert(options_.kernels, batch_.inputs[n], row, n_lanes, spaces_[n].lanes);
       }
     }
   }
 
  private:
+  struct alignas(64) Space {
+    double lanes[kCompiledLanes];
+  };
+
   void load_input(std::size_t input, std::size_t row, std::size_t n_lanes) {
     const Column& column = batch_.inputs[input];
     const bool holds_integers = holds_plain(column, ElementType::int64);
-    double* space = blocks_[input].lanes;
+    double* space = spaces_[input].lanes;
     if (holds_integers || holds_plain(column, ElementType::float64)) {
       inputs_[input] = {column.data + row * sizeof(double), holds_integers};
     } else if (column.stride_B != 0 || inputs_[input].data == nullptr) {
       convert(options_.kernels, column, row, n_lanes, space);
-      if (column.stride_B == 0) options_.kernels.fill(space[0], space, kBlockLanes);
+      if (column.stride_B == 0) options_.kernels.fill(space[0], space, kCompiledLanes);
       inputs_[input] = {space, false};
     }
   }
 
   const Batch& batch_;
   const BatchOptions& options_;
-  std::vector<Block> blocks_;
   std::vector<CompiledInput> inputs_;
+  std::unique_ptr<Space[]> spaces_;
 };
 
 // Long tasks keep threads off each other's pages. With loops, rows differ in cost: short ones
@@ -154,7 +164,7 @@ void evaluate_batch(const Schedule& schedule, const Batch& batch, const BatchOpt
     if (options.compiled != nullptr) {
       CompiledRunner runner(batch, options);
       // Compiled loops cannot be interrupted, so look up between rows.
-      for_each_block(schedule.has_loops() ? 1 : kBlockLanes, [&](auto row, auto n_lanes) {
+      for_each_block(schedule.has_loops() ? 1 : kCompiledLanes, [&](auto row, auto n_lanes) {
         runner.run_block(row, n_lanes);
         if (schedule.has_loops() && row % 16 == 0) tasks.checkpoint();
       });

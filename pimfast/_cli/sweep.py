@@ -2,12 +2,9 @@
 
 import argparse
 import sys
-from collections.abc import Iterable
-from typing import TextIO
 
 from pimfast._cli import arguments as shared
-from pimfast._cli.tables import print_csv, print_json, print_table
-from pimfast._escaping import printable
+from pimfast._cli.tables import print_csv, print_json, print_notes, print_table
 from pimfast._sweep.files import check_format
 from pimfast._sweep.notation import NOTATION, parse_axes
 from pimfast._sweep.results import Configurations
@@ -61,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.output:
         result = sweep if found is None else found
         result.save(arguments.output)
-        _print_notes(result.notes, sys.stderr)
+        print_notes(result.notes, sys.stderr)
     else:
         _print(sweep.best_per() if found is None else found, len(sweep), arguments.format)
     return 0
@@ -83,12 +80,12 @@ def _print(found: Configurations, n_points: int, output_format: str) -> None:
         print_json(about | {"configurations": list(found), "notes": found.notes})
     elif output_format == "csv":
         print_csv(header, rows)
-        _print_notes(found.notes, sys.stderr)
+        print_notes(found.notes, sys.stderr)
     else:
         align = "".join("<" if column.dtype == object else ">" for column in found.columns.values())
         print_table(header, ([_shown(cell) for cell in row] for row in rows), align)
         print()
-        _print_notes([f"Searched {n_points:,} points.", *found.notes], sys.stdout)
+        print_notes([f"Searched {n_points:,} points.", *found.notes], sys.stdout)
 
 
 def _shown(cell: float | str) -> str:
@@ -97,7 +94,3 @@ def _shown(cell: float | str) -> str:
 
 def _in_full(cell: float | str) -> str:
     return cell if isinstance(cell, str) else f"{round(cell):,}"
-
-
-def _print_notes(notes: Iterable[str], stream: TextIO) -> None:
-    stream.writelines(f"{printable(note)}\n" for note in notes)

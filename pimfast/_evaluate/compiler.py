@@ -25,6 +25,8 @@ _FLAGS = (
     "-xc",
 )
 _X86_FLAGS = ("-march=native", "-mprefer-vector-width=512")
+# This pass copies arithmetic into both sides of a minimum, and vector code then runs both.
+_GCC_FLAGS = ("-fno-tree-pre",)
 
 
 class CompilerUnavailable(PimfastError):
@@ -70,7 +72,8 @@ def _compiler_command() -> tuple[str, ...]:
     for compiler in [chosen] if chosen else [["cc"], ["gcc"], ["clang"], ["c++"]]:
         if path := shutil.which(compiler[0]):
             native = _X86_FLAGS if platform.machine() == "x86_64" else ("-mcpu=native",)
-            return (path, *compiler[1:], *_FLAGS, *native)
+            command = (path, *compiler[1:], *_FLAGS, *native)
+            return command if "__clang__" in _target(command) else (*command, *_GCC_FLAGS)
     raise CompilerUnavailable("no C compiler was found; install gcc or clang, or set CC")
 
 

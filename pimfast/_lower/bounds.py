@@ -1,4 +1,4 @@
-"""Dropping the comparisons that a value's range settles.
+"""Dropping the comparisons and checks that a value's range settles.
 
 With 1 to 40 ranks, `clamp(n_dpus, 2, 16)` is 16. Rounding is monotonic, so the ends of a range go
 through the same floating-point operations as the values between them.
@@ -7,12 +7,10 @@ through the same floating-point operations as the values between them.
 import itertools
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
-from pimfast._lower.graph import Graph, Node, in_order
-
-# The least and the greatest value. A value that may be NaN or infinite has none.
-Bounds = tuple[float, float]
+from pimfast._lower.graph import CHECKS, WHOLE_IF_OPERANDS_ARE, Graph, Node, in_order
 
 # Each of these is at its extremes when its operands are at theirs.
 _MONOTONIC: dict[str, Callable[..., float]] = {
@@ -29,20 +27,36 @@ _MONOTONIC: dict[str, Callable[..., float]] = {
 }
 
 
-def narrowed(graph: Graph, root: Node, known: Mapping[Node, Bounds]) -> Node:
-    """Return a node that equals `root` wherever the `known` bounds hold."""
+class Bounds(NamedTuple):
+    """A value that may be NaN or infinite has none."""
+
+    least: float
+    greatest: float
+    whole: bool
+
+    def within(self, other: "Bounds") -> bool:
+        is_inside = other.least <= self.least and self.greatest <= other.greatest
+        return is_inside and (self.whole or not other.whole)
+
+
+def allowed_by(check: str, limit: float) -> Bounds:
+    return Bounds(1 if check == "check_count" else 0, limit, whole=check != "check_size")
+
+
+def narrowed(graph: Graph, roots: Sequence[Node], inputs: Mapping[Node, Bounds]) -> list[Node]:
+    """Return nodes that equal the roots wherever the inputs keep their bounds."""
     bounds: dict[Node, Bounds | None] = {}
     simpler: dict[Node, Node] = {}
-    for node in in_order([root]):
+    for node in in_order(roots):
         operands = [bounds[operand] for operand in node.operands]
-        bounds[node] = found = _intersection(_derived(node, operands), known.get(node))
-        if found and found[0] == found[1]:
-            simpler[node] = graph.constant(found[0])
-        elif (winner := _settled_choice(node, operands)) is not None:
+        bounds[node] = found = inputs.get(node) or _derived(node, operands)
+        if found and found.least == found.greatest:
+            simpler[node] = graph.constant(found.least)
+        elif (winner := _settled_operand(node, operands)) is not None:
             simpler[node] = simpler[node.operands[winner]]
         else:
             simpler[node] = graph.rebuilt(node, [simpler[operand] for operand in node.operands])
-    return simpler[root]
+    return [simpler[root] for root in roots]
 
 
 def _derived(node: Node, operands: list[Bounds | None]) -> Bounds | None:
@@ -51,29 +65,31 @@ def _derived(node: Node, operands: list[Bounds | None]) -> Bounds | None:
         values = [node.constant]
     elif isinstance(node.detail, tuple):
         values = list(node.detail)
-    elif node.operator not in _MONOTONIC or len(ranges) < len(operands):
-        return None
-    elif node.operator == "/" and ranges[1][0] <= 0 <= ranges[1][1]:
-        return None
+    elif len(ranges) == len(operands) and _is_monotonic(node.operator, ranges):
+        corners = itertools.product(*((float(r.least), float(r.greatest)) for r in ranges))
+        values = [float(_MONOTONIC[node.operator](*corner)) for corner in corners]
     else:
-        function = _MONOTONIC[node.operator]
-        values = [float(function(*ends)) for ends in itertools.product(*ranges)]
-    return (min(values), max(values)) if all(map(math.isfinite, values)) else None
-
-
-def _intersection(first: Bounds | None, second: Bounds | None) -> Bounds | None:
-    if first is None or second is None:
-        return first or second
-    low, high = max(first[0], second[0]), min(first[1], second[1])
-    return (low, high) if low <= high else first
-
-
-def _settled_choice(node: Node, operands: list[Bounds | None]) -> int | None:
-    """Return the operand that a minimum or maximum always takes."""
-    if node.operator not in ("min", "max"):
         return None
-    first, second = operands
-    if first is None or second is None or (first[1] > second[0] and second[1] > first[0]):
+    if not all(map(math.isfinite, values)):
         return None
-    first_is_less = first[1] <= second[0]
-    return 0 if first_is_less == (node.operator == "min") else 1
+    stays_whole = node.operator in WHOLE_IF_OPERANDS_ARE and all(r.whole for r in ranges)
+    return Bounds(min(values), max(values), node.whole or stays_whole)
+
+
+def _is_monotonic(name: str, operands: list[Bounds]) -> bool:
+    crosses_zero = name == "/" and operands[1].least <= 0 <= operands[1].greatest
+    return name in _MONOTONIC and not crosses_zero
+
+
+def _settled_operand(node: Node, operands: list[Bounds | None]) -> int | None:
+    """Return the operand that a minimum, a maximum or a check always gives."""
+    match node.operator, operands:
+        case "min" | "max", [Bounds() as first, Bounds() as second]:
+            if first.greatest <= second.least:
+                return 0 if node.operator == "min" else 1
+            if second.greatest <= first.least:
+                return 1 if node.operator == "min" else 0
+        case check, [_, Bounds() as value, Bounds() as limit] if check in CHECKS:
+            if value.within(allowed_by(check, limit.least)):
+                return 0
+    return None

@@ -78,17 +78,19 @@ _LOOP_END = """\
 }}
 const double {result} = {v}_sum;"""
 _LOOP_LANES = 64
-# csrc/evaluate/batch.hpp declares what `run_block` takes and returns.
+# csrc/evaluate/batch.hpp declares what `run_block` takes and returns. Integer columns get a copy
+# of the loop, from which the compiler drops the tests for fractions.
 _LIBRARY_ENTRIES = """\
 struct input {{ const int64_t* data; int holds_integers; }};
 
-PIMFAST_FUNCTION double lane(struct input column, size_t k) {{
+PIMFAST_FUNCTION double lane(struct input column, size_t k, int all_integers) {{
   const union {{ int64_t integer; double real; }} value = {{column.data[k]}};
   const double converted = (double)value.integer;
-  return column.holds_integers ? converted : value.real;
+  return all_integers || column.holds_integers ? converted : value.real;
 }}
 
-int run_block(const struct input* inputs, double* restrict out, size_t n_lanes) {{
+PIMFAST_FUNCTION int run_lanes(const struct input* inputs, double* restrict out, size_t n_lanes,
+                               int all_integers) {{
 {columns}  int64_t any_nan = 0;
   for (size_t k = 0; k < n_lanes; ++k) {{
     const double result = predict({lanes});
@@ -96,6 +98,12 @@ int run_block(const struct input* inputs, double* restrict out, size_t n_lanes) 
     any_nan |= result != result;
   }}
   return any_nan != 0;
+}}
+
+int run_block(const struct input* inputs, double* restrict out, size_t n_lanes) {{
+  int all_integers = 1;
+  for (int n = 0; n < {n_inputs}; ++n) all_integers &= inputs[n].holds_integers;
+  return all_integers ? run_lanes(inputs, out, n_lanes, 1) : run_lanes(inputs, out, n_lanes, 0);
 }}
 
 double run_one(const void* unused, const double* inputs) {{ return predict({values}); }}
@@ -136,7 +144,8 @@ def c_library(program: Program) -> str:
     columns = range(len(program.inputs))
     entries = _LIBRARY_ENTRIES.format(
         columns="".join(f"  const struct input column{n} = inputs[{n}];\n" for n in columns),
-        lanes=", ".join(f"lane(column{n}, k)" for n in columns),
+        lanes=", ".join(f"lane(column{n}, k, all_integers)" for n in columns),
+        n_inputs=len(columns),
         values=", ".join(f"inputs[{n}]" for n in columns),
     )
     return f"{_PRELUDE}\n{_function(program, 'predict')}\n{entries}"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from pimfast._lower.bounds import Bounds
+from pimfast._lower.bounds import Bounds, allowed_by
 from pimfast._lower.graph import CHECKS, Graph, Node
 from pimfast._lower.nest import REGION, Context, Nest, PlacedCall
 from pimfast._lower.paths import Path
@@ -77,7 +77,7 @@ def without_redundant(checks: Iterable[Check]) -> list[Check]:
 def bounds_on(path: Path, checks: Iterable[Check]) -> dict[Node, Bounds]:
     """Return what may be assumed on a path, because the result is NaN otherwise."""
     return {
-        check.value: (1 if check.kind == "check_count" else 0, check.limit)
+        check.value: allowed_by(check.kind, check.limit)
         for check in reversed(list(checks))
         if check.covers(path)
     }

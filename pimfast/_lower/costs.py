@@ -40,7 +40,9 @@ class Costs:
         graph, terms = self.nest.graph, self._terms(self.nest.body, level)
         checks = self.checks(terms)
         on_inputs = [check for check in checks if check.value.operator == "input"]
-        terms = [(path, narrowed(graph, term, bounds_on(path, on_inputs))) for path, term in terms]
+        terms = [
+            (path, narrowed(graph, [term], bounds_on(path, on_inputs))[0]) for path, term in terms
+        ]
         return total(graph, terms + [(check.path, check.term(graph)) for check in checks])
 
     def total_of(self, calls: Iterable[PlacedCall], level: float | None = None) -> Node:

@@ -17,7 +17,7 @@ COMPARISONS = ("<", "<=", "==", "!=")
 # Strictest first. Each takes a value to pass on, the value to check and its limit.
 CHECKS = ("check_count", "check_index", "check_size")
 _COMMUTATIVE = ("+", "*", "==", "!=")
-_WHOLE_IF_OPERANDS_ARE = ("+", "-", "*", "min", "max", "abs")
+WHOLE_IF_OPERANDS_ARE = ("+", "-", "*", "min", "max", "abs")
 _ALWAYS_WHOLE = ("floor", "ceil", "next_pow2", "index", "lookup", *COMPARISONS)
 
 
@@ -197,6 +197,6 @@ def _is_whole(operator: str, operands: tuple[Node, ...], detail: Hashable) -> bo
         return detail.is_integer()
     if operator == "if":
         return operands[1].whole and operands[2].whole
-    if operator in _WHOLE_IF_OPERANDS_ARE:
+    if operator in WHOLE_IF_OPERANDS_ARE:
         return all(operand.whole for operand in operands)
     return operator in _ALWAYS_WHOLE

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pimfast._errors import InputError, suggest
-from pimfast._lower.costs import Costs
+from pimfast._lower.costs import Costs, Extrapolation
 from pimfast._lower.graph import Graph, Node
 from pimfast._lower.nest import REGION, Nest, PlacedCall
 from pimfast._lower.paths import Repeat, total
@@ -74,10 +74,10 @@ class OffloadCosts(Costs):
         time = checked_time(graph, time)
         return graph.apply("/", time, self.n_launches) if self.kernel_is_total else time
 
-    def extrapolations(self, placed: PlacedCall) -> Iterator[tuple[str, Node]]:
+    def extrapolations(self, placed: PlacedCall) -> Iterator[tuple[Extrapolation, Node]]:
         return iter(()) if self.is_waived(placed) else super().extrapolations(placed)
 
-    def cpu_extrapolations(self, name: str) -> Iterator[tuple[str, Node]]:
+    def cpu_extrapolations(self, name: str) -> Iterator[tuple[Extrapolation, Node]]:
         for context in self.nest.regions.values():
             if formula := context.region.cpu_times.get(name):
                 for message, outside in self._beyond_ranges("the CPU time", formula, context.scope):

@@ -17,7 +17,7 @@ from pimfast._place.goal import as_goal
 from pimfast._place.model import SET_SIZES, offload_costs
 from pimfast._place.sides import Sides, Values, cpu_ways
 from pimfast._place.state import State
-from pimfast._predict.caveats import Caveats, kernel_note
+from pimfast._predict.caveats import Caveats, as_notes, kernel_note
 from pimfast._predict.predictor import Predictor
 from pimfast._sweep.axes import Axis, Floats, all_values, as_axes, count_points
 
@@ -117,7 +117,7 @@ class Problem:
             f"CPU time is {', '.join(sorted(origins))}.",
             *(["Allocation and set-up are not included."] if costs.allocated else []),
             *self.goal.notes(),
-            *(f"Extrapolated: {message}." for message in dict.fromkeys(beyond)),
+            *as_notes(beyond),
         ]
 
     def _axes(self, workload: Mapping[str, Any]) -> list[Axis]:

@@ -64,9 +64,10 @@ class Sides:
 
     @cached_property
     def repeats(self) -> bool:
-        """Whether consecutive operations are the repetitions of one region."""
-        regions = [context.region for context in self.nest.regions.values()]
-        return len(regions) == 1 and bool(regions[0].repeated)
+        """Whether consecutive operations are the repetitions of one region, not further regions."""
+        region, *others = (context.region for context in self.nest.regions.values())
+        has_marks = bool(region.repeated and (region.before or region.after))
+        return has_marks and not others and not region.next_state
 
     @cached_property
     def flags(self) -> list[str]:

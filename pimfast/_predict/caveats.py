@@ -1,13 +1,14 @@
 """Why a prediction is NaN, and why it may be off. Asked for apart, to keep predictions fast."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._errors import listed
 from pimfast._evaluate.columns import Columns
 from pimfast._evaluate.runner import Runner
 from pimfast._lower.costs import Costs, Extrapolation
@@ -64,13 +65,7 @@ class Caveats:
 
     def extrapolation_notes(self, columns: Columns) -> list[str]:
         """Return a sentence for each range that any row leaves."""
-        subjects = defaultdict(list)
-        for subject, known in self.each_extrapolation(columns):
-            subjects[known].append(subject)
-        return [
-            f"Extrapolated: {', '.join(names)} {'was' if len(names) == 1 else 'were'} {known}."
-            for known, names in subjects.items()
-        ]
+        return as_notes(self.each_extrapolation(columns))
 
     def each_extrapolation(self, columns: Columns) -> dict[Extrapolation, NDArray[np.bool_]]:
         """Return the rows for which each message holds, if there are any."""
@@ -111,6 +106,17 @@ class Caveats:
                     )
                     found[message] = np.broadcast_to(rows, columns.n_rows).reshape(columns.shape)
         return found
+
+
+def as_notes(extrapolations: Iterable[Extrapolation]) -> list[str]:
+    """Subjects that share a range share a sentence."""
+    subjects = defaultdict(list)
+    for subject, known in dict.fromkeys(extrapolations):
+        subjects[known].append(subject)
+    return [
+        f"Extrapolated: {listed(names)} {'was' if len(names) == 1 else 'were'} {known}."
+        for known, names in subjects.items()
+    ]
 
 
 def kernel_note(costs: Costs) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pimfast._evaluate._native import Schedule
+from pimfast._evaluate.runner import schedule_of
 from pimfast._lower.program import Program
 from pimfast._sweep import _native
 from pimfast._sweep.axes import Axis, Floats, count_points, values_at
@@ -23,7 +23,7 @@ def search_chunk(
     chunk: int,
     report: Callable[[float], object] | None = None,
 ) -> Candidates:
-    schedules = [_schedule(stage.program) if stage.program else None for stage in plan.stages]
+    schedules = [schedule_of(stage.program) if stage.program else None for stage in plan.stages]
     if reduction.kind != "pareto_front":
         threads = min(threads, _MAX_ROWS_OF_ALL_THREADS // reduction.size)
     try:
@@ -41,9 +41,4 @@ def evaluate_chunk(
     points = np.arange(chunk * n_rows, min((chunk + 1) * n_rows, count_points(axes)))
     values = values_at(axes, points)
     columns = [values[name] for name in program.inputs]
-    return _schedule(program).run(columns, [0] * len(columns), len(points), threads)
-
-
-def _schedule(program: Program) -> Schedule:
-    parts = program.instructions, program.tables, program.outputs
-    return Schedule(program.constants, len(program.inputs), *parts)
+    return schedule_of(program).run(columns, [0] * len(columns), len(points), threads)

@@ -8,11 +8,11 @@ import numpy as np
 
 from pimfast._evaluate.columns import as_columns
 from pimfast._evaluate.runner import Runner
+from pimfast._lower.bounds import Bounds, narrowed
 from pimfast._lower.graph import Graph, Node, in_order
 from pimfast._lower.program import Program, flatten
 from pimfast._sweep import loops
 from pimfast._sweep.axes import Axis, Floats, Positions, all_values, count_points, point_strides
-from pimfast._sweep.bounds import Bounds, bounds_of_axis, without_idle_checks
 from pimfast._sweep.loops import LoopNest, axes_behind, axes_to_fold, choose_nest
 
 _MAX_TABLED_VALUES = 2**20
@@ -65,7 +65,7 @@ def make_plan(
     """There are one or two objectives. The axes `per` number the cells of the result."""
     graph = Graph()
     roots = _with_fixed_axes(graph, objectives, axes)
-    roots = without_idle_checks(graph, roots, {axis.name: _input_bounds(axis) for axis in axes})
+    roots = narrowed(graph, roots, {graph.input(axis.name): _input_bounds(axis) for axis in axes})
     varying = [axis for axis in axes if len(axis) > 1]
     folded = axes_to_fold(roots, varying)
     walked = [axis for axis in varying if axis not in folded]
@@ -112,7 +112,10 @@ def _is_counted(axis: Axis) -> bool:
 
 
 def _input_bounds(axis: Axis) -> Bounds:
-    return Bounds(0, len(axis) - 1, whole=True) if _is_counted(axis) else bounds_of_axis(axis)
+    if _is_counted(axis):
+        return Bounds(0, len(axis) - 1, whole=True)
+    values = axis.listed()
+    return Bounds(float(values.min()), float(values.max()), axis.is_whole)
 
 
 def _replaced(graph: Graph, roots: Sequence[Node], inputs: Mapping[str, Node]) -> list[Node]:

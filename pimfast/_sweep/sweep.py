@@ -176,7 +176,7 @@ class Sweep:
         nodes = [self._objectives.node(name) for name in names]
         columns = self._columns(points, nodes)
         values = dict(zip(names, Runner(nodes).run(columns, self._threads), strict=True))
-        beyond = [f"Extrapolated: {text}." for text in self._caveats.each_extrapolation(columns)]
+        beyond = self._caveats.extrapolation_notes(columns)
         rows = {**self._parameters(points), **values}
         return Configurations(rows, self.includes_kernel_time, (*self.notes, *beyond))
 

@@ -39,7 +39,7 @@ def test_json_says_what_is_included_and_extrapolated(predict):
     document = json.loads(predict("n_ranks=40", *QUERY[1:], "--format", "json").out)
     assert document["total"] == pytest.approx(sum(call["cost"] for call in document["calls"]))
     assert document["includes_kernel_time"] is False
-    beyond = "Extrapolated: dpu_push_to_dpu, dpu_push_from_dpu were fitted on n_ranks 1 to 32."
+    beyond = "Extrapolated: dpu_push_to_dpu and dpu_push_from_dpu were fitted on n_ranks 1 to 32."
     assert beyond in document["notes"]
 
 

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -174,7 +175,8 @@ def test_fits_measurements_from_files_and_frames(tmp_path):
     assert [way.name for way in found.cpu] == ["CPU (8 threads)", "CPU (1 thread)"]
     assert [way.time_us for way in found.cpu] == approx([2**18 / 10, 2**21 / 10], rel=0.01)
     assert found.pim.time_us == approx(vector_add_us(128, 2**21, 3 * 2**14), rel=0.01)
-    assert "Extrapolated: the CPU time was fitted on n 1024 to 524288." in found.notes
+    both = "the kernel of dpu_launch.add @ app.c:2 and the CPU time"
+    assert f"Extrapolated: {both} were fitted on n 1024 to 524288." in found.notes
 
 
 def test_warns_of_a_column_that_the_fit_ignores():
@@ -208,3 +210,15 @@ def test_warns_of_a_column_that_the_fit_ignores():
 def test_refuses(workload, options, message):
     with pytest.raises(InputError, match=message):
         place(vector_add(), workload, **TIMES | options)
+
+
+def test_state_carries_over_when_the_traces_mark_no_repetitions():
+    """Learning puts all calls of an unmarked region into its repeated part."""
+    (region,) = database().regions.values()
+    unmarked = BehaviourModel({"DB": replace(region, before=(), repeated=region.body)})
+    query = {"n_elements": 2**24, "e_op": "count", "b_data_on_dpus": 0, "n_ranks": 4}
+    expected, found = (
+        place(Predictor(app), query, cpu=1, kernel=1, operations=50).pim.time_us
+        for app in (database(), unmarked)
+    )
+    assert found == approx(expected)
