@@ -10,7 +10,13 @@ from pimfast._calibrate.measurements import Rows, charged, rows_at, site_numbers
 from pimfast._calibrate.samples import Floats, Mask, configuration_numbers, group_medians
 from pimfast._calibrate.vocabulary import WIDTHS
 from pimfast._errors import InputError, warn
-from pimfast._model.behaviour import BehaviourModel, Block, Branch, Call, Loop, Region, calls_in
+from pimfast._model.behaviour import (
+    BehaviourModel,
+    Call,
+    Region,
+    calls_in,
+    with_calls,
+)
 from pimfast._model.calls import LATENCY, LAUNCH
 from pimfast._model.expression import Expression
 from pimfast._model.formula import Formula
@@ -124,24 +130,9 @@ def fit_over_workloads(
 
 def with_launch_times(region: Region, formulas: Mapping[tuple[str, str], Formula]) -> Region:
     """Set the kernel time of launches, which `formulas` names by site and kernel."""
-    return replace(
-        region,
-        before=_timed(region.before, formulas),
-        repeated=_timed(region.repeated, formulas),
-        after=_timed(region.after, formulas),
-    )
 
+    def timed(call: Call) -> Call:
+        time = formulas.get((call.site, call.kernel))
+        return replace(call, kernel_time=time) if time and call.name == LAUNCH else call
 
-def _timed(block: Block, formulas: Mapping[tuple[str, str], Formula]) -> Block:
-    steps: list[Call | Branch | Loop] = []
-    for step in block:
-        if isinstance(step, Branch):
-            sides = _timed(step.then, formulas), _timed(step.otherwise, formulas)
-            steps.append(Branch(step.guard, *sides))
-        elif isinstance(step, Loop):
-            steps.append(replace(step, body=_timed(step.body, formulas)))
-        elif step.name == LAUNCH and (step.site, step.kernel) in formulas:
-            steps.append(replace(step, kernel_time=formulas[step.site, step.kernel]))
-        else:
-            steps.append(step)
-    return tuple(steps)
+    return with_calls(region, timed)

@@ -49,17 +49,20 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file from `pimfast learn`")
 
 
-def add_region(parser: argparse.ArgumentParser) -> None:
+def add_region(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument("--region", metavar="NAME", help="one of a model's several regions")
+
+
+def add_metric(parser: argparse.ArgumentParser) -> None:
+    what = "the measurement to add up (default: %(default)s)"
+    parser.add_argument("--metric", metavar="NAME", default=LATENCY, help=what)
 
 
 def add_predictor_options(parser: argparse.ArgumentParser) -> None:
     add_platform(parser)
     add_machine(parser)
     add_region(parser)
-    parser.add_argument(
-        "--metric", default=LATENCY, help="the measurement to add up (default: %(default)s)"
-    )
+    add_metric(parser)
     parser.add_argument(
         "--repetitions",
         type=whole_number,
@@ -83,10 +86,6 @@ def whole_number(text: str) -> int:
     if not isinstance(value := parse_value(text), int):
         raise argparse.ArgumentTypeError(f"expected a whole number such as 8 or 1e6, got {text!r}")
     return value
-
-
-def add_threads(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--threads", type=int, metavar="N", help="threads to use (default: all)")
 
 
 def split_pairs(words: Iterable[str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""pimfast calibrate"""
+"""`pimfast calibrate`: a platform from timed calls, from totals, or from the microbenchmark."""
 
 import argparse
 import sys
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pimfast._calibrate.calibrate import calibrate, calibrate_kernels, timed_traces
-from pimfast._cli.arguments import add_machine, add_output, split_pairs
+from pimfast._cli.arguments import add_machine, add_output, add_region, split_pairs
 from pimfast._errors import InputError
 from pimfast._model.loading import as_behaviour
 from pimfast._model.machine import as_machine
@@ -26,16 +26,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_list(parser, "--metric", "NAME", "what to fit (default: every additive measurement)")
     _add_list(parser, "--ignore", "COLUMN", "a column that is no argument")
     parser.add_argument("--force", action="store_true", help="accept timings from a simulator")
-
     add_machine(parser)
 
     group = parser.add_argument_group("with an application")
-    group.add_argument("--app", metavar="FILE", help="its behaviour model")
+    group.add_argument("--app", metavar="MODEL", help="its behaviour model")
     _add_list(
         group, "--total", "COLUMN=CALL,...", "a column of totals, and the calls or sites in it"
     )
     _add_list(group, "--rename", "COLUMN=PARAMETER", "a column that holds a workload parameter")
-    group.add_argument("--region", help="the region that the totals measure")
+    add_region(group)
     group.add_argument(
         "--timed-app", metavar="FILE", help="write the model with kernel times from the logs"
     )

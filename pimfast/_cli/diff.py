@@ -1,30 +1,35 @@
-"""pimfast diff"""
+"""`pimfast diff`: where two platforms differ, for each call or for an application."""
 
 import argparse
 import math
 import sys
 from collections.abc import Sequence
 
-from pimfast._cli.arguments import add_format, add_machine, add_plot, add_workload, parse_pairs
-from pimfast._cli.tables import print_csv, print_json, print_table
+from pimfast._cli.arguments import (
+    add_format,
+    add_machine,
+    add_metric,
+    add_plot,
+    add_workload,
+    parse_pairs,
+)
+from pimfast._cli.tables import print_csv, print_json, print_notes, print_table
 from pimfast._errors import InputError
 from pimfast._escaping import printable
-from pimfast._model.calls import LATENCY
 from pimfast._model.loading import as_platform
 from pimfast._model.platform import Platform
 from pimfast._predict.predictor import Predictor
 from pimfast._report.diff import CallDifference, Point, call_differences, site_differences
 from pimfast._report.diff_plot import draw_call_differences, draw_site_differences
-from pimfast._report.platforms import format_cost
-from pimfast._units import format_number
+from pimfast._units import format_cost, format_number
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("first", metavar="FIRST", help="a platform's file or bundled name")
     parser.add_argument("second", metavar="SECOND", help="the platform to compare with it")
     add_workload(parser, "the workload's parameters, for --app")
-    parser.add_argument("--app", metavar="FILE", help="compare on this behaviour model's calls")
-    parser.add_argument("--metric", default=LATENCY, help="what to compare (default: %(default)s)")
+    parser.add_argument("--app", metavar="MODEL", help="compare on this behaviour model's calls")
+    add_metric(parser)
     add_machine(parser)
     add_format(parser, "table", "json", "csv")
     add_plot(parser, "the differences")
@@ -32,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if (arguments.workload or arguments.machine) and not arguments.app:
-        raise InputError("a workload or machine needs its application; add --app FILE")
+        raise InputError("a workload or machine needs its application; add --app MODEL")
     platforms = [as_platform(arguments.first), as_platform(arguments.second)]
     names = [platform.name for platform in platforms]
     if names[0] == names[1]:
@@ -124,8 +129,7 @@ def _print_records(
 ) -> None:
     if arguments.format == "csv":
         print_csv(header, records)
-        for note in notes:
-            print(printable(note), file=sys.stderr)
+        print_notes(notes, sys.stderr)
         return
     calls = [dict(zip(header, record, strict=True)) for record in records]
     compared = {"first": names[0], "second": names[1], "metric": arguments.metric}

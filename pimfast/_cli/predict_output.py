@@ -63,7 +63,9 @@ def print_sequence(predictor: Predictor, found: SequenceCost, output_format: str
     rows = [{**w, metric: c} for w, c in zip(found.workloads, found.costs.tolist(), strict=True)]
     once = {"setup": found.setup, "teardown": found.teardown, "total": found.total}
     if output_format == "trace":
-        print_regions(TraceWriter(costs.nest, costs.platform, metric), found.workloads)
+        print_regions(
+            TraceWriter(costs.nest, costs.platform, metric), found.workloads, checked=True
+        )
     elif output_format == "json":
         print_json(_about(predictor) | {"workloads": rows} | once | {"notes": found.notes})
     else:
@@ -72,9 +74,9 @@ def print_sequence(predictor: Predictor, found: SequenceCost, output_format: str
         _print_rows(rows, [summary, *found.notes], output_format)
 
 
-def print_regions(writer: TraceWriter, workloads: Iterable[Row]) -> None:
+def print_regions(writer: TraceWriter, workloads: Iterable[Row], *, checked: bool = False) -> None:
     for workload in workloads:
-        sys.stdout.writelines(f"{line}\n" for line in writer.lines(workload))
+        sys.stdout.writelines(f"{line}\n" for line in writer.lines(workload, checked=checked))
 
 
 def warn_of_refusals(reasons: Iterable[str]) -> None:

@@ -14,6 +14,7 @@ from pimfast._cli.arguments import (
     add_output,
     add_platform,
     add_plot,
+    add_region,
     parse_pairs,
 )
 from pimfast._cli.trace import add_grid, parse_build, parse_grid
@@ -70,7 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_grid(parser)
     add("--attach", metavar="MODEL", help="fit time over the -p grid, and add it to this model")
     add_output(parser, "write that model here, and leave the original as it is")
-    add("--region", metavar="NAME", help="the model's region, if it has several")
+    add_region(parser)
     add_platform(parser)
     add_machine(parser)
     add = parser.add_argument_group("energy and temperature").add_argument

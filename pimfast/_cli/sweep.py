@@ -38,7 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_output(parser, "write the points to a .csv or .parquet file")
     shared.add_format(parser, "table", "json", "csv")
     shared.add_predictor_options(parser)
-    shared.add_threads(parser)
+    parser.add_argument(
+        "--threads", type=shared.whole_number, metavar="N", help="threads to use (default: all)"
+    )
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 

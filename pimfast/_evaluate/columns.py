@@ -36,7 +36,8 @@ class Columns:
         if missing := [name for name in names if name not in self.arrays]:
             words = self.categories[missing[0]]
             example = f"{missing[0]}={'|'.join(words) if words else 'NUMBER'}"
-            raise InputError(f"the workload lacks {', '.join(missing)}; add it, as in {example}")
+            remedy = f"add {'it' if len(missing) == 1 else 'them'}, as in {example}"
+            raise InputError(f"the workload lacks {', '.join(missing)}; {remedy}")
 
     def check_codes(self, names: Iterable[str]) -> None:
         for name in names:

@@ -1,7 +1,7 @@
 """The behaviour model: an application's automaton, kept as a loop nest."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from pimfast._errors import InputError, suggest
 from pimfast._files import StrPath
@@ -57,6 +57,10 @@ class Parameter:
     categories: tuple[str, ...] = ()
     low: float = 0
     high: float = 0
+
+    @property
+    def extremes(self) -> tuple[str, ...] | tuple[float, float]:
+        return self.categories or (self.low, self.high)
 
 
 @dataclass(frozen=True)
@@ -132,6 +136,23 @@ def steps_in(block: Block) -> Iterator[Step]:
 
 def calls_in(block: Block) -> list[Call]:
     return [step for step in steps_in(block) if isinstance(step, Call)]
+
+
+def with_calls(region: Region, change: Callable[[Call], Call]) -> Region:
+    """Return the region with each call of its body changed."""
+
+    def changed(step: Step) -> Step:
+        match step:
+            case Branch(guard, then, otherwise):
+                return Branch(guard, tuple(map(changed, then)), tuple(map(changed, otherwise)))
+            case Loop(index, count, body):
+                return Loop(index, count, tuple(map(changed, body)))
+        return change(step)
+
+    before, repeated, after = (
+        tuple(map(changed, block)) for block in (region.before, region.repeated, region.after)
+    )
+    return replace(region, before=before, repeated=repeated, after=after)
 
 
 def formulas_in(block: Block) -> Iterator[Formula]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,11 @@ from pimfast._lower.nest import REGION, Nest, PlacedCall
 from pimfast._lower.paths import Repeat, total
 from pimfast._model.behaviour import (
     BehaviourModel,
-    Block,
-    Branch,
-    Loop,
+    Call,
     Parameter,
     Region,
-    Step,
     calls_in,
+    with_calls,
 )
 from pimfast._model.calls import ALLOCATIONS, LAUNCH
 from pimfast._model.expression import Name, apply
@@ -107,11 +105,8 @@ def offload_costs(
     extra = _extra_parameters(formulas, given, {*known, *nest.categories})
     completed = {
         region.name: replace(
-            region,
+            with_calls(region, partial(_with_kernel, kernels)),
             parameters={**region.parameters, **extra},
-            before=_with_kernels(region.before, kernels),
-            repeated=_with_kernels(region.repeated, kernels),
-            after=_with_kernels(region.after, kernels),
             cpu_times=cpu_times or region.cpu_times,
         )
         for region in regions
@@ -170,14 +165,6 @@ def _check_kernel_names(kernels: Mapping[str, Formula], regions: list[Region]) -
         raise InputError(f"the model has no kernel {name!r}; {suggest(name, launched - {''})}")
 
 
-def _with_kernels(block: Block, kernels: Mapping[str, Formula]) -> Block:
-    def completed(step: Step) -> Step:
-        if isinstance(step, Branch):
-            then, otherwise = (_with_kernels(side, kernels) for side in (step.then, step.otherwise))
-            return replace(step, then=then, otherwise=otherwise)
-        if isinstance(step, Loop):
-            return replace(step, body=_with_kernels(step.body, kernels))
-        time = kernels.get(step.kernel) or kernels.get("")
-        return replace(step, kernel_time=time) if time and step.name == LAUNCH else step
-
-    return tuple(map(completed, block))
+def _with_kernel(kernels: Mapping[str, Formula], call: Call) -> Call:
+    time = kernels.get(call.kernel) or kernels.get("")
+    return replace(call, kernel_time=time) if time and call.name == LAUNCH else call

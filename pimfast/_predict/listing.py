@@ -37,14 +37,16 @@ class TraceWriter:
         columns = fill_other_regions(self._nest, columns, total)
         return list(Caveats(costs, Runner([total])).refusals(columns))
 
-    def lines(self, workload: Mapping[str, Value]) -> Iterator[str]:
-        """Yield the lines of one region."""
+    def lines(self, workload: Mapping[str, Value], *, checked: bool = False) -> Iterator[str]:
+        """Yield the lines of one region. A `checked` workload lacks nothing that matters."""
         region = self._nest.region_of(workload)
         workload = {name: value for name, value in workload.items() if name in region.parameters}
         names = {name for formula in formulas_in(region.body) for name in formula.names}
-        if missing := sorted(region.parameters_behind(names) - workload.keys()):
+        missing = sorted(region.parameters_behind(names) - workload.keys())
+        if missing and not checked:
             raise InputError(f"the workload lacks {', '.join(missing)}; add it")
         marker = f"{_plain(region.name)} | {_pairs(workload)}"
+        workload |= {name: region.parameters[name].extremes[0] for name in missing}
         yield f"[>>] {marker}"
         yield from self._block_lines(region, workload, region.before)
         needs_marks = region.before or region.after or self._nest.repetitions > 1

@@ -12,7 +12,7 @@ from pimfast._model.machine import DEFAULT_MACHINE
 from pimfast._model.platform import Platform
 from pimfast._model.tree import format_tree
 from pimfast._report.platforms_grid import Grid, grids
-from pimfast._units import format_duration, format_number
+from pimfast._units import format_cost, format_number
 
 _WIDTH = 100
 
@@ -32,10 +32,6 @@ def platform_lines(platform: Platform) -> list[str]:
             lines += [wrapped for line in format_tree(formula.tree) for wrapped in _by_term(line)]
             lines += [line for fact in _facts(formula, metric) for line in _labelled(*fact)]
     return [printable(line) for line in lines]
-
-
-def format_cost(value: float, metric: str) -> str:
-    return format_duration(value) if metric == LATENCY else f"{value:.4g}"
 
 
 def _same(first: Formula, second: Formula) -> bool:

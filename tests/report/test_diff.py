@@ -45,7 +45,7 @@ def test_csv(diff):
 
 @pytest.mark.parametrize(
     ("words", "message"),
-    [(["n_dpus=1"], "add --app FILE"), (["--metric", "energy_uJ"], "has no metric 'energy_uJ'")],
+    [(["n_dpus=1"], "add --app MODEL"), (["--metric", "energy_uJ"], "has no metric 'energy_uJ'")],
 )
 def test_bad_usage(diff, words, message):
     finished = diff(*words)

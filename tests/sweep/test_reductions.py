@@ -129,7 +129,8 @@ def test_results_say_what_they_hold():
     found = DATABASE.sweep(grid).best_per("n_ranks")
     assert not found.includes_kernel_time and found[0].notes == found[:1].notes == found.notes
     assert found.notes[0] == "Kernel time is not included."
-    assert "Extrapolated: dpu_push_to_dpu was fitted on n_ranks 1 to 32." in found.notes
+    both = "dpu_push_to_dpu and dpu_push_from_dpu"
+    assert f"Extrapolated: {both} were fitted on n_ranks 1 to 32." in found.notes
     assert found.notes[-1] == "1 of 2 combinations have no configuration left."
     launch = call("dpu_launch", 1, kernel_time=formula("n", "given"), n_dpus="64")
     best = Predictor(app_of(launch), synthetic_platform()).sweep({"n": 0.5}).best()
