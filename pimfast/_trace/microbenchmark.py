@@ -14,6 +14,7 @@ from pimfast._trace.shipped import shipped_files, write_files
 from pimfast._trace.toolchain import KERNEL_COMPILER, toolchain_environment
 
 _RANK_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32)
+_SIZES_B = tuple(8 * 4**power for power in range(10))
 _BUILDS = (
     # The toolchain's search paths lead to dpu.h and libdpu.
     ("cc", "-O2", "-o", "host", "host.c", "-ldpu"),
@@ -28,7 +29,7 @@ def measure_calls(
     machine: Machine | StrPath | None = None,
     dpu_counts: Sequence[int] = (1, 8, 32),
     rank_counts: Sequence[int] | None = None,
-    sizes_B: Sequence[int] = tuple(8 * 4**power for power in range(10)),
+    sizes_B: Sequence[int] = _SIZES_B,
     repetitions: int = 3,
     progress: bool = False,
 ) -> None:

@@ -51,10 +51,14 @@ def grid_points(grid: Grid, builds: Sequence[Sequence[str]] = ()) -> list[Point]
             raise InputError(f"{key!r} cannot name a parameter; use letters, digits and _")
     if (n_runs := math.prod(map(len, grid.values()))) > MAX_RUNS:
         raise InputError(f"the grid has {n_runs:,} runs; give at most {MAX_RUNS:,}")
-    in_builds = mentioned([word for build in builds for word in build])
+    in_builds = _in_builds(builds)
     keys = sorted(grid, key=lambda key: key not in in_builds)
     combinations = itertools.product(*(dict.fromkeys(grid[key]) for key in keys))
     return [{key: values[keys.index(key)] for key in grid} for values in combinations]
+
+
+def _in_builds(builds: Sequence[Sequence[str]]) -> set[str]:
+    return mentioned([word for build in builds for word in build])
 
 
 def trace_runs(
@@ -107,7 +111,12 @@ class _Run:
         self.id = hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]
 
     def build(self) -> str | None:
-        failures = (self._execute(build, {}) for build in self.builds)
+        variables = {}
+        if _in_builds(self._application.builds):
+            # make does not see that a variable has changed, and would keep the previous program.
+            inherited = self._application.environment.get("GNUMAKEFLAGS", "")
+            variables["GNUMAKEFLAGS"] = f"{inherited} --always-make"
+        failures = (self._execute(build, variables) for build in self.builds)
         return next((f"the build failed: {failure}" for failure in failures if failure), None)
 
     def trace(self, log: LogFile, failure: str | None) -> tuple[int, str | None]:

@@ -6,9 +6,12 @@ import os
 import re
 import shlex
 import shutil
+import stat
 import subprocess
 import sys
 import sysconfig
+import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,13 +58,16 @@ def toolchain_environment(
     real_sdk = None if sdk is None else find_sdk(sdk)
     if sdk is not None and real_sdk is None:
         raise InputError(f"{sdk}: no SDK there; name the folder that holds include/dpu and lib")
+    if real_sdk and not _suits_makefiles(real_sdk.root):
+        raise InputError(f"{sdk}: Makefiles cannot handle spaces or punctuation; move the SDK")
     if real_sdk and machine is not None:
         raise InputError("a machine description is for the simulator; leave it out with a real SDK")
     dpus_per_rank = as_machine(machine).dpus_per_rank
 
     prefix = _prepared_prefix(real_sdk, weave and shutil.which("ag++") is not None)
     used = real_sdk or _simulator_in(prefix)
-    environment = dict(os.environ)
+    # CMake 4 refuses the projects of the SDK's time unless it has this variable.
+    environment = {"CMAKE_POLICY_VERSION_MINIMUM": "3.5", **os.environ}
     for variable, folders in {
         "PATH": [prefix / "bin", used.root / "bin"],
         "CPATH": [prefix / "include/dpu", prefix / "include"],
@@ -91,13 +97,7 @@ def _prepared_prefix(sdk: Sdk | None, weave: bool) -> Path:
     digest = hashlib.sha256(repr((sdk, weave, sdk and sdk.library.stat().st_mtime)).encode())
     for name, content in files.items():
         digest.update(name.encode() + content)
-    prefix = cache_folder("toolchain").resolve() / digest.hexdigest()[:16]
-    for path in (prefix, *([sdk.root] if sdk else [])):
-        if re.search(r"""[\s:,;"'$\\]""", str(path)):
-            raise InputError(
-                f"{path}: Makefiles cannot handle the spaces or punctuation in this path; "
-                + ("move the SDK" if path != prefix else "set XDG_CACHE_HOME to a plainer folder")
-            )
+    prefix = _toolchains_folder() / digest.hexdigest()[:16]
     with prefix.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "ready").exists():
@@ -108,6 +108,29 @@ def _prepared_prefix(sdk: Sdk | None, weave: bool) -> Path:
             _build_overlay(prefix, sdk or _simulator_in(prefix), weave)
             (prefix / "ready").touch()
     return prefix
+
+
+def _suits_makefiles(path: Path) -> bool:
+    return not re.search(r"""[\s:,;"'`$\\#&|<>()*?[]""", str(path))
+
+
+def _toolchains_folder() -> Path:
+    """Return the user's cache, or a private temporary folder where the cache will not do."""
+    with suppress(OSError):
+        cache = cache_folder("toolchain").resolve()
+        if _suits_makefiles(cache) and os.access(cache, os.W_OK):
+            return cache
+    folder = Path(tempfile.gettempdir()).resolve() / f"pimfast-toolchain-{os.getuid()}"
+    with suppress(FileExistsError):
+        folder.mkdir(mode=0o700)
+    status = folder.lstat()
+    is_private = status.st_uid == os.getuid() and status.st_mode == stat.S_IFDIR | 0o700
+    if not (is_private and _suits_makefiles(folder)):
+        raise InputError(
+            f"neither the cache nor {folder} can hold the toolchain; set XDG_CACHE_HOME to a "
+            "writable folder without spaces or punctuation in its path"
+        )
+    return folder
 
 
 def _files_to_install(*, with_simulator: bool) -> dict[str, bytes]:

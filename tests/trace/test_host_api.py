@@ -40,8 +40,11 @@ non-blocking and synchronous: DPU_ERR_NONBLOCKING_SYNC_CALLBACK
 visits while held up: 0
 visits: 2006
 written in a callback: 22
+bytes in the log: 60
 asynchronous fault: DPU_ERR_DPU_FAULT later
 in fault: 1
+rank in fault: 0
+rank in fault: 1
 """
 
 

@@ -15,6 +15,9 @@ RESULTS = {
     "unaligned": 0x01010101_00000204,
     "allocators": 4,
     "addresses": 4,
+    "mram_from_zero": 5,
+    "built_ins": 16,
+    "heap_pointer": 40,
     "counter": 350_000_000,
 }
 
@@ -74,11 +77,11 @@ def test_fault_is_explained_and_the_dpus_stay_usable(programs, scenario, message
             "k.c:2: error: pimfast's simulator cannot run DPU assembly",
         ),
         (
-            "#include <built_ins.h>\nint x;\nint main() { __builtin_cao_rr(x, x); }",
-            "k.c:3: error: pimfast's simulator cannot run the DPU built-in __builtin_cao_rr",
+            "#include <built_ins.h>\nint x;\nint main() { __builtin_sats_rr(x, x); }",
+            "k.c:3: error: pimfast's simulator cannot run the DPU built-in __builtin_sats_rr",
         ),
         ("#include <wramfifo.h>", "cannot run kernels that use wramfifo.h"),
-        ("char big[1 << 20]; int main() {}", "variables do not fit in WRAM"),
+        ("char big[1 << 20]; int main() { return *big; }", "variables do not fit in WRAM"),
         ("#include <mram.h>\n__mram_noinit char big[65 << 20]; int main() {}", "not fit in MRAM"),
     ],
 )

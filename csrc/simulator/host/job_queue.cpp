@@ -1,5 +1,8 @@
 #include "job_queue.hpp"
 
+#include <system_error>
+#include <thread>
+
 namespace pimfast::simulator {
 namespace {
 
@@ -7,7 +10,20 @@ thread_local bool is_detached = false;
 
 }  // namespace
 
-JobQueue::JobQueue(size_t capacity) : capacity_(capacity), thread_([this] { serve(); }) {}
+// The stack gets no guard page. That would lie right behind the application's next large buffer,
+// and programs that work on hardware do read a little past theirs.
+JobQueue::JobQueue(size_t capacity) : capacity_(capacity) {
+  const auto start = [](void* queue) -> void* {
+    static_cast<JobQueue*>(queue)->serve();
+    return nullptr;
+  };
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setguardsize(&attributes, 0);
+  const int error = pthread_create(&thread_, &attributes, start, this);
+  pthread_attr_destroy(&attributes);
+  if (error) throw std::system_error(error, std::generic_category(), "no thread for a rank");
+}
 
 JobQueue::~JobQueue() {
   wait();
@@ -17,7 +33,7 @@ JobQueue::~JobQueue() {
     closing_ = true;
     changed_.notify_all();
   }
-  thread_.join();
+  pthread_join(thread_, nullptr);
 }
 
 void JobQueue::push(Job job) {

@@ -2,13 +2,12 @@
 #pragma once
 
 #include <dpu_error.h>
+#include <pthread.h>
 
 #include <condition_variable>
 #include <deque>
 #include <functional>
 #include <mutex>
-#include <thread>
-#include <vector>
 
 namespace pimfast::simulator {
 
@@ -45,7 +44,7 @@ class JobQueue {
   uint64_t n_pushed_ = 0, n_finished_ = 0, n_detached_ = 0;
   dpu_error_t error_ = DPU_OK;
   bool closing_ = false;
-  std::thread thread_;
+  pthread_t thread_;
 };
 
 }  // namespace pimfast::simulator

@@ -1,6 +1,8 @@
 // Loading, launching and waiting for kernels, and reading their logs.
 #include <dpu_log.h>
+#include <dpu_log_internals.h>
 #include <dpu_management.h>
+#include <dpu_runner.h>
 #include <fcntl.h>
 
 #include <algorithm>
@@ -75,6 +77,20 @@ dpu_error_t run(dpu_rank_t& rank, Dpus dpus, Launch& launch) {
   return faulted ? DPU_ERR_DPU_FAULT : DPU_OK;
 }
 
+dpu_error_t read_log(dpu_t* dpu, const std::function<dpu_error_t(const std::string&)>& print) {
+  if (!is_held(*dpu->rank)) dpu->rank->jobs.wait();
+  if (!dpu->program) return DPU_ERR_NO_PROGRAM_LOADED;
+  const off_t log = dpu->slot() + SLOT_LOG_OFFSET;
+  uint64_t bytes;
+  if (pread(dpu->rank->memory, &bytes, sizeof bytes, log) < 0) return DPU_ERR_SYSTEM;
+  std::string text(std::min<uint64_t>(bytes, LOG_BYTES - 1), '\0');
+  if (pread(dpu->rank->memory, text.data(), text.size(), log + offsetof(dpu_log, text)) < 0) {
+    return DPU_ERR_SYSTEM;
+  }
+  if (const dpu_error_t error = print(text)) return error;
+  return bytes > text.size() ? DPU_ERR_LOG_BUFFER_TOO_SMALL : DPU_OK;
+}
+
 }  // namespace
 
 dpu_error_t dpu_load(dpu_set_t set, const char* path, dpu_program_t** program) {
@@ -127,22 +143,26 @@ dpu_error_t dpu_status(dpu_set_t set, bool* done, bool* fault) {
   return DPU_OK;
 }
 
+dpu_error_t dpu_status_rank(dpu_rank_t* rank, bool* done, bool* fault) {
+  return dpu_status(dpu_set_from_rank(&rank), done, fault);
+}
+
+dpu_error_t dpu_status_dpu(dpu_t* dpu, bool* done, bool* fault) {
+  return dpu_status(dpu_set_from_dpu(dpu), done, fault);
+}
+
 dpu_error_t dpulog_read_for_dpu(dpu_t* dpu, FILE* stream) {
-  if (!is_held(*dpu->rank)) dpu->rank->jobs.wait();
-  if (!dpu->program) return DPU_ERR_NO_PROGRAM_LOADED;
-  const off_t log = dpu->slot() + SLOT_LOG_OFFSET;
-  uint64_t bytes;
-  if (pread(dpu->rank->memory, &bytes, sizeof bytes, log) < 0) return DPU_ERR_SYSTEM;
-  std::string text(std::min<uint64_t>(bytes, LOG_BYTES - 1), '\0');
-  if (pread(dpu->rank->memory, text.data(), text.size(), log + offsetof(dpu_log, text)) < 0) {
-    return DPU_ERR_SYSTEM;
-  }
-  fwrite(text.data(), 1, text.size(), stream);
-  return bytes > text.size() ? DPU_ERR_LOG_BUFFER_TOO_SMALL : DPU_OK;
+  return read_log(dpu, [&](const std::string& text) {
+    return fwrite(text.data(), 1, text.size(), stream) == text.size() ? DPU_OK : DPU_ERR_SYSTEM;
+  });
+}
+
+dpu_error_t dpulog_read_for_dpu_(dpu_t* dpu, dpu_log_print_fct_t print, void* context) {
+  return read_log(dpu, [&](const std::string& text) { return print(context, "%s", text.c_str()); });
 }
 
 dpu_error_t dpu_log_read(dpu_set_t set, FILE* stream) {
   if (set.kind != DPU_SET_DPU) return DPU_ERR_INVALID_DPU_SET;
-  fprintf(stream, "=== DPU#0x%x ===\n", dpu_get_id(set.dpu));
+  fprintf(stream, DPU_LOG_FORMAT_HEADER, dpu_get_id(set.dpu));
   return dpulog_read_for_dpu(set.dpu, stream);
 }

@@ -1,4 +1,5 @@
 #include <alloc.h>
+#include <atomic_bit.h>
 #include <seqread.h>
 #include <string.h>
 
@@ -11,20 +12,24 @@ extern char pimfast_heap_begin[];
 
 // In WRAM, since each DPU has its own.
 static __section(".pimfast.wram") struct {
-  size_t used_bytes;
-  char* buddy_pool;
-  size_t buddy_units;
-  uint16_t* buddy_blocks;  // For each unit, the size in units of the block that starts there.
-} heap;
+  char* pool;
+  size_t units;
+  uint16_t* blocks;  // For each unit, the size in units of the block that starts there.
+} buddy;
+
+// The SDK's names, for kernels with an allocator of their own. They see the pointer's low half.
+__section(".pimfast.wram") char* pimfast_heap_top
+    __asm__("__sys_heap_pointer") = pimfast_heap_begin;
+ATOMIC_BIT_INIT(__heap_pointer);
+__attribute__((weak, alias("mem_alloc"))) void* mem_alloc_nolock(size_t bytes);
 
 void* pimfast_alloc_aligned(size_t bytes, size_t alignment) {
   pimfast_enter();
-  const uintptr_t free = (uintptr_t)pimfast_heap_begin + heap.used_bytes;
-  char* block = (char*)((free + alignment - 1) / alignment * alignment);
-  heap.used_bytes = block - pimfast_heap_begin + bytes;
-  if (bytes > WRAM_BYTES || heap.used_bytes > WRAM_BYTES) {
+  char* block = pimfast_heap_top + -(uintptr_t)pimfast_heap_top % alignment;
+  if (bytes > WRAM_BYTES || block - pimfast_heap_begin + bytes > WRAM_BYTES) {
     pimfast_fault("asked for %zu bytes, but the WRAM heap is full", bytes);
   }
+  pimfast_heap_top = block + bytes;
   pimfast_leave();
   return block;
 }
@@ -32,8 +37,8 @@ void* pimfast_alloc_aligned(size_t bytes, size_t alignment) {
 void* mem_alloc(size_t bytes) { return pimfast_alloc_aligned(bytes, WORD_BYTES); }
 
 void* mem_reset(void) {
-  memset(&heap, 0, sizeof heap);
-  return pimfast_heap_begin;
+  memset(&buddy, 0, sizeof buddy);
+  return pimfast_heap_top = pimfast_heap_begin;
 }
 
 // The pool is the head of a list that runs through the free blocks.
@@ -62,27 +67,25 @@ void fsb_free(fsb_allocator_t pool, void* block) {
 
 void buddy_init(size_t pool_bytes) {
   pimfast_enter();
-  if (!heap.buddy_pool) {
-    heap.buddy_pool = mem_alloc(pool_bytes);
-    heap.buddy_units = pool_bytes / BUDDY_UNIT_BYTES;
-    heap.buddy_blocks = mem_alloc(heap.buddy_units * sizeof *heap.buddy_blocks);
+  if (!buddy.pool) {
+    buddy.pool = mem_alloc(pool_bytes);
+    buddy.units = pool_bytes / BUDDY_UNIT_BYTES;
+    buddy.blocks = mem_alloc(buddy.units * sizeof *buddy.blocks);
     buddy_reset();
   }
   pimfast_leave();
 }
 
-void buddy_reset(void) {
-  memset(heap.buddy_blocks, 0, heap.buddy_units * sizeof *heap.buddy_blocks);
-}
+void buddy_reset(void) { memset(buddy.blocks, 0, buddy.units * sizeof *buddy.blocks); }
 
 // Returns the first free run of `units` that starts at a multiple of its size, or the pool's end.
 static size_t find_free_units(size_t units) {
   size_t start = 0;
-  for (size_t unit = 0; unit < heap.buddy_units && unit < start + units; ++unit) {
-    const size_t end = unit + heap.buddy_blocks[unit];
+  for (size_t unit = 0; unit < buddy.units && unit < start + units; ++unit) {
+    const size_t end = unit + buddy.blocks[unit];
     if (end > unit && end > start) start = (end + units - 1) / units * units;
   }
-  return start + units <= heap.buddy_units ? start : heap.buddy_units;
+  return start + units <= buddy.units ? start : buddy.units;
 }
 
 void* buddy_alloc(size_t bytes) {
@@ -91,13 +94,13 @@ void* buddy_alloc(size_t bytes) {
   while (units * BUDDY_UNIT_BYTES < bytes) units *= 2;
   pimfast_enter();
   const size_t start = find_free_units(units);
-  if (start < heap.buddy_units) heap.buddy_blocks[start] = units;
+  if (start < buddy.units) buddy.blocks[start] = units;
   pimfast_leave();
-  return start < heap.buddy_units ? heap.buddy_pool + start * BUDDY_UNIT_BYTES : NULL;
+  return start < buddy.units ? buddy.pool + start * BUDDY_UNIT_BYTES : NULL;
 }
 
 static uint16_t* units_of(void* block) {
-  return &heap.buddy_blocks[((char*)block - heap.buddy_pool) / BUDDY_UNIT_BYTES];
+  return &buddy.blocks[((char*)block - buddy.pool) / BUDDY_UNIT_BYTES];
 }
 
 void buddy_free(void* block) {

@@ -2,8 +2,11 @@
 #include <alloc.h>
 #include <assert.h>
 #include <barrier.h>
+#include <built_ins.h>
 #include <defs.h>
+#include <dpuruntime.h>
 #include <handshake.h>
+#include <memmram_utils.h>
 #include <mram.h>
 #include <mram_unaligned.h>
 #include <mutex.h>
@@ -28,7 +31,7 @@ VMUTEX_INIT(virtual_locks, 8, 2);
 SEMAPHORE_INIT(items, 0);
 static volatile uint32_t turn, zero;
 static uint64_t launches;
-int index;  // Free on a DPU, whose C library has no such function.
+int index, rand;  // Free on a DPU, whose C library has no such functions.
 
 // The DMA hands over to another tasklet, so without a lock updates are lost.
 static void add_slowly(void) {
@@ -128,6 +131,38 @@ static void addresses(void) {
   result = *(uint32_t*)address;
 }
 
+// On a DPU the first uninitialised array has the address 0, so it can be added to a pointer.
+static void mram_from_zero(void) {
+  mram_read((__mram_ptr void*)((uintptr_t)numbers + (uintptr_t)&primes[2]), &result, 8);
+}
+
+static void built_ins(void) {
+  const uint32_t a = 0x11fe03 + zero, b = 0x110582;
+  int32_t value;
+#define EXPECT(name, expected, ...)     \
+  __builtin_##name(value, __VA_ARGS__); \
+  assert(value == (expected))
+  EXPECT(mul_ul_ul_rrr, 3 * 130, a, b);
+  EXPECT(mul_uh_uh_rrr, 254 * 5, a, b);
+  EXPECT(mul_sh_ul_rrr, -2 * 130, a, b);
+  EXPECT(mul_sl_sl_rrr, 3 * -126, a, b);
+  EXPECT(mul_sl_sh_rrr, 3 * 5, a, b);
+  EXPECT(cao_rr, 11, a);
+  EXPECT(clz_rr, 32, zero);
+  EXPECT(clo_rr, 11, ~a);
+  EXPECT(cmpb4_rrr, 0x01010000, a, b);
+  result = DMA_ALIGNED(div(abs(-91), 10).quot);
+}
+
+static void heap_pointer(void) {
+  if (me() > 0) return;
+  const unsigned mark = __HEAP_POINTER;
+  void* block = mem_alloc(40);
+  result = __HEAP_POINTER - mark;
+  __HEAP_POINTER = mark;
+  assert(mem_alloc(8) == block);
+}
+
 static void persistence(void) {
   if (me() == 0) result = ++launches;
 }
@@ -151,6 +186,11 @@ static void full_heap(void) { mem_alloc(20000); }
 static void long_dma(void) { mram_read(numbers, mem_alloc(4096), 4096); }
 static void beyond_mram(void) { mram_read(DPU_MRAM_HEAP_POINTER + (64 << 20), words, 8); }
 
+// Nothing uses these, so the linker must drop them.
+char too_large[1 << 20];
+void defined_nowhere(char*);
+void unused(void) { defined_nowhere(too_large); }
+
 int main(void) {
 #define SCENARIO(name) \
   if (strcmp(scenario, #name) == 0) name()
@@ -164,6 +204,9 @@ int main(void) {
   SCENARIO(allocators);
   SCENARIO(counter);
   SCENARIO(addresses);
+  SCENARIO(mram_from_zero);
+  SCENARIO(built_ins);
+  SCENARIO(heap_pointer);
   SCENARIO(persistence);
   SCENARIO(logging);
   SCENARIO(wild_pointer);

@@ -1,7 +1,11 @@
 // Tries the rules of the host API, and prints "what: outcome" for each.
 #include <dpu.h>
+#include <dpu_log_internals.h>
 #include <dpu_management.h>
+#include <dpu_probe.h>
+#include <dpu_runner.h>
 #include <semaphore.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 
 #define HEAP DPU_MRAM_HEAP_POINTER_NAME
@@ -112,6 +116,20 @@ static void callbacks(void) {
   show_number("written in a callback", read_word(dpu, "result", 0));
 }
 
+static dpu_error_t show_log(void* what, const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  show_number(what, vsnprintf(NULL, 0, format, arguments));
+  va_end(arguments);
+  return DPU_OK;
+}
+
+static void logging(void) {
+  DPU_ASSERT(dpu_copy_to(dpu, "scenario", 0, "logging", 8));
+  DPU_ASSERT(dpu_launch(dpu, DPU_SYNCHRONOUS));
+  DPU_ASSERT(dpulog_read_for_dpu_(dpu.dpu, show_log, "bytes in the log"));
+}
+
 static void fault(void) {
   bool done, in_fault;
   DPU_ASSERT(dpu_copy_to(dpu, "scenario", 0, "halt\0\0\0", 8));
@@ -119,6 +137,10 @@ static void fault(void) {
   show("asynchronous fault", dpu_sync(set));
   DPU_ASSERT(dpu_status(set, &done, &in_fault));
   show_number("in fault", in_fault);
+  for (int rank = 0; rank < 2; ++rank) {
+    DPU_ASSERT(dpu_status_rank(set.list.ranks[rank], &done, &in_fault));
+    show_number("rank in fault", in_fault);
+  }
 }
 
 int main(void) {
@@ -128,6 +150,7 @@ int main(void) {
   checks();
   scatter_gather();
   callbacks();
+  logging();
   fault();
   return dpu_free(set);
 }

@@ -26,8 +26,8 @@ STOPS_BEFORE_LINKING = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"}
 # Warnings go too: casts between pointers and 32-bit integers are right on a DPU.
 IGNORED = re.compile(
     r"-W(?![lp],)|--?pedantic|--?target|-m|-Xclang|-T|-pg$|-s$|-static$|-nostdlib$"
-    r"|-Wl,.*(--gc-sections|--strip|-T)"
-    r"|-f(no-)?(lto|fat-lto|use-l|data-sections|stack-size|color-diag|sanitize|pi[ce]|PI[CE])"
+    r"|-Wl,.*(--strip|-T)"
+    r"|-f(no-)?(lto|fat-lto|use-l|stack-size|color-diag|sanitize|pi[ce]|PI[CE])"
 )
 # These come first, so that the application's own options override them.
 PREDEFINED = ["-DDPU", "-D__DPU__", "-D__dpu_v1A__", "-DNR_THREADS=24", "-DNR_TASKLETS=1"]
@@ -36,18 +36,21 @@ COMPILE_OPTIONS = [
     # Leaves names such as `index` and `select` to the kernel, as the DPU's small C library does.
     *("-D_ISOC11_SOURCE", "-fno-builtin-index", "-U_FORTIFY_SOURCE", "-fvisibility=hidden"),
     *("-fno-pie", "-fno-strict-aliasing", "-fno-stack-protector", "-fsigned-char", "-fwrapv"),
+    # The DPU's linker drops what is unused, be it too large or full of undefined names.
+    *("-ffunction-sections", "-fdata-sections"),
     *("-ffp-contract=off", "-w", "-Wno-int-conversion", "-Wno-implicit-int"),
     *("-Wno-incompatible-pointer-types", "-Wno-implicit-function-declaration"),
 ]
 LINK_OPTIONS = [
-    *("-no-pie", "-fuse-ld=bfd", "-Wl,--wrap=main,-z,now", f"-Wl,-T,{SHARE / 'kernel.ld'}"),
+    *("-no-pie", "-fuse-ld=bfd", "-Wl,--wrap=main,-z,now,--gc-sections"),
+    f"-Wl,-T,{SHARE / 'kernel.ld'}",
     *("-Wl,--whole-archive", str(SHARE / "libpimfast-runtime.a"), "-Wl,--no-whole-archive"),
 ]
 UNSUPPORTED = {
     "DPU assembly": r'\b(?:asm|__asm|__asm__)\b[\w\s]*\(\s*(?!""\s*[:)])',
     "the DPU built-in {}": r"\b__builtin_(?:dpu_\w+|\w+?_[rzsie][rzsieclkfbu]{0,5})\b",
 }
-MISSING_HEADERS = re.compile(r"\b(wramfifo|soft_cache|devprivate|dpuruntime)\.h\b")
+MISSING_HEADERS = re.compile(r"\b(wramfifo|devprivate)\.h\b")
 
 
 def refuse(where: str, what: str) -> NoReturn:
@@ -118,7 +121,8 @@ def build(compiler: str, groups: list[list[str]], folder: Path) -> int:
         commands = [[*compiling, "-c", file, "-o", objects[file]] for file in sources]
         linked = [objects.get(word, word) for group in groups for word in group]
         tasklets = [f"-Wl,--defsym=NR_TASKLETS={count}" for count in counts[-1:]]
-        commands.append([compiler, "-w", *linked, *tasklets, *LINK_OPTIONS])
+        in_any_order = ["-Wl,--start-group", *linked, "-Wl,--end-group"]
+        commands.append([compiler, "-w", *in_any_order, *tasklets, *LINK_OPTIONS])
     for command in commands:
         if status := subprocess.call(command):
             name_what_is_unsupported(compiling, sources)

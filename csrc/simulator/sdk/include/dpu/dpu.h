@@ -6,7 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "dpu_checkpoint.h"
 #include "dpu_error.h"
+#include "dpu_fifo.h"
 #include "dpu_macro_utils.h"
 #include "dpu_types.h"
 
@@ -153,14 +155,6 @@ void dpu_set_dpu_iterator_next(struct dpu_set_dpu_iterator_t* iterator);
           ".popsection\n");                                                        \
   extern struct dpu_incbin_t name __asm__(_STR(name));
 // clang-format on
-
-// What the simulator cannot do.
-PIMFAST_REFUSED(dpu_checkpoint_save)
-PIMFAST_REFUSED(dpu_checkpoint_restore)
-PIMFAST_REFUSED(dpu_link_input_fifo)
-PIMFAST_REFUSED(dpu_link_output_fifo)
-PIMFAST_REFUSED(dpu_fifo_prepare_xfer)
-PIMFAST_REFUSED(dpu_fifo_push_xfer)
 
 #ifdef __cplusplus
 }

@@ -3,8 +3,12 @@
 #pragma GCC system_header
 
 #include <dpu.h>
+#include <dpu_log_internals.h>
+#include <dpu_management.h>
 
 #include <atomic>
+#include <climits>
+#include <cstdarg>
 #include <functional>
 #include <memory>
 #include <ostream>

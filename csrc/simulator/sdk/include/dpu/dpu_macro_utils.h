@@ -18,7 +18,7 @@
 #define PIMFAST_SET_ELEMENT(state, element) (element) = state.next
 #define PIMFAST_SET_BOTH(state, element, index) (index) = state.count, (element) = state.next
 
-// Declares a function whose use stops the build with its name.
-#define PIMFAST_REFUSED(name)                             \
-  dpu_error_t name(struct dpu_set_t, ...) __attribute__(( \
+// Declares a function whose use stops the build with its name. `First` is its first parameter.
+#define PIMFAST_REFUSED(name, First)           \
+  dpu_error_t name(First, ...) __attribute__(( \
       error("pimfast's simulator does not provide " #name "; use a real SDK with --sdk")));

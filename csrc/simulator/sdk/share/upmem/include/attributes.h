@@ -9,13 +9,14 @@
 #define __NO_RETURN __attribute__((noreturn))
 
 #define __dma_aligned __aligned(8)
-#define __keep __used
-#define __host __dma_aligned __used
+#define __keep __section(".pimfast.wram") __used
+#define __host __dma_aligned __keep
 #define __lower_data(name) __used
 #define __atomic_bit __section(".pimfast.locks")
 
 #define __mram_ptr
-#define __mram __section(".pimfast.mram") __host
-#define __mram_noinit __section(".bss.pimfast.mram") __host
+#define __mram __section(".pimfast.mram") __dma_aligned __used
+// Compilers give a section no content in the file if its name starts with .sbss.
+#define __mram_noinit __section(".sbss.pimfast.mram") __dma_aligned __used
 #define __mram_keep __mram
 #define __mram_noinit_keep __mram_noinit

@@ -1,0 +1,24 @@
+// The state of single ranks and DPUs. Asking waits for their work, as dpu_status does.
+#pragma once
+
+#include "dpu_error.h"
+#include "dpu_macro_utils.h"
+#include "dpu_types.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+dpu_error_t dpu_status_rank(struct dpu_rank_t* rank, bool* done, bool* fault);
+dpu_error_t dpu_status_dpu(struct dpu_t* dpu, bool* done, bool* fault);
+
+PIMFAST_REFUSED(dpu_boot_rank, struct dpu_rank_t*)
+PIMFAST_REFUSED(dpu_poll_rank, struct dpu_rank_t*)
+PIMFAST_REFUSED(dpu_launch_thread_on_rank, struct dpu_rank_t*)
+PIMFAST_REFUSED(dpu_boot_dpu, struct dpu_t*)
+PIMFAST_REFUSED(dpu_poll_dpu, struct dpu_t*)
+PIMFAST_REFUSED(dpu_launch_thread_on_dpu, struct dpu_t*)
+
+#ifdef __cplusplus
+}
+#endif
