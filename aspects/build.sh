@@ -23,6 +23,10 @@ if ! grep -q dpu_push_sg_xfer "$headers/dpu.h"; then
 fi
 mkdir -p "$3"
 prefix=$(realpath "$3")
+if [ "$prefix/include/dpu" -ef "$headers" ]; then
+  echo "$0: $3 is the SDK itself; name a new folder" >&2
+  exit 2
+fi
 mkdir -p "$prefix/bin" "$prefix/include/dpu" "$prefix/lib/pkgconfig" "$prefix/libexec"
 cd "$(dirname "$(realpath "$0")")"
 aspects=$PWD
@@ -61,10 +65,10 @@ search_path="$prefix/libexec:$(dirname "$library")"
 shared_library libpimfast-bridge.so "$bridge" -Wl,--no-as-needed,-rpath,"$search_path" \
   "$prefix/libexec/libpimfast-recorder.so" "$library"
 
-for header in "$headers"/*; do
-  [ "$header" = "$headers/dpu.h" ] || ln -sfn "$header" "$prefix/include/dpu/"
-done
-cp include/* "$prefix/include/dpu"
+# Links are removed before their names are written to, or the SDK's own files would change.
+ln -sfn "$headers"/* "$prefix/include/dpu"
+cp --remove-destination include/* "$prefix/include/dpu"
+rm "$prefix/include/dpu/dpu.h"
 printf '#include "%s"\n' "$headers/dpu.h" pimfast_bridge.h > "$prefix/include/dpu/dpu.h"
 
 # A linker script in place of the library, so that a plain -ldpu brings in the bridge.

@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { ROUNDS = 15, CALLS = 2000 };
+enum { ROUNDS = 15, CALLS = 1000 };
 
 static const char* call;
 static int file;

@@ -9,21 +9,18 @@ from pimfast._trace.toolchain import KERNEL_COMPILER, toolchain_environment
 
 KERNEL = "#include <attributes.h>\n__host long word;\nint main(void) {}\n"
 CALLS = ("dpu_sync", "dpu_copy_to", "dpu_push_to_dpu")
-RUNS = 5
+ROUNDS = 9
 
 
 def time_ns(folder: Path, call: str, environment: dict[str, str]) -> float:
     log = folder / "log"
-    times = []
-    for _ in range(RUNS):
-        log.unlink(missing_ok=True)
-        output = subprocess.check_output(["./tracing", call, log], cwd=folder, env=environment)
-        spent_ns, n_calls = output.split()
-        n_expected = int(n_calls) if "PIMFAST_TRACE" in environment else 0
-        if log.read_text().count(f"[::] {call} ") != n_expected:
-            raise SystemExit(f"the trace does not hold {n_expected} lines of {call}")
-        times.append(float(spent_ns))
-    return min(times)
+    log.unlink(missing_ok=True)
+    output = subprocess.check_output(["./tracing", call, log], cwd=folder, env=environment)
+    spent_ns, n_calls = output.split()
+    n_expected = int(n_calls) if "PIMFAST_TRACE" in environment else 0
+    if log.read_text().count(f"[::] {call} ") != n_expected:
+        raise SystemExit(f"the trace does not hold {n_expected} lines of {call}")
+    return float(spent_ns)
 
 
 def routes(folder: Path) -> dict[str, dict[str, str]]:
@@ -48,15 +45,22 @@ def main() -> None:
             [KERNEL_COMPILER, "-o", "kernel", "kernel.c"],
         ):
             subprocess.run(build, cwd=folder, env=untraced, check=True)
-        write_ns = time_ns(folder, "write", untraced)
-        print(f"\nTracing: CPU time added to a call, beyond the {write_ns:.0f} ns of a plain write")
-        for call in CALLS:
-            base_ns = time_ns(folder, call, untraced) + write_ns
-            added = (
-                f"{route} {time_ns(folder, call, environment) - base_ns:5.0f} ns"
-                for route, environment in routes(folder).items()
-            )
-            print(f"  {call:20}", "   ".join(added))
+        traced = routes(folder)
+        cases = {("write", "untraced"): untraced}
+        for route, environment in {"untraced": untraced, **traced}.items():
+            cases |= {(call, route): environment for call in CALLS}
+        # In turns, so that a slow spell of the machine hits them all.
+        rounds = [
+            {case: time_ns(folder, case[0], environment) for case, environment in cases.items()}
+            for _ in range(ROUNDS)
+        ]
+    best_ns = {case: min(times[case] for times in rounds) for case in cases}
+    write_ns = best_ns["write", "untraced"]
+    print(f"\nTracing: CPU time added to a call, beyond the {write_ns:.0f} ns of a plain write")
+    for call in CALLS:
+        base_ns = best_ns[call, "untraced"] + write_ns
+        added = (f"{route} {best_ns[call, route] - base_ns:5.0f} ns" for route in traced)
+        print(f"  {call:20}", "   ".join(added))
 
 
 if __name__ == "__main__":

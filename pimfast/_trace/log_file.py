@@ -45,7 +45,8 @@ class LogFile:
         """Add the whole run or nothing. All three compressed formats can be added to."""
         # The summary may quote a program, which must not get to write trace lines.
         outcome = f"failed ({failure})" if failure else "finished"
-        ending = " ".join(f"# run {run_id} {outcome}: {summary}".replace("[", "(").split())
+        ending = ": ".join(filter(None, (f"# run {run_id} {outcome}", summary)))
+        ending = " ".join(ending.replace("[", "(").split())
         try:
             with tempfile.TemporaryFile() as block:
                 stream = self._opener(block, "wb") if self._opener else block

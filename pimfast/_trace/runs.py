@@ -16,7 +16,7 @@ from pimfast._trace.commands import fill_in, mentioned, run_command
 from pimfast._trace.log_file import LogFile
 from pimfast._trace.regions import Recording
 from pimfast._trace.sites import as_word
-from pimfast._trace.toolchain import put_first
+from pimfast._trace.toolchain import backend_of, put_first
 
 MAX_RUNS = 100_000
 
@@ -106,8 +106,8 @@ class _Run:
         self._name = application.name or Path(self._command[0]).name
         self.builds = [fill_in(build, point) for build in application.builds]
         self.summary = " ".join(f"{key}={as_word(value)}" for key, value in point.items())
-        machine = application.environment.get("PIMFAST_MACHINE")
-        identity = (sorted(point.items()), self._name, self._command, self.builds, machine)
+        backend = backend_of(application.environment)
+        identity = (sorted(point.items()), self._name, self._command, self.builds, backend)
         self.id = hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]
 
     def build(self) -> str | None:

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,6 +82,12 @@ def toolchain_environment(
         "PIMFAST_TOOLCHAIN": str(prefix),
         "PIMFAST_MACHINE": " ".join(map(str, dpus_per_rank)),
     }
+
+
+def backend_of(environment: Mapping[str, str]) -> str:
+    """Return the real SDK's folder, or else the simulated machine."""
+    is_simulated = environment["UPMEM_HOME"] == environment["PIMFAST_TOOLCHAIN"]
+    return environment["PIMFAST_MACHINE" if is_simulated else "UPMEM_HOME"]
 
 
 def put_first(paths: list[Path], search_path: str | None) -> str:

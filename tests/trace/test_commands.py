@@ -24,6 +24,22 @@ def test_grid_builds_once_for_each_build_command(programs, cli, log, tmp_path):
     assert opened(log) == [f"step={s} size={n}" for n in (1000, 8) for s in ("launch", "idle")]
 
 
+def test_make_builds_again_for_each_value(programs, cli, log, tmp_path):
+    (tmp_path / "Makefile").write_text("program:\n\techo $(N) >> program\n")
+    cli(
+        "trace",
+        "-p",
+        "n=1,2",
+        "--build",
+        f"make -C {tmp_path} N={{n}}",
+        "-o",
+        log,
+        "--",
+        "./script",
+    )
+    assert (tmp_path / "program").read_text() == "1\n2\n"
+
+
 def test_grid_goes_on_after_failures_and_retries_only_those(programs, cli, log):
     command = ["trace", "-p", "step=idle,crash,launch", "-o", log, "--", "./script", "{step}"]
     first, second = cli(*command), cli(*command)

@@ -11,6 +11,8 @@ unknown key: DPU_OK
 none left: DPU_ERR_ALLOCATION
 all DPUs: 2560
 initialised MRAM: 7
+unused constant: 9
+MRAM by offset: 22
 freeing a part: DPU_ERR_INVALID_DPU_SET
 before loading: DPU_ERR_NO_PROGRAM_LOADED
 missing kernel: DPU_ERR_ELF_NO_SUCH_FILE

@@ -86,7 +86,9 @@ def test_build_script_works_on_its_own(programs, prefix, plain_sdk, log, tmp_pat
     overlay = tmp_path / "overlay"
     parts = [plain_sdk / "include/dpu", plain_sdk / "lib/libdpu.so", overlay]
     quick = os.environ | {"CXXFLAGS": "-O0"}
+    (parts[0] / "dpu.hpp").write_text("the SDK's own")
     subprocess.run(["sh", prefix / "aspects/build.sh", *parts], env=quick, check=True)
+    assert (parts[0] / "dpu.hpp").read_text() == "the SDK's own"
     query = [overlay / "bin/dpu-pkg-config", "--cflags", "--libs", "dpu"]
     flags = subprocess.check_output(query, text=True).split()
     subprocess.run(["cc", *flags, "-o", tmp_path / "a", "calls.c"], check=True)

@@ -1,6 +1,5 @@
 // Moving data between the host and DPUs, with the SDK's checks in the SDK's order.
 #include <dpu_management.h>
-#include <dpu_memory.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -114,8 +113,6 @@ dpu_error_t transfer_blocks(const dpu_t& dpu, const Transfer& transfer, BlockLis
   return transfer.move(dpu, padding.data(), done, std::ssize(padding));
 }
 
-constexpr dpu_symbol_t kWholeMram{MRAM_ADDRESS, UINT32_MAX};
-
 }  // namespace
 
 dpu_error_t dpu_prepare_xfer(dpu_set_t set, void* buffer) {
@@ -213,14 +210,4 @@ dpu_error_t dpu_push_sg_xfer(dpu_set_t set, dpu_xfer_t direction, const char* na
   dpu_symbol_t symbol;
   if (const dpu_error_t error = find_symbol(set, name, symbol)) return error;
   return dpu_push_sg_xfer_symbol(set, direction, symbol, offset, length, source, flags);
-}
-
-dpu_error_t dpu_copy_to_mram(dpu_t* dpu, mram_addr_t offset, const uint8_t* source,
-                             mram_size_t length) {
-  return dpu_copy_to_symbol(dpu_set_from_dpu(dpu), kWholeMram, offset, source, length);
-}
-
-dpu_error_t dpu_copy_from_mram(dpu_t* dpu, uint8_t* destination, mram_addr_t offset,
-                               mram_size_t length) {
-  return dpu_copy_from_symbol(dpu_set_from_dpu(dpu), kWholeMram, offset, destination, length);
 }

@@ -21,6 +21,7 @@
 __host char scenario[32];
 __host uint64_t result;
 __host uint32_t words[4];
+__host const uint64_t only_for_the_host = 9;
 __mram_noinit uint32_t numbers[1024];
 __mram uint64_t primes[4] = {2, 3, 5, 7};
 

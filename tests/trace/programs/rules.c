@@ -2,6 +2,7 @@
 #include <dpu.h>
 #include <dpu_log_internals.h>
 #include <dpu_management.h>
+#include <dpu_memory.h>
 #include <dpu_probe.h>
 #include <dpu_runner.h>
 #include <semaphore.h>
@@ -43,6 +44,9 @@ static void allocation(void) {
   DPU_FOREACH(set, dpu, n_dpus) continue;
   show_number("all DPUs", n_dpus);
   show_number("initialised MRAM", read_word(dpu, "primes", 24));
+  show_number("unused constant", read_word(dpu, "only_for_the_host", 0));
+  DPU_ASSERT(dpu_copy_to_mram(dpu.dpu, 16, (uint8_t*)&data[1], 8));
+  show_number("MRAM by offset", read_word(dpu, "numbers", 16));
   DPU_RANK_FOREACH(set, dpu) break;
   show("freeing a part", dpu_free(dpu));
   DPU_ASSERT(dpu_free(set));

@@ -1,18 +1,16 @@
-// MRAM access by byte offset, without a symbol.
+// MRAM access by byte offset. These are ordinary copies, so that a trace shows them.
 #pragma once
 
-#include "dpu_error.h"
-#include "dpu_types.h"
+#include <dpu.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+#include "dpu_management.h"
 
-dpu_error_t dpu_copy_to_mram(struct dpu_t* dpu, mram_addr_t offset, const uint8_t* source,
-                             mram_size_t length);
-dpu_error_t dpu_copy_from_mram(struct dpu_t* dpu, uint8_t* destination, mram_addr_t offset,
-                               mram_size_t length);
-
-#ifdef __cplusplus
+static inline struct dpu_symbol_t pimfast_whole_mram(void) {
+  const struct dpu_symbol_t symbol = {0x08000000, UINT32_MAX};
+  return symbol;
 }
-#endif
+
+#define dpu_copy_to_mram(dpu, offset, source, length) \
+  dpu_copy_to_symbol(dpu_set_from_dpu(dpu), pimfast_whole_mram(), offset, source, length)
+#define dpu_copy_from_mram(dpu, destination, offset, length) \
+  dpu_copy_from_symbol(dpu_set_from_dpu(dpu), pimfast_whole_mram(), offset, destination, length)

@@ -9,7 +9,11 @@
 #define __NO_RETURN __attribute__((noreturn))
 
 #define __dma_aligned __aligned(8)
+#if __has_attribute(retain)
+#define __keep __attribute__((retain)) __used
+#else  // One section cannot hold both constants and variables, so this is second best.
 #define __keep __section(".pimfast.wram") __used
+#endif
 #define __host __dma_aligned __keep
 #define __lower_data(name) __used
 #define __atomic_bit __section(".pimfast.locks")

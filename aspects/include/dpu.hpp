@@ -1,4 +1,5 @@
-// The C++ interface of the UPMEM host API, over dpu.h.
+// The C++ interface of the UPMEM host API, over dpu.h. It replaces the SDK's, in which every call
+// would seem to come from the header.
 #pragma once
 #pragma GCC system_header
 
@@ -16,7 +17,7 @@
 #include <string>
 #include <vector>
 
-// Each method takes its caller's place, so that the trace names the application and not this file.
+// Each method takes its caller's place.
 #pragma push_macro("PIMFAST_HERE")
 #undef PIMFAST_HERE
 #define PIMFAST_HERE place.file, place.line
