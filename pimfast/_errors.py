@@ -27,11 +27,16 @@ def listed(names: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def nearest(name: object, known: Iterable[str]) -> str | None:
+    """Return the known name that this one may be a misspelling of."""
+    by_lower_case = {choice.lower(): choice for choice in sorted(known)}
+    close = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
+    return by_lower_case[close[0]] if close else None
+
+
 def suggest(name: object, known: Iterable[str]) -> str:
     """Return the remedy for an unknown name: the nearest known one, or else all of them."""
-    by_lower_case = {choice.lower(): choice for choice in sorted(known)}
-    if nearest := difflib.get_close_matches(str(name).lower(), by_lower_case, n=1):
-        return f"did you mean {by_lower_case[nearest[0]]!r}?"
-    if not by_lower_case:
-        return "there are none"
-    return "choose from " + ", ".join(by_lower_case.values())
+    choices = sorted(set(known))
+    if (meant := nearest(name, choices)) is not None:
+        return f"did you mean {meant!r}?"
+    return f"choose from {', '.join(choices)}" if choices else "there are none"

@@ -18,8 +18,7 @@ from pimfast._model.machine import Machine
 from pimfast._model.unroll import MadeCall, defined, unroll, value_of
 from pimfast._parse.tables import Table, read_table
 from pimfast._parse.traces import Value
-
-_MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
+from pimfast._units import MICROSECONDS
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ def _phase(column: str, selectors: str | Sequence[str], region: Region) -> _Phas
     if energy := re.search(r"energy_\w*J$", column):
         return _Phase(column, energy[0], 1, tuple(calls))
     unit = column.rpartition("_")[2]
-    if unit not in _MICROSECONDS:
+    if unit not in MICROSECONDS:
         raise InputError(
             f"the total {column!r} has no unit; end its name in _s, _ms, _us, _ns or energy_uJ"
         )
@@ -97,7 +96,7 @@ def _phase(column: str, selectors: str | Sequence[str], region: Region) -> _Phas
                 f"{column} holds the kernel of {call.label} @ {call.site}, whose time the model "
                 "lacks and which a platform must not hold; leave this total out"
             )
-    return _Phase(column, LATENCY, _MICROSECONDS[unit], tuple(calls))
+    return _Phase(column, LATENCY, MICROSECONDS[unit], tuple(calls))
 
 
 def _workloads(table: Table, region: Region, phases: Sequence[_Phase]) -> list[dict[str, Value]]:

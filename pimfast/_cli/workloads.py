@@ -3,11 +3,12 @@
 import argparse
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pimfast._cli.arguments import split_pairs
-from pimfast._errors import InputError, suggest
+from pimfast._errors import InputError, listed, nearest, suggest, warn
 from pimfast._evaluate.columns import Categories
 from pimfast._parse.tables import Table, read_table
 from pimfast._units import parse_value
@@ -24,7 +25,7 @@ def add_operations(parser: "argparse._ActionsContainer") -> None:
 
 def read_workloads(path: str, common: Mapping[str, Any], categories: Categories) -> dict[str, Any]:
     """Return the file's columns, and the `common` values beside them."""
-    table = read_table(path, known=categories)
+    table = _read_parameters(path, categories)
     if both := sorted(common.keys() & table.keys()):
         raise InputError(f"{both[0]} is both in {path} and on the command line; keep one")
     columns = {name: _cells(table, name, categories) for name in table}
@@ -40,19 +41,30 @@ def read_operations(source: str, categories: Categories) -> list[dict[str, Any]]
     if "=" in source and not Path(source).exists():
         ((name, values),) = split_pairs([source]).items()
         return [{name: parse_value(value)} for value in values.split(",")]
-    table = read_table(source, known=categories)
+    table = _read_parameters(source, categories)
     rows = zip(*(_cells(table, name, categories) for name in table), strict=True)
     return [
         {n: cell for n, cell in zip(table, row, strict=True) if cell is not None} for row in rows
     ]
 
 
+def _read_parameters(path: str, categories: Categories) -> Table:
+    """Leave out columns such as remarks, but refuse one that looks like a misspelt parameter."""
+    table = read_table(path, known=categories)
+    known = {name: column for name, column in table.items() if name in categories}
+    others, absent = [name for name in table if name not in known], categories.keys() - known
+    for name in others:
+        if nearest(name, absent) or not known:
+            raise InputError(
+                f"{table.file}: the model has no parameter {name!r}; {suggest(name, absent)}"
+            )
+    if others:
+        warn(f"{table.file}: left out {listed(others)}, which the model does not know")
+    return replace(table, columns=known)
+
+
 def _cells(table: Table, name: str, categories: Categories) -> list[Any]:
     """Return a column with None for empty cells, after checking it against the model."""
-    if name not in categories:
-        raise InputError(
-            f"{table.file}: the model has no parameter {name!r}; {suggest(name, categories)}"
-        )
     cells, words = list(table[name].tolist()), categories[name]
     if not words:
         table.numbers(name)

@@ -30,8 +30,9 @@ from pimfast._model.tree import (
     tree_categories,
     tree_expression,
 )
+from pimfast._units import MICROSECONDS
 
-_MICROSECONDS = {"latency_ns": 1e-3, "latency_ms": 1e3, "latency_s": 1e6}
+_LATENCY_UNITS = {f"latency_{unit}": unit_us for unit, unit_us in MICROSECONDS.items()}
 _MOST_NODES = 200_000
 _MOST_NUMERIC_KEYS = 100
 
@@ -48,9 +49,9 @@ def read_dfatool(document: Field) -> Platform:
             name, _, site = written.partition("@")
             call, kernel = canonical_call(name)
             for attribute, model in attributes.entries():
-                converter = _Converter(model["modelFunction"], _MICROSECONDS.get(attribute, 1))
+                converter = _Converter(model["modelFunction"], _LATENCY_UNITS.get(attribute, 1))
                 formula = Formula(converter.convert(settled), "fitted", ranges=_ranges(seen))
-                metric = LATENCY if attribute in _MICROSECONDS else attribute
+                metric = LATENCY if attribute in _LATENCY_UNITS else attribute
                 variants.setdefault((metric, call), {})[kernel, site.strip()] = formula
     if not variants:
         document["name"].fail("there is no model")

@@ -44,8 +44,11 @@ def _region(name: str, field: Field) -> Region:
     field.allow("parameters", "definitions", *BLOCKS, "next_state", "cpu_times")
     parameters = {key: _parameter(entry) for key, entry in field.get("parameters", {}).entries()}
     scope, definitions = set(parameters), {}
-    for key, entry in field.get("definitions", {}).entries():
-        definitions[key] = _expression(entry)
+    for entry in field.get("definitions", []).elements():
+        entry.allow("name", "value")
+        if (key := entry["name"].text()) in definitions:
+            entry.fail(f"{key!r} is defined twice")
+        definitions[key] = _expression(entry["value"])
         _check_names(entry, names_in(definitions[key]), scope)
         scope.add(key)
     next_state = {key: _formula(e, scope) for key, e in field.get("next_state", {}).entries()}
@@ -98,10 +101,8 @@ def _step(field: Field, scope: Set[str], depth: int, n_loops: int) -> Step:
         body = _block(field.get("body", []), scope | {index}, depth, n_loops + 1)
         return Loop(index, _quantity(field["count"], scope), body)
     field.allow("call", "kernel", "site", "arguments", "kernel_time")
-    arguments = {}
-    for name, entry in field.get("arguments", {}).entries():
-        arguments[name] = (_quantity if name in SIZES else _formula)(entry, scope)
-        scope = scope | {f"call.{name}"}
+    arguments = _arguments(field.get("arguments", {}), scope)
+    scope = scope | {f"call.{name}" for name in arguments}
     return Call(
         field["call"].text(),
         field.get("site", "").text(),
@@ -109,6 +110,17 @@ def _step(field: Field, scope: Set[str], depth: int, n_loops: int) -> Step:
         arguments,
         _quantity(field["kernel_time"], scope) if "kernel_time" in field else None,
     )
+
+
+def _arguments(field: Field, scope: Set[str]) -> dict[str, Formula]:
+    """Put each argument after those that it uses, whatever the order of the keys."""
+    waiting, known, arguments = dict(field.entries()), set(scope), {}
+    uses = {name: _formula(entry, None).names for name, entry in waiting.items()}
+    while waiting:
+        name = next((name for name in waiting if uses[name] <= known), next(iter(waiting)))
+        arguments[name] = (_quantity if name in SIZES else _formula)(waiting.pop(name), known)
+        known.add(f"call.{name}")
+    return arguments
 
 
 def _quantities(field: Field, scope: Set[str] | None) -> dict[str, Formula]:

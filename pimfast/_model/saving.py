@@ -40,7 +40,10 @@ def _region(region: Region) -> object:
             name: {"categories": p.categories} if p.categories else {"range": (p.low, p.high)}
             for name, p in region.parameters.items()
         },
-        definitions={name: format_expression(e) for name, e in region.definitions.items()},
+        # A list, since their order matters and programs that format JSON may sort keys.
+        definitions=[
+            {"name": name, "value": format_expression(e)} for name, e in region.definitions.items()
+        ],
         **{part: _block(getattr(region, part)) for part in BLOCKS},
         next_state=_formulas(region.next_state),
         cpu_times=_formulas(region.cpu_times),

@@ -19,12 +19,12 @@ from pimfast._model.formula import Formula
 from pimfast._model.syntax import parse_expression
 from pimfast._model.tree import Leaf
 from pimfast._parse.tables import read_table
+from pimfast._units import MICROSECONDS
 
 # Microseconds as a number or a formula, or measurements as a CSV file or a data frame.
 TimeSource = Any
 Cells = tuple[float | str, ...]
 
-_UNITS_US = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
 _TIME_COLUMNS = ("time", "latency")
 _MEASUREMENT = re.compile(r"_(ns|us|ms|s|[num]?J|W)$")
 _PIM_SETTINGS = ("n_dpus", "n_ranks", "n_tasklets")
@@ -89,7 +89,7 @@ def _time_columns(side: str) -> dict[str, float]:
     return {
         f"{stem}_{unit}": unit_us
         for stem in (side, *_TIME_COLUMNS)
-        for unit, unit_us in _UNITS_US.items()
+        for unit, unit_us in MICROSECONDS.items()
     }
 
 

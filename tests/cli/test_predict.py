@@ -107,3 +107,12 @@ def test_mistakes_exit_with_2_and_a_message(predict, tmp_path, words, message):
 def test_export_writes_a_header(predict, cli, tmp_path):
     assert cli("export", "app.json", "-o", "db.h", "--name", "db").status == 0
     assert "double db_predict(double in_b_data_on_dpus, " in (tmp_path / "db.h").read_text()
+
+
+def test_a_column_of_remarks_is_left_out_but_a_misspelt_one_is_refused(predict, tmp_path):
+    (tmp_path / "w.csv").write_text("n_ranks,Remarks\n2,first try\n")
+    done = predict("--workloads", "w.csv", *QUERY[1:])
+    assert (done.status, "164.3" in done.out, "left out Remarks" in done.err) == (0, True, True)
+    (tmp_path / "w.csv").write_text("n_ranks,n_tasklet\n2,8\n")
+    done = predict("--workloads", "w.csv", *QUERY[1:])
+    assert (done.status, "did you mean 'n_tasklets'" in done.err) == (2, True)

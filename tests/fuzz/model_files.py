@@ -1,4 +1,4 @@
-"""Fuzzes the formula parser, and damaged model files from loading through to prediction.
+"""Fuzzes damaged model files, from loading through to prediction.
 
 Anything but a result or a PimfastError is a fault. Guided by coverage, with atheris installed:
 
@@ -8,36 +8,20 @@ Anything but a result or a PimfastError is a fault. Guided by coverage, with ath
 import contextlib
 import copy
 import json
-import sys
 import tempfile
 import warnings
 from functools import cache
 from pathlib import Path
 
 import pimfast
-from pimfast._model.syntax import format_expression, parse_expression
 from tests import models
+from tests.fuzz.guided import run_guided
 
-TOKENS = (
-    *("n", "n_dpus", "n_ranks", "e_op", "i", "call.n_dpus", "unknown", '"count"', "parameter("),
-    *("0", "1", "-1", "0.5", "64", "1e308", "1e999", "9" * 400, "(", ")", ",", "not", "and", "or"),
-    *("+", "-", "*", "/", "//", "%", "**", "<", "==", "if", "else", "ceil(", "min(", "align_up("),
-)
 FORMULAS = ("n_dpus", '"count"', "unknown", "1e999", "-1", "0", "0 / 0", "e_op + 1", "not e_op")
 FORMULAS += ('1 if n_dpus else "a"', 'e_op < "x"', "dpus_in_ranks(1e300)", "2 ** 40", "i", "0.5")
 VALUES = (None, True, 0, -1, 0.5, 1e308, 10**400, "", "\0\ud800*/\n", [], {}, [[]], *FORMULAS)
 WORKLOAD = {"n_ranks": 2, "n_dpus": 8, "n": 5, "n_elements": 999, "e_op": "count"}
 WORKLOAD |= {"b_data_on_dpus": 0}
-
-
-def check_formula(text):
-    """A formula that parses must print as text that parses to the same formula."""
-    try:
-        printed = format_expression(parse_expression(text))
-    except pimfast.InputError:
-        return False
-    assert format_expression(parse_expression(printed)) == printed, text
-    return True
 
 
 def nested_model():
@@ -115,28 +99,11 @@ def check_model_file(path):
 
 
 def check_input(data, path):
-    """The first byte picks the kind of input. Return that, and whether the input was accepted."""
-    if len(data) < 2:
-        return "short", False
-    if data[0] % 4 == 0:
-        return "text", check_formula(data[1:].decode(errors="surrogateescape"))
-    if data[0] % 4 == 1:
-        return "tokens", check_formula(" ".join(TOKENS[b % len(TOKENS)] for b in data[1:]))
-    path.write_text(damaged(data[1:]))
-    return "file", check_model_file(path)
-
-
-def main():
-    import atheris
-
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.json")
-        for kind in range(3):  # Load the modules that are imported on first use.
-            check_input(bytes([2, kind]), path)
-        atheris.instrument_all()
-        atheris.Setup(sys.argv, lambda data: check_input(data, path) and None)
-        atheris.Fuzz()
+    """Return whether the damaged file was accepted."""
+    path.write_text(damaged(data or b"0"))
+    return check_model_file(path)
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as folder:
+        run_guided(lambda data: check_input(data, Path(folder, "model.json")))

@@ -1,12 +1,11 @@
 """Short, seeded runs of the fuzzers. docs/inputs.md says how to run them for longer."""
 
 import random
-from collections import Counter
 
 import pytest
 
 from tests.conftest import needs_program
-from tests.fuzz import model_files, native
+from tests.fuzz import formulas, model_files, native
 
 
 @needs_program("clang++")
@@ -19,9 +18,14 @@ def test_native_code_under_sanitizers(tmp_path, harness):
     assert "Done 4000 runs" in report
 
 
-def test_formulas_and_damaged_model_files(tmp_path):
+def test_formulas():
     rng = random.Random(1)
-    inputs = (rng.randbytes(rng.choice([2, 4, 6, 6, 6, 10])) for _ in range(800))
-    outcomes = Counter(model_files.check_input(data, tmp_path / "model.json") for data in inputs)
-    for kind in ("text", "tokens", "file"):
-        assert outcomes[kind, True] and outcomes[kind, False], kind
+    inputs = (rng.randbytes(rng.choice([2, 4, 4, 6])) for _ in range(5000))
+    assert set(map(formulas.check_input, inputs)) == {True, False}
+
+
+def test_damaged_model_files(tmp_path):
+    rng = random.Random(1)
+    inputs = (rng.randbytes(rng.choice([5, 5, 9])) for _ in range(300))
+    outcomes = {model_files.check_input(data, tmp_path / "model.json") for data in inputs}
+    assert outcomes == {True, False}

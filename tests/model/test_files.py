@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import pimfast
 from pimfast import InputError
 from pimfast._model.machine import as_machine
-from tests.models import app_of, database, loop, push, synthetic_platform
+from tests.models import app_of, database, formula, loop, push, synthetic_platform
 
 SAVED = Path(__file__).parent.parent / "saved"
 
@@ -74,6 +75,21 @@ def test_a_file_saved_by_an_editor_loads(tmp_path, encoding):
     text = (tmp_path / "app.json").read_text()
     (tmp_path / "app.json").write_text(text, encoding=encoding, newline="\r\n")
     assert pimfast.load(tmp_path / "app.json") == database()
+
+
+def test_the_order_of_keys_does_not_matter(tmp_path):
+    (region,) = database().regions.values()
+    per_dpu = {"a": formula("n_elements / n_dpus").expression}
+    app = pimfast.BehaviourModel({"DB": replace(region, definitions=region.definitions | per_dpu)})
+    app.save(tmp_path / "app.json")
+    reversed_keys = json.loads(
+        (tmp_path / "app.json").read_text(), object_pairs_hook=lambda pairs: dict(pairs[::-1])
+    )
+    (tmp_path / "app.json").write_text(json.dumps(reversed_keys))
+    loaded = pimfast.load(tmp_path / "app.json")
+    query = {"n_ranks": 2, "n_elements": 100_000, "e_op": "count", "b_data_on_dpus": 0}
+    assert loaded == app
+    assert pimfast.Predictor(loaded).predict(query) == pimfast.Predictor(app).predict(query)
 
 
 @pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
