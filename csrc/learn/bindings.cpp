@@ -19,15 +19,16 @@ py::tuple as_tuple(const Node& node) {
   return py::make_tuple(node.operation, node.value, operands);
 }
 
+template <Outcome (*find)(const Problem&)>
 py::tuple search(const std::vector<std::tuple<std::vector<double>, int, bool>>& atoms,
-                 std::vector<double> constants, std::vector<double> target, bool is_condition,
+                 std::vector<double> constants, std::vector<double> target,
                  int max_cost, std::size_t max_kept, std::size_t max_tried) {
   Problem problem{{}, std::move(constants), std::move(target), max_cost, max_kept, max_tried};
   for (const auto& [values, cost, is_index] : atoms)
     problem.atoms.push_back({values, cost, is_index});
   const Outcome outcome = [&] {
     const py::gil_scoped_release released;
-    return is_condition ? find_condition(problem) : find_number(problem);
+    return find(problem);
   }();
   py::list solutions;
   for (const auto& [formula, cost] : outcome.solutions) {
@@ -39,8 +40,11 @@ py::tuple search(const std::vector<std::tuple<std::vector<double>, int, bool>>& 
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
-  module.def("search", &search, py::arg("atoms"), py::arg("constants"), py::arg("target"),
-             py::kw_only(), py::arg("is_condition"), py::arg("max_cost"), py::arg("max_kept"),
-             py::arg("max_tried"));
+  for (const auto& [name, find] : {std::pair{"find_number", &search<find_number>},
+                                   std::pair{"find_condition", &search<find_condition>},
+                                   std::pair{"find_factor", &search<find_factor>}}) {
+    module.def(name, find, py::arg("atoms"), py::arg("constants"), py::arg("target"), py::kw_only(),
+               py::arg("max_cost"), py::arg("max_kept"), py::arg("max_tried"));
+  }
   module.def("constant_cost", &constant_cost, py::arg("value"));
 }

@@ -1,6 +1,7 @@
 py.extension_module(
   '_native',
-  'bindings.cpp', 'conditions.cpp', 'constants.cpp', 'numbers.cpp', 'outer.cpp', 'terms.cpp',
+  'bindings.cpp', 'conditions.cpp', 'constants.cpp', 'factors.cpp', 'numbers.cpp', 'outer.cpp',
+  'terms.cpp',
   # Lets loops with selections vectorise; no code here reads the floating-point flags.
   cpp_args: meson.get_compiler('cpp').get_supported_arguments('-fno-trapping-math'),
   dependencies: pybind11,

@@ -49,8 +49,10 @@ struct Outcome {
   std::size_t work;
 };
 
-// Both throw std::invalid_argument if the columns differ in length or exceed `max_rows`.
+// All throw std::invalid_argument if the columns differ in length or exceed `max_rows`.
 Outcome find_number(const Problem& problem);
 Outcome find_condition(const Problem& problem);
+// The solution, if any, is the term that divides the target and leaves the least to explain.
+Outcome find_factor(const Problem& problem);
 
 }  // namespace pimfast::learn

@@ -33,6 +33,21 @@ def describe(site: Site) -> str:
 @dataclass(frozen=True)
 class ArgumentLearner:
     traces: Traces
+    # The sites and arguments whose value changes within some run.
+    changing: frozenset[tuple[Site, str]]
+
+    @classmethod
+    def of(cls, traces: Traces, calls: Calls) -> "ArgumentLearner":
+        order = np.argsort(calls.labels, kind="stable")
+        events = calls.events[order]
+        is_repeat = (np.diff(calls.labels[order]) == 0) & (np.diff(calls.rows[order]) == 0)
+        changing = (
+            (traces.sites[site], name)
+            for name, column in traces.arguments.items()
+            for changes in [is_repeat & (np.abs(np.diff(column.values[events])) > 0)]
+            for site in np.unique(traces.event_sites[events[1:][changes]]).tolist()
+        )
+        return cls(traces, frozenset(changing))
 
     def site_of(self, events: Integers) -> Site:
         return self.traces.sites[int(self.traces.event_sites[events[0]])]
@@ -69,6 +84,9 @@ class ArgumentLearner:
             if name == "total_payload_B" and _is_product(logged, distinct):
                 arguments[name] = _total(arguments)
                 continue
+            is_steady = (site, name) not in self.changing
+            if is_steady and not fitter.thorough:
+                continue
             values = column.values[events]
             target = Target(scope, values)
             if not (given := np.isfinite(values)).all():
@@ -76,7 +94,7 @@ class ArgumentLearner:
             fit = _fit(name, f"{name} of {describe(site)}", target, column.words, fitter)
             scope = scope.knowing(fit.parts)
             arguments[name] = fit.formula
-            fits.append(fit)
+            fits.append(replace(fit, is_steady=is_steady))
         return Call(site.call, site.location, site.kernel, arguments), fits
 
     def _logged(self, site: Site, events: Integers) -> dict[str, Column]:

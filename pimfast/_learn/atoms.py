@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pimfast._learn.operations import tidy
+from pimfast._learn.operations import length, tidy
 from pimfast._learn.parts import constants_in
 from pimfast._learn.scope import Scope
 from pimfast._model.expression import (
@@ -32,10 +32,11 @@ class Atom(NamedTuple):
 def atoms_for(scope: Scope, names: Collection[str], *, is_condition: bool) -> list[Atom]:
     usable = set(names)
     known = [part.expression for part in reversed(scope.known) if part.names <= usable]
+    # Of terms with equal values the search keeps the first, so short ones lead.
     return [
         *_parameters(scope, names, is_condition),
         *(atom for atom in _indices(scope) if names_in(atom.expression) <= usable),
-        *(Atom(expression, _KNOWN_COST) for expression in known[:_MAX_KNOWN]),
+        *(Atom(expression, _KNOWN_COST) for expression in sorted(known[:_MAX_KNOWN], key=length)),
     ]
 
 

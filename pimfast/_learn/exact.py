@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,15 +10,15 @@ from pimfast._learn._native import constant_cost
 from pimfast._learn.examples import Examples, distil, distinct_rows, information, looks_random
 from pimfast._learn.operations import choose_condition, tidy
 from pimfast._learn.parts import Part
-from pimfast._learn.search import DEEP, FAIR, QUICK, Budget, Effort, Finding, Target, search
-from pimfast._learn.splits import index_bounds, likely_pieces, natural_tests
+from pimfast._learn.search import DEEP, FAIR, QUICK, Budget, Effort, Finding, Target, search, search_factor
+from pimfast._learn.splits import end_tests, index_bounds, is_steady, likely_pieces, natural_tests
 from pimfast._learn.workloads import Mask
 from pimfast._model.expression import Expression, Number, apply, names_in
 from pimfast._model.limits import MAX_EXACT_INTEGER
 
 # More effort will hardly improve on a formula up to the first cost, or other means on the second.
 _SETTLED_COST, GOOD_COST = 10, 16
-_CHOICE_COST = 3
+_CHOICE_COST, _BOUND_COST, _PRODUCT_COST = 3, 4, 2
 _MAX_NESTING = 2
 _LEAST_PIECE_SHARE = 0.1
 # A number's formula that costs more than this for each bit of data is taken for a coincidence.
@@ -34,7 +35,9 @@ class ExactFinder:
 
     def find(self, target: Target, *, thorough: bool) -> Finding | None:
         finding = self._directly(target, QUICK)
-        if not thorough or (finding and finding.cost <= _SETTLED_COST):
+        if not _is_settled(finding):
+            finding = _cheapest(finding, *self._at_one_index(target, QUICK))
+        if not thorough or _is_settled(finding):
             return finding
         key = (target.fingerprint, target.scope.known)
         if key not in self._tried:
@@ -92,6 +95,8 @@ class ExactFinder:
 
     def _thoroughly(self, target: Target, nesting: int) -> Finding | None:
         best = self._directly(target, FAIR)
+        if not _is_settled(best):
+            best = _cheapest(best, *self._at_one_index(target, FAIR))
         if best and best.cost <= GOOD_COST:
             return best
         examples = self.examples(target)
@@ -114,17 +119,44 @@ class ExactFinder:
     ) -> Iterator[Finding | None]:
         if nesting == _MAX_NESTING:
             return
+        if not target.is_condition:
+            yield self._factored(target, nesting)
         yield self._directly(target, FAIR, all_names=True)
         names = self.examples(target).relevant
-        if target.is_condition:
-            for bound, compare in index_bounds(target):
-                if finding := self._directly(bound, FAIR):
-                    yield _checked(target, Finding(compare(finding.expression), finding.cost + 4))
         for test in natural_tests(target.scope, names):
             yield from self._split(target, test, nesting)
         if not target.is_condition and not is_found:
             for rows in likely_pieces(target, names):
                 yield from self._grow(target, rows)
+
+    def _at_one_index(self, target: Target, effort: Effort) -> Iterator[Finding | None]:
+        """Yield formulas for values that change at one iteration of a loop and nowhere else."""
+        examples = self.examples(target)
+        if examples.conflicting:
+            return
+        if target.is_condition:
+            for bound, compare in index_bounds(target):
+                if finding := self._directly(bound, effort):
+                    yield _checked(target, finding.within(compare, _BOUND_COST))
+            return
+        for index, test in end_tests(target.scope, examples.relevant):
+            holds = target.scope.values_of(test) != 0
+            if holds.any() and is_steady(rest := target.select(~holds), index):
+                then = self._directly(target.select(holds), effort)
+                if otherwise := then and self._directly(rest.knowing(then), effort):
+                    yield self._credible(target, _choice(target, test, then, otherwise))
+
+    def _factored(self, target: Target, nesting: int) -> Finding | None:
+        factor = search_factor(target, self.examples(target), self.budget)
+        if factor is None:
+            return None
+        divisors = target.scope.values_of(factor.expression)
+        quotient = target.knowing(factor).select(divisors > 0)
+        quotient = replace(quotient, values=quotient.values / divisors[divisors > 0])
+        if (quotient.values % 1).any() or not (rest := self._thoroughly(quotient, nesting + 1)):
+            return None
+        product = partial(apply, "*", factor.expression)
+        return _checked(target, rest.within(product, factor.cost + _PRODUCT_COST))
 
     def _split(self, target: Target, test: Expression, nesting: int) -> Iterator[Finding | None]:
         """Learn each side of a test. One side, like the first iteration, may show the parts."""
@@ -140,11 +172,7 @@ class ExactFinder:
         yield self._with_parts_of(target, then)
         # A choice among many categories is a chain, and no deeper for that.
         if otherwise := self._thoroughly(target.select(~holds), nesting + (not is_choice)):
-            sides = then.expression, otherwise.expression
-            joined = (
-                choose_condition(test, *sides) if target.is_condition else apply("if", test, *sides)
-            )
-            yield Finding(tidy(joined), then.cost + otherwise.cost + 2 * _CHOICE_COST)
+            yield _choice(target, test, then, otherwise)
 
     def _grow(self, target: Target, rows: Mask) -> Iterator[Finding | None]:
         """Learn some rows, then those that their formula misses, then what tells the two apart."""
@@ -174,6 +202,21 @@ class ExactFinder:
 
     def _with_parts_of(self, target: Target, piece: Finding) -> Finding | None:
         return self._directly(target, FAIR) if piece.parts else None
+
+
+def _choice(target: Target, test: Expression, then: Finding, otherwise: Finding) -> Finding:
+    join = choose_condition if target.is_condition else partial(apply, "if")
+    joined = tidy(join(test, then.expression, otherwise.expression))
+
+    def rivals() -> Iterator[Expression]:
+        yield from (tidy(join(test, rival, otherwise.expression)) for rival in then.rivals())
+        yield from (tidy(join(test, then.expression, rival)) for rival in otherwise.rivals())
+
+    return Finding(joined, then.cost + otherwise.cost + 2 * _CHOICE_COST, rivals)
+
+
+def _is_settled(finding: Finding | None) -> bool:
+    return finding is not None and finding.cost <= _SETTLED_COST
 
 
 def _checked(target: Target, finding: Finding) -> Finding | None:

@@ -37,7 +37,7 @@ def distil(scope: Scope, values: Floats) -> Examples:
         drawn = np.unique([*drawn, values.argmin(), values.argmax()])
         scope, values = scope.select(drawn), values[drawn]
     usable = [name for name in scope.names if not np.isnan(scope.codes(name)).any()]
-    rows, conflicting = _distinct(row_keys(scope, usable), values)
+    rows, conflicting = first_of_each(row_keys(scope, usable), values)
     scope, values = scope.select(rows), values[rows]
     relevant = usable if conflicting else _relevant(scope, values, usable)
     return Examples(scope, values, tuple(usable), tuple(relevant), conflicting)
@@ -89,7 +89,8 @@ def looks_random(examples: Examples) -> bool:
     )
 
 
-def _distinct(keys: Keys, values: Floats) -> tuple[Integers, bool]:
+def first_of_each(keys: Keys, values: Floats) -> tuple[Integers, bool]:
+    """Return one row for each key, and whether rows with equal keys differ in their values."""
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     return np.sort(firsts), bool((values[firsts][groups] != values).any())
 
@@ -100,7 +101,7 @@ def _relevant(scope: Scope, values: Floats, names: list[str]) -> list[str]:
     groups = [[name] for name in reversed(names) if name not in machine] + [machine]
     for group in groups:
         others = [name for name in names if name not in group]
-        rows, conflicting = _distinct(row_keys(scope, others), values)
+        rows, conflicting = first_of_each(row_keys(scope, others), values)
         if not conflicting and len(rows) <= (1 - _MERGED_SHARE) * len(scope):
             scope, values, names = scope.select(rows), values[rows], others
     return names

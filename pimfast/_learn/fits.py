@@ -30,6 +30,8 @@ class Fit:
     formula: Formula
     # Whether the values plainly come from data, so that no more effort will help.
     is_noise: bool = False
+    # Whether an argument is the same throughout each run, however the loops are read.
+    is_steady: bool = False
 
     @property
     def cost(self) -> int:
@@ -38,6 +40,8 @@ class Fit:
     @property
     def charge(self) -> int:
         """What the formula adds to the cost of a reading. Every reading needs short arguments."""
+        if self.is_steady:
+            return 0
         return max(0, self.cost - _FREE_ARGUMENT_COST) if self.role == "argument" else self.cost
 
     @property

@@ -35,17 +35,18 @@ class Learnt:
         return self.overhead + sum(fit.charge for fit in self.fits)
 
     @property
+    def length(self) -> int:
+        """The cost together with that of the formulas which every reading needs."""
+        return self.overhead + sum(fit.cost for fit in self.fits)
+
+    @property
     def is_exact(self) -> bool:
         return not self.unordered and all(fit.finding for fit in self.fits)
-
-    def is_within(self, cost: int) -> bool:
-        """Whether each formula is exact at this cost or less, or else cannot be."""
-        return not self.unordered and all(fit.cost <= cost or fit.is_noise for fit in self.fits)
 
     @property
     def is_plain(self) -> bool:
         """Whether there is little to gain from more effort."""
-        return self.is_within(GOOD_COST)
+        return not self.unordered and all(f.cost <= GOOD_COST or f.is_noise for f in self.fits)
 
     @property
     def has_exact_sequence(self) -> bool:

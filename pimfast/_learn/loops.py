@@ -11,6 +11,7 @@ import numpy as np
 
 from pimfast._learn import readings
 from pimfast._learn.calls import Calls
+from pimfast._learn.exact import GOOD_COST
 from pimfast._learn.fits import Fit, found
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.operations import factors, tidy
@@ -19,15 +20,16 @@ from pimfast._learn.search import Finding, Target
 from pimfast._learn.splits import category_tests
 from pimfast._learn.workloads import Integers, Mask
 from pimfast._model.behaviour import Branch, Loop
-from pimfast._model.expression import Name, apply
+from pimfast._model.expression import Name, apply, names_in
 
 if TYPE_CHECKING:
     from pimfast._learn.structure import BlockLearner
 
 _LOOP_COST = 3
-_COPY_COST = 4
+_COPY_COST = _GROUPING_COST = 4
 _ROTATION_COST = 8
-_FIRST_LIMIT, _MARGIN = 78, 85
+_MARGIN = 85
+_EXPLORING_WORK = 60_000_000
 _DISORDER_COST = 110
 # If no formula of a reading costs more, the unusual readings are not tried.
 _NATURAL_COST = 12
@@ -44,21 +46,94 @@ def learn_cycle(learner: "BlockLearner", calls: Calls, scope: Scope, limit: floa
     if learner.fitter.thorough and not scope.levels:
         scope = scope.knowing(learner.arguments.first_parts(calls, scope, learner.fitter))
     cycle = _Cycle(calls, scope)
-    budget = learner.fitter.finder.budget
-    if len(scope.levels) >= _MAX_DEPTH or budget.is_overdrawn:
+    if len(scope.levels) >= _MAX_DEPTH or learner.fitter.finder.budget.is_overdrawn:
         return cycle.by_site(learner, limit)
-    if not learner.fitter.thorough:
-        ranked = cycle.rank(learner, limit, margin=0)
-        return ranked[0][0] if ranked else None
-    best = None
-    # A glance misses long formulas, so a reading may be better than it looks.
-    ranked = cycle.rank(learner.at_effort(thorough=False), math.inf, margin=_MARGIN)
-    for _, reading in ranked[:_N_FINALISTS]:
-        if learnt := reading(learner, limit):
-            best, limit = learnt, learnt.cost
-        if best and (best.is_plain or not budget.is_ample):
-            break
-    return best
+    contest = _Contest(cycle, learner.at_effort(thorough=False))
+    return contest.decide(learner, limit) if learner.fitter.thorough else contest.glance(limit)
+
+
+class _Contest:
+    """Readings are ranked at a glance, which misses long formulas, and the best learnt in full."""
+
+    def __init__(self, cycle: "_Cycle", glancer: "BlockLearner") -> None:
+        self._cycle, self._glancer, self._budget = cycle, glancer, glancer.fitter.finder.budget
+        self._cuts = dict(cycle.cuts(glancer))
+        self._usual = [*self._cuts, *cycle.unrolled(glancer, self._cuts.values(), spread=0)]
+        self._ranked: dict[Reading, Learnt] = {}
+
+    def glance(self, limit: float) -> Learnt | None:
+        """Return a good reading quickly. It only serves to judge the loops around it."""
+        for reading in self._usual:
+            if learnt := reading(self._glancer, limit):
+                self._ranked[reading], limit = learnt, learnt.cost
+            if self._budget.is_spent or (learnt and not self._suspects(learnt, _NATURAL_COST)):
+                break
+        self._rank(self._last_resort(), limit)
+        return self._leader
+
+    def decide(self, learner: "BlockLearner", limit: float) -> Learnt | None:
+        self._rank(self._usual, math.inf)
+        self._rank(self._last_resort(), math.inf)
+        assert self._leader is not None
+        unusual = self._cycle.unusual(self._glancer, list(self._cuts.values()))
+        if self._suspects(self._leader, _NATURAL_COST) - {"argument"}:
+            self._explore(unusual)
+        best = None
+        finished: set[Reading] = set()
+        while len(finished) < min(_N_FINALISTS, len(self._ranked)):
+            reading = min((r for r in self._ranked if r not in finished), key=self._cost_of)
+            finished.add(reading)
+            if learnt := reading(learner, limit):
+                best, limit = learnt, learnt.cost
+            if best and not (self._budget.is_ample and self._suspects(best, _NATURAL_COST)):
+                break
+            self._explore(unusual)
+            if best and not self._suspects(best, GOOD_COST):
+                finished |= {r for r in self._ranked if self._cost_of(r) >= best.cost}
+        return best
+
+    @property
+    def _leader(self) -> Learnt | None:
+        return min(self._ranked.values(), key=lambda learnt: learnt.cost, default=None)
+
+    def _cost_of(self, reading: Reading) -> int:
+        return self._ranked[reading].cost
+
+    def _rank(self, candidates: Iterable[Reading], limit: float, stop_at: float = math.inf) -> None:
+        """Keep the readings that beat the leader, or come close to a doubtful one."""
+        for reading in candidates:
+            if leader := self._leader:
+                is_doubtful = limit == math.inf and self._suspects(leader, GOOD_COST)
+                bound = min(limit, leader.cost + (_MARGIN if is_doubtful else 0))
+            if learnt := reading(self._glancer, bound if leader else limit):
+                self._ranked[reading] = learnt
+            if self._ranked and (self._budget.is_spent or self._budget.spent > stop_at):
+                break
+
+    def _explore(self, unusual: Iterator[Reading]) -> None:
+        if self._budget.is_ample:
+            self._rank(unusual, math.inf, self._budget.spent + _EXPLORING_WORK)
+
+    def _last_resort(self) -> list[Reading]:
+        leader = self._leader
+        is_needed = leader is None or self._suspects(leader, GOOD_COST)
+        return [self._cycle.by_site] if is_needed and len(self._cycle.calls.sites) > 1 else []
+
+    def _suspects(self, learnt: Learnt, cost: int) -> set[str]:
+        """Return the roles of the formulas above `cost` that another reading might shorten.
+
+        One inside the loop that ignores its index is an inner loop's concern.
+        """
+        index, finder = self._cycle.scope.next_index(), self._glancer.fitter.finder
+
+        def is_involved(fit: Fit) -> bool:
+            if index not in fit.target.scope.counters:
+                return True
+            used = fit.expression
+            return index in (names_in(used) if used else finder.examples(fit.target).relevant)
+
+        long = (f for f in learnt.fits if f.cost > cost and not (f.is_noise or f.is_steady))
+        return {fit.role for fit in long if is_involved(fit)} | set(learnt.unordered)
 
 
 @dataclass(frozen=True)
@@ -66,40 +141,7 @@ class _Cycle:
     calls: Calls
     scope: Scope
 
-    def rank(
-        self, learner: "BlockLearner", limit: float, margin: int
-    ) -> list[tuple[Learnt, Reading]]:
-        """Try the readings. Unless one is plain, keep those within `margin` of the cheapest."""
-        ranked: list[tuple[Learnt, Reading]] = []
-        budget = learner.fitter.finder.budget
-
-        def compare(candidates: Iterable[Reading], limit: float) -> None:
-            for reading in candidates:
-                if ranked:
-                    leader = ranked[0][0]
-                    limit = min(limit, leader.cost + (0 if leader.is_plain else margin))
-                if any(reading is tried for _, tried in ranked):
-                    continue
-                if learnt := reading(learner, limit):
-                    ranked.append((learnt, reading))
-                    ranked.sort(key=lambda entry: entry[0].cost)
-                if budget.is_spent and (ranked or limit < math.inf):
-                    break
-
-        cuts = dict(self._cuts(learner))
-        usual = [*cuts, *self._unrolled(learner, cuts.values(), spread=0)]
-        # A low limit at first stops each wrong reading at its first long formula.
-        if len(usual) > 1 and limit > _FIRST_LIMIT:
-            compare(usual, _FIRST_LIMIT)
-        if not ranked or not ranked[0][0].is_plain:
-            compare(usual, limit)
-        if not budget.is_spent and not (ranked and ranked[0][0].is_within(_NATURAL_COST)):
-            compare(self._unusual(learner, list(cuts.values())), limit)
-        if len(self.calls.sites) > 1:
-            compare([self.by_site], limit)
-        return ranked
-
-    def _cuts(self, learner: "BlockLearner") -> Iterator[tuple[Reading, Mask]]:
+    def cuts(self, learner: "BlockLearner") -> Iterator[tuple[Reading, Mask]]:
         cuts = list(readings.cuts(self.calls))
         if len(cuts) > 1 and not learner.fitter.finder.budget.is_spent:
             cuts.sort(key=lambda cut: (not cut[1], self._count_cost(learner, cut[0])))
@@ -110,22 +152,22 @@ class _Cycle:
         counts = readings.iteration_counts(self.calls, starts)
         return sum(fit.cost for fit in self._count(learner, counts))
 
-    def _unrolled(
+    def unrolled(
         self, learner: "BlockLearner", cuts: Iterable[Mask], spread: int
     ) -> Iterator[Reading]:
         for starts in cuts:
             if straight := readings.unrolled(self.calls, starts, spread):
                 yield partial(self._as_copies, straight, learner.may_copy)
 
-    def _unusual(self, learner: "BlockLearner", cuts: list[Mask]) -> Iterator[Reading]:
+    def unusual(self, learner: "BlockLearner", cuts: list[Mask]) -> Iterator[Reading]:
         groupings = {
             np.packbits(starts).tobytes(): starts for starts in self._groupings(learner, cuts)
         }
         for starts in sorted(groupings.values(), key=partial(self._count_cost, learner))[
             :_MAX_GROUPINGS
         ]:
-            yield partial(self.as_loop, starts, 0)
-        yield from self._unrolled(learner, cuts[:2], spread=1)
+            yield partial(self.as_loop, starts, _GROUPING_COST)
+        yield from self.unrolled(learner, cuts[:2], spread=1)
         if learner.may_copy and len(self.calls.sites) > 1:
             for copy in readings.inlined(self.calls):
                 yield partial(self._as_copies, copy, False)

@@ -14,6 +14,7 @@ from pimfast._model.expression import (
 )
 from pimfast._model.syntax import format_expression
 
+_DIVISIONS = ("/", "//", "%")
 _NOT_QUANTITIES = ("/", "log2", "and", "or", "not", *COMPARISONS)
 
 
@@ -28,11 +29,18 @@ class Part:
 
 
 def parts_of(expression: Expression) -> tuple[Part, ...]:
-    """Return the parts without their outer scale and offset, the largest last."""
+    """Return the parts without their outer scale and offset, the largest last.
+
+    A divisor also comes whole, since it tends to be the size of a chunk.
+    """
     cores = (
-        core(inner)
+        candidate
         for inner in subexpressions(expression)
-        if isinstance(inner, Apply) and inner.operator not in _NOT_QUANTITIES
+        if isinstance(inner, Apply)
+        for candidate in (
+            *([] if inner.operator in _NOT_QUANTITIES else [core(inner)]),
+            *(inner.operands[1:] if inner.operator in _DIVISIONS else []),
+        )
     )
     parts = (
         Part(format_expression(inner), inner, frozenset(names_in(inner)), constants_in(inner))

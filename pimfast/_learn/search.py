@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from pimfast._learn import _native
-from pimfast._learn.atoms import atoms_for, constants_for
+from pimfast._learn.atoms import Atom, atoms_for, constants_for
 from pimfast._learn.examples import BITS_PER_COST, Examples, distinct_rows, information
 from pimfast._learn.operations import from_search, length, tidy
 from pimfast._learn.parts import Part, parts_of
 from pimfast._learn.scope import Scope
 from pimfast._learn.workloads import Floats, Integers, Mask
-from pimfast._model.expression import Expression
+from pimfast._model.expression import Expression, names_in
 from pimfast._model.numeric import evaluate
 
 # A formula up to this cost is plausible however few the samples.
@@ -77,6 +77,14 @@ class Finding:
     def parts(self) -> tuple[Part, ...]:
         return parts_of(self.expression)
 
+    def within(self, outer: Callable[[Expression], Expression], cost: int) -> "Finding":
+        """Make this a part of a larger expression, which adds `cost`."""
+        return Finding(
+            tidy(outer(self.expression)),
+            self.cost + cost,
+            lambda: (tidy(outer(rival)) for rival in self.rivals()),
+        )
+
 
 @dataclass(frozen=True)
 class Target:
@@ -111,32 +119,12 @@ def search(
 ) -> Finding | None:
     """Rows on which a solution fails join the few, and the search starts again."""
     atoms = atoms_for(examples.scope, names, is_condition=target.is_condition)
-    if not atoms:
-        return None
     expressions = [atom.expression for atom in atoms]
-    probes = {name: column[:_PROBE_ROWS] for name, column in target.scope.probes.items()}
+    find = _native.find_condition if target.is_condition else _native.find_number
     samples = [_first_rows(target, examples, names)]
     last_start = budget.spent + 2 * effort.max_tried
     for _ in range(_MAX_ROUNDS):
-        columns = {
-            name: np.concatenate(
-                [
-                    *(rows.scope.column(name) for rows in samples),
-                    *([probes[name]] if probes else []),
-                ]
-            )
-            for name in names
-        }
-        solutions, work = _native.search(
-            [(evaluate(atom.expression, columns).tolist(), *atom[1:]) for atom in atoms],
-            constants_for(target.scope),
-            [value for rows in samples for value in rows.values.tolist()],
-            is_condition=target.is_condition,
-            max_cost=cost_limit(examples.values),
-            max_kept=effort.max_kept,
-            max_tried=effort.max_tried // (2 if target.is_condition else 1),
-        )
-        budget.spent += work + _WORK_PER_ROUND
+        solutions = _run(find, atoms, samples, cost_limit(examples.values), effort, budget)
         missed: list[int] = []
         for cost, candidate in _in_order(solutions, expressions):
             budget.spent += len(target.scope) // 4
@@ -148,6 +136,42 @@ def search(
         drawn = np.random.default_rng(0).permutation(missed[1:])[: _ROWS_PER_ROUND - 1]
         samples.append(target.select(np.unique([missed[0], *drawn])))
     return None
+
+
+def search_factor(target: Target, examples: Examples, budget: Budget) -> Finding | None:
+    """Return an expression that seems to divide the values."""
+    atoms = atoms_for(examples.scope, examples.relevant, is_condition=False)
+    samples = [_first_rows(target, examples, examples.relevant)]
+    solutions = _run(_native.find_factor, atoms, samples, _MAX_COST, FAIR, budget)
+    found = _in_order(solutions, [atom.expression for atom in atoms])
+    return next((Finding(factor, cost) for cost, factor in found), None)
+
+
+def _run(
+    find: Callable[..., tuple[_Solutions, int]],
+    atoms: list[Atom],
+    samples: list[Target],
+    max_cost: int,
+    effort: Effort,
+    budget: Budget,
+) -> _Solutions:
+    if not atoms:
+        return []
+    scope = samples[0].scope
+    columns = {}
+    for name in set().union(*(names_in(atom.expression) for atom in atoms)):
+        probes = [scope.probes[name][:_PROBE_ROWS]] if scope.probes else []
+        columns[name] = np.concatenate([*(rows.scope.column(name) for rows in samples), *probes])
+    solutions, work = find(
+        [(evaluate(atom.expression, columns).tolist(), *atom[1:]) for atom in atoms],
+        constants_for(scope),
+        [value for rows in samples for value in rows.values.tolist()],
+        max_cost=max_cost,
+        max_kept=effort.max_kept,
+        max_tried=effort.max_tried // (2 if samples[0].is_condition else 1),
+    )
+    budget.spent += work + _WORK_PER_ROUND
+    return solutions
 
 
 def _in_order(solutions: _Solutions, atoms: list[Expression]) -> list[tuple[int, Expression]]:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from pimfast._learn.atoms import MAX_WORDS
-from pimfast._learn.examples import row_keys
+from pimfast._learn.examples import first_of_each, row_keys
 from pimfast._learn.operations import tidy
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import Target
@@ -31,10 +31,22 @@ def natural_tests(scope: Scope, names: Collection[str]) -> Iterator[Expression]:
             # The other side goes on to the other names, so one first test is enough.
             yield tests[0]
             break
+    yield from (test for _, test in end_tests(scope, names))
+
+
+def end_tests(scope: Scope, names: Collection[str]) -> Iterator[tuple[str, Expression]]:
+    """Yield each loop's index with a test for the first iteration, and with one for the last."""
     for level in reversed(scope.levels):
         if level.index in names:
-            yield apply("==", Name(level.index), 0)
-            yield apply("==", Name(level.index), tidy(apply("-", level.count, 1)))
+            for end in (0, tidy(apply("-", level.count, 1))):
+                yield level.index, apply("==", Name(level.index), end)
+
+
+def is_steady(target: Target, index: str) -> bool:
+    """Whether values are seen to stay the same while only this index changes."""
+    keys = row_keys(target.scope, [name for name in target.scope.names if name != index])
+    rows, conflicting = first_of_each(keys, target.values)
+    return len(rows) < len(keys) and not conflicting
 
 
 def likely_pieces(target: Target, names: Collection[str]) -> Iterator[Mask]:

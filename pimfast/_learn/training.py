@@ -100,7 +100,7 @@ class Trainer:
         run_weights[sample.runs] = weights
         runs = sample.runs.astype(np.int32)
         scope = Scope(self.workloads, runs, probes=self.workloads.probes, run_weights=run_weights)
-        learner = BlockLearner(ArgumentLearner(self.traces), Fitter(self.finder, thorough=True))
+        learner = BlockLearner(ArgumentLearner.of(self.traces, calls), Fitter(self.finder, thorough=True))
         scope = scope.knowing(known)
         best = learner.learn(calls, scope)
         assert best is not None
@@ -113,7 +113,8 @@ class Trainer:
             ):
                 break
             scope = wiser
-            if (better := learner.learn(calls, scope, best.cost)) is None:
+            better = learner.learn(calls, scope, best.cost + 1)
+            if better is None or better.length >= best.length:
                 break
             best = better
         return best
