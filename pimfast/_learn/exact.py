@@ -1,5 +1,6 @@
 """Finding exact formulas: at once if they are short, or else in pieces."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,7 +11,7 @@ from pimfast._learn._native import constant_cost
 from pimfast._learn.examples import Examples, distil, distinct_rows, information, looks_random
 from pimfast._learn.operations import choose_condition, tidy
 from pimfast._learn.parts import Part
-from pimfast._learn.search import DEEP, FAIR, QUICK, Budget, Effort, Finding, Target, search, search_factor
+from pimfast._learn.search import DEEP, FAIR, QUICK, SLIGHT, Budget, Effort, Finding, Target, search, search_factor
 from pimfast._learn.splits import end_tests, index_bounds, is_steady, likely_pieces, natural_tests
 from pimfast._learn.workloads import Mask
 from pimfast._model.expression import Expression, Number, apply, names_in
@@ -18,6 +19,7 @@ from pimfast._model.limits import MAX_EXACT_INTEGER
 
 # More effort will hardly improve on a formula up to the first cost, or other means on the second.
 _SETTLED_COST, GOOD_COST = 10, 16
+_SURE_COST = 4
 _CHOICE_COST, _BOUND_COST, _PRODUCT_COST = 3, 4, 2
 _MAX_NESTING = 2
 _LEAST_PIECE_SHARE = 0.1
@@ -43,6 +45,11 @@ class ExactFinder:
         if key not in self._tried:
             self._tried[key] = _cheapest(finding, self._thoroughly(target, nesting=0))
         return self._tried[key]
+
+    def least_cost(self, target: Target) -> float:
+        """Return the cost of a very short formula for the target, or infinity."""
+        finding = self._directly(target, SLIGHT)
+        return finding.cost if finding else math.inf
 
     def parts_in(self, target: Target) -> tuple[Part, ...]:
         """Return the parts of a formula for the target, if one is easily found."""
@@ -73,12 +80,14 @@ class ExactFinder:
         names = examples.usable if all_names else examples.relevant
         key = (fingerprint, target.scope.known, effort, names)
         if key not in self._tried:
-            affordable = not (self.budget.is_overdrawn if effort is QUICK else self.budget.is_spent)
+            is_cheap = effort in (SLIGHT, QUICK)
+            affordable = not (self.budget.is_overdrawn if is_cheap else self.budget.is_spent)
             if examples.conflicting or not affordable:
                 return None
             finding = search(target, examples, names, effort, self.budget)
             self._tried[key] = self._credible(target, finding)
-        if (finding := self._tried[key]) and finding.cost <= _SETTLED_COST:
+        finding = self._tried[key]
+        if finding and finding.cost <= (_SURE_COST if effort is SLIGHT else _SETTLED_COST):
             self._settled[fingerprint] = finding
         return finding
 

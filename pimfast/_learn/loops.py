@@ -28,15 +28,18 @@ if TYPE_CHECKING:
 _LOOP_COST = 3
 _COPY_COST = _GROUPING_COST = 4
 _ROTATION_COST = 8
-_MARGIN = 85
+_MARGIN, _LUCK = 85, 30
 _EXPLORING_WORK = 60_000_000
 _DISORDER_COST = 110
 # If no formula of a reading costs more, the unusual readings are not tried.
 _NATURAL_COST = 12
+_PLAIN_COUNT_COST = 6
+_FEW_SITES = 4
 _MAX_DEPTH = 8
 _MAX_GROUPINGS = 5
 # So many of the readings that look best at a glance get a thorough search.
 _N_FINALISTS = 3
+_N_GLANCES = 4
 
 # Builds a reading within a limit on its cost.
 Reading = Callable[["BlockLearner", float], Learnt | None]
@@ -63,77 +66,78 @@ class _Contest:
 
     def glance(self, limit: float) -> Learnt | None:
         """Return a good reading quickly. It only serves to judge the loops around it."""
-        for reading in self._usual:
+        for reading in self._usual[:_N_GLANCES]:
             if learnt := reading(self._glancer, limit):
                 self._ranked[reading], limit = learnt, learnt.cost
-            if self._budget.is_spent or (learnt and not self._suspects(learnt, _NATURAL_COST)):
+            if self._budget.is_spent or (learnt and not self._is_doubtful(learnt)):
                 break
-        self._rank(self._last_resort(), limit)
         return self._leader
 
     def decide(self, learner: "BlockLearner", limit: float) -> Learnt | None:
-        self._rank(self._usual, math.inf)
-        self._rank(self._last_resort(), math.inf)
-        assert self._leader is not None
-        unusual = self._cycle.unusual(self._glancer, list(self._cuts.values()))
-        if self._suspects(self._leader, _NATURAL_COST) - {"argument"}:
-            self._explore(unusual)
+        self._rank(self._usual[:1])
+        if not self._is_evident(self._leader):
+            self._rank(self._usual[1:])
+        if self._is_doubtful(self._leader) and self._budget.is_ample:
+            unusual = self._cycle.unusual(self._glancer, list(self._cuts.values()))
+            self._rank(unusual, stop_at=self._budget.spent + _EXPLORING_WORK)
+        if self._is_doubtful(self._leader) and len(self._cycle.calls.sites) > 1:
+            self._rank([self._cycle.by_site])
         best = None
-        finished: set[Reading] = set()
-        while len(finished) < min(_N_FINALISTS, len(self._ranked)):
-            reading = min((r for r in self._ranked if r not in finished), key=self._cost_of)
-            finished.add(reading)
+        for reading in sorted(self._ranked, key=self._promise)[:_N_FINALISTS]:
             if learnt := reading(learner, limit):
                 best, limit = learnt, learnt.cost
-            if best and not (self._budget.is_ample and self._suspects(best, _NATURAL_COST)):
+            if best and not (self._budget.is_ample and self._is_doubtful(best)):
                 break
-            self._explore(unusual)
-            if best and not self._suspects(best, GOOD_COST):
-                finished |= {r for r in self._ranked if self._cost_of(r) >= best.cost}
         return best
 
     @property
     def _leader(self) -> Learnt | None:
         return min(self._ranked.values(), key=lambda learnt: learnt.cost, default=None)
 
-    def _cost_of(self, reading: Reading) -> int:
-        return self._ranked[reading].cost
+    def _promise(self, reading: Reading) -> int:
+        """Among many unusual readings, some look better than the right one by luck."""
+        learnt = self._ranked[reading]
+        is_lucky = reading not in self._usual and self._is_doubtful(learnt)
+        return learnt.cost + _LUCK * is_lucky
 
-    def _rank(self, candidates: Iterable[Reading], limit: float, stop_at: float = math.inf) -> None:
+    def _rank(self, candidates: Iterable[Reading], stop_at: float = math.inf) -> None:
         """Keep the readings that beat the leader, or come close to a doubtful one."""
         for reading in candidates:
+            limit = math.inf
             if leader := self._leader:
-                is_doubtful = limit == math.inf and self._suspects(leader, GOOD_COST)
-                bound = min(limit, leader.cost + (_MARGIN if is_doubtful else 0))
-            if learnt := reading(self._glancer, bound if leader else limit):
+                limit = leader.cost + _MARGIN * self._is_doubtful(leader)
+            if learnt := reading(self._glancer, limit):
                 self._ranked[reading] = learnt
-            if self._ranked and (self._budget.is_spent or self._budget.spent > stop_at):
+            if self._budget.is_spent or self._budget.spent > stop_at:
                 break
 
-    def _explore(self, unusual: Iterator[Reading]) -> None:
-        if self._budget.is_ample:
-            self._rank(unusual, math.inf, self._budget.spent + _EXPLORING_WORK)
+    def _is_evident(self, learnt: Learnt | None) -> bool:
+        """Whether one loop with a plain count and a large body leaves no room for a rival."""
+        is_large = len(self._cycle.calls.sites) > _FEW_SITES
+        return bool(
+            learnt
+            and is_large
+            and learnt.fits[0].cost <= _PLAIN_COUNT_COST
+            and not self._is_doubtful(learnt)
+        )
 
-    def _last_resort(self) -> list[Reading]:
-        leader = self._leader
-        is_needed = leader is None or self._suspects(leader, GOOD_COST)
-        return [self._cycle.by_site] if is_needed and len(self._cycle.calls.sites) > 1 else []
-
-    def _suspects(self, learnt: Learnt, cost: int) -> set[str]:
-        """Return the roles of the formulas above `cost` that another reading might shorten.
+    def _is_doubtful(self, learnt: Learnt | None) -> bool:
+        """Whether it has a long formula that another reading might shorten.
 
         One inside the loop that ignores its index is an inner loop's concern.
         """
         index, finder = self._cycle.scope.next_index(), self._glancer.fitter.finder
 
-        def is_involved(fit: Fit) -> bool:
+        def is_suspect(fit: Fit) -> bool:
+            if fit.cost <= _NATURAL_COST or fit.is_noise or fit.is_steady:
+                return False
             if index not in fit.target.scope.counters:
                 return True
             used = fit.expression
-            return index in (names_in(used) if used else finder.examples(fit.target).relevant)
+            names = names_in(used) if used else finder.examples(fit.target).relevant
+            return fit.cost > GOOD_COST and index in names
 
-        long = (f for f in learnt.fits if f.cost > cost and not (f.is_noise or f.is_steady))
-        return {fit.role for fit in long if is_involved(fit)} | set(learnt.unordered)
+        return learnt is None or bool(learnt.unordered) or any(map(is_suspect, learnt.fits))
 
 
 @dataclass(frozen=True)
@@ -143,14 +147,15 @@ class _Cycle:
 
     def cuts(self, learner: "BlockLearner") -> Iterator[tuple[Reading, Mask]]:
         cuts = list(readings.cuts(self.calls))
-        if len(cuts) > 1 and not learner.fitter.finder.budget.is_spent:
+        if len(cuts) > 1 and self._count_cost(learner, cuts[0][0]) > _PLAIN_COUNT_COST:
             cuts.sort(key=lambda cut: (not cut[1], self._count_cost(learner, cut[0])))
         for starts, follows_source in cuts:
             yield partial(self.as_loop, starts, 0 if follows_source else _ROTATION_COST), starts
 
-    def _count_cost(self, learner: "BlockLearner", starts: Mask) -> int:
+    def _count_cost(self, learner: "BlockLearner", starts: Mask) -> float:
         counts = readings.iteration_counts(self.calls, starts)
-        return sum(fit.cost for fit in self._count(learner, counts))
+        entered = Target(self.scope, counts.astype(np.float64)).select(counts > 0)
+        return learner.fitter.finder.least_cost(entered)
 
     def unrolled(
         self, learner: "BlockLearner", cuts: Iterable[Mask], spread: int
@@ -273,6 +278,8 @@ class _Cycle:
             return [
                 found("count", subject, target, replace(entered.finding, expression=expression))
             ]
+        if not (entered.finding or learner.fitter.thorough):
+            return [entered]
         guard = learner.guard(
             counts > 0, self.scope.knowing(entered.parts), learner.subject(self.calls)
         )

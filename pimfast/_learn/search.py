@@ -24,7 +24,7 @@ _MAX_COST = 40
 _NUMBER_ROWS, _CONDITION_ROWS, _PROBE_ROWS = 28, 96, 12
 _MAX_ROUNDS = 8
 _ROWS_PER_ROUND = 10
-_WORK_PER_ROUND = 150_000
+_WORK_PER_ROUND = 100_000
 _MAX_COMPARED = 8
 
 _Solutions = list[tuple[Any, int]]
@@ -36,6 +36,7 @@ class Effort:
     max_tried: int
 
 
+SLIGHT = Effort(400, 50_000)
 QUICK = Effort(2_500, 450_000)
 FAIR = Effort(15_000, 4_000_000)
 DEEP = Effort(80_000, 35_000_000)
