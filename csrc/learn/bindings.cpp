@@ -21,8 +21,8 @@ py::tuple as_tuple(const Node& node) {
 
 template <Outcome (*find)(const Problem&)>
 py::tuple search(const std::vector<std::tuple<std::vector<double>, int, bool>>& atoms,
-                 std::vector<double> constants, std::vector<double> target,
-                 int max_cost, std::size_t max_kept, std::size_t max_tried) {
+                 std::vector<double> constants, std::vector<double> target, int max_cost,
+                 std::size_t max_kept, std::size_t max_tried) {
   Problem problem{{}, std::move(constants), std::move(target), max_cost, max_kept, max_tried};
   for (const auto& [values, cost, is_index] : atoms)
     problem.atoms.push_back({values, cost, is_index});

@@ -18,7 +18,7 @@ from pimfast._model.expression import (
 )
 
 MAX_WORDS = 24
-_MAX_KNOWN = 12
+_MAX_KNOWN, _MAX_KNOWN_TESTS = 12, 3
 _MAX_CONSTANTS = 6
 _KNOWN_COST = 4
 
@@ -31,19 +31,22 @@ class Atom(NamedTuple):
 
 def atoms_for(scope: Scope, names: Collection[str], *, is_condition: bool) -> list[Atom]:
     usable = set(names)
-    known = [part.expression for part in reversed(scope.known) if part.names <= usable]
+    parts = [part for part in reversed(scope.known) if part.names <= usable]
+    known = [part.expression for part in parts if not part.is_test]
+    tests = [part.expression for part in parts if part.is_test and is_condition]
     # Of terms with equal values the search keeps the first, so short ones lead.
     return [
         *_parameters(scope, names, is_condition),
         *(atom for atom in _indices(scope) if names_in(atom.expression) <= usable),
         *(Atom(expression, _KNOWN_COST) for expression in sorted(known[:_MAX_KNOWN], key=length)),
+        *(Atom(test, _KNOWN_COST) for test in tests[:_MAX_KNOWN_TESTS]),
     ]
 
 
 def constants_for(scope: Scope) -> list[float]:
     """Return the constants of the nearest known expressions. Block sizes tend to recur."""
     values = [value for level in reversed(scope.levels) for value in constants_in(level.count)]
-    values += [value for part in reversed(scope.known) for value in part.constants]
+    values += [value for part in scope.known[::-1] if not part.is_test for value in part.constants]
     return [value for value in dict.fromkeys(values) if value > 2][:_MAX_CONSTANTS]
 
 

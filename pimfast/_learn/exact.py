@@ -11,8 +11,26 @@ from pimfast._learn._native import constant_cost
 from pimfast._learn.examples import Examples, distil, distinct_rows, information, looks_random
 from pimfast._learn.operations import choose_condition, tidy
 from pimfast._learn.parts import Part
-from pimfast._learn.search import DEEP, FAIR, QUICK, SLIGHT, Budget, Effort, Finding, Target, search, search_factor
-from pimfast._learn.splits import end_tests, index_bounds, is_steady, likely_pieces, natural_tests
+from pimfast._learn.search import (
+    DEEP,
+    FAIR,
+    QUICK,
+    SLIGHT,
+    Budget,
+    Effort,
+    Finding,
+    Target,
+    search,
+    search_factor,
+)
+from pimfast._learn.splits import (
+    end_tests,
+    index_bounds,
+    is_steady,
+    is_table,
+    likely_pieces,
+    natural_tests,
+)
 from pimfast._learn.workloads import Mask
 from pimfast._model.expression import Expression, Number, apply, names_in
 from pimfast._model.limits import MAX_EXACT_INTEGER
@@ -80,9 +98,7 @@ class ExactFinder:
         names = examples.usable if all_names else examples.relevant
         key = (fingerprint, target.scope.known, effort, names)
         if key not in self._tried:
-            is_cheap = effort in (SLIGHT, QUICK)
-            affordable = not (self.budget.is_overdrawn if is_cheap else self.budget.is_spent)
-            if examples.conflicting or not affordable:
+            if examples.conflicting or self.budget.is_overdrawn:
                 return None
             finding = search(target, examples, names, effort, self.budget)
             self._tried[key] = self._credible(target, finding)
@@ -109,11 +125,11 @@ class ExactFinder:
         if best and best.cost <= GOOD_COST:
             return best
         examples = self.examples(target)
-        if examples.conflicting or looks_random(examples) or not self.budget.is_ample:
+        if examples.conflicting or looks_random(examples) or self.budget.is_spent:
             return best
         for finding in self._by_other_means(target, nesting, is_found=best is not None):
             best = _cheapest(best, self._credible(target, finding))
-            if not self.budget.is_ample or (best and best.cost <= GOOD_COST):
+            if self.budget.is_spent or (best and best.cost <= GOOD_COST):
                 break
         is_last_resort = best is None and nesting == 0 and self.budget.is_ample
         if is_last_resort and target.fingerprint not in self._searched_deeply:
@@ -172,7 +188,7 @@ class ExactFinder:
         holds = target.scope.values_of(test) != 0
         if holds.all() or not holds.any():
             return
-        is_choice = all(map(target.scope.is_discrete, names_in(test)))
+        is_choice = all(is_table(target.scope, name) for name in names_in(test))
         inside = target.select(holds)
         then = self._thoroughly(inside, nesting + 1) if is_choice else self._directly(inside, FAIR)
         if then is None:

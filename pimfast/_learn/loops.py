@@ -283,11 +283,11 @@ class _Cycle:
         guard = learner.guard(
             counts > 0, self.scope.knowing(entered.parts), learner.subject(self.calls)
         )
-        whole = learner.fitter.fit("count", subject, target)
-        if guard.finding and (not whole.finding or guard.cost + entered.cost < whole.cost):
+        if guard.finding and entered.finding and guard.cost <= GOOD_COST:
+            # A product of the two would fit too, and tends to hold for small values only.
             return [guard, entered]
-        return (
-            [guard, entered]
-            if entered.finding and not whole.finding and counts.max() > 1
-            else [whole]
-        )
+        whole = learner.fitter.fit("count", subject, target)
+        if whole.finding:
+            return [guard, entered] if guard.cost + entered.cost < whole.cost else [whole]
+        is_partly_exact = guard.finding or (entered.finding and counts.max() > 1)
+        return [guard, entered] if is_partly_exact else [whole]

@@ -9,11 +9,11 @@ from pimfast._model.expression import (
     Expression,
     Name,
     Number,
-    Word,
     apply,
     subexpressions,
     substitute,
 )
+from pimfast._model.numeric import evaluate
 from pimfast._model.syntax import parse_expression
 
 _SPELLINGS = {
@@ -76,6 +76,8 @@ def tidy(expression: Expression) -> Expression:
             step % by == 0
         ):
             return tidy(apply("*", step / by, apply("ceil", apply("/", x, step))))
+        case Apply("ceil", (Apply("/", (dividend, divisor)),)):
+            return _tidy_share(dividend, divisor)
         case Apply("/", (dividend, Number(1))):
             return dividend
         case Apply(relation, (left, Number(bound))) if relation in _MIRRORED:
@@ -157,6 +159,9 @@ def _from_sum(terms: _Sum) -> Expression:
     def scaled(term: Expression, factor: float) -> Expression:
         if term == _ONE:
             return Number(float(factor))
+        match term:
+            case Apply("ceil", (Apply("/", (x, Number(by))),)) if by > 1 and factor % by == 0:
+                term, factor = apply("align_up", x, by), factor / by
         return term if factor == 1 else _product(Number(float(factor)), term)
 
     def extended(total: Expression, entry: tuple[Expression, float]) -> Expression:
@@ -170,10 +175,26 @@ def _from_sum(terms: _Sum) -> Expression:
     return reduce(extended, entries, scaled(*leader))
 
 
+def _tidy_share(dividend: Expression, divisor: Expression) -> Expression:
+    """Divide among DPUs first, and by one constant then. With whole divisors any order will do."""
+
+    def divided(a: Expression, b: Expression | float) -> Expression:
+        return apply("ceil", apply("/", a, b))
+
+    match dividend, divisor:
+        case _, Apply("*", (Number(by), Name("n_dpus") as n_dpus)) if by.is_integer():
+            return divided(_tidy_share(dividend, n_dpus), by)
+        case Apply("ceil", (Apply("/", (x, Number(by))),)), Name("n_dpus") if by.is_integer():
+            return divided(_tidy_share(x, divisor), by)
+        case Apply("ceil", (Apply("/", (x, Number(by))),)), Number(again) if again.is_integer():
+            return divided(x, by * again)
+    return divided(dividend, divisor)
+
+
 def _tidy_comparison(relation: str, left: Expression, bound: float) -> Expression:
     match left:
-        case Apply("==", (Name(), Word())):
-            is_true = (relation, bound) in (("==", 1), ("!=", 0), (">", 0), (">=", 1))
+        case Apply(inner) if inner in _MIRRORED:
+            is_true = evaluate(apply(relation, 1, bound), {})
             return left if is_true else negate(left)
     terms = _as_sum(left)
     bound -= terms.pop(_ONE, 0)

@@ -1,4 +1,4 @@
-"""The quantities within a formula, which other formulas of the program tend to share."""
+"""The quantities and comparisons within a formula, which other formulas of the program tend to share."""
 
 from dataclasses import dataclass, field
 
@@ -15,7 +15,7 @@ from pimfast._model.expression import (
 from pimfast._model.syntax import format_expression
 
 _DIVISIONS = ("/", "//", "%")
-_NOT_QUANTITIES = ("/", "log2", "and", "or", "not", *COMPARISONS)
+_NOT_PARTS = ("/", "log2", "and", "or", "not")
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,10 @@ class Part:
     expression: Expression = field(compare=False)
     names: frozenset[str] = field(compare=False)
     constants: tuple[float, ...] = field(compare=False)
+
+    @property
+    def is_test(self) -> bool:
+        return isinstance(self.expression, Apply) and self.expression.operator in COMPARISONS
 
 
 def parts_of(expression: Expression) -> tuple[Part, ...]:
@@ -38,7 +42,7 @@ def parts_of(expression: Expression) -> tuple[Part, ...]:
         for inner in subexpressions(expression)
         if isinstance(inner, Apply)
         for candidate in (
-            *([] if inner.operator in _NOT_QUANTITIES else [core(inner)]),
+            *([] if inner.operator in _NOT_PARTS else [core(inner)]),
             *(inner.operands[1:] if inner.operator in _DIVISIONS else []),
         )
     )

@@ -51,12 +51,12 @@ class Budget:
 
     @property
     def is_ample(self) -> bool:
-        """Whether there is room for what only long formulas need."""
+        """Whether there is room for unusual readings and the deepest search."""
         return self.spent < 0.5 * self.total
 
     @property
     def is_spent(self) -> bool:
-        """Whether only the likeliest reading and short formulas are still tried."""
+        """Whether only the likeliest reading and whole formulas are still tried."""
         return self.spent >= self.total
 
     @property

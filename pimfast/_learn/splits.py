@@ -12,7 +12,7 @@ from pimfast._learn.operations import tidy
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import Target
 from pimfast._learn.workloads import Mask
-from pimfast._model.expression import Expression, Name, Word, apply
+from pimfast._model.expression import Expression, Name, Number, Word, apply
 
 _COMMON_SHARE = 0.2
 _MAX_QUANTITIES = 6
@@ -31,7 +31,17 @@ def natural_tests(scope: Scope, names: Collection[str]) -> Iterator[Expression]:
             # The other side goes on to the other names, so one first test is enough.
             yield tests[0]
             break
+    for level in reversed(scope.levels):
+        if is_table(scope, level.index) and level.index in names:
+            yield category_tests(scope, level.index)[0]
     yield from (test for _, test in end_tests(scope, names))
+
+
+def is_table(scope: Scope, name: str) -> bool:
+    """Whether a program may look values up by this name: a category, or a short fixed loop."""
+    counts = [level.count for level in scope.levels if level.index == name]
+    is_short = any(isinstance(count, Number) and count.value <= MAX_WORDS for count in counts)
+    return is_short or scope.is_discrete(name)
 
 
 def end_tests(scope: Scope, names: Collection[str]) -> Iterator[tuple[str, Expression]]:

@@ -100,7 +100,9 @@ class Trainer:
         run_weights[sample.runs] = weights
         runs = sample.runs.astype(np.int32)
         scope = Scope(self.workloads, runs, probes=self.workloads.probes, run_weights=run_weights)
-        learner = BlockLearner(ArgumentLearner.of(self.traces, calls), Fitter(self.finder, thorough=True))
+        learner = BlockLearner(
+            ArgumentLearner.of(self.traces, calls), Fitter(self.finder, thorough=True)
+        )
         scope = scope.knowing(known)
         best = learner.learn(calls, scope)
         assert best is not None
