@@ -1,4 +1,4 @@
-"""The quantities and comparisons within a formula, which other formulas of the program tend to share."""
+"""The quantities and comparisons in a formula, which other formulas tend to share."""
 
 from dataclasses import dataclass, field
 
