@@ -4,7 +4,7 @@ Every number is a float64, so integer arithmetic is exact up to 2^53. Truth is 1
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 
 
@@ -87,10 +87,12 @@ def names_in(expression: Expression) -> set[str]:
     return {part.name for part in subexpressions(expression) if isinstance(part, Name)}
 
 
-def may_be_word(expression: Expression) -> bool:
-    """Tell whether the expression's value is, in some case, a word that is written in it."""
+def may_be_word(expression: Expression, categories: Container[str] = ()) -> bool:
+    """Tell whether the value is, in some case, a written word or one of the named categories."""
     if isinstance(expression, Apply) and expression.operator == "if":
-        return any(map(may_be_word, expression.operands[1:]))
+        return any(may_be_word(side, categories) for side in expression.operands[1:])
+    if isinstance(expression, Name):
+        return expression.name in categories
     return isinstance(expression, Word)
 
 

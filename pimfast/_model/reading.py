@@ -22,7 +22,7 @@ from pimfast._model.limits import MAX_BLOCK_DEPTH, MAX_LOOP_DEPTH, MAX_TREE_DEPT
 from pimfast._model.platform import Platform
 from pimfast._model.saving import BLOCKS
 from pimfast._model.syntax import parse_expression
-from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree, subtrees
+from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree, subtrees, tree_categories
 
 
 def read_behaviour(document: Field) -> BehaviourModel:
@@ -130,8 +130,11 @@ def _quantities(field: Field, scope: Set[str] | None) -> dict[str, Formula]:
 def _quantity(field: Field, scope: Set[str] | None) -> Formula:
     formula = _formula(field, scope)
     leaves = (node for node in subtrees(formula.tree) if isinstance(node, Leaf))
-    if any(may_be_word(leaf.expression) for leaf in leaves):
+    categories = tree_categories(formula.tree)
+    if any(may_be_word(leaf.expression, categories) for leaf in leaves):
         field.fail("expected a formula that gives a number, got one that gives a word")
+    for name in sorted(categories.keys() & {*formula.ranges, *SIZES}):
+        field.fail(f"{name!r} is a number, but the tree splits it into words")
     return formula
 
 
