@@ -62,7 +62,7 @@ def run_command(
     quiet: bool = False,
 ) -> str | None:
     """Return how the command failed, or None. If `quiet`, a failure quotes its last output."""
-    with tempfile.TemporaryFile() as output:
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         # In a group of its own, all of its processes can be stopped; but it loses the terminal.
         grouped = quiet or timeout_s is not None
         try:
@@ -72,13 +72,14 @@ def run_command(
                 cwd=folder,
                 stdin=subprocess.DEVNULL if quiet else None,
                 stdout=output if quiet else None,
-                stderr=output if quiet else None,
+                stderr=errors if quiet else None,
                 start_new_session=grouped,
             )
         except OSError as error:
             raise unrunnable(command, error) from error
         failure = _wait_for(process, timeout_s, grouped)
-        return failure and f"{Path(command[0]).name} {failure}{_tail(output)}"
+        # In one file, buffered output would come last and push the cause out of sight.
+        return failure and f"{Path(command[0]).name} {failure}{_tail(errors) or _tail(output)}"
 
 
 def unrunnable(command: Sequence[str], error: OSError) -> InputError:

@@ -1,12 +1,11 @@
 """Running host programs, written as models, to get their traces."""
 
-import io
-
 import numpy as np
 
-from pimfast._learn.learn import learn
+import pimfast
 from pimfast._model.behaviour import Branch, Call
 from pimfast._model.numeric import evaluate
+from tests.learn.hosts import push, region, traces_of
 
 
 class TooLong(Exception):
@@ -53,33 +52,22 @@ def _expand(block, values, n_rows, max_calls):
     return owners[order], calls[order]
 
 
-def region_text(workload, calls, name="APP"):
-    """Write a run in which each call is a transfer."""
-    pairs = " ".join(f"{key}={value}" for key, value in workload.items())
-    text = io.StringIO()
-    text.write(f"[>>] {name} | {pairs}\n")
-    for line, n_dpus, size in np.asarray(calls, dtype=np.int64).reshape(-1, 3).tolist():
-        text.write(
-            f"[::] dpu_push_to_dpu @ app.c:{line} | n_dpus={n_dpus} dpu_payload_B={size} "
-            f"total_payload_B={n_dpus * size} | latency_us=1\n"
-        )
-    text.write(f"[<<] {name} | {pairs}\n")
-    return text.getvalue()
+def run_of(block, workload):
+    """Write the trace of one run, in which each call is a transfer."""
+    return region(workload, (push(*row) for row in calls_of(block, workload).astype(int).tolist()))
 
 
-def learn_text(text, folder):
-    (path := folder / "trace.txt").write_text(text)
-    return learn(path)
+def learn_program(block, workloads):
+    return pimfast.learn(traces_of("".join(run_of(block, workload) for workload in workloads)))
 
 
-def learn_program(block, workloads, folder):
-    text = "".join(region_text(workload, calls_of(block, workload)) for workload in workloads)
-    return learn_text(text, folder)
-
-
-def same_calls(app, block, workload, max_calls=10**7):
+def wrong_lines(app, block, workload, max_calls=10**7):
+    """Return the lines of the first call that differs, as made and as predicted, if one does."""
     wanted = calls_of(block, workload, max_calls)
     try:
-        return np.array_equal(calls_of(app.regions["APP"].body, workload, max_calls), wanted)
+        given = calls_of(app.regions["APP"].body, workload, 10 * max_calls)
     except TooLong:
-        return False
+        return {0}
+    n_both = min(len(wanted), len(given))
+    first = min(np.flatnonzero((wanted[:n_both] != given[:n_both]).any(axis=1)), default=n_both)
+    return {int(calls[first, 0]) for calls in (wanted, given) if first < len(calls)}

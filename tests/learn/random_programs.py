@@ -1,13 +1,19 @@
-"""Random host programs, and whether they are learnt exactly from small runs."""
+"""Random host programs, and whether they are learnt exactly from small runs.
+
+python -m tests.learn.random_programs FIRST_SEED N_PROGRAMS
+"""
 
 import random
+import re
+import sys
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
 
 from pimfast._model.behaviour import Branch, Call, calls_in
-from tests.learn.programs import TooLong, calls_of, learn_program, same_calls
+from tests.learn.programs import TooLong, calls_of, learn_program, wrong_lines
 from tests.models import loop, push, when
 
 N_TRAINING_RUNS, N_TEST_RUNS, GROWTH = 100, 6, 100
@@ -76,8 +82,7 @@ INDEXED_GUARDS = [
 
 
 class _Author:
-    def __init__(self, seed, hidden_iterations):
-        self.hidden_iterations = hidden_iterations
+    def __init__(self, seed):
         self.random = random.Random(seed)
 
     def block(self, loops=(), n_branches=0):
@@ -120,7 +125,7 @@ class _Author:
             iterations, size = self.formula(COUNTS, INDEXED_COUNTS, loops, 0.4), None
         loops = (*loops, (index, iterations, size))
         body = list(self.block(loops, n_branches))
-        if not self.hidden_iterations and not any(isinstance(step, Call) for step in body):
+        if not any(isinstance(step, Call) for step in body):
             body.insert(self.random.randint(0, len(body)), self.call(loops))
         return loop(index, iterations, *body)
 
@@ -148,13 +153,14 @@ class _Author:
 
 @dataclass
 class Trial:
-    program: tuple
-    app: object
-    wrong_at: list
+    notes: tuple
+    wrong_lines: set
 
     @property
-    def is_exact(self):
-        return not self.wrong_at
+    def is_flagged(self):
+        """Tell whether a note names a site at which a run first goes wrong."""
+        named = re.findall(r"app\.c:(\d+)", " ".join(self.notes))
+        return not self.wrong_lines.isdisjoint(map(int, named))
 
 
 def _fitting(program, workloads, wanted, max_calls):
@@ -199,13 +205,26 @@ def _program_and_runs(author):
                 return program, training, tests
 
 
-def trial(seed, folder, *, hidden_iterations=False):
+def trial(seed):
     """Learn a program from small runs, and compare it on runs whose n is 100 times as large.
 
-    So are n_dpus and w, in those runs that then stay short enough to list. Each loop makes a call
-    of its own in every iteration, unless `hidden_iterations` lifts that rule.
+    So are n_dpus and w, in those runs that then stay short enough to list.
     """
-    program, training, tests = _program_and_runs(_Author(seed, hidden_iterations))
-    app = learn_program(program, training, folder)
-    wrong = [test for test in tests if not same_calls(app, program, test, MAX_TEST_CALLS)]
-    return Trial(program, app, wrong)
+    program, training, tests = _program_and_runs(_Author(seed))
+    app = learn_program(program, training)
+    wrong = (wrong_lines(app, program, test, MAX_TEST_CALLS) for test in tests)
+    return Trial(app.notes, set().union(*wrong))
+
+
+def main(first_seed, n_programs):
+    seeds = range(first_seed, first_seed + n_programs)
+    with ProcessPoolExecutor() as pool:
+        trials = dict(zip(seeds, pool.map(trial, seeds), strict=True))
+    wrong = {seed: result for seed, result in trials.items() if result.wrong_lines}
+    print(f"{n_programs - len(wrong)} of {n_programs} are exact; the others have seeds {[*wrong]}")
+    print(f"{sum(bool(result.notes) for result in wrong.values())} of those have a note")
+    print(f"{sum(result.is_flagged for result in wrong.values())} have one on the wrong site")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

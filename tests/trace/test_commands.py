@@ -65,6 +65,12 @@ def test_failed_build_is_noted_for_its_runs(programs, cli, log):
     assert opened(log) == ["n=2"]
 
 
+def test_failure_quotes_the_error_and_not_later_output(cli, log):
+    script = "echo the cause >&2; seq 9; exit 1"
+    result = cli("trace", "-p", "n=1,2", "-o", log, "--", "sh", "-c", script)
+    assert "exited with status 1\n    the cause" in result.err
+
+
 def test_program_that_is_missing_for_one_value_fails_that_run(programs, cli, log):
     result = cli("trace", "-p", "program=absent,script", "-o", log, "--", "./{program}")
     assert "program=absent: ./absent: cannot be run" in result.err

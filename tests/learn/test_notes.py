@@ -1,0 +1,78 @@
+"""What cannot be learnt is said."""
+
+import random
+import re
+
+import pytest
+
+import pimfast
+from tests.learn.hosts import (
+    assert_predicts,
+    call_at,
+    ceil_div,
+    draw,
+    launch,
+    learn_host,
+    log_of,
+    note_with,
+    push,
+    text_of,
+    traces_of,
+)
+
+RUNS = draw(60, n_dpus=(1, 16), n=(1000, 90_000))
+
+
+def test_a_size_that_depends_on_data_is_estimated_and_spoils_nothing():
+    chance = random.Random(0)
+
+    def host(n_dpus, n):
+        yield push(1, n_dpus, round(n / n_dpus * chance.uniform(7.5, 8.5)))
+        yield push(2, n_dpus, 8 * ceil_div(n, n_dpus))
+
+    app = learn_host(host, RUNS)
+    assert 0.005 < call_at(app, 1).arguments["dpu_payload_B"].error < 0.06
+    assert "app.c:1" in note_with(app, "approximate")
+    assert_predicts(app, log_of(host, draw(20, n_dpus=[640], n=(10**6, 10**8))), approximate=[1])
+
+
+def test_equal_workloads_with_different_paths_give_expected_counts():
+    takes = iter([1, 0, 0, 0] * 30)
+
+    def host(n_dpus, n):
+        yield launch(1, n_dpus)
+        if next(takes):
+            yield push(2, n_dpus, 8)
+
+    app = learn_host(host, [run for run in RUNS[:30] for _ in range(4)])
+    note = note_with(app, "equal workloads took different paths")
+    assert "app.c:2" in note and "log another parameter" in note
+    calls = pimfast.Predictor(app).breakdown(RUNS[0]).calls
+    assert [(c.count, c.approximate) for c in calls] == [(1, False), (pytest.approx(0.25), True)]
+
+
+def test_a_parameter_that_never_varied_is_named():
+    app = learn_host(lambda n_dpus, n, m: [push(1, n_dpus, n * m)], [r | {"m": 8} for r in RUNS])
+    assert "add a run that changes it" in note_with(app, "never varied m=8")
+
+
+def test_the_run_that_a_note_names_settles_the_doubt():
+    def host(n_dpus, n):
+        return [push(1, n_dpus, 8 * (n // n_dpus))]
+
+    even = [run | {"n": run["n"] * run["n_dpus"]} for run in RUNS]
+    doubt = note_with(learn_host(host, even), "would settle it")
+    named = {key: int(value) for key, value in re.findall(r"(\w+)=(\d+)", doubt)}
+    size = call_at(learn_host(host, [*even, named]), 1).arguments["dpu_payload_B"]
+    assert text_of(size) == "8 * (n // n_dpus)"
+
+
+def test_round_sizes_are_said_to_hide_rounding():
+    runs = [run | {"n": 1024 * run["n"]} for run in RUNS]
+    app = learn_host(lambda n_dpus, n: [push(1, n_dpus, 4 * n)], runs)
+    assert note_with(app, "n was always a multiple of 1024")
+
+
+def test_a_log_without_regions_says_how_to_mark_them():
+    with pytest.raises(pimfast.InputError, match=r"put each run between `\[>>\]"):
+        pimfast.learn(traces_of(launch(1, 4) + "\n"))
