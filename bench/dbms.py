@@ -25,6 +25,16 @@ C_FLAGS = (
     "-O3 -march=native -mprefer-vector-width=512 -fno-math-errno -fno-trapping-math -fopenmp-simd"
 )
 
+# Before AVX-512, a plain cast would keep the compiler from vectorising the loop.
+C_PRELUDE = """
+#include <math.h>
+#include <stdint.h>
+static inline double real(int64_t small) {
+  const union { int64_t bits; double real; } value = {small | 0x4330000000000000};
+  return value.real - 0x1p52;
+}
+"""
+
 
 def model():
     def call(name, line, **arguments):
@@ -148,15 +158,14 @@ def define(source, library):
 def c_source():
     """Return C with `dbms_latency_us` for one workload, and `dbms_batch` for int64 columns."""
     body = statements(lambda test, yes, no: f"({test} ? {yes} : {no})")
-    signature = ", ".join(f"int64_t {name}" for name in PARAMETERS)
+    signature = ", ".join(f"double {name}" for name in PARAMETERS)
     return (
-        "#include <math.h>\n#include <stdint.h>\n"
-        f"static inline double dbms_latency_us({signature}) {{\n"
+        f"{C_PRELUDE}static inline double dbms_latency_us({signature}) {{\n"
         + "".join(f"  const double {name} = {value};\n" for name, value in body)
         + "  return total;\n}\n"
         f"void dbms_batch({', '.join(f'const int64_t* {p}' for p in PARAMETERS)},"
         " double* out, int64_t n) {\n#pragma omp simd\n  for (int64_t k = 0; k < n; ++k)\n"
-        f"    out[k] = dbms_latency_us({', '.join(f'{p}[k]' for p in PARAMETERS)});\n}}\n"
+        f"    out[k] = dbms_latency_us({', '.join(f'real({p}[k])' for p in PARAMETERS)});\n}}\n"
     )
 
 

@@ -55,7 +55,7 @@ def main(sizes_megabytes=(10, 100)):
     for size in sizes_megabytes:
         with (
             tempfile.TemporaryDirectory() as folder,
-            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+            ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool,
         ):
             write_log(path := Path(folder, "log"), size * 1e6)
             seconds, added, peak = pool.submit(measure, path).result()

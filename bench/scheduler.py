@@ -55,7 +55,7 @@ def measure(target: str, n: int, rounds: int) -> tuple[int, float, float]:
 def main() -> None:
     print("\nScheduling matrix-vector products, with the instrumented program running beside it")
     print(f"  {'target':14}{'data MB':>9}{'M nodes':>9}{'M nodes/s':>11}{'peak MB':>9}")
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
     for target, n, rounds in CASES:
         with ProcessPoolExecutor(1, context) as fresh_process:
             nodes, seconds, peak_mb = fresh_process.submit(measure, target, n, rounds).result()

@@ -38,7 +38,8 @@ void search(const int64_t (*short_axes)[3], int64_t n_combinations, int64_t firs
         const int64_t n = count - at < LANES ? count - at : LANES;
 #pragma omp simd
         for (int64_t k = 0; k < n; ++k) {
-          const double cost = dbms_latency_us(ranks, first + step * (at + k), op, on_dpus, changed);
+          const double n_elements = real(first + step * (at + k));
+          const double cost = dbms_latency_us(ranks, n_elements, op, on_dpus, changed);
           const double before = best[k];
           best[k] = cost < before ? cost : before;
         }

@@ -12,22 +12,25 @@ namespace pimfast::evaluate {
 namespace {
 
 constexpr std::size_t kRowsPerCacheLine = 64 / sizeof(double);
-constexpr std::size_t kStepsPerPrefetch = 2;
+constexpr std::size_t kStepsPerPrefetch = 4;
 // Compiled code keeps its values in registers, and sets up its constants once for each block.
-constexpr std::size_t kCompiledLanes = 8 * kBlockLanes;
+constexpr std::size_t kCompiledLanes = 2048;
 
 bool holds_plain(const Column& column, ElementType type) {
   return column.type == type && column.stride_B == sizeof(double);
 }
 
-Bounds convert(const Kernels& kernels, const Column& column, std::size_t row, std::size_t n_lanes,
-               double* space) {
-  const Bounds bounds = kernels.load(column, row, space, column.stride_B == 0 ? 1 : n_lanes);
-  if (column.n_categories > 0 &&
-      (bounds.least < 0 || bounds.greatest >= static_cast<double>(column.n_categories))) {
-    throw UnknownCode();
+Lanes convert(const Kernels& kernels, const Column& column, std::size_t row, std::size_t n_lanes,
+              double* space) {
+  const bool uniform = column.stride_B == 0;
+  const std::size_t n = uniform ? 1 : n_lanes;
+  double at_most = kernels.load(column, row, space, n);
+  if (const auto last_code = static_cast<double>(column.n_categories - 1);
+      last_code >= 0 && !(at_most <= last_code)) {
+    if (!kernels.all_within(space, n, 0, last_code)) throw UnknownCode();
+    at_most = last_code;
   }
-  return bounds;
+  return {space, uniform, column.type != ElementType::float64, at_most};
 }
 
 class InterpretedRunner {
@@ -44,12 +47,13 @@ class InterpretedRunner {
     // Memory would idle while the block is computed, so fetch the next one a little at a time.
     const std::size_t n_steps = interpreter_.top_level_steps();
     const std::size_t end = std::min(row + 2 * kBlockLanes, batch_.n_rows);
+    const std::size_t n_parts = n_steps / kStepsPerPrefetch + 1;
     const std::size_t rows_at_a_time =
-        kBlockLanes * kStepsPerPrefetch / std::max(n_steps, kStepsPerPrefetch) + 1;
-    std::size_t fetched = row + kBlockLanes, wanted = fetched;
+        (kBlockLanes / kRowsPerCacheLine / n_parts + 1) * kRowsPerCacheLine;
+    std::size_t fetched = row + kBlockLanes;
     for (std::size_t step = 0; step < n_steps; step += kStepsPerPrefetch) {
-      wanted = std::min(wanted + rows_at_a_time, end);
-      for (; fetched < wanted; fetched += kRowsPerCacheLine) prefetch(fetched);
+      prefetch(fetched, std::min(fetched + rows_at_a_time, end));
+      fetched += rows_at_a_time;
       interpreter_.run_part(step, std::min(step + kStepsPerPrefetch, n_steps), n_lanes);
     }
     for (std::size_t n = 0; n < schedule_.program.outputs.size(); ++n)
@@ -63,17 +67,20 @@ class InterpretedRunner {
       interpreter_.set_input(input, {reinterpret_cast<const double*>(column.data) + row, false});
     } else {
       double* space = interpreter_.input_space(input);
-      const Bounds bounds = convert(kernels_, column, row, n_lanes, space);
-      interpreter_.set_input(input, {space, column.stride_B == 0}, bounds);
+      interpreter_.set_input(input, convert(kernels_, column, row, n_lanes, space));
     }
   }
 
   // Were it not inlined, GCC would take it for a function without effect and drop its calls.
-  [[gnu::always_inline]] void prefetch(std::size_t row) const {
+  [[gnu::always_inline]] void prefetch(std::size_t first_row, std::size_t end) const {
     for (const Column& column : batch_.inputs) {
-      __builtin_prefetch(column.data + static_cast<std::ptrdiff_t>(row) * column.stride_B, 0, 2);
+      for (std::size_t row = first_row; row < end; row += kRowsPerCacheLine) {
+        __builtin_prefetch(column.data + static_cast<std::ptrdiff_t>(row) * column.stride_B, 0, 2);
+      }
     }
-    __builtin_prefetch(batch_.outputs + row, 1, 2);
+    for (std::size_t row = first_row; row < end; row += kRowsPerCacheLine) {
+      __builtin_prefetch(batch_.outputs + row, 1, 2);
+    }
   }
 
   void store_output(std::size_t output, std::size_t row, std::size_t n_lanes) {
@@ -103,13 +110,18 @@ class CompiledRunner {
 
   void run_block(std::size_t row, std::size_t n_lanes) {
     for (std::size_t n = 0; n < inputs_.size(); ++n) load_input(n, row, n_lanes);
-    if (!options_.compiled(inputs_.data(), batch_.outputs + row, n_lanes)) return;
+    const int found = options_.compiled(inputs_.data(), batch_.outputs + row, n_lanes);
+    if (found == 0) return;
     // An unknown code is one of the causes of a NaN, and the only one that is an error.
     for (std::size_t n = 0; n < inputs_.size(); ++n) {
-      if (inputs_[n].holds_integers && batch_.inputs[n].n_categories > 0) {
+      const bool is_needed = (found & kFoundLargeInteger) || batch_.inputs[n].n_categories > 0;
+      if (inputs_[n].holds_integers && is_needed) {
         convert(options_.kernels, batch_.inputs[n], row, n_lanes, spaces_[n].lanes);
+        inputs_[n] = {spaces_[n].lanes, false};
       }
     }
+    if (found & kFoundLargeInteger)
+      options_.compiled(inputs_.data(), batch_.outputs + row, n_lanes);
   }
 
  private:

@@ -16,7 +16,10 @@ struct CompiledInput {
   int holds_integers;
 };
 
-// Native code made for a program with one output. It returns whether any result is NaN.
+// An integer that is negative or has more than 52 bits. The results are then void.
+inline constexpr int kFoundLargeInteger = 2;
+
+// Native code made for a program with one output. It returns 0 if no result is NaN or void.
 using CompiledBlock = int (*)(const CompiledInput* inputs, double* out, std::size_t n_lanes);
 
 struct Batch {

@@ -20,6 +20,10 @@ constexpr Pair kPairs[] = {
     {Opcode::add, 0, Opcode::multiply, Opcode::multiply_add, true},
     {Opcode::linear1, 0, Opcode::linear1, Opcode::linear2, false},
     {Opcode::linear1, 0, Opcode::linear2, Opcode::linear3, false},
+    {Opcode::linear1, 1, Opcode::multiply, Opcode::add_product, false},
+    {Opcode::subtract, 0, Opcode::multiply, Opcode::multiply_subtract, false},
+    {Opcode::max, 0, Opcode::subtract, Opcode::subtract_max, false},
+    {Opcode::max, 0, Opcode::multiply_subtract, Opcode::multiply_subtract_max, false},
     {Opcode::floor, 0, Opcode::multiply, Opcode::multiply_floor, true},
     {Opcode::ceil, 0, Opcode::multiply, Opcode::multiply_ceil, true},
     {Opcode::floor, 0, Opcode::divide, Opcode::divide_floor, false},
@@ -57,7 +61,9 @@ class Fuser {
     if (inner == nullptr) return;
     Step fused{pair.fused, outer.result, inner->operands, inner->weights};
     std::size_t n_operands = operand_count(inner->opcode);
-    if (outer.opcode == Opcode::linear1) fused.weights[n_operands - 1] = outer.weights[0];
+    if (outer.opcode == Opcode::linear1) {
+      fused.weights[pair.position == 0 ? n_operands - 1 : 0] = outer.weights[0];
+    }
     for (std::size_t n = 0; n < operand_count(outer.opcode); ++n) {
       if (n != pair.position) fused.operands[n_operands++] = outer.operands[n];
     }

@@ -32,8 +32,9 @@ Interpreter::Interpreter(const Schedule& schedule, const Kernels& kernels,
       checkpoint_(std::move(checkpoint)),
       blocks_(new Block[schedule.n_slots]),
       values_(schedule.slots.size(), Lanes{&kOne, true}),
-      input_bounds_(schedule.program.n_inputs),
       segments_(schedule.scopes.size()) {
+  spaces_.reserve(schedule.slots.size());
+  for (const std::uint32_t slot : schedule.slots) spaces_.push_back(blocks_[slot].lanes);
   for (ValueId constant = 0; constant < schedule.program.first_input(); ++constant) {
     values_[constant] = {&schedule.program.constants[constant], true};
   }
@@ -41,10 +42,9 @@ Interpreter::Interpreter(const Schedule& schedule, const Kernels& kernels,
 
 inline void Interpreter::run_arithmetic(const Step& step, std::size_t n_lanes) {
   const auto [a, b, c, d] = step.operands;
-  const unsigned all_operands = (1U << operand_count(step.opcode)) - 1;
-  const unsigned uniform_mask = all_operands & (values_[a].uniform | values_[b].uniform << 1 |
-                                                values_[c].uniform << 2 | values_[d].uniform << 3);
-  const bool uniform = uniform_mask == all_operands;
+  const unsigned uniform_mask =
+      values_[a].uniform + 2 * values_[b].uniform + 4 * values_[c].uniform + 8 * values_[d].uniform;
+  const bool uniform = uniform_mask == (1 << kMaxOperands) - 1;
   double* out = space(step.result);
   kernels_.arithmetic[static_cast<std::size_t>(step.opcode)][uniform_mask](
       values_[a].data, values_[b].data, values_[c].data, values_[d].data, out,
@@ -52,26 +52,32 @@ inline void Interpreter::run_arithmetic(const Step& step, std::size_t n_lanes) {
   values_[step.result] = {out, uniform};
 }
 
-// True for a check that the bounds of an input settle, and whose result is in its slot already.
-inline bool Interpreter::is_idle_check(const Step& step) {
+// True for a check that all lanes pass, and whose result is in its slot already. Finding that out
+// stores nothing, and serves later checks of the same value too.
+inline bool Interpreter::is_idle_check(const Step& step, std::size_t n_lanes) {
   if (step.opcode < Opcode::check_size || step.opcode > Opcode::check_count) return false;
-  const auto [passed, checked, limit, spare] = step.operands;
-  const std::size_t input = checked - schedule_.program.first_input();
-  return input < input_bounds_.size() && values_[limit].uniform &&
-         values_[passed].data == space(step.result) &&
-         input_bounds_[input].least >= (step.opcode == Opcode::check_count ? 1 : 0) &&
-         input_bounds_[input].greatest <= values_[limit][0];
+  const Lanes &passed = values_[step.operands[0]], &limit = values_[step.operands[2]];
+  Lanes& checked = values_[step.operands[1]];
+  if (!limit.uniform || passed.data != space(step.result)) return false;
+  if (step.opcode != Opcode::check_size && !checked.whole) return false;
+  const double least = step.opcode == Opcode::check_count ? 1 : 0;
+  if (least == 0 && checked.at_most <= limit[0]) return true;
+  if (!kernels_.all_within(checked.data, checked.uniform ? 1 : n_lanes, least, limit[0])) {
+    return false;
+  }
+  checked.at_most = limit[0];
+  return true;
 }
 
 void Interpreter::run_steps(const Scope& scope, std::size_t first, std::size_t last,
                             std::size_t n_lanes) {
   for (std::size_t position = first; position < last; ++position) {
     const Step& step = scope.steps[position];
-    if (step.opcode == Opcode::loop) {
+    if (step.opcode == Opcode::loop) [[unlikely]] {
       run_loop(scope, step, n_lanes);
-    } else if (step.opcode == Opcode::lookup) {
+    } else if (step.opcode == Opcode::lookup) [[unlikely]] {
       run_lookup(step, n_lanes);
-    } else if (is_idle_check(step)) {
+    } else if (is_idle_check(step, n_lanes)) {
       values_[step.result] = values_[step.operands[0]];
     } else {
       run_arithmetic(step, n_lanes);

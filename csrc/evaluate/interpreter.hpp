@@ -10,8 +10,9 @@
 
 namespace pimfast::evaluate {
 
-// Small enough that the live values stay in the first-level cache.
-inline constexpr std::size_t kBlockLanes = 256;
+// Small enough that the live values stay in the first-level cache. A power of two is slower, as
+// blocks then compete for the same sets of that cache.
+inline constexpr std::size_t kBlockLanes = 320;
 
 struct alignas(64) Block {
   double lanes[kBlockLanes];
@@ -21,6 +22,9 @@ struct alignas(64) Block {
 struct Lanes {
   const double* data;
   bool uniform;
+  // What is known of all lanes: that they are whole, and lie from 0 up to some number.
+  bool whole = false;
+  double at_most = kNaN;
 
   double operator[](std::size_t lane) const { return data[uniform ? 0 : lane]; }
 };
@@ -34,9 +38,7 @@ class Interpreter {
 
   // Space for an input's lanes, if they are not in memory already. `run` overwrites it.
   double* input_space(std::size_t input) { return space(schedule_.program.first_input() + input); }
-  // Give `bounds` only for whole numbers.
-  void set_input(std::size_t input, Lanes lanes, Bounds bounds = {kNaN, kNaN}) {
-    input_bounds_[input] = bounds;
+  void set_input(std::size_t input, Lanes lanes) {
     values_[schedule_.program.first_input() + input] = lanes;
   }
 
@@ -58,9 +60,9 @@ class Interpreter {
     double iterations;
   };
 
-  double* space(std::size_t value) { return blocks_[schedule_.slots[value]].lanes; }
+  double* space(std::size_t value) { return spaces_[value]; }
   void run_steps(const Scope& scope, std::size_t first, std::size_t last, std::size_t n_lanes);
-  bool is_idle_check(const Step& step);
+  bool is_idle_check(const Step& step, std::size_t n_lanes);
   void run_arithmetic(const Step& step, std::size_t n_lanes);
   void run_lookup(const Step& step, std::size_t n_lanes);
   void run_loop(const Scope& outer, const Step& step, std::size_t n_lanes);
@@ -73,8 +75,8 @@ class Interpreter {
   std::function<void()> checkpoint_;
   std::size_t loop_blocks_run_ = 0;
   std::unique_ptr<Block[]> blocks_;
+  std::vector<double*> spaces_;
   std::vector<Lanes> values_;
-  std::vector<Bounds> input_bounds_;
   std::vector<std::vector<Segment>> segments_;  // For each scope.
 };
 

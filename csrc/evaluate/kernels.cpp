@@ -41,16 +41,32 @@ void fill(double value, double* out, std::size_t n) {
   for (std::size_t k = 0; k < n; ++k) out[k] = value;
 }
 
+// Before AVX-512, x86 has no vector instruction that converts 64-bit integers. One from 0 up to
+// 2^52 can be written into the fraction of 2^52 instead. Returns all their bits, joined.
+std::int64_t load_small_integers(const std::int64_t* elements, double* __restrict out,
+                                 std::size_t n) {
+  std::int64_t all_bits = 0;
+  for (std::size_t k = 0; k < n; ++k) {
+    const std::int64_t bits = elements[k] | __builtin_bit_cast(std::int64_t, 0x1p52);
+    out[k] = __builtin_bit_cast(double, bits) - 0x1p52;
+    all_bits |= elements[k];
+  }
+  return all_bits;
+}
+
 template <typename Element>
-Bounds load_as(const Column& column, std::size_t first_row, double* __restrict out, std::size_t n) {
+double load_as(const Column& column, std::size_t first_row, double* __restrict out, std::size_t n) {
   const auto stride = column.stride_B / static_cast<std::ptrdiff_t>(sizeof(Element));
   const Element* elements = reinterpret_cast<const Element*>(column.data) +
                             static_cast<std::ptrdiff_t>(first_row) * stride;
-  Element least = elements[0], greatest = least;
+  if constexpr (std::is_same_v<Element, std::int64_t>) {
+    const std::int64_t all_bits = stride == 1 ? load_small_integers(elements, out, n) : -1;
+    if (all_bits >> 52 == 0) return static_cast<double>(all_bits);
+  }
+  Element all_bits = 0;
   const auto convert = [&](std::size_t k, Element element) {
     out[k] = static_cast<double>(element);
-    least = element < least ? element : least;
-    greatest = element > greatest ? element : greatest;
+    if constexpr (std::is_integral_v<Element>) all_bits |= element;
   };
   if (stride == 1) {
     for (std::size_t k = 0; k < n; ++k) convert(k, elements[k]);
@@ -58,11 +74,10 @@ Bounds load_as(const Column& column, std::size_t first_row, double* __restrict o
     for (std::ptrdiff_t k = 0; k < static_cast<std::ptrdiff_t>(n); ++k)
       convert(k, elements[k * stride]);
   }
-  if (!std::is_integral_v<Element>) return {kNaN, kNaN};
-  return {static_cast<double>(least), static_cast<double>(greatest)};
+  return std::is_integral_v<Element> && all_bits >= 0 ? static_cast<double>(all_bits) : kNaN;
 }
 
-Bounds load(const Column& column, std::size_t first_row, double* out, std::size_t n) {
+double load(const Column& column, std::size_t first_row, double* out, std::size_t n) {
   switch (column.type) {
     case ElementType::float64:
       return load_as<double>(column, first_row, out, n);
@@ -73,19 +88,34 @@ Bounds load(const Column& column, std::size_t first_row, double* out, std::size_
     case ElementType::int8:
       return load_as<std::int8_t>(column, first_row, out, n);
   }
-  return {kNaN, kNaN};
+  return kNaN;
+}
+
+// Numbers from 0 up are ordered as their bits are. Negative ones and NaN then lie above them all.
+bool all_within(const double* values, std::size_t n, double least, double greatest) {
+  if (!(least <= greatest)) return false;
+  const auto low = __builtin_bit_cast(std::uint64_t, least);
+  const auto high = __builtin_bit_cast(std::uint64_t, __builtin_fabs(greatest));
+  std::uint64_t borrows = 0;
+  for (std::size_t k = 0; k < n; ++k) {
+    const auto bits = __builtin_bit_cast(std::uint64_t, values[k]);
+    borrows |= (bits - low) | (high - bits);
+  }
+  return borrows >> 63 == 0;
 }
 
 template <Opcode kOpcode, unsigned... kMasks>
 constexpr void add_variants(Kernels& kernels, std::integer_sequence<unsigned, kMasks...>) {
-  ((kernels.arithmetic[static_cast<std::size_t>(kOpcode)][kMasks] = arithmetic<kOpcode, kMasks>),
+  constexpr unsigned kUsed = (1U << operand_count(kOpcode)) - 1;
+  ((kernels.arithmetic[static_cast<std::size_t>(kOpcode)][kMasks] =
+        arithmetic<kOpcode, kMasks & kUsed>),
    ...);
 }
 
 constexpr Kernels all_kernels() {
-  Kernels kernels{PIMFAST_KERNELS_NAME, {}, lookup, ramp, fill, load};
+  Kernels kernels{PIMFAST_KERNELS_NAME, {}, lookup, ramp, fill, load, all_within};
 #define X(name, n_operands, value) \
-  add_variants<Opcode::name>(kernels, std::make_integer_sequence<unsigned, 1 << n_operands>{});
+  add_variants<Opcode::name>(kernels, std::make_integer_sequence<unsigned, 1 << kMaxOperands>{});
   PIMFAST_OPERATIONS(X)
 #undef X
   return kernels;

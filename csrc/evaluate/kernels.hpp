@@ -20,11 +20,6 @@ struct Column {
   std::int64_t n_categories = 0;
 };
 
-struct Bounds {
-  double least;
-  double greatest;
-};
-
 struct Kernels {
   using Arithmetic = void (*)(const double* a, const double* b, const double* c, const double* d,
                               double* out, std::size_t n, const double* weights);
@@ -37,8 +32,10 @@ struct Kernels {
   // out[k] = first + k
   void (*ramp)(double first, double* out, std::size_t n);
   void (*fill)(double value, double* out, std::size_t n);
-  // Converts integers, and returns their range. For doubles it returns NaN bounds.
-  Bounds (*load)(const Column& column, std::size_t first_row, double* out, std::size_t n);
+  // For integers from 0 up, returns a number that none of them exceeds. Otherwise returns NaN.
+  double (*load)(const Column& column, std::size_t first_row, double* out, std::size_t n);
+  // `least` must not be negative. The answer may be a false no, for a negative zero.
+  bool (*all_within)(const double* values, std::size_t n, double least, double greatest);
 };
 
 extern const Kernels kBaselineKernels;

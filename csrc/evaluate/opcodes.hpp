@@ -32,19 +32,23 @@
 
 // Chains of basic operations that the schedule runs as one, with the same rounding. Storing a
 // result costs more than computing it. `w` holds constant weights.
-#define PIMFAST_FUSED_OPERATIONS(X)                 \
-  X(multiply_add, 3, (a * b) + c)                   \
-  X(linear1, 2, a + w[0] * b)                       \
-  X(linear2, 3, a + w[0] * b + w[1] * c)            \
-  X(linear3, 4, a + w[0] * b + w[1] * c + w[2] * d) \
-  X(multiply_floor, 2, __builtin_floor(a* b))       \
-  X(multiply_ceil, 2, __builtin_ceil(a* b))         \
-  X(divide_floor, 2, __builtin_floor(a / b))        \
-  X(divide_ceil, 2, __builtin_ceil(a / b))          \
-  X(less_select, 4, a < b ? c : d)                  \
-  X(at_most_select, 4, a <= b ? c : d)              \
-  X(equal_select, 4, a == b ? c : d)                \
-  X(add_if_equal, 4, (a == b ? c : 0.0) + d)        \
+#define PIMFAST_FUSED_OPERATIONS(X)                              \
+  X(multiply_add, 3, (a * b) + c)                                \
+  X(linear1, 2, a + w[0] * b)                                    \
+  X(linear2, 3, a + w[0] * b + w[1] * c)                         \
+  X(linear3, 4, a + w[0] * b + w[1] * c + w[2] * d)              \
+  X(add_product, 3, c + w[0] * (a * b))                          \
+  X(multiply_subtract, 3, (a * b) - c)                           \
+  X(subtract_max, 3, a - b > c ? a - b : c)                      \
+  X(multiply_subtract_max, 4, (a * b) - c > d ? (a * b) - c : d) \
+  X(multiply_floor, 2, __builtin_floor(a* b))                    \
+  X(multiply_ceil, 2, __builtin_ceil(a* b))                      \
+  X(divide_floor, 2, __builtin_floor(a / b))                     \
+  X(divide_ceil, 2, __builtin_ceil(a / b))                       \
+  X(less_select, 4, a < b ? c : d)                               \
+  X(at_most_select, 4, a <= b ? c : d)                           \
+  X(equal_select, 4, a == b ? c : d)                             \
+  X(add_if_equal, 4, (a == b ? c : 0.0) + d)                     \
   X(add_if_unequal, 4, (a == b ? 0.0 : c) + d)
 
 #define PIMFAST_OPERATIONS(X) PIMFAST_BASIC_OPERATIONS(X) PIMFAST_FUSED_OPERATIONS(X)

@@ -35,10 +35,6 @@ class Nester {
     for (std::size_t n = 0; n < operand_count(opcode); ++n) {
       operands[n] = reach(operands[n], open_.size() - 1);
     }
-    // The interpreter reads all four operands of arithmetic, so spare ones must be valid too.
-    if (opcode < Opcode::lookup) {
-      std::fill(operands.begin() + operand_count(opcode), operands.end(), operands[0]);
-    }
     if (opcode == Opcode::loop) {
       open_.push_back({static_cast<ValueId>(scopes_.size()), operands[0], {}});
       scopes_.emplace_back().index = result;
@@ -112,6 +108,14 @@ void drop_unused_steps(Schedule& schedule) {
   }
 }
 
+// The interpreter reads all four operands of arithmetic, so spare ones repeat the first.
+void fill_spare_operands(Scope& scope) {
+  for (auto& [opcode, result, operands, weights] : scope.steps) {
+    if (opcode >= Opcode::lookup) continue;
+    std::fill(operands.begin() + operand_count(opcode), operands.end(), operands[0]);
+  }
+}
+
 // Scopes never share slots, because a loop runs in the middle of the scope around it.
 void assign_slots(Schedule& schedule) {
   std::vector<std::uint32_t> uses = count_uses(schedule);
@@ -155,7 +159,10 @@ Schedule::Schedule(Program source) : program(std::move(source)) {
   verify(program);
   slots.resize(Nester(program, scopes).n_values());
   const std::vector<std::uint32_t> uses = count_uses(*this);
-  for (Scope& scope : scopes) fuse(scope.steps, program.constants, uses);
+  for (Scope& scope : scopes) {
+    fuse(scope.steps, program.constants, uses);
+    fill_spare_operands(scope);
+  }
   drop_unused_steps(*this);
   assign_slots(*this);
 }

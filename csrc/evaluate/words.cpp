@@ -4,25 +4,30 @@
 #include <cstring>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 
 namespace pimfast::evaluate {
 namespace {
 
-// Mixes 32-bit characters into a byte. It only picks a cache entry, so collisions are harmless.
-std::uint8_t digest(const char* word, std::size_t width_B) {
-  std::uint32_t mixed = 0;
-  for (std::size_t offset = 0; offset + 4 <= width_B; offset += 4) {
-    std::uint32_t character;
-    std::memcpy(&character, word + offset, sizeof character);
-    mixed = mixed * 33 + character;
+constexpr std::size_t kCharacterB = 4;
+constexpr std::size_t kMaxUnrolledCharacters = 16;
+
+// Mixes characters into a byte. It only picks a cache entry, so collisions are harmless.
+inline std::uint8_t digest(const char* word, std::size_t width_B) {
+  std::uint64_t mixed = 0;
+  for (std::size_t offset = 0; offset < width_B; offset += 8) {
+    std::uint64_t pair = 0;
+    std::memcpy(&pair, word + offset, width_B - offset < 8 ? width_B - offset : 8);
+    mixed = mixed * 129 + pair;
   }
-  return static_cast<std::uint8_t>(mixed * 0x9E3779B1U >> 24);
+  return static_cast<std::uint8_t>(mixed * 0x9E3779B97F4A7C15U >> 56);
 }
 
-}  // namespace
-
-void encode_words(std::span<const char> words, std::span<const char> known, std::size_t width_B,
-                  std::int32_t* codes) {
+// With a width that the compiler knows, hashing and comparing take a few instructions.
+template <std::size_t kCharacters>
+void encode(std::span<const char> words, std::span<const char> known, std::size_t any_width_B,
+            std::int32_t* codes) {
+  const std::size_t width_B = kCharacters > 0 ? kCharacters * kCharacterB : any_width_B;
   std::unordered_map<std::string_view, std::int32_t> code_of;
   for (std::size_t offset = 0; offset < known.size(); offset += width_B) {
     code_of.try_emplace({&known[offset], width_B}, static_cast<std::int32_t>(offset / width_B));
@@ -32,12 +37,26 @@ void encode_words(std::span<const char> words, std::span<const char> known, std:
   for (std::size_t offset = 0; offset < words.size(); offset += width_B) {
     const char* word = &words[offset];
     std::int32_t& code = recent[digest(word, width_B)];
-    if (code < 0 || std::memcmp(word, &known[code * width_B], width_B) != 0) {
+    if (code < 0 || std::memcmp(word, &known[code * width_B], width_B) != 0) [[unlikely]] {
       const auto found = code_of.find({word, width_B});
       code = found == code_of.end() ? -1 : found->second;
     }
     *codes++ = code;
   }
+}
+
+template <std::size_t... kCharacters>
+constexpr auto encoders(std::index_sequence<kCharacters...>) {
+  return std::array{encode<kCharacters>...};
+}
+
+}  // namespace
+
+void encode_words(std::span<const char> words, std::span<const char> known, std::size_t width_B,
+                  std::int32_t* codes) {
+  constexpr auto kEncoders = encoders(std::make_index_sequence<kMaxUnrolledCharacters + 1>());
+  const bool is_unrolled = width_B % kCharacterB == 0 && width_B / kCharacterB < kEncoders.size();
+  kEncoders[is_unrolled ? width_B / kCharacterB : 0](words, known, width_B, codes);
 }
 
 }  // namespace pimfast::evaluate

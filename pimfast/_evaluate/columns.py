@@ -67,16 +67,22 @@ def as_columns(workloads: Workloads, categories: Categories) -> Columns:
             raise InputError(f"the model has no parameter {name!r}; {suggest(name, categories)}")
         words = categories[name]
         arrays[name] = _codes(name, values, words) if words else _numbers(name, values)
+    shape = _common_shape(arrays)
+    for name, array in arrays.items():
+        fits = array.size == 1 or array.shape == shape
+        arrays[name] = (array if fits else np.broadcast_to(array, shape)).reshape(-1)
+    return Columns(arrays, shape, categories)
+
+
+def _common_shape(arrays: Mapping[str, NDArray[Any]]) -> tuple[int, ...]:
+    shapes = {name: array.shape for name, array in arrays.items() if array.ndim}
+    distinct = set(shapes.values())
     try:
-        shape = np.broadcast_shapes((1,), *(array.shape for array in arrays.values()))
+        # NumPy's broadcasting takes longer than a small batch does.
+        return distinct.pop() if len(distinct) == 1 else np.broadcast_shapes((1,), *distinct)
     except ValueError:
-        shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items() if array.ndim)
-        raise InputError(f"the shapes {shapes} do not broadcast; give equal lengths") from None
-    flat = {
-        name: (array if array.size == 1 else np.broadcast_to(array, shape)).reshape(-1)
-        for name, array in arrays.items()
-    }
-    return Columns(flat, shape, categories)
+        listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
+        raise InputError(f"the shapes {listed} do not broadcast; give equal lengths") from None
 
 
 def named_columns(workloads: Workloads) -> Mapping[str, Any]:
@@ -100,7 +106,7 @@ def named_columns(workloads: Workloads) -> Mapping[str, Any]:
 
 
 def _as_array(name: str, values: Any) -> NDArray[Any]:
-    if np.ma.is_masked(values):
+    if hasattr(values, "mask") and np.ma.is_masked(values):
         raise InputError(f"{name} has masked values; fill them in, or drop their rows")
     try:
         return np.asarray(values)

@@ -25,8 +25,9 @@ _FLAGS = (
     "-xc",
 )
 _X86_FLAGS = ("-march=native", "-mprefer-vector-width=512")
-# This pass copies arithmetic into both sides of a minimum, and vector code then runs both.
-_GCC_FLAGS = ("-fno-tree-pre",)
+# The first pass copies arithmetic into both sides of a minimum, and vector code then runs both.
+# The others interleave rows, whose long chains of additions would leave the CPU waiting.
+_GCC_FLAGS = ("-fno-tree-pre", "-funroll-loops", "-fschedule-insns", "-fsched-pressure")
 
 
 class CompilerUnavailable(PimfastError):

@@ -78,26 +78,34 @@ _LOOP_END = """\
 }}
 const double {result} = {v}_sum;"""
 _LOOP_LANES = 64
-# csrc/evaluate/batch.hpp declares what `run_block` takes and returns. Integer columns get a copy
-# of the loop, from which the compiler drops the tests for fractions.
+# A small integer, from 0 up to 2^52, needs fewer tests.
+_CHECKS_OF_SMALL_INTEGERS = {
+    "check_size": "({2} >= 0x1p52) | ({1} <= {2}) ? {0} : NAN",
+    "check_index": "{1} <= {2} ? {0} : NAN",
+    "check_count": "({1} >= 1) & ({1} <= {2}) ? {0} : NAN",
+}
+# csrc/evaluate/batch.hpp declares what `run_block` takes and returns. Integers are written into
+# the fraction of 2^52, as a cast would keep the loop from being vectorised before AVX-512.
 _LIBRARY_ENTRIES = """\
 struct input {{ const int64_t* data; int holds_integers; }};
 
-PIMFAST_FUNCTION double lane(struct input column, size_t k, int all_integers) {{
-  const union {{ int64_t integer; double real; }} value = {{column.data[k]}};
-  const double converted = (double)value.integer;
-  return all_integers || column.holds_integers ? converted : value.real;
+PIMFAST_FUNCTION double lane(struct input column, size_t k, int all_integers, int64_t* all_bits) {{
+  const int64_t mask = all_integers || column.holds_integers ? -1 : 0;
+  const union {{ int64_t bits; double real; }} offset = {{mask & INT64_C(0x4330000000000000)}},
+                                             value = {{column.data[k] | offset.bits}};
+  *all_bits |= column.data[k] & mask;
+  return value.real - offset.real;
 }}
 
 PIMFAST_FUNCTION int run_lanes(const struct input* inputs, double* restrict out, size_t n_lanes,
                                int all_integers) {{
-{columns}  int64_t any_nan = 0;
+{columns}  int64_t any_nan = 0, all_bits = 0;
   for (size_t k = 0; k < n_lanes; ++k) {{
-    const double result = predict({lanes});
+{lanes}    const double result = all_integers ? predict_integers({names}) : predict({names});
     out[k] = result;
-    any_nan |= result != result;
+    any_nan |= result != result ? -1 : 0;
   }}
-  return any_nan != 0;
+  return (any_nan != 0) | (all_bits >> 52 != 0) << 1;
 }}
 
 int run_block(const struct input* inputs, double* restrict out, size_t n_lanes) {{
@@ -144,14 +152,19 @@ def c_library(program: Program) -> str:
     columns = range(len(program.inputs))
     entries = _LIBRARY_ENTRIES.format(
         columns="".join(f"  const struct input column{n} = inputs[{n}];\n" for n in columns),
-        lanes=", ".join(f"lane(column{n}, k, all_integers)" for n in columns),
+        lanes="".join(
+            f"    const double x{n} = lane(column{n}, k, all_integers, &all_bits);\n"
+            for n in columns
+        ),
+        names=", ".join(f"x{n}" for n in columns),
         n_inputs=len(columns),
         values=", ".join(f"inputs[{n}]" for n in columns),
     )
-    return f"{_PRELUDE}\n{_function(program, 'predict')}\n{entries}"
+    for_integers = _function(program, "predict_integers", small_integers=True)
+    return "\n".join([_PRELUDE, _function(program, "predict"), for_integers, entries])
 
 
-def _function(program: Program, function: str) -> str:
+def _function(program: Program, function: str, *, small_integers: bool = False) -> str:
     names = _Identifiers()
     inputs = [names.new(f"in_{name}") for name in program.inputs]
     values = [*map(_literal, program.constants), *inputs]
@@ -175,7 +188,10 @@ def _function(program: Program, function: str) -> str:
             entry = f"pimfast_position({first}, {len(program.tables[operands[1]]) - 1})"
             code = f"const double {result} = {function}_table{operands[1]}[{entry}];"
         else:
-            value = _VALUES[opcode].format(*(values[operand] for operand in operands))
+            template, written = _VALUES[opcode], [values[operand] for operand in operands]
+            if small_integers and opcode in _CHECKS_OF_SMALL_INTEGERS and written[1] in inputs:
+                template = _CHECKS_OF_SMALL_INTEGERS[opcode]
+            value = template.format(*written)
             code = f"const double {result} = {value};"
         lines.append(textwrap.indent(code, "  " + "    " * len(loops)))
         loops += [result] if opcode == "loop" else []

@@ -109,10 +109,10 @@ class Graph:
                 return x
             case "**", [x, Node(constant=2)]:
                 return self.apply("*", x, x)
-            case "/", [x, divisor] if _is_power_of_two(divisor):
+            case "/", [x, divisor] if is_power_of_two(divisor):
                 return self.apply("*", self.apply("/", 1, divisor), x)
             case "*", [outer, Node("*", (inner, x))]:
-                if _is_power_of_two(outer) and inner.constant is not None:
+                if is_power_of_two(outer) and inner.constant is not None:
                     return self.apply("*", self.apply("*", outer, inner), x)
             case "floor" | "ceil", [x] if x.whole:
                 return x
@@ -188,7 +188,7 @@ def inputs_of(roots: Iterable[Node]) -> list[str]:
     return sorted(str(node.detail) for node in in_order(roots) if node.operator == "input")
 
 
-def _is_power_of_two(node: Node) -> bool:
+def is_power_of_two(node: Node) -> bool:
     return node.constant is not None and math.frexp(node.constant)[0] == 0.5
 
 

@@ -5,16 +5,18 @@ reorders floating-point arithmetic, and so serves costs only, never sizes or cou
 """
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import reduce
 
-from pimfast._lower.graph import CHECKS, Graph, Node
+from pimfast._lower.graph import CHECKS, Graph, Node, is_power_of_two
 
 Term = tuple[float, Node]
 _MAX_FACTORS = 8
 _MAX_MERGE_DEPTH = 12
+_MAX_KNEES = 3
 
 
 @dataclass
@@ -60,11 +62,32 @@ def _add_terms(graph: Graph, terms: list[Term], depth: int) -> Node:
 
 def _products(graph: Graph, collected: _Collected) -> list[Term]:
     """The constant comes first, so that every further term is one multiply-add."""
-    return [
-        (weight, reduce(lambda a, b: graph.apply("*", a, b), factors, graph.one))
-        for factors, weight in sorted(collected.products.items(), key=lambda item: len(item[0]))
-        if weight != 0
-    ]
+    products = []
+    for factors, weight in sorted(collected.products.items(), key=lambda item: len(item[0])):
+        if weight != 0:
+            unscaled = [_unscaled(graph, factor) for factor in factors]
+            weight *= math.prod(scale for scale, _ in unscaled)
+            products.append((weight, _product(graph, [node for _, node in unscaled])))
+    return products
+
+
+def _product(graph: Graph, factors: Iterable[Node]) -> Node:
+    return reduce(lambda a, b: graph.apply("*", a, b), factors, graph.one)
+
+
+def _unscaled(graph: Graph, node: Node, depth: int = 0) -> Term:
+    """Write `min(8 * n, 64)` as 8 times `min(n, 8)`, so that multiples of `n` share their work."""
+    if node.operator == "*":
+        scale, factors = _factors(node)
+        if factors and is_power_of_two(graph.constant(scale)):
+            return scale, _product(graph, factors)
+    elif node.operator in ("min", "max", "-") and depth < _MAX_KNEES:
+        varying = [operand for operand in node.operands if operand.constant is None]
+        scale, inner = _unscaled(graph, varying[0], depth + 1) if len(varying) == 1 else (1, node)
+        if scale != 1:
+            sides = (inner if x.constant is None else x.constant / scale for x in node.operands)
+            return scale, graph.apply(node.operator, *sides)
+    return 1.0, node
 
 
 def _collect(terms: list[Term]) -> _Collected:

@@ -1,6 +1,7 @@
 """Property tests: every fast path gives what the plain reference gives."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,7 +13,7 @@ from pimfast._model.syntax import parse_expression
 from pimfast._model.unroll import unroll
 from tests import strategies as random
 from tests.conftest import needs_program
-from tests.models import synthetic_platform
+from tests.models import app_of, call, push, synthetic_platform
 from tests.reference import Reference
 
 PLATFORM = synthetic_platform()
@@ -83,6 +84,36 @@ def test_compiled_code_agrees_to_the_bit(app, machine, row):
     rows = many_rows()
     for columns in (rows, rows | {"m": 3, "n": rows["n"] * 1.0, "e_op": rows["e_op"][::-1]}, row):
         np.testing.assert_array_equal(compiled.predict(columns), interpreted.predict(columns))
+
+
+@needs_program("cc")
+@pytest.mark.parametrize(
+    "odd", [-1, 2**52 - 1, 2**52, 2**53, 2**53 + 2, -(2**63), -0.0, -0.5, 0.5, np.nan, np.inf]
+)
+@pytest.mark.parametrize("name", ["n", "n_dpus"])
+def test_one_odd_value_in_a_block_is_judged_as_on_its_own(name, odd):
+    """Blocks convert and check their values all at once, where that is safe."""
+    app = app_of(call("dpu_alloc", 1, n_dpus="n_dpus"), push(2, "8 * (n % 1000) + n // 2**40"))
+    interpreted = pimfast.Predictor(app, PLATFORM)
+    columns = {key: np.arange(1, 2501) for key in interpreted.parameters}
+    columns[name] = columns[name].astype(type(odd))
+    columns[name][[700, -1]] = odd
+    arrays = list(columns.values())
+    rows = (dict(zip(columns, map(float, row), strict=True)) for row in zip(*arrays, strict=True))
+    expected = [interpreted.predict_one(row) for row in rows]
+    assert np.isnan(expected).sum() <= 2
+    np.testing.assert_array_equal(interpreted.compile().predict(columns), expected)
+    for number in range(len(_native.instruction_sets())):
+        found = interpreted._runner.schedule.run(arrays, [0, 0], 2500, 1, 0, number)
+        np.testing.assert_array_equal(found[0], expected)
+
+
+@given(st.lists(st.text("abé", min_size=1, max_size=20), min_size=1, unique=True), st.randoms())
+def test_words_of_any_width_get_their_codes(words, chance):
+    column = chance.choices([*words, "?"], k=300)
+    width = np.array(words).dtype
+    codes = _native.encode_words(np.array(column, width), np.array(words))
+    assert codes.tolist() == [words.index(word) if word != "?" else -1 for word in column]
 
 
 @settings(max_examples=40)
