@@ -59,7 +59,7 @@ def build_peers():
     for name, compiler in COMPILERS.items():
         if shutil.which(compiler[0]):
             with tempfile.TemporaryDirectory() as folder:
-                flags = [*dbms.C_FLAGS.split(), "-shared", "-fPIC", "-xc", "-", "-lm", "-o"]
+                flags = [*dbms.C_FLAGS.split(), "-w", "-shared", "-fPIC", "-xc", "-", "-lm", "-o"]
                 source, library = dbms.c_source() + SEARCH_IN_C, f"{folder}/peer.so"
                 subprocess.run([*compiler, *flags, library], input=source, text=True, check=True)
                 peers[name] = partial(search_in_c, ctypes.CDLL(library))

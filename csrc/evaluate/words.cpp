@@ -14,13 +14,13 @@ constexpr std::size_t kMaxUnrolledCharacters = 16;
 
 // Mixes characters into a byte. It only picks a cache entry, so collisions are harmless.
 inline std::uint8_t digest(const char* word, std::size_t width_B) {
-  std::uint64_t mixed = 0;
-  for (std::size_t offset = 0; offset < width_B; offset += 8) {
-    std::uint64_t pair = 0;
-    std::memcpy(&pair, word + offset, width_B - offset < 8 ? width_B - offset : 8);
-    mixed = mixed * 129 + pair;
+  std::uint32_t mixed = 0;
+  for (std::size_t offset = 0; offset + kCharacterB <= width_B; offset += kCharacterB) {
+    std::uint32_t character;
+    std::memcpy(&character, word + offset, kCharacterB);
+    mixed = mixed * 33 + character;
   }
-  return static_cast<std::uint8_t>(mixed * 0x9E3779B97F4A7C15U >> 56);
+  return static_cast<std::uint8_t>(mixed * 0x9E3779B1U >> 24);
 }
 
 // With a width that the compiler knows, hashing and comparing take a few instructions.
