@@ -105,8 +105,11 @@ def search_and_weigh():
 
 def compare(title, peers, grid, contenders):
     in_c = {name: partial(peer, grid) for name, peer in peers.items()}
-    seconds = best_seconds(in_c | contenders, rounds=3)
-    print_rates(title, seconds, N_POINTS / 1e6, "million points", next(iter(peers)))
+    # The slower compiler can take seconds, so only the faster one takes part in every round.
+    once = best_seconds(in_c, rounds=1)
+    fastest = min(once, key=once.get)
+    seconds = once | best_seconds({fastest: in_c[fastest]} | contenders)
+    print_rates(title, seconds, N_POINTS / 1e6, "million points", fastest)
     return seconds
 
 

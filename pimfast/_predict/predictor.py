@@ -1,8 +1,8 @@
 """A behaviour model joined to a platform."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -102,8 +102,7 @@ class Predictor(FastPath):
             raise InputError(f"coverage is {coverage!r}; give a share between 0 and 1, such as 0.9")
         if unsure := self._costs.calls_without_residuals():
             warn(f"the platform has no residuals for {', '.join(unsure)}; intervals leave it out")
-        bounds = [self._costs.region_total((1 + side * coverage) / 2) for side in (-1, 1)]
-        low, high = Runner(bounds).run(self._columns(workloads), threads)
+        low, high = self._bounds_runner(coverage).run(self._columns(workloads), threads)
         return low, high
 
     def refusals(self, workloads: Workloads) -> NDArray[np.object_]:
@@ -200,6 +199,10 @@ class Predictor(FastPath):
     def _caveats(self) -> Caveats:
         return Caveats(self._costs, self._runner)
 
+    @cached_property
+    def _bounds_runner(self) -> Callable[[float], Runner]:
+        return lru_cache(maxsize=8)(partial(_runner_of_bounds, self._costs))
+
     def _columns(self, workloads: Workloads) -> Columns:
         nest = self._costs.nest
         return fill_other_regions(nest, as_columns(workloads, nest.categories), self._total)
@@ -212,6 +215,10 @@ class Predictor(FastPath):
 
     def _predict_one_slowly(self, workload: Workload) -> float:
         return float(self._runner.run(self._one_row(workload)).item())
+
+
+def _runner_of_bounds(costs: Costs, coverage: float) -> Runner:
+    return Runner([costs.region_total((1 + side * coverage) / 2) for side in (-1, 1)])
 
 
 def _rebuild(

@@ -57,9 +57,8 @@ class Objectives:
         }
         scope |= self._common_definitions()
         for metric in costs.platform.costs:
-            scope[metric] = (
-                replace(costs, metric=metric).region_total() if metric in used else self.total
-            )
+            is_other = metric in used and metric != costs.metric
+            scope[metric] = replace(costs, metric=metric).region_total() if is_other else self.total
         for name, calls in (("setup", nest.setup), ("teardown", nest.teardown)):
             scope.setdefault(name, costs.total_of(calls if name in used else ()))
         return scope

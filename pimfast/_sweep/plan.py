@@ -70,10 +70,11 @@ def make_plan(
     folded = axes_to_fold(roots, varying)
     walked = [axis for axis in varying if axis not in folded]
     values = all_values(folded)
-    variants = [
-        _replaced(graph, roots, {name: graph.constant(values[name][n]) for name in values})
+    settings = (
+        {graph.input(name): graph.constant(column[n]) for name, column in values.items()}
         for n in range(count_points(folded))
-    ]
+    )
+    variants = [[graph.replace(root, setting) for root in roots] for setting in settings]
     results = [root for variant in variants for root in variant]
     # A Pareto front discards whole blocks best if its second objective is the same in all lanes.
     apart = {axis.name for axis in per}.union(*(axes_behind([root])[root] for root in roots[1:]))
