@@ -66,7 +66,8 @@ def _compare_calls(
         ]
         _print_records(arguments, names, header, records, notes)
         return
-    print(printable(f"{arguments.metric} on {names[1]} over {names[0]}, where both were fitted\n"))
+    heading = f"{arguments.metric} on {names[1]} over {names[0]}, where both were fitted"
+    print(f"{printable(heading)}\n")
     header = ["call", "median", "least", "at", "greatest", "at"]
     print_table(header, map(_call_row, differences), "<>><><")
     if any(difference.extrapolated for difference in differences):
@@ -98,7 +99,14 @@ def _compare_sites(
     rows = site_differences(first, second)
     if arguments.plot:
         draw_site_differences(rows, names, metric, arguments.plot)
-    notes = [note for note in first.notes if note in second.notes]
+    once = {"Set-up": (first.setup, second.setup), "Teardown": (first.teardown, second.teardown)}
+    notes = [
+        f"{part}, paid once and not in the total: {format_cost(one, metric)} on {names[0]}, "
+        f"{format_cost(other, metric)} on {names[1]}."
+        for part, (one, other) in once.items()
+        if one or other
+    ]
+    notes += [note for note in first.notes if note in second.notes]
     for name, own in zip(names, (first, second), strict=True):
         notes += [f"{name}: {note}" for note in own.notes if note not in notes]
     if arguments.format != "table":

@@ -1,8 +1,10 @@
 import json
+import re
 
 import pytest
 
 from tests.calibrate.synthetic import platform_of, small_app
+from tests.models import database
 
 
 @pytest.fixture
@@ -37,6 +39,17 @@ def test_an_application_is_compared_site_by_site(diff, tmp_path):
     ]
     assert "not included" in document["notes"][0]
     assert "4.00 x" in (tmp_path / "app.svg").read_text()
+
+
+def test_set_up_is_compared_too(cli, tmp_path):
+    database().save(app := tmp_path / "db.json")
+    workload = ["n_ranks=8", "n_elements=1e7", "e_op=count", "b_data_on_dpus=0"]
+    printed = cli("diff", "default", "sdk-2022", "--app", app, *workload).out
+    assert re.search(r"Set-up, paid once .*: [\d.]+ ms on default, [\d.]+ ms on sdk-2022", printed)
+
+
+def test_the_heading_is_plain(diff):
+    assert diff().out.splitlines()[0].endswith("where both were fitted")
 
 
 def test_csv(diff):
