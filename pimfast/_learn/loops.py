@@ -15,6 +15,7 @@ from pimfast._learn.exact import GOOD_COST
 from pimfast._learn.fits import Fit, found
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.operations import factors, tidy
+from pimfast._learn.roles import by_roles
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import Finding, Target
 from pimfast._learn.splits import category_tests
@@ -52,7 +53,11 @@ def learn_cycle(learner: "BlockLearner", calls: Calls, scope: Scope, limit: floa
     if len(scope.levels) >= _MAX_DEPTH or learner.fitter.finder.budget.is_overdrawn:
         return cycle.by_site(learner, limit)
     contest = _Contest(cycle, learner.at_effort(thorough=False))
-    return contest.decide(learner, limit) if learner.fitter.thorough else contest.glance(limit)
+    if not learner.fitter.thorough:
+        return contest.glance(limit)
+    if len(calls.sites) == 1 and learner.may_copy and (plain := contest.glance(limit)):
+        return by_roles(learner, calls, scope, plain) or contest.decide(learner, limit)
+    return contest.decide(learner, limit)
 
 
 class _Contest:

@@ -10,6 +10,7 @@ from tests.learn.hosts import (
     assert_predicts,
     call_at,
     ceil_div,
+    copy,
     draw,
     launch,
     learn_host,
@@ -34,6 +35,26 @@ def test_a_size_that_depends_on_data_is_estimated_and_spoils_nothing():
     assert 0.005 < call_at(app, 1).arguments["dpu_payload_B"].error < 0.06
     assert "app.c:1" in note_with(app, "approximate")
     assert_predicts(app, log_of(host, draw(20, n_dpus=[640], n=(10**6, 10**8))), approximate=[1])
+
+
+@pytest.mark.parametrize("shape", ["straight", "every DPU", "idle DPUs"])
+def test_a_helper_that_also_moves_such_a_size_keeps_its_other_sizes_exact(shape):
+    chance = random.Random(0)
+
+    def host(n_dpus, n):
+        for i in range(1 if shape == "straight" else n_dpus):
+            if shape != "idle DPUs" or i < ceil_div(n, 4096):
+                yield copy(1, 8 * ceil_div(n, n_dpus))
+                yield copy(1, 8 * round(n * chance.uniform(0.9, 1.1)))
+                yield copy(1, 4 * n)
+            if shape == "idle DPUs":
+                yield copy(1, 24)
+
+    calls = pimfast.Predictor(learn_host(host, RUNS)).breakdown({"n_dpus": 500, "n": 10**6}).calls
+    exact_sizes = [c.arguments["payload_B"] for c in calls if not c.approximate]
+    assert exact_sizes == [16_000, 4 * 10**6, *([24] if shape == "idle DPUs" else [])]
+    (estimate,) = (c.arguments["payload_B"] for c in calls if c.approximate)
+    assert estimate == pytest.approx(8 * 10**6, rel=0.05)
 
 
 def test_equal_workloads_with_different_paths_give_expected_counts():
