@@ -1,12 +1,14 @@
 """The formula for a count, guard or argument: exact if possible, or else an estimate."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Literal
 
 from pimfast._learn.estimates import estimate, mean_of
 from pimfast._learn.exact import ExactFinder
 from pimfast._learn.examples import looks_random
-from pimfast._learn.parts import Part
+from pimfast._learn.parts import Part, constants_in, with_constant
 from pimfast._learn.search import Finding, Target
 from pimfast._model.expression import Expression, names_in, substitute
 from pimfast._model.formula import Formula, exact
@@ -72,6 +74,21 @@ class Fitter:
 
     def find(self, target: Target) -> Finding | None:
         return self.finder.find(target, thorough=self.thorough)
+
+
+def in_step_with(count: Fit, body: Iterable[Part]) -> Fit:
+    """Where small runs fit 1000 as well as 1024, count by the chunk size that the body uses."""
+    if count.finding is None:
+        return count
+    own = set(constants_in(count.finding.expression))
+    used = {constant for part in body for constant in part.constants}
+    for old, new in product(sorted(own - used), sorted(used - own)):
+        if abs(new - old) < 0.1 * old:
+            expression = with_constant(count.finding.expression, old, new)
+            if not len(count.target.misses(expression)):
+                finding = replace(count.finding, expression=expression)
+                return found(count.role, count.subject, count.target, finding)
+    return count
 
 
 def found(role: Role, subject: str, target: Target, finding: Finding) -> Fit:

@@ -12,7 +12,7 @@ import numpy as np
 from pimfast._learn import readings
 from pimfast._learn.calls import Calls
 from pimfast._learn.exact import GOOD_COST
-from pimfast._learn.fits import Fit, found
+from pimfast._learn.fits import Fit, found, in_step_with
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.operations import factors, tidy
 from pimfast._learn.roles import by_roles
@@ -258,6 +258,7 @@ class _Cycle:
         body = learner.learn(self.calls.iterations(starts), inner, limit)
         if body is None:
             return None
+        fits[-1] = count = in_step_with(count, body.parts)
         loop = Loop(scope.next_index(), count.formula, body.steps)
         return body.wrapped(
             (Branch(guards[0].formula, (loop,)) if guards else loop,), fits, overhead
@@ -293,6 +294,8 @@ class _Cycle:
             return [guard, entered]
         whole = learner.fitter.fit("count", subject, target)
         if whole.finding:
-            return [guard, entered] if guard.cost + entered.cost < whole.cost else [whole]
+            is_contrived = whole.cost > _NATURAL_COST and entered.cost <= _PLAIN_COUNT_COST
+            is_dearer = guard.cost + entered.cost < whole.cost
+            return [guard, entered] if is_dearer or (is_contrived and guard.finding) else [whole]
         is_partly_exact = guard.finding or (entered.finding and counts.max() > 1)
         return [guard, entered] if is_partly_exact else [whole]

@@ -1,5 +1,6 @@
 """Turning what the C++ search finds into expressions that read well."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
@@ -78,6 +79,8 @@ def tidy(expression: Expression) -> Expression:
             return tidy(apply("*", step / by, apply("ceil", apply("/", x, step))))
         case Apply("ceil", (Apply("/", (dividend, divisor)),)):
             return _tidy_share(dividend, divisor)
+        case Apply("min" | "max"):
+            return _without_common_factor(tidied)
         case Apply("/", (dividend, Number(1))):
             return dividend
         case Apply(relation, (left, Number(bound))) if relation in _MIRRORED:
@@ -173,6 +176,17 @@ def _from_sum(terms: _Sum) -> Expression:
     leader = next((entry for entry in entries if entry[1] > 0), entries[0])
     entries.remove(leader)
     return reduce(extended, entries, scaled(*leader))
+
+
+def _without_common_factor(extreme: Apply) -> Expression:
+    """`4 * min(n, 1000)` shows the size of a chunk, which the loop's count tends to share."""
+    sides = [_as_sum(side) for side in extreme.operands]
+    weights = [float(factor) for side in sides for factor in side.values()]
+    common = math.gcd(*map(int, weights)) if all(map(float.is_integer, weights)) else 1
+    if common <= 1:
+        return extreme
+    reduced = (_from_sum({term: w / common for term, w in side.items()}) for side in sides)
+    return apply("*", common, apply(extreme.operator, *reduced))
 
 
 def _tidy_share(dividend: Expression, divisor: Expression) -> Expression:

@@ -56,3 +56,10 @@ def parts_of(expression: Expression) -> tuple[Part, ...]:
 
 def constants_in(expression: Expression) -> tuple[float, ...]:
     return tuple(inner.value for inner in subexpressions(expression) if isinstance(inner, Number))
+
+
+def with_constant(expression: Expression, old: float, new: float) -> Expression:
+    if isinstance(expression, Apply):
+        operands = (with_constant(operand, old, new) for operand in expression.operands)
+        return Apply(expression.operator, tuple(operands))
+    return Number(new) if expression == Number(old) else expression

@@ -177,9 +177,8 @@ def _run(
 
 def _in_order(solutions: _Solutions, atoms: list[Expression]) -> list[tuple[int, Expression]]:
     """Known expressions cost alike however long they are, so length counts a little too."""
-    close = [(node, cost) for node, cost in solutions if cost <= solutions[0][1] + 1]
-    formulas = [(cost, tidy(from_search(node, atoms))) for node, cost in close[:_MAX_COMPARED]]
-    return sorted(formulas, key=lambda entry: entry[0] + length(entry[1]) // 3 / 2)
+    formulas = [(cost, tidy(from_search(node, atoms))) for node, cost in solutions[:_MAX_COMPARED]]
+    return sorted(formulas, key=lambda entry: entry[0] + length(entry[1]) // 2 / 2)
 
 
 def _rivals(solutions: _Solutions, atoms: list[Expression]) -> Iterator[Expression]:

@@ -223,7 +223,9 @@ def main(first_seed, n_programs):
     wrong = {seed: result for seed, result in trials.items() if result.wrong_lines}
     print(f"{n_programs - len(wrong)} of {n_programs} are exact; the others have seeds {[*wrong]}")
     print(f"{sum(bool(result.notes) for result in wrong.values())} of those have a note")
-    print(f"{sum(result.is_flagged for result in wrong.values())} have one on the wrong site")
+    print(
+        f"{sum(result.is_flagged for result in wrong.values())} have one that names the faulty site"
+    )
 
 
 if __name__ == "__main__":

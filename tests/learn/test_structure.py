@@ -114,6 +114,16 @@ def test_counts_are_formulas_over_indices():
     assert counts == ["n", "i"]
 
 
+def test_a_count_takes_the_chunk_size_of_its_body_where_small_runs_cannot_tell():
+    def host(n_dpus, n):
+        for i in range(ceil_div(n, 1000)):
+            yield push(1, n_dpus, 4 * min(1000, n - 1000 * i))
+
+    runs = draw(60, n_dpus=(1, 8), n=(50, 5000))
+    alike = [run for run in runs if ceil_div(run["n"], 1000) == ceil_div(run["n"], 1024)]
+    assert [text_of(loop.count) for loop in loops_in(learn_host(host, alike))] == ["ceil(n / 1000)"]
+
+
 def test_a_caller_sets_the_repetitions():
     def host(n_dpus, n):
         yield call("alloc", 1, n_dpus=n_dpus)
