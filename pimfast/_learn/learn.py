@@ -1,6 +1,7 @@
 """Learning a behaviour model from traces."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from operator import add
 
@@ -51,7 +52,7 @@ def learn(*traces: Traces | Paths, progress: bool = False) -> BehaviourModel:
             trainer = Trainer(parsed, own, ExactFinder(Budget(work)))
             trained = _train_phases(trainer, phases, advance)
             regions[name] = _region(name, own, trained, states[name])
-            learnt = reduce(add, (phase.learnt for phase in trained.values()))
+            learnt = reduce(add, (_named(phase, done.learnt) for phase, done in trained.items()))
             found = [*notes_on(learnt, own, trainer.finder), *_notes_on_replay(runs, own, trained)]
             notes += [f"{name}: {note}" if len(workloads) > 1 else note for note in found]
     return BehaviourModel(regions, tuple(notes))
@@ -80,6 +81,12 @@ def _with_more_samples(
         return trained
     other = trainer.train(last + earlier, trained.learnt.parts)
     return other if _n_estimates(other.learnt) <= _n_estimates(trained.learnt) else trained
+
+
+def _named(phase: str, learnt: Learnt) -> Learnt:
+    """A site may serve inside regions too, so notes say when they mean its use outside."""
+    where = {"setup": " in set-up", "teardown": " in teardown"}.get(phase, "")
+    return replace(learnt, fits=tuple(replace(f, subject=f.subject + where) for f in learnt.fits))
 
 
 def _n_estimates(learnt: Learnt) -> int:

@@ -27,7 +27,7 @@ _EXTRAS = {
     "plot": (("matplotlib",), "pictures"),
     "tables": (("pandas", "pyarrow", "xarray"), "data frames and Parquet"),
     "dask": (("dask", "distributed"), "sweeps on a cluster"),
-    "roofline": (("llvmlite", "matplotlib"), "kernel time"),
+    "roofline": (("matplotlib",), "kernel time"),
 }
 
 
