@@ -73,7 +73,7 @@ def cost_formula(platform: Platform, call: str, metric: str = LATENCY) -> Formul
         raise InputError(
             f"platform {platform.name} has no {metric} for {name}, only for "
             f"{', '.join(sorted(formulas))}; calibrate it on measurements of that call, "
-            "or choose another platform"
+            "or with `--base default` to borrow the calls that it lacks"
         )
     return formulas[name]
 

@@ -223,3 +223,8 @@ def test_a_long_batch_stops_on_a_signal(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, timeout=60
     )
     assert done.stderr.rstrip().endswith(b"KeyboardInterrupt")
+
+
+def test_dpus_in_place_of_ranks_get_the_right_hint():
+    with pytest.raises(pimfast.InputError, match="give n_ranks, from which the machine decides"):
+        pimfast.Predictor(database()).predict({"n_dpus": 64})
