@@ -82,7 +82,7 @@ def _convert(node: ast.expr, depth: int) -> Expression:
     match node:
         case ast.Constant(int() | float() as value):
             return Number(float(value))
-        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)):
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)) if value:
             return Number(-float(value))
         case ast.Constant(str() as text):
             return Word(text)

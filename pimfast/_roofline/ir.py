@@ -35,10 +35,6 @@ class Type:
     lanes: int = 1
 
     @property
-    def is_float(self) -> bool:
-        return self.element in _FLOAT_BITS
-
-    @property
     def bits(self) -> int:
         if self.element[0] == "i" and self.element[1:].isdigit():
             return int(self.element[1:])

@@ -69,3 +69,8 @@ def test_sizes_are_read_as_people_type_them():
 
 def test_durations_get_a_handy_unit():
     assert [format_duration(t) for t in (12.34, 2500, 3e6)] == ["12.3 µs", "2.50 ms", "3.00 s"]
+
+
+@pytest.mark.parametrize("text", ["-0", "--0", "--5"])
+def test_signs_survive_printing(text):
+    assert format_expression(parse_expression(text)) == text
