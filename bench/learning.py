@@ -49,7 +49,7 @@ def measure(path):
     return figures
 
 
-def main(sizes_megabytes=(10, 100)):
+def main(sizes_megabytes=(10, 100, 1000)):
     print("\nLearning two nested loops, each time in a new process")
     first = None
     for size in sizes_megabytes:
@@ -67,4 +67,4 @@ def main(sizes_megabytes=(10, 100)):
 
 
 if __name__ == "__main__":
-    main([int(word) for word in sys.argv[1:]] or (10, 100))
+    main([int(word) for word in sys.argv[1:]] or (10, 100, 1000))
