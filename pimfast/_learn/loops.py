@@ -22,6 +22,7 @@ from pimfast._learn.splits import category_tests
 from pimfast._learn.workloads import Integers, Mask
 from pimfast._model.behaviour import Branch, Loop
 from pimfast._model.expression import Name, apply, names_in
+from pimfast._model.limits import MAX_LOOP_DEPTH
 
 if TYPE_CHECKING:
     from pimfast._learn.structure import BlockLearner
@@ -36,7 +37,8 @@ _DISORDER_COST = 110
 _NATURAL_COST = 12
 _PLAIN_COUNT_COST = 6
 _FEW_SITES = 4
-_MAX_DEPTH = 8
+# The fallback below this depth adds one more loop.
+_MAX_DEPTH = MAX_LOOP_DEPTH - 1
 _MAX_GROUPINGS = 5
 # So many of the readings that look best at a glance get a thorough search.
 _N_FINALISTS = 3

@@ -109,6 +109,17 @@ def test_a_shape_holds_on_larger_runs(host):
     assert_predicts(learn_host(host, SMALL), log_of(host, LARGE))
 
 
+def test_ten_nested_loops():
+    def host(n_dpus, n, depth=0):
+        yield push(depth + 1, n_dpus, 8)
+        for _ in range(n if depth == 0 else 2 if depth < 10 else 0):
+            yield from host(n_dpus, n, depth + 1)
+
+    app = learn_host(host, draw(20, n_dpus=(1, 8), n=(1, 9)))
+    assert len(loops_in(app)) == 10
+    assert_predicts(app, log_of(host, [{"n_dpus": 99, "n": 40}]))
+
+
 def test_counts_are_formulas_over_indices():
     counts = [text_of(loop.count) for loop in loops_in(learn_host(triangle, SMALL))]
     assert counts == ["n", "i"]
