@@ -37,8 +37,6 @@ def nearest(name: object, known: Iterable[str]) -> str | None:
 def suggest(name: object, known: Iterable[str]) -> str:
     """Return the remedy for an unknown name: the nearest known one, or else all of them."""
     choices = sorted(set(known))
-    if (other := {"n_dpus": "n_ranks", "n_ranks": "n_dpus"}.get(str(name))) in choices:
-        return f"give {other}, from which the machine decides {name}"
     if (meant := nearest(name, choices)) is not None:
         return f"did you mean {meant!r}?"
     return f"choose from {', '.join(choices)}" if choices else "there are none"

@@ -9,7 +9,7 @@ from typing import Any
 
 from pimfast._cli.arguments import split_pairs
 from pimfast._errors import InputError, listed, nearest, suggest, warn
-from pimfast._evaluate.columns import Categories
+from pimfast._evaluate.columns import Categories, no_parameter
 from pimfast._parse.tables import Table, read_table
 from pimfast._units import parse_value
 
@@ -55,9 +55,7 @@ def _read_parameters(path: str, categories: Categories) -> Table:
     others, absent = [name for name in table if name not in known], categories.keys() - known
     for name in others:
         if nearest(name, absent) or not known:
-            raise InputError(
-                f"{table.file}: the model has no parameter {name!r}; {suggest(name, absent)}"
-            )
+            raise InputError(f"{table.file}: {no_parameter(name, absent)}")
     if others:
         warn(f"{table.file}: left out {listed(others)}, which the model does not know")
     return replace(table, columns=known)

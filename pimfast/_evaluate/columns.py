@@ -1,7 +1,7 @@
 """Turning a user's workloads into columns that the evaluator reads in place."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -64,7 +64,7 @@ def as_columns(workloads: Workloads, categories: Categories) -> Columns:
     arrays = {}
     for name, values in named_columns(workloads).items():
         if name not in categories:
-            raise InputError(f"the model has no parameter {name!r}; {suggest(name, categories)}")
+            raise InputError(no_parameter(name, categories))
         words = categories[name]
         arrays[name] = _codes(name, values, words) if words else _numbers(name, values)
     shape = _common_shape(arrays)
@@ -72,6 +72,14 @@ def as_columns(workloads: Workloads, categories: Categories) -> Columns:
         fits = array.size == 1 or array.shape == shape
         arrays[name] = (array if fits else np.broadcast_to(array, shape)).reshape(-1)
     return Columns(arrays, shape, categories)
+
+
+def no_parameter(name: str, known: Collection[str]) -> str:
+    """Say that a workload has a name which the model lacks, and what to give instead."""
+    other = {"n_dpus": "n_ranks", "n_ranks": "n_dpus"}.get(name)
+    instead = f"give {other}, from which the machine decides {name}"
+    remedy = instead if other in known else suggest(name, known)
+    return f"the model has no parameter {name!r}; {remedy}"
 
 
 def _common_shape(arrays: Mapping[str, NDArray[Any]]) -> tuple[int, ...]:
