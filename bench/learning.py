@@ -1,12 +1,8 @@
-"""How the time and memory of learning grow with the log. The logs are synthetic.
-
-python -m bench.learning [MEGABYTES...]
-"""
+"""How the time and memory of learning grow with the log. The logs are synthetic."""
 
 import multiprocessing
 import random
 import resource
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -14,6 +10,8 @@ from pathlib import Path
 
 import pimfast
 from tests.learn.hosts import align_up, assert_predicts, ceil_div, launch, log_of, push, region
+
+SIZES_MEGABYTES = (10, 100, 1000)
 
 
 def host(n_dpus, n_rows, n_rounds):
@@ -49,10 +47,10 @@ def measure(path):
     return figures
 
 
-def main(sizes_megabytes=(10, 100, 1000)):
+def main():
     print("\nLearning two nested loops, each time in a new process")
     first = None
-    for size in sizes_megabytes:
+    for size in SIZES_MEGABYTES:
         with (
             tempfile.TemporaryDirectory() as folder,
             ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool,
@@ -67,4 +65,4 @@ def main(sizes_megabytes=(10, 100, 1000)):
 
 
 if __name__ == "__main__":
-    main([int(word) for word in sys.argv[1:]] or (10, 100, 1000))
+    main()
