@@ -19,6 +19,8 @@ lint: .venv/installed-lint
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
+	@# Without the editable install's import hook, which hides the source folder from it.
+	MESONPY_EDITABLE_SKIP="$$(printf '%s:' "$(CURDIR)"/build/cp*)" "$(BIN)/lint-imports" --no-cache
 	git ls-files -z '*.c' '*.h' '*.cpp' '*.hpp' | xargs -0 "$(BIN)/clang-format" --dry-run --Werror
 
 # DFATOOL=FOLDER puts a checkout of dfatool beside the other peers.

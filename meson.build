@@ -18,10 +18,11 @@ install_subdir(
   exclude_directories: ['__pycache__'],
 )
 
+subdir('csrc/model')
 subdir('csrc/parse')
 subdir('csrc/evaluate')
 subdir('csrc/learn')
 subdir('csrc/sweep')
-subdir('csrc/roofline')
+subdir('csrc/kernel')
 subdir('csrc/simulator')
 subdir('aspects')

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 import pimfast
-from pimfast._model.calls import LATENCY
-from pimfast._platforms import vpim
-from pimfast._platforms.refit import vpim_platforms
+from pimfast._io.units import LATENCY
+from tools import vpim
+from tools.refit import vpim_platforms
 
 SIZES = ("n_dpus", "n_ranks", "dpu_payload_B", "total_payload_B")
 GEMV_PHASES = {"cpu_dpu_ms": "dpu_push_to_dpu", "dpu_cpu_ms": "dpu_push_from_dpu"}

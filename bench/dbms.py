@@ -11,13 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pimfast._model.behaviour import BehaviourModel, Branch, Call, Parameter, Region
-from pimfast._model.expression import Apply, Name, Number, substitute
-from pimfast._model.formula import exact
+from pimfast._api.upmem.machine import UPMEM
+from pimfast._formula.expression import Apply, Name, Number, substitute
+from pimfast._formula.formula import exact
+from pimfast._formula.tree import tree_expression
+from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.loading import as_platform
 from pimfast._model.platform import cost_formula
-from pimfast._model.syntax import parse_expression
-from pimfast._model.tree import tree_expression
+from pimfast._model.regions import Branch, Call, Parameter, Region
 
 OPERATIONS = ("count", "insert", "select", "update")
 PARAMETERS = ("n_ranks", "n_elements", "e_op", "b_data_on_dpus", "b_data_on_dpus_changed")
@@ -38,7 +39,7 @@ static inline double real(int64_t small) {
 
 def model():
     def call(name, line, **arguments):
-        formulas = {key: exact(parse_expression(text)) for key, text in arguments.items()}
+        formulas = {key: exact(UPMEM.parse(text)) for key, text in arguments.items()}
         return Call(name, f"host/app.c:{line}", arguments=formulas)
 
     def push(direction, line, size):
@@ -48,7 +49,7 @@ def model():
         return call("dpu_launch", line, n_dpus="n_dpus")
 
     def when(guard, *steps):
-        return Branch(exact(parse_expression(guard)), steps)
+        return Branch(exact(UPMEM.parse(guard)), steps)
 
     column, bitmap = "8 * per_dpu", "per_dpu / 8"
     flag = Parameter(low=0, high=1)
@@ -63,8 +64,8 @@ def model():
         "DBMS",
         dict(zip(PARAMETERS, kinds, strict=True)),
         definitions={
-            "n_dpus": parse_expression("dpus_in_ranks(n_ranks)"),
-            "per_dpu": parse_expression("align_up(ceil(n_elements / n_dpus), 64)"),
+            "n_dpus": UPMEM.parse("dpus_in_ranks(n_ranks)"),
+            "per_dpu": UPMEM.parse("align_up(ceil(n_elements / n_dpus), 64)"),
         },
         setup=(call("dpu_alloc_ranks", 292, n_ranks="n_ranks"), call("dpu_load", 296)),
         before=(
@@ -101,8 +102,8 @@ def statements(choice):
         arguments = {
             "n_ranks": Name("ranks"),
             "n_dpus": Name("dpus"),
-            "dpu_payload_B": parse_expression(size),
-            "total_payload_B": parse_expression(f"dpus * {size}"),
+            "dpu_payload_B": UPMEM.parse(size),
+            "total_payload_B": UPMEM.parse(f"dpus * {size}"),
         }
         tree = cost_formula(as_platform(None), call).tree
         return _spell(substitute(tree_expression(tree, arguments), arguments), choice)

@@ -8,9 +8,9 @@ import itertools
 import sys
 
 from bench import dbms
+from pimfast._api.upmem.machine import as_hardware
 from pimfast._lower.nest import Nest
 from pimfast._model.loading import as_platform
-from pimfast._model.machine import DEFAULT_MACHINE
 from pimfast._predict.listing import TraceWriter
 
 TRAINING = ((1, 2, 3, 4), (2**16, 2**18, 2**20, 2**22), dbms.OPERATIONS, (0, 1), (0, 1))
@@ -51,4 +51,4 @@ def check_sequences(peer, workloads):
 
 
 def trace_writer():
-    return TraceWriter(Nest(dbms.model(), DEFAULT_MACHINE), as_platform(None))
+    return TraceWriter(Nest(dbms.model(), as_hardware(None)), as_platform(None))

@@ -10,7 +10,7 @@ import numpy as np
 import pimfast
 from bench import dbms
 from bench.timing import best_seconds, print_rates
-from pimfast._model.calls import LATENCY
+from pimfast._io.units import LATENCY
 from tests.models import app_of, call, formula, loop, push, when
 
 N_ROWS = 2000

@@ -7,9 +7,9 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from pimfast._roofline.cpu.build import CpuBuild
-from pimfast._roofline.targets import load_target
-from pimfast._roofline.toolchain import Program
+from pimfast._kernel.cpu.build import CpuBuild
+from pimfast._kernel.toolchain import Program
+from pimfast._public.analysis import load_target
 
 SOURCE = """
 #include <stdlib.h>

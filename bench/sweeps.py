@@ -14,7 +14,7 @@ import numpy as np
 import pimfast
 from bench import dbms
 from bench.timing import best_seconds, print_rates
-from pimfast._model.syntax import parse_expression
+from pimfast._api.upmem.machine import UPMEM
 
 N_POINTS = 10**9
 ELEMENTS = range(2**16, 2**16 + 160 * 1_562_500, 160)
@@ -85,7 +85,7 @@ def with_digits():
     region = dbms.model().regions["DBMS"]
     parameters = dict(region.parameters)
     parameters |= dict.fromkeys(digits, parameters.pop("n_elements"))
-    definitions = {"n_elements": parse_expression(" + ".join(terms)), **region.definitions}
+    definitions = {"n_elements": UPMEM.parse(" + ".join(terms)), **region.definitions}
     region = replace(region, parameters=parameters, definitions=definitions)
     grid = {name: values for name, values in GRID.items() if name != "n_elements"} | digits
     return pimfast.Predictor(pimfast.BehaviourModel({"DBMS": region})), grid

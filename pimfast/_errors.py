@@ -27,6 +27,10 @@ def listed(names: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def counted(count: object, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def nearest(name: object, known: Iterable[str]) -> str | None:
     """Return the known name that this one may be a misspelling of."""
     by_lower_case = {choice.lower(): choice for choice in sorted(known)}
@@ -36,7 +40,7 @@ def nearest(name: object, known: Iterable[str]) -> str | None:
 
 def suggest(name: object, known: Iterable[str]) -> str:
     """Return the remedy for an unknown name: the nearest known one, or else all of them."""
-    choices = sorted(set(known))
+    choices = sorted(map(str, set(known)))
     if (meant := nearest(name, choices)) is not None:
         return f"did you mean {meant!r}?"
     return f"choose from {', '.join(choices)}" if choices else "there are none"

@@ -11,6 +11,7 @@ cdef class FastPath:
     cdef const void* _context
     cdef dict _slots
     cdef Py_ssize_t _n_inputs
+    cdef object _run_row
 
     # `values` has a number or category code for each name in `predictor.parameters`, in that
     # order. A workload that is invalid, or that the machine cannot hold, gives NaN.

@@ -4,8 +4,9 @@
 cimport cython
 from cpython.dict cimport PyDict_GetItem, PyDict_Next
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
-from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_Check
+from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_Check, PyLong_CheckExact
 from cpython.ref cimport PyObject
+from cpython.unicode cimport PyUnicode_CheckExact
 from libc.math cimport NAN
 from libc.stdint cimport uintptr_t
 
@@ -27,17 +28,25 @@ cdef class FastPath:
         return self._function(self._context, values) if self._function else NAN
 
     def predict_one(self, workload):
-        """Return the cost of one workload as a float, in well under a microsecond."""
+        """Predict one workload. A dict of plain scalars takes well under a microsecond.
+
+        Args:
+            workload: A value for each parameter, or a result that stands for one workload.
+
+        Returns:
+            Its cost in the predictor's metric, or NaN if the machine cannot hold it.
+        """
         cdef double values[MAX_INPUTS]
         if gather(self, workload, values):
-            return self.evaluate(values)
+            return evaluate_for_python(self, values)
         return self._predict_one_slowly(workload)
 
     def _try_one(self, workload):
         cdef double values[MAX_INPUTS]
-        return self.evaluate(values) if gather(self, workload, values) else None
+        return evaluate_for_python(self, values) if gather(self, workload, values) else None
 
-    def _bind(self, uintptr_t function, uintptr_t context):
+    def _bind(self, uintptr_t function, uintptr_t context, run_row):
+        self._run_row = run_row
         self._function = <Function>function
         self._context = <const void*>context
 
@@ -49,6 +58,13 @@ cdef class FastPath:
             slot = self._slots[name] = Slot()
             slot.position = inputs.index(name) if name in inputs else -1
             slot.codes = {word: code for code, word in enumerate(words)} or None
+
+
+cdef inline object evaluate_for_python(FastPath path, const double* values):
+    """A model with loops may take seconds, so it goes the way that Ctrl-C can stop."""
+    if path._run_row is None:
+        return path.evaluate(values)
+    return path._run_row([values[n] for n in range(path._n_inputs)])
 
 
 cdef bint gather(FastPath path, object workload, double* values) except -1:
@@ -73,13 +89,14 @@ cdef bint gather(FastPath path, object workload, double* values) except -1:
 cdef inline bint read(object value, dict codes, double* number) except -1:
     cdef int overflow
     cdef PyObject* code
-    if PyLong_Check(value):
+    # An enum's number is no category's code, so subclasses of int are for the slow path.
+    if PyLong_CheckExact(value) or (codes is None and PyLong_Check(value)):
         number[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
         return not overflow and (codes is None or 0 <= number[0] < len(codes))
     if codes is None and PyFloat_Check(value):
         number[0] = PyFloat_AS_DOUBLE(value)
         return True
-    if codes is not None and isinstance(value, str):
+    if codes is not None and PyUnicode_CheckExact(value):
         code = PyDict_GetItem(codes, value)
         if code != NULL:
             number[0] = <object>code

@@ -1,16 +1,17 @@
 """Small hand-written models, and a platform with synthetic timings."""
 
-from pimfast._model.behaviour import BehaviourModel, Branch, Call, Loop, Parameter, Region
-from pimfast._model.formula import Formula
+from pimfast._api.upmem.machine import UPMEM, as_hardware
+from pimfast._formula.formula import Formula
+from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit
+from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.platform import Platform
-from pimfast._model.syntax import parse_expression
-from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit
+from pimfast._model.regions import Branch, Call, Loop, Parameter, Region
 
 NUMBER = Parameter(low=0, high=100)
 
 
 def leaf(text, n_samples=1):
-    return Leaf(parse_expression(str(text)), n_samples)
+    return Leaf(UPMEM.parse(str(text)), n_samples)
 
 
 def formula(text, origin="exact", **quality):
@@ -56,7 +57,7 @@ def database(kernel_time=None):
             "b_data_on_dpus": Parameter(low=0, high=1),
             "n_tasklets": Parameter(low=16, high=16),
         },
-        definitions={"n_dpus": parse_expression("dpus_in_ranks(n_ranks)")},
+        definitions={"n_dpus": UPMEM.parse("dpus_in_ranks(n_ranks)")},
         setup=(call("dpu_alloc_ranks", 10, n_ranks="n_ranks"),),
         before=(
             when(
@@ -98,3 +99,6 @@ def synthetic_platform():
     }
     energy = {name: formula("3 * n_dpus") for name in latency}
     return Platform("synthetic", {"latency_us": latency, "energy_uJ": energy}, "Made up for tests.")
+
+
+MACHINE = as_hardware(None)

@@ -4,9 +4,9 @@ import itertools
 import math
 import operator
 
-from pimfast._model.behaviour import Branch, Call
-from pimfast._model.expression import Name, Number, Word
-from pimfast._model.tree import CategorySplit, Leaf, children_of, sample_count
+from pimfast._formula.expression import Name, Number, Word
+from pimfast._formula.tree import CategorySplit, Leaf, children_of, sample_count
+from pimfast._model.regions import Branch, Call
 
 OPERATIONS = {
     "+": operator.add,

@@ -2,8 +2,9 @@
 
 from hypothesis import strategies as st
 
-from pimfast._model.behaviour import BehaviourModel, Parameter, Region
-from pimfast._model.machine import Machine
+from pimfast._api.upmem.machine import Machine
+from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.regions import Parameter, Region
 from tests.models import NUMBER, call, formula, loop, push, when
 
 WORDS = ("count", "insert", "select")

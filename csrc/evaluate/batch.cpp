@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <vector>
 
@@ -102,15 +103,16 @@ class InterpretedRunner {
 // Memory sets the pace of compiled code, so it reads int64 and float64 columns itself, all at once.
 class CompiledRunner {
  public:
-  CompiledRunner(const Batch& batch, const BatchOptions& options)
+  CompiledRunner(const Batch& batch, const BatchOptions& options, Tasks& tasks)
       : batch_(batch),
         options_(options),
+        tasks_(tasks),
         inputs_(batch.inputs.size()),
         spaces_(new Space[inputs_.size()]) {}
 
   void run_block(std::size_t row, std::size_t n_lanes) {
     for (std::size_t n = 0; n < inputs_.size(); ++n) load_input(n, row, n_lanes);
-    const int found = options_.compiled(inputs_.data(), batch_.outputs + row, n_lanes);
+    const int found = run_compiled(row, n_lanes);
     if (found == 0) return;
     // An unknown code is one of the causes of a NaN, and the only one that is an error.
     for (std::size_t n = 0; n < inputs_.size(); ++n) {
@@ -120,14 +122,30 @@ class CompiledRunner {
         inputs_[n] = {spaces_[n].lanes, false};
       }
     }
-    if (found & kFoundLargeInteger)
-      options_.compiled(inputs_.data(), batch_.outputs + row, n_lanes);
+    if (found & kFoundLargeInteger) run_compiled(row, n_lanes);
   }
 
  private:
   struct alignas(64) Space {
     double lanes[kCompiledLanes];
   };
+
+  int run_compiled(std::size_t row, std::size_t n_lanes) {
+    const int found = options_.compiled(inputs_.data(), batch_.outputs + row, n_lanes, &watch_);
+    if (reason_to_stop_) std::rethrow_exception(reason_to_stop_);
+    return found;
+  }
+
+  // An exception must not pass through the compiled C, so it waits until that has returned.
+  static int must_stop(void* context) {
+    auto& runner = *static_cast<CompiledRunner*>(context);
+    try {
+      runner.tasks_.checkpoint();
+    } catch (...) {
+      runner.reason_to_stop_ = std::current_exception();
+    }
+    return runner.reason_to_stop_ != nullptr;
+  }
 
   void load_input(std::size_t input, std::size_t row, std::size_t n_lanes) {
     const Column& column = batch_.inputs[input];
@@ -144,6 +162,9 @@ class CompiledRunner {
 
   const Batch& batch_;
   const BatchOptions& options_;
+  Tasks& tasks_;
+  Watch watch_{must_stop, this};
+  std::exception_ptr reason_to_stop_;
   std::vector<CompiledInput> inputs_;
   std::unique_ptr<Space[]> spaces_;
 };
@@ -174,12 +195,9 @@ void evaluate_batch(const Schedule& schedule, const Batch& batch, const BatchOpt
   };
   tasks.run(options.n_threads, [&] {
     if (options.compiled != nullptr) {
-      CompiledRunner runner(batch, options);
-      // Compiled loops cannot be interrupted, so look up between rows.
-      for_each_block(schedule.has_loops() ? 1 : kCompiledLanes, [&](auto row, auto n_lanes) {
-        runner.run_block(row, n_lanes);
-        if (schedule.has_loops() && row % 16 == 0) tasks.checkpoint();
-      });
+      CompiledRunner runner(batch, options, tasks);
+      for_each_block(kCompiledLanes,
+                     [&](auto row, auto n_lanes) { runner.run_block(row, n_lanes); });
     } else {
       InterpretedRunner runner(schedule, batch, options.kernels, tasks);
       for_each_block(kBlockLanes, [&](auto row, auto n_lanes) { runner.run_block(row, n_lanes); });

@@ -19,8 +19,17 @@ struct CompiledInput {
 // An integer that is negative or has more than 52 bits. The results are then void.
 inline constexpr int kFoundLargeInteger = 2;
 
+// Compiled loops call `must_stop` now and then, and end early once it has returned true.
+struct Watch {
+  int (*must_stop)(void* context);
+  void* context;
+  unsigned n_blocks = 0;
+  int has_stopped = 0;
+};
+
 // Native code made for a program with one output. It returns 0 if no result is NaN or void.
-using CompiledBlock = int (*)(const CompiledInput* inputs, double* out, std::size_t n_lanes);
+using CompiledBlock = int (*)(const CompiledInput* inputs, double* out, std::size_t n_lanes,
+                              Watch* watch);
 
 struct Batch {
   std::span<const Column> inputs;

@@ -3,13 +3,13 @@
 #include <pybind11/stl.h>
 
 #include <algorithm>
+#include <map>
 #include <string>
 #include <utility>
 
 #include "evaluate/batch.hpp"
 #include "evaluate/dispatch.hpp"
 #include "evaluate/interpreter.hpp"
-#include "evaluate/words.hpp"
 
 namespace py = pybind11;
 using namespace pimfast::evaluate;
@@ -80,24 +80,32 @@ double run_one(const void* schedule, const double* inputs) noexcept {
   return evaluate_one(*static_cast<const Schedule*>(schedule), inputs);
 }
 
-py::array_t<std::int32_t> encode(const py::array& words, const py::array& known) {
-  const auto bytes = [](const py::array& array) {
-    return std::span(static_cast<const char*>(array.data()), array.nbytes());
-  };
-  if (words.itemsize() == 0 || words.itemsize() != known.itemsize() ||
-      !(words.flags() & known.flags() & py::array::c_style)) {
-    throw std::invalid_argument("expected contiguous words of one width");
+// One row, without the GIL and with an eye on Ctrl-C: loops can make it take seconds.
+double run_row(const Schedule& schedule, const std::vector<double>& inputs,
+               std::uintptr_t compiled_block) {
+  std::vector<Column> columns;
+  for (const double& input : inputs) {
+    columns.push_back({reinterpret_cast<const char*>(&input), 0, ElementType::float64, 0});
   }
-  py::array_t<std::int32_t> codes(words.size());
-  encode_words(bytes(words), bytes(known), words.itemsize(), codes.mutable_data());
-  return codes;
+  std::vector<double> outputs(schedule.program.outputs.size());
+  const BatchOptions options{*supported_kernels().front(), 1,
+                             reinterpret_cast<CompiledBlock>(compiled_block), raise_pending_signal};
+  const py::gil_scoped_release unlocked;
+  evaluate_batch(schedule, {columns, 1, outputs.data()}, options);
+  return outputs.at(0);
+}
+
+std::map<std::string, std::string> operation_texts() {
+#define X(name, n_operands, value) {#name, #value},
+  return {PIMFAST_BASIC_OPERATIONS(X)};
+#undef X
 }
 
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
   py::register_exception<UnknownCode>(module, "UnknownCode");
-  module.def("encode_words", encode);
+  module.def("operation_texts", operation_texts);
   module.def("instruction_sets", [] {
     std::vector<std::string> names;
     for (const Kernels* kernels : supported_kernels()) names.emplace_back(kernels->name);
@@ -107,6 +115,7 @@ PYBIND11_MODULE(_native, module) {
       .def(py::init(&make_schedule))
       .def("run", run, py::arg("columns"), py::arg("n_categories"), py::arg("n_rows"),
            py::arg("n_threads"), py::arg("compiled_block") = 0, py::arg("instruction_set") = 0)
+      .def("run_row", run_row)
       .def("single_entry", [](const Schedule& schedule) {
         return std::pair(reinterpret_cast<std::uintptr_t>(&run_one),
                          reinterpret_cast<std::uintptr_t>(&schedule));

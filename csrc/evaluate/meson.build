@@ -30,7 +30,6 @@ evaluate = static_library(
   'kernels.cpp',
   'program.cpp',
   'schedule.cpp',
-  'words.cpp',
   'workers.cpp',
   cpp_args: arithmetic_args + dispatch_args,
   dependencies: threads,

@@ -105,8 +105,10 @@ py::tuple end_file(ParserHandle& handle) {
 PYBIND11_MODULE(_native, module) {
   module.attr("MAX_LINE_BYTES") = kMaxLineBytes;
   py::class_<ParserHandle>(module, "LogParser")
-      .def(py::init([](KeySet numeric_keys, std::optional<KeySet> kept_measurements) {
-        return ParserHandle{std::make_unique<LogParser>(numeric_keys, kept_measurements)};
+      .def(py::init([](KeySet numeric_keys, std::optional<KeySet> kept_measurements,
+                       std::string call_prefix) {
+        return ParserHandle{
+            std::make_unique<LogParser>(numeric_keys, kept_measurements, call_prefix)};
       }))
       .def("feed", &feed)
       .def("add_call", &add_call)

@@ -40,7 +40,7 @@ bool starts_with_mark(std::string_view text) {
 }
 
 // Program output has look-alikes, such as the address `[::]:80` and the progress bar `[--] 0%`.
-bool is_meant_as_trace(const TraceLine& line, bool begins_line) {
+bool is_meant_as_trace(const TraceLine& line, bool begins_line, std::string_view call_prefix) {
   if (line.body.starts_with(':')) return false;
   if (begins_line && line.mark == Mark::kCall) return true;
   if (begins_line && line.mark != Mark::kSetting && line.body.find('|') != kNowhere) return true;
@@ -55,7 +55,7 @@ bool is_meant_as_trace(const TraceLine& line, bool begins_line) {
   if (line.body.substr(end).starts_with('|')) return true;
   // A marker without its bar has one word or some pairs, unlike `[>>] Reading the input`.
   if (begins_line) return head.find(' ') == kNowhere || head.find('=') != kNowhere;
-  return line.mark == Mark::kCall && (head.starts_with("dpu_") || head.find('@') != kNowhere);
+  return line.mark == Mark::kCall && (has_prefix(head, call_prefix) || head.find('@') != kNowhere);
 }
 
 }  // namespace
@@ -116,12 +116,12 @@ void LineSplitter::keep(std::string_view part) {
   pending_ += part;
 }
 
-std::optional<TraceLine> find_trace_line(std::string_view text) {
+std::optional<TraceLine> find_trace_line(std::string_view text, std::string_view call_prefix) {
   for (std::size_t at = text.starts_with('[') ? 0 : text.find('['); at != kNowhere;
        at = text.find('[', at + 1)) {
     if (!starts_with_mark(text.substr(at))) continue;
     const TraceLine line{static_cast<Mark>(text[at + 1]), text.substr(at + kMarkBytes)};
-    if (is_meant_as_trace(line, at == 0)) return line;
+    if (is_meant_as_trace(line, at == 0, call_prefix)) return line;
   }
   return std::nullopt;
 }

@@ -10,6 +10,11 @@ namespace pimfast::parse {
 
 inline bool is_space(char c) { return c == ' ' || c == '\t'; }
 
+// An SDK without a prefix has no name that is sure to be a call's.
+inline bool has_prefix(std::string_view name, std::string_view call_prefix) {
+  return !call_prefix.empty() && name.starts_with(call_prefix);
+}
+
 inline std::string_view trim(std::string_view text) {
   while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
   while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
@@ -48,6 +53,6 @@ struct TraceLine {
 };
 
 // Returns the first trace line in `text`, which may follow a timestamp or other program output.
-std::optional<TraceLine> find_trace_line(std::string_view text);
+std::optional<TraceLine> find_trace_line(std::string_view text, std::string_view call_prefix);
 
 }  // namespace pimfast::parse

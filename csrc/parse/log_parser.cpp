@@ -6,7 +6,7 @@ namespace pimfast::parse {
 namespace {
 
 // Takes a line's first field and its bar, and returns the field's number among `names`.
-std::int32_t take_name(std::string_view& body, Names& names) {
+std::int32_t take_name(std::string_view& body, Names& names, std::string_view call_prefix) {
   const std::size_t bar = body.find('|');
   if (bar == body.npos) {
     throw Malformed("expected \"|\" after " + quote(trim(body)) + "; was the line cut short?");
@@ -16,14 +16,14 @@ std::int32_t take_name(std::string_view& body, Names& names) {
     throw Malformed("the name is missing; write it between the mark and the first \"|\"");
   }
   const std::int32_t number = names.intern(name, [&] {
-    if (!find_trace_line(body.substr(0, bar + 1))) return;
+    if (!find_trace_line(body.substr(0, bar + 1), call_prefix)) return;
     throw Malformed("another trace line begins inside this one; was the line cut short?");
   });
   body.remove_prefix(bar + 1);
   return number;
 }
 
-// Benchmarks print their totals in lines like `[::] VA-UPMEM | n_dpus=64 | throughput_MBps=9`.
+// Benchmarks print their totals in lines like `[::] VA-PIM | n=64 | throughput_MBps=9`.
 bool is_summary(std::string_view body) {
   const std::string_view name = trim(body.substr(0, body.find('|')));
   if (name.empty() || name.size() == trim(body).size()) return false;
@@ -44,9 +44,11 @@ void store_pairs(FieldReader& reader, const Pairs& pairs) {
 
 }  // namespace
 
-LogParser::LogParser(KeySet numeric_keys, std::optional<KeySet> kept_measurements)
+LogParser::LogParser(KeySet numeric_keys, std::optional<KeySet> kept_measurements,
+                     std::string call_prefix)
     : numeric_keys_(std::move(numeric_keys)),
       kept_measurements_(std::move(kept_measurements)),
+      call_prefix_(std::move(call_prefix)),
       arguments_(log_.events, {&log_.words, &numeric_keys_, nullptr}),
       call_measurements_(
           log_.call_measurements,
@@ -87,14 +89,14 @@ FileReport LogParser::end_file() try {
 }
 
 void LogParser::read_line(std::string_view text, bool is_last) {
-  const std::optional<TraceLine> line = find_trace_line(text);
+  const std::optional<TraceLine> line = find_trace_line(text, call_prefix_);
   if (!line) return;
   count_trace_line();
   try {
     read_trace_line(*line, is_last);
   } catch (const Malformed& error) {
     // When a run is killed in the middle of a line, the next one's output continues that line.
-    const std::optional<TraceLine> glued = find_trace_line(line->body);
+    const std::optional<TraceLine> glued = find_trace_line(line->body, call_prefix_);
     regions_->damage({lines_.line(), error.what()}, is_last || glued);
     if (!glued) return;
     try {
@@ -115,7 +117,8 @@ void LogParser::read_trace_line(const TraceLine& line, bool is_last) {
 
 // In a log without regions, such lines may be all that there is to read.
 bool LogParser::skips_summary(std::string_view body) {
-  if (!file_has_regions_ || body.starts_with(" dpu_") || !is_summary(body)) return false;
+  const bool is_call = body.starts_with(' ') && has_prefix(body.substr(1), call_prefix_);
+  if (!file_has_regions_ || is_call || !is_summary(body)) return false;
   if (!std::exchange(file_has_summaries_, true)) {
     report_.warnings.add({lines_.line(), quote(trim(body.substr(0, body.find('|')))) +
                                              " has no site and is not named like a call; such "
@@ -125,7 +128,7 @@ bool LogParser::skips_summary(std::string_view body) {
 }
 
 void LogParser::read_call(std::string_view body) {
-  const std::int32_t site = take_name(body, log_.sites);
+  const std::int32_t site = take_name(body, log_.sites, call_prefix_);
   body = read_fields(arguments_, body, site);
   if (body.empty()) {
     throw Malformed("expected a second \"|\" after the arguments; was the line cut short?");
@@ -155,7 +158,7 @@ void LogParser::read_marker(const TraceLine& line, bool is_last) {
 // Sets last_marker_, and returns the row of the marker's measurements, or -1.
 std::int32_t LogParser::read_marker_fields(const TraceLine& line) {
   std::string_view rest = line.body;
-  const std::int32_t name = take_name(rest, log_.region_names);
+  const std::int32_t name = take_name(rest, log_.region_names, call_prefix_);
   rest = read_fields(parameters_, rest, name);
   log_.markers.stage_draft(name);
   std::int32_t measurements = -1;

@@ -26,8 +26,9 @@ struct FileReport {
 // Reads files one after another into one Log. After a ParseError it must not be used again.
 class LogParser {
  public:
-  // A word is an error as the value of one of `numeric_keys`.
-  LogParser(KeySet numeric_keys, std::optional<KeySet> kept_measurements);
+  // A word is an error as the value of one of `numeric_keys`. A name that begins with
+  // `call_prefix` is a call's, wherever it stands.
+  LogParser(KeySet numeric_keys, std::optional<KeySet> kept_measurements, std::string call_prefix);
   LogParser(const LogParser&) = delete;
 
   // Reads the next part of the current file, which may be cut anywhere.
@@ -53,6 +54,7 @@ class LogParser {
 
   KeySet numeric_keys_;
   std::optional<KeySet> kept_measurements_;
+  std::string call_prefix_;
   Log log_;
   FieldReader arguments_, call_measurements_, parameters_, run_measurements_;
 

@@ -1,4 +1,4 @@
-# The simulator is installed as the files of an SDK, which pimfast/_trace/toolchain.py sets up.
+# The simulator is installed as the files of an SDK, which pimfast/_trace/upmem/toolchain.py sets up.
 if host_machine.system() != 'linux'
   subdir_done()
 endif

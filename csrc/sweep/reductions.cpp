@@ -11,20 +11,20 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr std::size_t kLeastPending = 32;
 
-struct Ranked {
+struct Scored {
   // Before there is a point, nothing infinite is better.
   double value = kInfinity;
   std::int64_t point = -1;
 
-  bool operator<(const Ranked& other) const {
+  bool operator<(const Scored& other) const {
     return value < other.value || (value == other.value && point < other.point);
   }
 };
 
-// No lane of the block ranks better than this.
-Ranked bound_of(const Results& results) { return {results.first.least, results.points[0]}; }
+// No lane of the block scores better than this.
+Scored bound_of(const Results& results) { return {results.first.least, results.points[0]}; }
 
-std::vector<Candidate> candidates_of(const std::vector<Ranked>& kept) {
+std::vector<Candidate> candidates_of(const std::vector<Scored>& kept) {
   std::vector<Candidate> candidates;
   for (const auto& [value, point] : kept) {
     if (point >= 0) candidates.push_back({value, value, point});
@@ -39,16 +39,16 @@ class BestPerCell final : public Reduction {
   void add(const Results& results) override {
     const evaluate::Lanes values = results.first.lanes;
     if (results.cells.offsets == nullptr && results.cells.stride == 0) {
-      Ranked& best = best_.at(results.cells.base);
+      Scored& best = best_.at(results.cells.base);
       if (!(bound_of(results) < best)) return;
       std::size_t lane = 0;
       while (values[lane] != results.first.least) ++lane;
-      best = std::min(best, Ranked{values[lane], results.points[lane]});
+      best = std::min(best, Scored{values[lane], results.points[lane]});
       return;
     }
     if (results.first.least == kInfinity) return;
     for (std::size_t lane = 0; lane < results.n_lanes; ++lane) {
-      Ranked& best = best_.at(results.cells[lane]);
+      Scored& best = best_.at(results.cells[lane]);
       if (values[lane] <= best.value) best = std::min(best, {values[lane], results.points[lane]});
     }
   }
@@ -56,7 +56,7 @@ class BestPerCell final : public Reduction {
   std::vector<Candidate> finish() override { return candidates_of(best_); }
 
  private:
-  std::vector<Ranked> best_;
+  std::vector<Scored> best_;
 };
 
 class Top final : public Reduction {
@@ -66,8 +66,8 @@ class Top final : public Reduction {
   void add(const Results& results) override {
     if (!(bound_of(results) < worst_)) return;
     for (std::size_t lane = 0; lane < results.n_lanes; ++lane) {
-      const Ranked ranked{results.first.lanes[lane], results.points[lane]};
-      if (ranked < worst_) kept_.push_back(ranked);
+      const Scored scored{results.first.lanes[lane], results.points[lane]};
+      if (scored < worst_) kept_.push_back(scored);
     }
     if (kept_.size() >= 2 * count_) trim();
   }
@@ -85,8 +85,8 @@ class Top final : public Reduction {
   }
 
   const std::size_t count_;
-  std::vector<Ranked> kept_;
-  Ranked worst_;
+  std::vector<Scored> kept_;
+  Scored worst_;
 };
 
 class ParetoFront final : public Reduction {

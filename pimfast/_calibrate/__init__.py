@@ -1,1 +1,1 @@
-"""Regression model trees, and platforms fitted with them."""
+"""Fitting platforms to timed calls, and attaching times to behaviour models."""

@@ -5,16 +5,11 @@ from collections.abc import Collection
 
 import numpy as np
 
+from pimfast._api.description import Api
 from pimfast._calibrate.measurements import Rows
-from pimfast._calibrate.samples import (
-    Columns,
-    Floats,
-    Indices,
-    configuration_numbers,
-    group_medians,
-    is_words,
-)
-from pimfast._calibrate.vocabulary import PHYSICAL_SIZES, Grammar
+from pimfast._fit.samples import Indices, configuration_numbers, group_medians, is_words
+from pimfast._fit.vocabulary import Grammar
+from pimfast._io.types import Floats, NamedArrays
 
 _BOOKKEEPING = re.compile(
     r"(n_|i_)?(iter|iteration|rep|repeat|repetition|run|sample|seed|sweep|trial|averaged|timestamp)"
@@ -26,51 +21,60 @@ _FEW_VALUES = 8
 _SHARE_LEFT = 0.8
 
 
-def relevant_columns(rows: Rows, ignore: Collection[str]) -> Columns:
+def relevant_columns(rows: Rows, ignore: Collection[str]) -> NamedArrays:
     """Keep sizes, words, and the other numbers that may explain something."""
     offered = {
         name: column
         for name, column in rows.columns.items()
         if name not in ignore and not _BOOKKEEPING.fullmatch(name)
     }
-    kept = {n: column for n, column in offered.items() if n in PHYSICAL_SIZES or is_words(column)}
+    sizes = rows.machine.api.arguments.physical_sizes
+    kept = {n: column for n, column in offered.items() if n in sizes or is_words(column)}
     logarithms = np.log(rows.values + 1e-3 * np.mean(rows.values) * (rows.values == 0) + 1e-300)
     # A weak effect shows only once the stronger ones are accounted for.
     while doubtful := [n for n in offered if n not in kept and np.ptp(offered[n]) > 0]:
         groups = configuration_numbers(kept, len(logarithms))
-        accepted = [name for name in doubtful if _matters(offered[name], kept, groups, logarithms)]
+        accepted = [
+            name
+            for name in doubtful
+            if _matters(offered[name], [kept[n] for n in sizes if n in kept], groups, logarithms)
+        ]
         if not accepted:
             break
         kept |= {name: offered[name] for name in accepted}
     return kept
 
 
-def call_grammar(columns: Columns) -> Grammar:
+def call_grammar(api: Api, columns: NamedArrays) -> Grammar:
     """Settings stay out of leaves: a trace that lacks one can then still be predicted."""
-    others = {name: len(np.unique(c)) for name, c in columns.items() if name not in PHYSICAL_SIZES}
+    others = {
+        name: len(np.unique(c))
+        for name, c in columns.items()
+        if name not in api.arguments.physical_sizes
+    }
     sizes_vary = any(np.ptp(columns[name]) > 0 for name in columns.keys() - others.keys())
     most = _FEW_VALUES if sizes_vary else 2
     return Grammar(physical=True, split_only=[name for name in others if others[name] <= most])
 
 
-def _matters(column: Floats, kept: Columns, groups: Indices, logarithms: Floats) -> bool:
+def _matters(column: Floats, sizes: list[Floats], groups: Indices, logarithms: Floats) -> bool:
     differs = column != group_medians(groups, column)[groups]
     compared = np.bincount(groups, differs)[groups] > 0
     if compared.mean() < 0.25:
         # No two calls differ in it alone. The tree decides, unless it merely follows a size.
-        sizes = (kept[name] for name in PHYSICAL_SIZES if name in kept)
-        return not any(_rank_correlation(column, size) > 0.95 for size in sizes)
+        return not any(_order_correlation(column, size) > 0.95 for size in sizes)
     residuals = (logarithms - group_medians(groups, logarithms)[groups])[compared]
-    levels = _ranks(column[compared])
-    levels = _ranks(levels * _FEW_VALUES // max(levels.max() + 1, _FEW_VALUES))
+    levels = _places(column[compared])
+    levels = _places(levels * _FEW_VALUES // max(levels.max() + 1, _FEW_VALUES))
     left = np.abs(residuals - group_medians(levels, residuals)[levels]).sum()
     freedom = max(1 - levels.max() / len(levels), 0.1)
     return bool(left / freedom < _SHARE_LEFT * np.abs(residuals).sum())
 
 
-def _ranks(column: Floats | Indices) -> Indices:
+def _places(column: Floats | Indices) -> Indices:
+    """Return each value's place among the sorted distinct values."""
     return np.unique(column, return_inverse=True)[1]
 
 
-def _rank_correlation(first: Floats, second: Floats) -> float:
-    return abs(float(np.corrcoef(_ranks(first), _ranks(second))[0, 1])) if np.ptp(second) else 0.0
+def _order_correlation(first: Floats, second: Floats) -> float:
+    return abs(float(np.corrcoef(_places(first), _places(second))[0, 1])) if np.ptp(second) else 0.0

@@ -1,21 +1,23 @@
 """Fitting the cost of one call, afresh or by scaling another platform's."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from pimfast._api.description import Api
 from pimfast._calibrate.arguments import call_grammar, relevant_columns
-from pimfast._calibrate.fitting import Method, assessed, predict_held_out
-from pimfast._calibrate.measurements import MEMORY, MRAM, Rows
-from pimfast._calibrate.regression import Scale
-from pimfast._calibrate.samples import Floats, Samples, group_rows, is_words
+from pimfast._calibrate.measurements import Rows
 from pimfast._calibrate.scaling import scaled_tree
-from pimfast._calibrate.trees import grow_tree
-from pimfast._calibrate.vocabulary import Grammar
-from pimfast._model.formula import Formula
-from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree, tree_names
+from pimfast._fit.fitting import Method, assessed, predict_held_out
+from pimfast._fit.regression import Scale
+from pimfast._fit.samples import Samples, group_rows, is_words
+from pimfast._fit.trees import grow_tree
+from pimfast._fit.vocabulary import Grammar
+from pimfast._formula.formula import Formula
+from pimfast._formula.tree import CategorySplit, ThresholdSplit, Tree, map_leaves, tree_names
+from pimfast._io.types import Floats
 
 # With fewer configurations, held-out errors say too little to replace a known shape or spread.
 _ENOUGH_CONFIGURATIONS = 12
@@ -28,11 +30,12 @@ def fit_cost(
     max_terms: int = Grammar.max_terms,
 ) -> Formula:
     columns = relevant_columns(rows, ignore)
-    samples = group_rows(columns, rows.values)
-    afresh = partial(grow_tree, grammar=replace(call_grammar(columns), max_terms=max_terms))
+    api, samples = rows.machine.api, group_rows(columns, rows.values, rows.machine)
+    afresh = partial(grow_tree, grammar=replace(call_grammar(api, columns), max_terms=max_terms))
     tree, held_out, is_scaled = best_fit(samples, afresh, base.tree if base else None)
-    if not is_scaled and MEMORY in columns and is_words(columns[MEMORY]):
-        tree = _by_memory(tree, np.unique(columns[MEMORY]).tolist())
+    memory = api.arguments.memory
+    if not is_scaled and memory in columns and is_words(columns[memory]):
+        tree = _by_memory(api, tree, np.unique(columns[memory]).tolist())
     return finished_cost(tree, samples, held_out, base if is_scaled else None)
 
 
@@ -54,15 +57,16 @@ def best_fit(samples: Samples, afresh: Method, base: Tree | None) -> tuple[Tree,
 def finished_cost(tree: Tree, samples: Samples, held_out: Floats, base: Formula | None) -> Formula:
     """Assess a call's tree, and say where it comes from. `base` is what it was scaled from."""
     formula = assessed(tree, samples, held_out)
-    # Ranks and total bytes follow from the other sizes, and would only repeat their warnings.
-    width = "n_dpus" if "n_dpus" in formula.ranges else "n_ranks"
-    shown = {width, "dpu_payload_B"} | (tree_names(tree) - {"n_ranks", "total_payload_B"})
+    names = samples.machine.api.arguments
+    # Groups and total bytes follow from the other sizes, and would only repeat their warnings.
+    width = names.units if names.units in formula.ranges else names.groups
+    shown = {width, names.unit_bytes} | (tree_names(tree) - {names.groups, names.total_bytes})
     ranges = {name: span for name, span in formula.ranges.items() if name in shown and span[1]}
-    if {"n_dpus", "dpu_payload_B"} <= ranges.keys():
-        least_B, most_B = np.multiply(ranges["n_dpus"], ranges["dpu_payload_B"]).tolist()
-        # The largest payloads may never have gone to the most DPUs.
-        if (seen_B := formula.ranges.get("total_payload_B", (0, most_B))[1]) < most_B / 2:
-            ranges["total_payload_B"] = (min(least_B, seen_B), seen_B)
+    if {names.units, names.unit_bytes} <= ranges.keys():
+        least_B, most_B = np.multiply(ranges[names.units], ranges[names.unit_bytes]).tolist()
+        # The largest payloads may never have gone to the most units.
+        if (seen_B := formula.ranges.get(names.total_bytes, (0, most_B))[1]) < most_B / 2:
+            ranges[names.total_bytes] = (min(least_B, seen_B), seen_B)
     source = f"{samples.n_measurements} measurements of {len(samples)} configurations"
     if base is None:
         return replace(formula, ranges=ranges, source=source)
@@ -72,42 +76,35 @@ def finished_cost(tree: Tree, samples: Samples, held_out: Floats, base: Formula 
     return replace(formula, ranges=ranges, source=f"scaled to {source}; shape: {base.source}")
 
 
-def map_leaves(tree: Tree, change: Callable[[Leaf], Leaf]) -> Tree:
-    match tree:
-        case CategorySplit(name, children):
-            return CategorySplit(name, {w: map_leaves(c, change) for w, c in children.items()})
-        case ThresholdSplit(name, threshold, at_most, above):
-            return ThresholdSplit(
-                name, threshold, *(map_leaves(c, change) for c in (at_most, above))
-            )
-    return change(tree)
-
-
-def _by_memory(tree: Tree, memories: list[str]) -> Tree:
-    """Let an unstated memory mean MRAM: a byte of WRAM costs 100 times more, so no mean fits."""
+def _by_memory(api: Api, tree: Tree, memories: list[str]) -> Tree:
+    """Let an unstated memory mean the default one. They differ too much for a mean to fit."""
     if len(memories) == 1:
-        return CategorySplit(MEMORY, {memories[0]: tree})
+        return CategorySplit(api.arguments.memory, {memories[0]: tree})
     match tree:
-        case CategorySplit(name, children) if name == MEMORY and MRAM in children:
+        case CategorySplit(name, children) if (
+            name == api.arguments.memory and api.default_memory in children
+        ):
             weighed = {
                 w: child
-                if w == MRAM
+                if w == api.default_memory
                 else map_leaves(child, lambda leaf: replace(leaf, n_samples=0))
                 for w, child in children.items()
             }
             return CategorySplit(name, weighed)
         case CategorySplit(name, children):
-            return CategorySplit(name, {w: _by_memory(c, memories) for w, c in children.items()})
+            return CategorySplit(
+                name, {w: _by_memory(api, c, memories) for w, c in children.items()}
+            )
         case ThresholdSplit(name, threshold, at_most, above):
             return ThresholdSplit(
-                name, threshold, *(_by_memory(c, memories) for c in (at_most, above))
+                name, threshold, *(_by_memory(api, c, memories) for c in (at_most, above))
             )
     return tree
 
 
 def _covers(samples: Samples, base: Tree) -> bool:
     """Tell whether the samples vary in everything that the base depends on."""
-    names = tree_names(base) & samples.columns.keys() - {MEMORY}
+    names = tree_names(base) & samples.columns.keys() - {samples.machine.api.arguments.memory}
     numbers = (samples.columns[name] for name in names if not is_words(samples.columns[name]))
     varied = all(len(np.unique(column)) > 2 for column in numbers)
     return varied and len(samples) >= _ENOUGH_CONFIGURATIONS

@@ -2,29 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from pimfast._calibrate.fitting import fit_formula
-from pimfast._calibrate.measurements import Rows, charged, rows_at, site_numbers
-from pimfast._calibrate.samples import Floats, Mask, configuration_numbers, group_medians
-from pimfast._calibrate.vocabulary import WIDTHS
+from pimfast._api.hardware import Hardware
+from pimfast._calibrate.attaching import with_launch_times, with_used_ranges, workload_samples
+from pimfast._calibrate.measurements import Rows, charged, rows_at
 from pimfast._errors import InputError, warn
-from pimfast._model.behaviour import (
-    BehaviourModel,
-    Call,
-    Region,
-    calls_in,
-    with_calls,
-)
-from pimfast._model.calls import LATENCY, LAUNCH
-from pimfast._model.expression import Expression
-from pimfast._model.formula import Formula
+from pimfast._fit.fitting import assessed_fit
+from pimfast._fit.samples import configuration_numbers, group_medians
+from pimfast._fit.trees import grow_tree
+from pimfast._fit.vocabulary import Grammar
+from pimfast._formula.formula import Formula
+from pimfast._io.types import Floats, Mask, Value
+from pimfast._io.units import LATENCY
+from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.loading import as_platform
-from pimfast._model.machine import Machine
 from pimfast._model.platform import Platform
-from pimfast._model.unroll import defined
-from pimfast._parse.traces import Traces, Value
+from pimfast._model.regions import Region, calls_in
+from pimfast._parse.traces import Traces
 
 EMPTY_KERNEL = "empty"
 
@@ -37,37 +34,42 @@ _MOSTLY_KERNEL = 10
 def overhead_rows(traces: Traces, metric: str, launches: Rows) -> Rows | None:
     """Choose the launches that show the overhead, or return None if none does."""
     kernels = np.array([site.kernel for site in traces.sites])[
-        site_numbers(traces)[launches.positions]
+        traces.sites_of_calls()[launches.positions]
     ]
     in_region = _in_regions(traces)[launches.positions]
     is_empty = (kernels == EMPTY_KERNEL) | ((kernels == "") & ~in_region)
     if is_empty.any():
         return launches.take(is_empty)
-    sizes = {name: launches.columns[name] for name in WIDTHS if name in launches.columns}
+    sizes = {
+        name: launches.columns[name]
+        for name in traces.api.arguments.widths
+        if name in launches.columns
+    }
     sets = configuration_numbers(sizes, len(kernels))
     configurations = configuration_numbers({**launches.columns, "": kernels}, len(kernels))
     typical = group_medians(configurations, launches.values)[configurations]
     fastest = np.full(sets.max() + 1, np.inf)
     np.minimum.at(fastest, sets, typical)
     chosen = typical <= _AS_FAST * fastest[sets]
-    if metric == LATENCY:
-        usual = as_platform(None).latency_us(LAUNCH, sizes or {"n_dpus": 1})
+    launch, default = traces.api.calls.launch, as_platform(None)
+    if metric == LATENCY and default.api == traces.api:
+        usual = default.latency_us(launch, sizes or {traces.api.arguments.units: 1})
         chosen &= typical <= _MOSTLY_KERNEL * usual
     if not chosen.any():
         return None
     warn(
-        f"{LAUNCH}: every launch ran a kernel, so the fastest ones stand for the overhead in "
+        f"{launch}: every launch ran a kernel, so the fastest ones stand for the overhead in "
         f"{metric}; time a kernel named {EMPTY_KERNEL} to measure it alone"
     )
-    return Rows(sizes, launches.values, launches.positions).take(chosen)
+    return replace(launches, columns=sizes).take(chosen)
 
 
 def with_kernel_times(
-    app: BehaviourModel, traces: Traces, platform: Platform, machine: Machine
+    app: BehaviourModel, traces: Traces, platform: Platform, machine: Hardware
 ) -> BehaviourModel:
     """Give each launch the time that it took in the traces, less the platform's overhead."""
-    kernel_us = _kernel_times(traces, platform)
-    sites = site_numbers(traces)
+    kernel_us = _kernel_times(traces, platform, machine)
+    sites = traces.sites_of_calls()
     # For each region and site: the workload and the mean kernel time of each run.
     found: dict[str, dict[int, list[tuple[Mapping[str, Value], float]]]] = {}
     for run in traces.runs:
@@ -79,11 +81,11 @@ def with_kernel_times(
     for name, by_site in found.items():
         launches = {(call.site, call.kernel) for call in calls_in(regions[name].body)}
         formulas = {
-            key: fit_over_workloads(regions[name], runs, machine)
+            key: _fit_over_workloads(regions[name], runs, machine)
             for site, runs in by_site.items()
             if (key := (traces.sites[site].location, traces.sites[site].kernel)) in launches
         }
-        regions[name] = with_launch_times(regions[name], formulas)
+        regions[name] = with_launch_times(app.api, regions[name], formulas)
     if regions == app.regions:
         raise InputError(
             f"the logs time no launch of {', '.join(app.regions)}; give logs of this application "
@@ -99,40 +101,21 @@ def _in_regions(traces: Traces) -> Mask:
     return inside
 
 
-def _kernel_times(traces: Traces, platform: Platform) -> Floats:
-    latency_us = charged(traces, LATENCY)
-    is_launch = np.array([site.call == LAUNCH for site in traces.sites])[site_numbers(traces)]
-    rows = rows_at(traces, LAUNCH, np.flatnonzero(is_launch & np.isfinite(latency_us)), latency_us)
+def _kernel_times(traces: Traces, platform: Platform, machine: Hardware) -> Floats:
+    launch, latency_us = traces.api.calls.launch, charged(traces, LATENCY)
+    is_timed = traces.are_calls_to(launch)[traces.call_events] & np.isfinite(latency_us)
+    rows = rows_at(traces, launch, np.flatnonzero(is_timed), latency_us, machine)
     kernel_us = np.full(len(latency_us), np.nan)
     if len(rows.values):
-        overhead_us = platform.latency_us(LAUNCH, rows.columns)
+        overhead_us = platform.latency_us(launch, rows.columns)
         kernel_us[rows.positions] = np.maximum(rows.values - overhead_us, 0)
     return kernel_us
 
 
-def fit_over_workloads(
-    region: Region,
-    runs: Sequence[tuple[Mapping[str, Value], float]],
-    machine: Machine,
-    *,
-    terms: Sequence[Expression] = (),
+def _fit_over_workloads(
+    region: Region, runs: Sequence[tuple[Mapping[str, Value], float]], machine: Hardware
 ) -> Formula:
-    """Fit a value of each run over the region's parameters and definitions."""
-    scopes = [defined(region, workload, machine) for workload, _ in runs]
-    names = {*region.parameters, *region.definitions}.intersection(*scopes)
-    # The work is divided among DPUs, not among ranks.
-    names -= {"n_ranks"} if "n_dpus" in names else set()
-    columns = {name: np.array([scope[name] for scope in scopes]) for name in sorted(names)}
-    formula = fit_formula(columns, [mean_us for _, mean_us in runs], terms=terms)
-    ranges = {name: span for name, span in formula.ranges.items() if name in formula.names}
-    return replace(formula, ranges=ranges, source=f"the launches of {len(runs)} runs")
-
-
-def with_launch_times(region: Region, formulas: Mapping[tuple[str, str], Formula]) -> Region:
-    """Set the kernel time of launches, which `formulas` names by site and kernel."""
-
-    def timed(call: Call) -> Call:
-        time = formulas.get((call.site, call.kernel))
-        return replace(call, kernel_time=time) if time and call.name == LAUNCH else call
-
-    return with_calls(region, timed)
+    formula = assessed_fit(
+        workload_samples(region, runs, machine), partial(grow_tree, grammar=Grammar())
+    )
+    return replace(with_used_ranges(formula), source=f"the launches of {len(runs)} runs")

@@ -1,6 +1,5 @@
 """From traces to the rows that each call's tree is fitted on."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,20 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pimfast._calibrate.samples import Columns, Floats, Indices, Mask
-from pimfast._calibrate.vocabulary import PHYSICAL_SIZES
+from pimfast._api.description import Api
+from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError, suggest, warn
-from pimfast._model.calls import LATENCY, SIZES, implied_arguments
-from pimfast._model.numeric import evaluate
+from pimfast._fit.samples import Indices
+from pimfast._io.types import Floats, Mask, NamedArrays
+from pimfast._io.units import LATENCY, is_additive
 from pimfast._parse.traces import Column, Traces
 
-SYNC = "dpu_sync"
-CALLBACK = "dpu_callback"
-ASYNCHRONOUS = "b_async"
-MEMORY = "memory"
-MRAM = "MRAM"
-
-_NOT_ADDITIVE = re.compile(r"throughput|bandwidth|power|temperature|latency", re.IGNORECASE)
 _MOST_ROWS = 200_000
 
 
@@ -29,30 +22,25 @@ _MOST_ROWS = 200_000
 class Rows:
     """The measurements of one call. `positions` are their places among the calls of the traces."""
 
-    columns: Columns
+    columns: NamedArrays
     values: Floats
     positions: Indices
+    machine: Hardware
 
     def take(self, chosen: Mask) -> "Rows":
         columns = {name: column[chosen] for name, column in self.columns.items()}
-        return Rows(columns, self.values[chosen], self.positions[chosen])
+        return Rows(columns, self.values[chosen], self.positions[chosen], self.machine)
 
 
 def additive_metrics(traces: Traces) -> list[str]:
     """Return latency and whatever else adds up over calls, which rates and readings do not."""
-    found = [
-        name for name in traces.measurements if name == LATENCY or not _NOT_ADDITIVE.search(name)
-    ]
+    found = list(filter(is_additive, traces.measurements))
     if not found:
         raise InputError(
-            "found no timed call; give a log with lines like `[::] dpu_load | n_dpus=64 | "
-            "latency_us=310`, or a CSV file with the columns call and latency_us"
+            f"found no timed call; give a log with lines like `[::] {traces.api.calls.example} | "
+            "... | latency_us=310`, or a CSV file with the columns call and latency_us"
         )
     return found
-
-
-def site_numbers(traces: Traces) -> NDArray[np.int32]:
-    return traces.event_sites[traces.call_events]
 
 
 def measured(traces: Traces, metric: str) -> Floats:
@@ -70,38 +58,42 @@ def charged(traces: Traces, metric: str) -> Floats:
     """Return what each call is charged, or NaN where its measurement says nothing of its cost.
 
     An asynchronous call returns at once, and the next blocking call waits for it. Where that is a
-    dpu_sync after calls of one kind, they share the whole time by their payloads.
+    mere wait after calls of one kind, they share the whole time by their payloads.
     """
+    roles, names = traces.api.calls, traces.api.arguments
     values = measured(traces, metric).copy()
-    queued = np.nan_to_num(_numbers(traces, ASYNCHRONOUS)) != 0
+    queued = np.nan_to_num(_numbers(traces, names.asynchronous)) != 0
     if not queued.any():
         return values
-    sites = site_numbers(traces)
-    payloads = np.fmax(_numbers(traces, "total_payload_B"), 1)
+    sites = traces.sites_of_calls()
+    payloads = np.fmax(_numbers(traces, names.total_bytes or names.unit_bytes), 1)
     n_lost = 0
     for start, stop in np.flatnonzero(np.diff(queued, prepend=0, append=0)).reshape(-1, 2):
         calls = np.array([traces.sites[site].call for site in sites[start:stop]])
         waiter = traces.sites[sites[stop]] if stop < len(sites) else None
-        is_work = calls != CALLBACK
-        if waiter and waiter.call == SYNC and len(set(calls[is_work])) == 1:
+        is_work = calls != roles.callback
+        if waiter and waiter.call == roles.wait and len(set(calls[is_work])) == 1:
             shares = np.where(is_work, payloads[start:stop], np.nan)
             values[start:stop] = values[start : stop + 1].sum() * shares / np.nansum(shares)
             values[stop] = np.nan
         else:
             # Rows of a CSV file without sites need not be in the order of the calls.
-            stop += bool(waiter and (waiter.call == SYNC or waiter.location))
+            stop += bool(waiter and (waiter.call == roles.wait or waiter.location))
             values[start:stop] = np.nan
             n_lost += stop - start
     if n_lost:
         warn(
             f"left out the {metric} of {n_lost} calls that were asynchronous or waited for such "
-            f"calls; follow each kind with {SYNC}, or drop {ASYNCHRONOUS} if times hold the wait"
+            f"calls; follow each kind with {roles.wait}, "
+            f"or drop {names.asynchronous} if times hold the wait"
         )
     return values
 
 
-def rows_by_call(traces: Traces, metric: str, values: Floats) -> Iterator[tuple[str, Rows]]:
-    sites = site_numbers(traces)
+def rows_by_call(
+    traces: Traces, metric: str, values: Floats, machine: Hardware
+) -> Iterator[tuple[str, Rows]]:
+    sites = traces.sites_of_calls()
     for call in sorted({site.call for site in traces.sites}):
         is_call = np.array([site.call == call for site in traces.sites])
         positions = np.flatnonzero(is_call[sites] & ~np.isnan(values))
@@ -116,16 +108,22 @@ def rows_by_call(traces: Traces, metric: str, values: Floats) -> Iterator[tuple[
                 np.random.default_rng(0).choice(positions, _MOST_ROWS, replace=False)
             )
         if len(positions):
-            yield call, rows_at(traces, call, positions, values)
+            yield call, rows_at(traces, call, positions, values, machine)
 
 
-def rows_at(traces: Traces, call: str, positions: Indices, values: Floats) -> Rows:
+def rows_at(
+    traces: Traces, call: str, positions: Indices, values: Floats, machine: Hardware
+) -> Rows:
     """Gather the arguments of some calls, with all the sizes that they imply."""
     events = traces.call_events[positions]
     logged = {name: column.take(events) for name, column in traces.arguments.items()}
     logged = {name: column for name, column in logged.items() if not np.isnan(column.values).all()}
-    sizes = _completed_sizes(call, logged, len(positions))
-    others = {name: _filled(name, column) for name, column in logged.items() if name not in SIZES}
+    sizes = _completed_sizes(call, logged, len(positions), machine)
+    others = {
+        name: _filled(traces.api, name, column)
+        for name, column in logged.items()
+        if name not in traces.api.arguments.sizes
+    }
     kept = {name: column for name, column in others.items() if column is not None}
     complete = np.ones(len(positions), dtype=np.bool_)
     for name, column in sizes.items():
@@ -136,7 +134,7 @@ def rows_at(traces: Traces, call: str, positions: Indices, values: Floats) -> Ro
                 f"{call}: left out {lacking.sum()} of {len(lacking)} calls without a usable {name}"
             )
             complete &= ~lacking
-    return Rows({**sizes, **kept}, values[positions], positions).take(complete)
+    return Rows({**sizes, **kept}, values[positions], positions, machine).take(complete)
 
 
 def check_names(names: Sequence[str], known: Collection[str], what: str) -> None:
@@ -153,28 +151,30 @@ def _numbers(traces: Traces, name: str) -> Floats:
     return traces.arguments[name].values[traces.call_events]
 
 
-def _completed_sizes(call: str, logged: dict[str, Column], n_rows: int) -> dict[str, Floats]:
-    for name in logged.keys() & set(SIZES):
+def _completed_sizes(
+    call: str, logged: dict[str, Column], n_rows: int, machine: Hardware
+) -> dict[str, Floats]:
+    names = machine.api.arguments
+    for name in logged.keys() & set(names.sizes):
         if words := logged[name].words:
             raise InputError(f"{call}: {name} takes values like {words[-1]!r}; give numbers")
-    sizes = {
-        name: logged[name].values if name in logged else np.full(n_rows, np.nan) for name in SIZES
-    }
-    patterns = sum(~np.isnan(sizes[name]) << bit for bit, name in enumerate(SIZES))
-    for pattern in np.unique(patterns):
-        rows = patterns == pattern
-        known = {name: sizes[name][rows] for bit, name in enumerate(SIZES) if pattern >> bit & 1}
-        for name, expression in implied_arguments(known).items():
-            sizes[name][rows] = known[name] = evaluate(expression, known)
-    return {name: sizes[name] for name in PHYSICAL_SIZES if not np.isnan(sizes[name]).all()}
+    given = {name: logged[name].values for name in names.sizes if name in logged}
+    unknown = {name: np.isnan(column) for name, column in given.items()}
+    sizes = {name: np.full(n_rows, np.nan) for name in names.physical_sizes}
+    for rows, known in machine.completed_by_row(given, unknown, n_rows):
+        for name in sizes.keys() & known.keys():
+            sizes[name][rows] = known[name]
+    return {name: column for name, column in sizes.items() if not np.isnan(column).all()}
 
 
-def _filled(name: str, column: Column) -> NDArray[Any] | None:
+def _filled(api: Api, name: str, column: Column) -> NDArray[Any] | None:
     """Fill the gaps of an argument that only some calls give, or return None if nothing fits."""
     absent = ~np.isfinite(column.values)
     if column.words:
-        words = np.array([*column.words, MRAM if name == MEMORY else "unstated"])
+        words = np.array(
+            [*column.words, api.default_memory if name == api.arguments.memory else "unstated"]
+        )
         return np.asarray(words[np.where(absent, -1, column.values).astype(np.intp)])
-    if name == ASYNCHRONOUS:
+    if name == api.arguments.asynchronous:
         return np.where(absent, 0.0, column.values)
     return None if absent.any() else column.values

@@ -7,18 +7,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from pimfast._calibrate.measurements import MEMORY, MRAM, check_names
+from pimfast._api.description import Api
+from pimfast._api.hardware import Hardware
+from pimfast._calibrate.measurements import check_names
 from pimfast._calibrate.totals import Part, Total
-from pimfast._calibrate.vocabulary import PHYSICAL_SIZES
 from pimfast._errors import InputError, suggest, warn
-from pimfast._files import StrPath
-from pimfast._model.behaviour import Call, Region, calls_in, formulas_in
-from pimfast._model.calls import LATENCY, LAUNCH, canonical_call, implied_arguments
-from pimfast._model.machine import Machine
-from pimfast._model.unroll import MadeCall, defined, unroll, value_of
-from pimfast._parse.tables import Table, read_table
-from pimfast._parse.traces import Value
-from pimfast._units import MICROSECONDS
+from pimfast._io.checks import checked_names
+from pimfast._io.types import StrPath, Value
+from pimfast._io.units import LATENCY, MICROSECONDS
+from pimfast._model.regions import Call, Region, calls_in, formulas_in
+from pimfast._model.unroll import MadeCall, unroll
+from pimfast._parse.tables import CsvTable, read_table
 
 
 @dataclass(frozen=True)
@@ -35,10 +34,12 @@ def read_totals(
     region: Region,
     groups: Mapping[str, str | Sequence[str]],
     rename: Mapping[str, str],
-    machine: Machine,
+    machine: Hardware,
 ) -> dict[str, list[Total]]:
     """Return the totals of each metric. `groups` names the calls or sites within each column."""
-    phases = [_phase(column, selectors, region) for column, selectors in groups.items()]
+    phases = [
+        _phase(machine.api, column, selectors, region) for column, selectors in groups.items()
+    ]
     totals: dict[str, list[Total]] = {phase.metric: [] for phase in phases}
     contents_of = cache(partial(_contents, region, phases, machine))
     for path in paths:
@@ -65,10 +66,13 @@ def read_totals(
     return totals
 
 
-def _phase(column: str, selectors: str | Sequence[str], region: Region) -> _Phase:
+def _phase(api: Api, column: str, selectors: str | Sequence[str], region: Region) -> _Phase:
     calls: list[Call] = []
-    for selector in selectors.split(",") if isinstance(selectors, str) else selectors:
-        name, kernel = canonical_call(selector)
+    listed = (
+        selectors.split(",") if isinstance(selectors, str) else checked_names(column, selectors)
+    )
+    for selector in listed:
+        name, kernel = api.canonical_call(selector)
         matches = [
             call
             for call in calls_in(region.body)
@@ -91,7 +95,7 @@ def _phase(column: str, selectors: str | Sequence[str], region: Region) -> _Phas
             f"the total {column!r} has no unit; end its name in _s, _ms, _us, _ns or energy_uJ"
         )
     for call in calls:
-        if call.name == LAUNCH and call.kernel_time is None:
+        if call.name == api.calls.launch and call.kernel_time is None:
             raise InputError(
                 f"{column} holds the kernel of {call.label} @ {call.site}, whose time the model "
                 "lacks and which a platform must not hold; leave this total out"
@@ -99,7 +103,7 @@ def _phase(column: str, selectors: str | Sequence[str], region: Region) -> _Phas
     return _Phase(column, LATENCY, MICROSECONDS[unit], tuple(calls))
 
 
-def _workloads(table: Table, region: Region, phases: Sequence[_Phase]) -> list[dict[str, Value]]:
+def _workloads(table: CsvTable, region: Region, phases: Sequence[_Phase]) -> list[dict[str, Value]]:
     timed = [call.kernel_time for phase in phases for call in phase.calls if call.kernel_time]
     unused = [call.kernel_time for call in calls_in(region.body) if call.kernel_time not in timed]
     names = {name for f in formulas_in(region.body) if f not in unused for name in f.names}
@@ -110,18 +114,9 @@ def _workloads(table: Table, region: Region, phases: Sequence[_Phase]) -> list[d
                 f"{table.file}: has no column for the parameter {name}; add it, or rename one of "
                 f"{', '.join(table)}"
             )
-        words = region.parameters[name].categories
-        if not words:
-            table.numbers(name)
-        columns[name] = cells = table[name].tolist()
-        for row, cell in enumerate(cells):
-            if cell is None:
-                raise InputError(f"{table.where(row)}: {name} is empty; fill it in")
-            if words and cell not in words:
-                raise InputError(
-                    f"{table.where(row)}: the model never saw {name}={cell!r}; "
-                    + suggest(cell, words)
-                )
+        columns[name] = cells = table.parameter_cells(name, region.parameters[name].categories)
+        if None in cells:
+            raise InputError(f"{table.where(cells.index(None))}: {name} is empty; fill it in")
     return [
         {name: cell for name, cells in columns.items() if (cell := cells[row]) is not None}
         for row in range(len(table.lines))
@@ -129,30 +124,27 @@ def _workloads(table: Table, region: Region, phases: Sequence[_Phase]) -> list[d
 
 
 def _contents(
-    region: Region, phases: Sequence[_Phase], machine: Machine, pairs: Iterable[tuple[str, Value]]
+    region: Region, phases: Sequence[_Phase], machine: Hardware, pairs: Iterable[tuple[str, Value]]
 ) -> list[tuple[tuple[Part, ...], float]]:
     """Return each phase's calls in one workload, and the kernel time among its total."""
     workload = dict(pairs)
-    made, scope = list(unroll(region, workload, machine)), defined(region, workload, machine)
+    made, scope = list(unroll(region, workload, machine)), region.defined(workload, machine)
     contents = []
     for phase in phases:
         own = [one for one in made if any(one.call is call for call in phase.calls)]
         times = [one.call.kernel_time for one in own if phase.metric == LATENCY]
-        kernel_us = sum(float(value_of(time.expression, scope, machine)) for time in times if time)
+        kernel_us = sum(float(machine.value_of(time.expression, scope)) for time in times if time)
         contents.append((_parts(own, machine), kernel_us))
     return contents
 
 
-def _parts(calls: Sequence[MadeCall], machine: Machine) -> tuple[Part, ...]:
-    counts: Counter[Part] = Counter()
-    for (call, pairs), count in Counter(
-        (m.call.name, (*m.arguments.items(),)) for m in calls
-    ).items():
-        arguments = dict(pairs)
-        for name, expression in implied_arguments(arguments).items():
-            arguments[name] = value_of(expression, arguments, machine)
-        sizes = {name: float(arguments.get(name, 0)) for name in PHYSICAL_SIZES}
+def _parts(calls: Sequence[MadeCall], machine: Hardware) -> tuple[Part, ...]:
+    api, counts = machine.api, Counter[Part]()
+    distinct = Counter((made.call.name, tuple(made.arguments.items())) for made in calls)
+    for (call, pairs), count in distinct.items():
+        arguments = api.completed(dict(pairs), machine.value_of)
+        sizes = {name: float(arguments.get(name, 0)) for name in api.arguments.physical_sizes}
         if not all(0 <= size < math.inf for size in sizes.values()):
             raise InputError(f"this workload gives {call} the sizes {sizes}; check its parameters")
-        counts[Part(call, memory=str(arguments.get(MEMORY, MRAM)), **sizes)] += count
+        counts[Part.of(api, call, arguments)] += count
     return tuple(replace(part, count=count) for part, count in counts.items())

@@ -1,22 +1,25 @@
 """Adapting a tree to another machine: its shape stays, and its coefficients are scaled.
 
-The terms of each leaf fall into four classes, by whether they grow with the DPUs and with the
+The terms of each leaf fall into four classes, by whether they grow with the set and with the
 payload. A few measurements move all terms together; more let classes, then terms, move apart.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from pimfast._calibrate.regression import Scale, robust_weights
-from pimfast._calibrate.samples import Floats, Samples
-from pimfast._calibrate.vocabulary import KIND, PAYLOADS, WIDTHS, sum_of
+from pimfast._api.description import Api
 from pimfast._errors import InputError
-from pimfast._model.expression import Apply, Expression, Number, apply, names_in
-from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree
+from pimfast._fit.regression import Scale, robust_weights
+from pimfast._fit.samples import Samples
+from pimfast._fit.vocabulary import KIND
+from pimfast._formula.expression import Apply, Expression, Number, apply, names_in, sum_of
+from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, Tree
+from pimfast._io.types import Floats
 
-# A term's kind of call, the way to its leaf, whether it grows with the payload and with the DPUs,
+# A term's kind of call, the way to its leaf, whether it grows with the payload and with the set,
 # and its position.
 _Piece = tuple[str, tuple[str, ...], bool, bool, int]
 
@@ -26,16 +29,22 @@ _FACTOR_SPREAD = 0.6
 
 
 def scaled_tree(tree: Tree, samples: Samples) -> Tree:
-    pieces: dict[_Piece, None] = {}
-    _scale(tree, lambda piece: pieces.setdefault(piece) or 1.0)
-    basis = np.array([samples.predict(_scale(tree, _only(piece))) for piece in pieces])
+    scale = partial(_scale, samples.machine.api, tree)
+    pieces: list[_Piece] = []
+
+    def note(piece: _Piece) -> float:
+        pieces.append(piece)
+        return 1.0
+
+    scale(note)
+    basis = np.array([samples.predict(scale(_only(piece))) for piece in pieces])
     if not np.isfinite(basis).all():
         raise InputError(
             "the base platform has no cost for some measured calls, such as those on another "
             "memory; leave them out, or calibrate without a base"
         )
-    factors = dict(zip(pieces, _factors(list(pieces), basis, samples.values), strict=True))
-    return _scale(tree, factors.__getitem__)
+    factors = dict(zip(pieces, _factors(pieces, basis, samples.values), strict=True))
+    return scale(factors.__getitem__)
 
 
 def _only(wanted: _Piece) -> Callable[[_Piece], float]:
@@ -64,13 +73,17 @@ def _factors(pieces: list[_Piece], basis: Floats, values: Floats) -> list[float]
 
 
 def _scale(
-    tree: Tree, factor: Callable[[_Piece], float], kind: str = "", way: tuple[str, ...] = ()
+    api: Api,
+    tree: Tree,
+    factor: Callable[[_Piece], float],
+    kind: str = "",
+    way: tuple[str, ...] = (),
 ) -> Tree:
     match tree:
         case CategorySplit(name, children):
             scaled = {
                 word: _scale(
-                    child, factor, *((word, way) if name == KIND else (kind, (*way, word)))
+                    api, child, factor, *((word, way) if name == KIND else (kind, (*way, word)))
                 )
                 for word, child in children.items()
             }
@@ -78,15 +91,17 @@ def _scale(
         case ThresholdSplit(name, threshold, at_most, above):
             sides = zip((at_most, above), ("<=", ">"), strict=True)
             return ThresholdSplit(
-                name, threshold, *(_scale(side, factor, kind, (*way, test)) for side, test in sides)
+                name,
+                threshold,
+                *(_scale(api, side, factor, kind, (*way, test)) for side, test in sides),
             )
     assert isinstance(tree, Leaf)
     terms = []
     for position, term in enumerate(_added_terms(tree.expression)):
         names = names_in(term)
-        with_bytes = not names.isdisjoint((*PAYLOADS, "payload_B"))
-        with_dpus = not names.isdisjoint((*WIDTHS, "total_payload_B"))
-        terms.append(_times(factor((kind, way, with_bytes, with_dpus, position)), term))
+        with_bytes = not names.isdisjoint((*api.arguments.payloads, api.arguments.single_bytes))
+        with_set = not names.isdisjoint((*api.arguments.widths, api.arguments.total_bytes))
+        terms.append(_times(factor((kind, way, with_bytes, with_set, position)), term))
     return replace(tree, expression=sum_of(terms))
 
 

@@ -5,16 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pimfast._api.description import Api
+from pimfast._api.hardware import Hardware
 from pimfast._calibrate.costs import best_fit, finished_cost
-from pimfast._calibrate.leaves import LeafSearch
-from pimfast._calibrate.measurements import MEMORY, MRAM
-from pimfast._calibrate.regression import Scale
-from pimfast._calibrate.samples import Samples, held_out_labels
-from pimfast._calibrate.vocabulary import KIND, PHYSICAL_SIZES, Grammar, sum_of
 from pimfast._errors import warn
-from pimfast._model.expression import Number
-from pimfast._model.formula import Formula
-from pimfast._model.tree import CategorySplit, Leaf, Tree
+from pimfast._fit.leaves import LeafSearch
+from pimfast._fit.regression import Scale
+from pimfast._fit.samples import Samples, held_out_labels
+from pimfast._fit.vocabulary import KIND, Grammar
+from pimfast._formula.expression import Number, sum_of
+from pimfast._formula.formula import Formula
+from pimfast._formula.tree import CategorySplit, Leaf, Tree
+from pimfast._io.types import Value
 
 _TERMS_PER_FURTHER_CALL = 3
 
@@ -24,12 +26,31 @@ class Part:
     """Equal calls within a total. A size that the call does not have is 0."""
 
     call: str
-    n_dpus: float
-    n_ranks: float
-    dpu_payload_B: float = 0
-    total_payload_B: float = 0
-    memory: str = MRAM
+    n_units: float
+    n_groups: float
+    unit_B: float
+    total_B: float
+    memory: str
     count: float = 1
+
+    @classmethod
+    def of(cls, api: Api, call: str, arguments: Mapping[str, Value], count: float = 1) -> "Part":
+        names = api.arguments
+        sizes = (names.units, names.groups, names.unit_bytes, names.total_bytes)
+        n_units, n_groups, unit_B, total_B = (float(arguments.get(name, 0)) for name in sizes)
+        memory = str(arguments.get(names.memory, api.default_memory))
+        return cls(call, n_units, n_groups, unit_B, total_B, memory, count)
+
+    def arguments(self, api: Api) -> dict[str, Value]:
+        names = api.arguments
+        named: dict[str, Value] = {
+            names.groups: self.n_groups,
+            names.units: self.n_units,
+            names.total_bytes: self.total_B,
+            names.unit_bytes: self.unit_B,
+            names.memory: self.memory,
+        }
+        return {name: value for name, value in named.items() if name}
 
 
 @dataclass(frozen=True)
@@ -38,11 +59,13 @@ class Total:
     value: float
 
 
-def fit_totals(totals: Sequence[Total], base: Mapping[str, Formula]) -> dict[str, Formula]:
+def fit_totals(
+    totals: Sequence[Total], base: Mapping[str, Formula], machine: Hardware
+) -> dict[str, Formula]:
     """Return the cost of each call that has a part in the totals."""
     costs = {}
     for calls in _entangled_calls(totals):
-        samples = _samples([total for total in totals if total.parts[0].call in calls])
+        samples = _samples([total for total in totals if total.parts[0].call in calls], machine)
         known = (
             CategorySplit(KIND, {c: base[c].tree for c in calls}) if calls <= base.keys() else None
         )
@@ -73,25 +96,23 @@ def _entangled_calls(totals: Sequence[Total]) -> list[set[str]]:
     return groups
 
 
-def _samples(totals: Sequence[Total]) -> Samples:
+def _samples(totals: Sequence[Total], machine: Hardware) -> Samples:
     repeats: dict[tuple[Part, ...], list[float]] = {}
     for total in totals:
         repeats.setdefault(tuple(sorted(total.parts)), []).append(total.value)
     configurations = sorted(repeats)
     parts = [part for configuration in configurations for part in configuration]
-    columns = {name: np.array([getattr(p, name) for p in parts], float) for name in PHYSICAL_SIZES}
-    columns |= {
-        KIND: np.array([p.call for p in parts]),
-        MEMORY: np.array([p.memory for p in parts]),
-    }
-    widest = np.array([max(part.n_dpus for part in parts) for parts in configurations])
+    rows = [part.arguments(machine.api) | {KIND: part.call} for part in parts]
+    columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    widest = np.array([max(part.n_units for part in parts) for parts in configurations])
     return Samples(
         columns,
         np.repeat(np.arange(len(configurations)), [*map(len, configurations)]),
         np.array([part.count for part in parts], float),
         np.array([np.median(repeats[parts]) for parts in configurations]),
         tuple(np.array(repeats[parts]) for parts in configurations),
-        held_out_labels({"n_dpus": widest}, len(widest)),
+        held_out_labels(machine.api, {machine.api.arguments.units: widest}, len(widest)),
+        machine,
     )
 
 

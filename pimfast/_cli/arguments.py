@@ -1,15 +1,14 @@
 """Flags and values that several commands share."""
 
 import argparse
+import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import Any
 
+import pimfast
 from pimfast._errors import InputError
-from pimfast._model.calls import LATENCY
-from pimfast._units import parse_value
-
-if TYPE_CHECKING:
-    from pimfast._predict.predictor import Predictor
+from pimfast._io.units import LATENCY, parse_value
+from pimfast._model.notation import Written
 
 
 def add_output(parser: argparse.ArgumentParser, what: str, *, required: bool = False) -> None:
@@ -72,20 +71,27 @@ def add_predictor_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def make_predictor(arguments: argparse.Namespace) -> "Predictor":
-    """Return the predictor that `add_model` and `add_predictor_options` describe."""
-    from pimfast._predict.predictor import Predictor
+def predictor_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the keywords that `add_predictor_options` describes."""
+    names = ("platform", "machine", "metric", "region", "repetitions")
+    return {name: getattr(arguments, name) for name in names}
 
-    options = {
-        key: getattr(arguments, key) for key in ("machine", "metric", "region", "repetitions")
-    }
-    return Predictor(arguments.model, arguments.platform, **options)
+
+def make_predictor(arguments: argparse.Namespace) -> "pimfast.Predictor":
+    return pimfast.Predictor(arguments.model, **predictor_options(arguments))
 
 
 def whole_number(text: str) -> int:
     if not isinstance(value := parse_value(text), int):
         raise argparse.ArgumentTypeError(f"expected a whole number such as 8 or 1e6, got {text!r}")
     return value
+
+
+def number(text: str) -> float:
+    """Read a number such as 0.5, 64Mi or 10%."""
+    if isinstance(value := parse_value(text.removesuffix("%")), str):
+        raise argparse.ArgumentTypeError(f"expected a number such as 0.1, 2k or 10%, got {text!r}")
+    return value / 100 if text.endswith("%") else value
 
 
 def split_pairs(words: Iterable[str]) -> dict[str, str]:
@@ -101,6 +107,25 @@ def split_pairs(words: Iterable[str]) -> dict[str, str]:
     return pairs
 
 
+def written_pairs(words: Iterable[str]) -> dict[str, Written]:
+    """Read `KEY=VALUE` words, and leave it to the model to tell numbers from categories."""
+    return {key: Written(value) for key, value in split_pairs(words).items()}
+
+
 def parse_pairs(words: Iterable[str]) -> dict[str, int | float | str]:
     """Read `KEY=VALUE` words whose values are sizes, such as `64Mi`, or categories."""
     return {key: parse_value(value) for key, value in split_pairs(words).items()}
+
+
+def add_operations(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--sequence",
+        metavar="FILE_OR_LIST",
+        help="consecutive operations, as a CSV file or as KEY=FIRST,SECOND,...; "
+        "what an operation leaves out follows from the one before",
+    )
+
+
+def operations_of(source: str) -> str | dict[str, Written]:
+    """Return the path of a file, or the values that were listed."""
+    return written_pairs([source]) if "=" in source and not os.path.exists(source) else source  # noqa: PTH110

@@ -3,17 +3,12 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import Any
 
-from pimfast._calibrate.calibrate import calibrate, calibrate_kernels, timed_traces
+import pimfast
 from pimfast._cli.arguments import add_machine, add_output, add_region, split_pairs
 from pimfast._errors import InputError
-from pimfast._model.loading import as_behaviour
-from pimfast._model.machine import as_machine
-from pimfast._model.platform import Platform
-from pimfast._report.platforms import platform_lines
-from pimfast._trace.microbenchmark import measure_calls
-from pimfast._units import parse_number
+from pimfast._model.notation import parse_values
+from pimfast._trace.grids import MAX_RUNS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,9 +53,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.measure:
         arguments.files = [_measure(arguments)]
     name = arguments.name or Path(arguments.output).stem
-    platform = _from_totals(arguments, name) if arguments.total else _from_calls(arguments, name)
+    platform = _fit(arguments, name)
     platform.save(arguments.output)
-    print(*platform_lines(platform), sep="\n")
+    print(pimfast.explain(platform), end="")
     return 0
 
 
@@ -73,7 +68,9 @@ def _add_list(parser: "argparse._ActionsContainer", flag: str, metavar: str, wha
 def _check(arguments: argparse.Namespace) -> None:
     if bool(arguments.files) == arguments.measure:
         raise InputError("give either logs or CSV files, or --measure")
-    if any((arguments.sdk, arguments.log, arguments.ranks, arguments.sizes)) > arguments.measure:
+    if not arguments.measure and any(
+        (arguments.sdk, arguments.log, arguments.ranks, arguments.sizes)
+    ):
         raise InputError(
             "--sdk, --log, --ranks and --sizes steer the microbenchmark; add --measure"
         )
@@ -101,49 +98,44 @@ def _measure(arguments: argparse.Namespace) -> str:
         raise InputError(
             f"{log}: would hold both the log and the platform; name another with --log"
         )
-    lists = {"rank_counts": ("--ranks", arguments.ranks), "sizes_B": ("--sizes", arguments.sizes)}
-    grid: dict[str, Any] = {key: _counts(*given) for key, given in lists.items() if given[1]}
-    machine = as_machine(arguments.machine) if arguments.machine else None
-    measure_calls(log, sdk=arguments.sdk, machine=machine, progress=True, **grid)
+    pimfast.measure_calls(
+        log,
+        sdk=arguments.sdk,
+        machine=None if arguments.sdk else arguments.machine,
+        rank_counts=_counts("--ranks", arguments.ranks),
+        sizes_B=_counts("--sizes", arguments.sizes),
+        progress=True,
+    )
     print(f"The measurements are in {log}.", file=sys.stderr)
     return log
 
 
-def _counts(flag: str, text: str) -> list[int]:
-    numbers = [parse_number(word) for word in text.split(",")]
-    if not all(isinstance(number, int) and number > 0 for number in numbers):
+def _counts(flag: str, text: str | None) -> list[int] | None:
+    if not text:
+        return None
+    values = parse_values(flag, text)
+    if len(values) > MAX_RUNS or any(isinstance(v, str) or v < 1 or v % 1 for v in values):
         raise InputError(f"{flag} is {text!r}; give whole numbers above 0, parted by commas")
-    return [int(number) for number in numbers]
+    return [int(value) for value in values]
 
 
-def _from_totals(arguments: argparse.Namespace, name: str) -> Platform:
-    return calibrate(
-        arguments.files,
-        name=name,
-        base=arguments.base,
-        app=arguments.app,
-        totals=split_pairs(arguments.total),
-        rename=split_pairs(arguments.rename),
-        region=arguments.region,
-        machine=arguments.machine,
-    )
-
-
-def _from_calls(arguments: argparse.Namespace, name: str) -> Platform:
-    app = as_behaviour(arguments.app) if arguments.app else None
-    traces = timed_traces(arguments.files, force=arguments.force, progress=True)
-    platform = calibrate(
-        traces,
-        name=name,
-        base=arguments.base,
-        metrics=arguments.metric,
-        ignore=arguments.ignore,
-        force=arguments.force,
-        progress=True,
-    )
-    if app:
-        timed = calibrate_kernels(
-            app, traces, platform=platform, machine=arguments.machine, force=arguments.force
+def _fit(arguments: argparse.Namespace, name: str) -> pimfast.Platform:
+    shared = {"machine": arguments.machine, "force": arguments.force}
+    if arguments.total:
+        totals, rename = split_pairs(arguments.total), split_pairs(arguments.rename)
+        options = {
+            "app": arguments.app,
+            "totals": totals,
+            "rename": rename,
+            "region": arguments.region,
+        }
+        return pimfast.calibrate(
+            arguments.files, name=name, base=arguments.base, **options, **shared
         )
+    traces = pimfast.read_traces(arguments.files, progress=True)
+    options = {"metrics": arguments.metric, "ignore": arguments.ignore, "progress": True}
+    platform = pimfast.calibrate(traces, name=name, base=arguments.base, **options, **shared)
+    if arguments.timed_app:
+        timed = pimfast.calibrate_kernels(arguments.app, traces, platform=platform, **shared)
         timed.save(arguments.timed_app)
     return platform

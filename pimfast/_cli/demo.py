@@ -1,18 +1,14 @@
 """`pimfast demo`: from the traces of a small database to a placement decision."""
 
 import argparse
-from importlib import resources
 from pathlib import Path
 
+import pimfast
 from pimfast._cli.place import print_placement
 from pimfast._cli.predict_output import print_breakdown
 from pimfast._cli.tables import print_table
 from pimfast._errors import PimfastError, warn
-from pimfast._learn.learn import learn
-from pimfast._place.place import place
-from pimfast._predict.predictor import Predictor
-from pimfast._report.explain import explain
-from pimfast._units import format_duration
+from pimfast._io.units import format_duration
 
 _QUERY: dict[str, int | str] = {"e_op": "count", "n_elements": 2**28, "b_data_on_dpus": 0}
 _RANKS = (1, 2, 4, 8, 12, 16, 20, 24, 32, 40)
@@ -34,25 +30,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     folder = Path(arguments.output)
-    folder.mkdir(parents=True, exist_ok=True)
 
     _heading("1. Learn a small database from traces of 30 runs on 1 to 5 simulated ranks")
-    example = resources.files("pimfast") / "_demo" / "database"
-    with resources.as_file(example / "train.log.xz") as trace:
-        app = learn(trace)
-    app.save(folder / "database.json")
-    print(explain(app))
+    app = pimfast.demo(folder)
+    print(pimfast.explain(app))
 
     _heading("2. Predict a COUNT of 2^28 elements on 20 ranks, with the data still on the host")
-    predictor = Predictor(app)
+    predictor = pimfast.Predictor(app)
     print_breakdown(predictor, _QUERY | {"n_ranks": 20})
 
     _heading("\n3. Sweep the number of ranks")
     _print_sweep(predictor)
 
     _heading(f"\n4. Place {_OPERATIONS} such queries, given synthetic kernel and CPU times")
-    placement = place(predictor, _QUERY, cpu=_CPU_US, kernel=_KERNEL_US, operations=_OPERATIONS)
-    print_placement(placement, [placement.break_even("n_elements"), placement.break_even()])
+    placement = pimfast.place(
+        predictor, _QUERY, cpu=_CPU_US, kernel=_KERNEL_US, operations=_OPERATIONS
+    )
+    print_placement(placement, placement.break_evens())
 
     print(f"\nThe model is in {folder / 'database.json'}.")
     try:
@@ -63,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _print_sweep(predictor: Predictor) -> None:
+def _print_sweep(predictor: pimfast.Predictor) -> None:
     on_host, on_dpus = (
         predictor.predict({**_QUERY, "n_ranks": _RANKS, "b_data_on_dpus": flag}) for flag in (0, 1)
     )

@@ -1,11 +1,10 @@
 """`pimfast doctor`."""
 
 import argparse
-from dataclasses import asdict
 
+import pimfast
 from pimfast._cli.arguments import add_format
 from pimfast._cli.tables import print_json, print_table
-from pimfast._trace.diagnosis import examine
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,12 +12,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    findings = list(examine())
+    findings = list(pimfast.doctor())
     if arguments.format == "json":
-        print_json([asdict(finding) for finding in findings])
+        print_json(findings)
         return 0
     rows = [
-        (finding.name, finding.purpose, finding.found or f"missing: {finding.remedy}")
+        (finding["name"], finding["purpose"], finding["found"] or f"missing: {finding['remedy']}")
         for finding in findings
     ]
     print_table(("part", "needed for", "status"), rows)

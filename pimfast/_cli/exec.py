@@ -1,12 +1,10 @@
 """`pimfast exec`, and the flags that `pimfast trace` shares with it."""
 
 import argparse
-import subprocess
+from typing import Any
 
+import pimfast
 from pimfast._cli.arguments import add_machine
-from pimfast._errors import InputError
-from pimfast._trace.commands import unrunnable
-from pimfast._trace.toolchain import toolchain_environment
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,22 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def command_of(arguments: argparse.Namespace) -> list[str]:
     words: list[str] = arguments.command
-    command = words[1:] if words[:1] == ["--"] else words
-    if not command:
-        raise InputError("no command is given; put it last, after --")
-    return command
+    return words[1:] if words[:1] == ["--"] else words
 
 
-def environment_of(arguments: argparse.Namespace) -> dict[str, str]:
-    return toolchain_environment(
-        sdk=arguments.sdk, machine=arguments.machine, weave=not arguments.no_weave
-    )
+def toolchain_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {"sdk": arguments.sdk, "machine": arguments.machine, "weave": not arguments.no_weave}
 
 
 def run(arguments: argparse.Namespace) -> int:
-    command, environment = command_of(arguments), environment_of(arguments)
-    try:
-        status = subprocess.call(command, env=environment, close_fds=False)
-    except OSError as error:
-        raise unrunnable(command, error) from error
-    return status if status >= 0 else 128 - status
+    return pimfast.execute(command_of(arguments), check=False, **toolchain_options(arguments))

@@ -4,14 +4,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+import pimfast
 from pimfast._cli import arguments as shared
 from pimfast._errors import InputError
-from pimfast._files import atomic_write
-from pimfast._model.behaviour import BehaviourModel
-from pimfast._model.loading import load
-from pimfast._model.platform import Platform
-from pimfast._parse.logs import read_traces
-from pimfast._report.explain import FORMATS, explain
+from pimfast._io.files import atomic_write
 
 _FORMAT_OF_SUFFIX = {".dot": "dot", ".gv": "dot", ".svg": "svg"}
 
@@ -23,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_region(parser)
     parser.add_argument(
         "--format",
-        choices=FORMATS,
+        choices=("text", "dot", "svg"),
         help="pseudo-code, or the automaton (default: by the output's suffix, or else text)",
     )
     shared.add_output(parser, "write to this file (default: standard output)")
@@ -34,8 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    model = load(arguments.model)
-    text = explain(
+    model = pimfast.load(arguments.model)
+    text = pimfast.explain(
         model, format=arguments.format or _format_of(arguments.output), region=arguments.region
     )
     if arguments.plot or arguments.measurements:
@@ -54,12 +50,10 @@ def _format_of(output: str | None) -> Any:
     return _FORMAT_OF_SUFFIX.get(suffix, "text")
 
 
-def _plot(model: BehaviourModel | Platform, arguments: argparse.Namespace) -> None:
-    from pimfast._report.platforms_plot import draw_platform
+def _plot(model: pimfast.BehaviourModel | pimfast.Platform, arguments: argparse.Namespace) -> None:
 
-    if not isinstance(model, Platform):
+    if not isinstance(model, pimfast.Platform):
         raise InputError("--plot draws a platform; draw a model's automaton with -o FILE.svg")
     if not arguments.plot:
         raise InputError("--measurements are drawn in a plot; add --plot FILE")
-    paths = arguments.measurements
-    draw_platform(model, arguments.plot, read_traces(paths, progress=True) if paths else None)
+    pimfast.plot_platform(model, arguments.plot, arguments.measurements)

@@ -3,10 +3,11 @@
 import argparse
 import sys
 
+import pimfast
 from pimfast._cli.arguments import add_output
-from pimfast._errors import warn
-from pimfast._learn.learn import learn
-from pimfast._model.behaviour import BehaviourModel, calls_in, formulas_in
+from pimfast._errors import counted, warn
+from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.regions import calls_in, formulas_in
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    app = learn(arguments.traces, progress=sys.stderr.isatty())
+    app = pimfast.learn(arguments.traces, progress=sys.stderr.isatty())
     app.save(arguments.output)
     for note in app.notes:
         warn(note)
@@ -29,15 +30,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _summary(app: BehaviourModel) -> str:
-    steps = tuple(
-        step
-        for region in app.regions.values()
-        for step in (*region.setup, *region.body, *region.teardown)
-    )
+    steps = tuple(step for region in app.regions.values() for step in region.all_steps)
     formulas = list(formulas_in(steps))
     n_exact = sum(not formula.approximate for formula in formulas)
     n_sites = len({(call.label, call.site) for call in calls_in(steps)})
     return (
-        f"{', '.join(app.regions)} with {n_sites} call site{'' if n_sites == 1 else 's'}; "
+        f"{', '.join(app.regions)} with {counted(n_sites, 'call site')}; "
         f"{n_exact} of {len(formulas)} formulas are exact"
     )

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import pimfast
 from pimfast._errors import InputError, PimfastError, PimfastWarning
+from pimfast._io.signals import termination_as_interrupt
 
 COMMANDS = {
     "demo": "learn a bundled example and decide its placement",
@@ -54,7 +55,7 @@ def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # An ASCII terminal has no "µ".
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), termination_as_interrupt():
         warnings.simplefilter("default", PimfastWarning)
         warnings.showwarning = lambda message, *_, **__: _report("warning", message)
         try:

@@ -2,24 +2,21 @@
 
 import argparse
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, fields
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import pimfast
 from pimfast._cli import arguments as shared
 from pimfast._cli.tables import print_json, print_table
-from pimfast._cli.workloads import add_operations, read_operations
 from pimfast._errors import InputError
-from pimfast._escaping import printable
+from pimfast._io.escaping import printable
+from pimfast._io.units import format_duration, format_energy, parse_number
+from pimfast._model.notation import NOTATION, Written
 from pimfast._place.break_even import BreakEven
-from pimfast._place.contest import OPERATIONS
-from pimfast._place.goal import GOALS, format_energy, format_score
+from pimfast._place.goal import GOALS, format_score
 from pimfast._place.options import Option
-from pimfast._place.place import Placement, place
-from pimfast._place.sequence import SequencePlacement, place_sequence
-from pimfast._predict.predictor import Predictor
-from pimfast._sweep.notation import NOTATION, parse_axes, parse_axis
-from pimfast._units import format_duration, parse_number
+from pimfast._place.place import Placement
+from pimfast._place.sequence import SequencePlacement
 
 _NAMED = re.compile(r"([\w .,-]+)=(?!=)(.+)", re.DOTALL)
 _ONE_WORKLOAD_ONLY = ("operations", "break_even", "map", "map_axis", "plot")
@@ -47,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="consecutive operations that share one allocation (default: 1)",
     )
-    add_operations(work)
+    shared.add_operations(work)
     work.add_argument(
         "--allocated", action="store_true", help="leave out allocation, set-up and teardown"
     )
@@ -83,44 +80,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    predictor = Predictor(
+    predictor = pimfast.Predictor(
         arguments.model, arguments.platform, machine=arguments.machine, region=arguments.region
     )
-    categories = predictor._costs.nest.categories
-    workload = parse_axes(shared.split_pairs(arguments.workload), categories)
-    options = {
+    workload = shared.written_pairs(arguments.workload)
+    options: dict[str, Any] = {
         "cpu": _times(arguments.cpu, "--cpu"),
         "kernel": _times(arguments.kernel, "--kernel"),
         "allocated": arguments.allocated,
         "minimise": arguments.minimise,
-        "watts": arguments.watts and shared.parse_pairs(arguments.watts.split(",")),
+        "watts": shared.parse_pairs(arguments.watts.split(",")) if arguments.watts else None,
     }
     if arguments.map_axis and not arguments.map:
         raise InputError("--map-axis needs a picture; add --map FILE")
     if arguments.sequence:
-        for name in (name for name in _ONE_WORKLOAD_ONLY if getattr(arguments, name) is not None):
-            raise InputError(
-                f"--{name.replace('_', '-')} is for one workload; drop it or --sequence"
-            )
-        known = dict.fromkeys(workload, ()) | categories
-        operations = read_operations(arguments.sequence, known)
+        if stray := [name for name in _ONE_WORKLOAD_ONLY if getattr(arguments, name) is not None]:
+            flag = f"--{stray[0].replace('_', '-')}"
+            raise InputError(f"{flag} is for one workload; drop it or --sequence")
+        operations = shared.operations_of(arguments.sequence)
         _print_sequence(
-            place_sequence(predictor, operations, workload, **options), arguments.format
+            pimfast.place_sequence(predictor, operations, workload, **options), arguments.format
         )
         return 0
     count = 1 if arguments.operations is None else arguments.operations
-    placement = place(predictor, workload, operations=count, **options)
-    searches = arguments.break_even or [*placement._contest.sizes(), OPERATIONS]
-    break_evens = [_break_even(placement, search) for search in searches]
+    placement = pimfast.place(predictor, workload, operations=count, **options)
+    chosen = [_break_even(placement, search) for search in arguments.break_even or ()]
+    break_evens = chosen or placement.break_evens()
     if arguments.map:
         pairs = [text.partition("=")[::2] for text in arguments.map_axis or ()]
-        axes = {n: parse_axis(n, v, categories.get(n, ())) if v else None for n, v in pairs}
+        axes = {n: Written(v) if v else None for n, v in pairs}
         placement.plot_map(arguments.map, axes)
     if arguments.plot:
         placement.plot_breakdown(arguments.plot)
     if arguments.format == "json":
-        searched = [asdict(found) | {"value": found.value} for found in break_evens]
-        print_json(_document(placement) | {"break_even": searched})
+        print_json(
+            _document(placement) | {"break_even": [found.to_dict() for found in break_evens]}
+        )
     else:
         print_placement(placement, break_evens)
     return 0
@@ -129,7 +124,7 @@ def run(arguments: argparse.Namespace) -> int:
 def print_placement(placement: Placement, break_evens: Iterable[BreakEven] = ()) -> None:
     options = [*placement.cpu, *filter(None, [placement.pim])]
     _print_options(sorted(options, key=lambda option: option.score), placement.minimise)
-    count = [f"Totals of {placement.operations:,} operations."] * (placement.operations > 1)
+    count = [f"Totals of {placement.operations:,} operations."] if placement.operations > 1 else []
     _print_lines([placement, *break_evens, *count, *placement.notes])
 
 
@@ -198,10 +193,4 @@ def _print_lines(lines: Iterable[object]) -> None:
 
 
 def _document(placement: Placement | SequencePlacement) -> dict[str, Any]:
-    def plain(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return [plain(item) for item in value]
-        return value if isinstance(value, str | Mapping | int | float | None) else asdict(value)
-
-    public = [field.name for field in fields(placement) if not field.name.startswith("_")]
-    return {"summary": str(placement)} | {name: plain(getattr(placement, name)) for name in public}
+    return {"summary": str(placement)} | placement.to_dict()

@@ -1,12 +1,11 @@
 """`pimfast roofline`."""
 
 import argparse
-import math
-import shlex
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
+import pimfast
 from pimfast._cli import roofline_output as output
 from pimfast._cli.arguments import (
     add_format,
@@ -15,34 +14,20 @@ from pimfast._cli.arguments import (
     add_platform,
     add_plot,
     add_region,
-    parse_pairs,
+    number,
+    written_pairs,
 )
-from pimfast._cli.trace import add_grid, parse_build, parse_grid
+from pimfast._cli.trace import add_grid
 from pimfast._errors import InputError
-from pimfast._model.behaviour import BehaviourModel, select_region
-from pimfast._model.loading import as_behaviour
-from pimfast._model.machine import as_machine
-from pimfast._predict.predictor import Predictor
-from pimfast._roofline import fitting
-from pimfast._roofline.cpu.build import CpuBuild
-from pimfast._roofline.dpu.application import ApplicationBuild
-from pimfast._roofline.dpu.sources import FunctionBuild, KernelBuild, is_kernel
-from pimfast._roofline.energy.plots import draw_energy_roofline, draw_thermal_plot
-from pimfast._roofline.energy.readings import read_profile
-from pimfast._roofline.plot import draw_roofline
-from pimfast._roofline.system import draw_system, view_system
-from pimfast._roofline.targets import MAX_CYCLES, DpuTarget, Target, bundled_targets, load_target
-from pimfast._roofline.toolchain import SOURCE_SUFFIXES, Program
-from pimfast._trace.commands import fill_in
-from pimfast._trace.runs import Point, grid_points
-from pimfast._units import parse_value
+from pimfast._io.units import parse_value
+from pimfast._kernel.targets import bundled_targets
+from pimfast._kernel.toolchain import SOURCE_SUFFIXES
 
 _USAGE = """
   pimfast roofline FILE.c... --function NAME --target TARGET [-- ARGS...]   a function
   pimfast roofline --target upmem-dpu --build COMMAND -- HOST ARGS...       DPU kernels
   pimfast roofline MODEL.json KEY=VALUE...                                  a whole offload
   pimfast roofline LOG_OR_CSV...                                            energy, heat"""
-_RESOLUTION_MS = 1.0
 _ANALYSIS = {"target", "function", "cost", "parameter", "attach", "output", "command"}
 _OWN_FLAGS = {
     "a source file": _ANALYSIS | {"cflags", "cache", "region"},
@@ -80,23 +65,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--watts", "W", "estimate the energy of regions that have none from this power"),
         ("--idle-watts", "W", "the thermal plot's line for idle power"),
         ("--tdp-watts", "W", "the thermal plot's line for thermal design power"),
-        ("--resolution-ms", "MS", f"the energy counter's period (default: {_RESOLUTION_MS:g})"),
+        ("--resolution-ms", "MS", "the energy counter's period (default: 1)"),
     ):
-        add(flag, type=_positive, metavar=metavar, help=text)
+        add(flag, type=number, metavar=metavar, help=text)
     add(
         "--peak",
-        type=_positive,
+        type=number,
         nargs=2,
         metavar=("OPERATIONS", "BYTES"),
-        help="the machine's peak rates a second, for the energy-aware roofline's roof",
+        help="the machine's peak rates per second, for the energy-aware roofline's roof",
     )
-
-
-def _positive(text: str) -> float:
-    value = parse_value(text)
-    if isinstance(value, str) or not 0 < value < math.inf:
-        raise argparse.ArgumentTypeError(f"expected a positive number, got {text!r}")
-    return value
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -109,12 +87,11 @@ def run(arguments: argparse.Namespace) -> int:
             raise InputError(f"{written} does not go with {kind}; the forms are:{_USAGE}")
     if arguments.output and not arguments.attach:
         raise InputError("--output names the model that --attach writes; give both")
-    with tempfile.TemporaryDirectory(prefix="pimfast-") as folder:
-        action(arguments, Path(folder))
+    action(arguments)
     return 0
 
 
-def _mode(files: Sequence[str]) -> tuple[str, Callable[[argparse.Namespace, Path], None]]:
+def _mode(files: Sequence[str]) -> tuple[str, Callable[[argparse.Namespace], None]]:
     if not files:
         return "an application", _application
     if Path(files[0]).suffix in SOURCE_SUFFIXES:
@@ -122,122 +99,70 @@ def _mode(files: Sequence[str]) -> tuple[str, Callable[[argparse.Namespace, Path
     return ("a model", _model) if ".json" in Path(files[0]).suffixes else ("measurements", _energy)
 
 
-def _sources(arguments: argparse.Namespace, folder: Path) -> None:
-    target, points = _target(arguments), _points(arguments, ())
-    app = as_behaviour(arguments.attach) if arguments.attach else None
-    region = select_region(app, arguments.region) if app else None
-    if app and (isinstance(target, DpuTarget) or target.frequency_mhz is None):
-        raise InputError(
-            "--attach takes CPU time from a source file on a target with a clock, such as zen4, "
-            "and kernel time from an application, with --build"
-        )
-    build = _build(arguments, target, folder)
-    analyses = [
-        build.analyse(fill_in(arguments.command, p) if p else arguments.command) for p in points
-    ]
-    fitted: list[fitting.Fitted] = []
-    if app and region:
-        samples = [(p, analysis.time_us or 0) for p, analysis in zip(points, analyses, strict=True)]
-        app, fitted = fitting.attach_cpu_time(app, region, target, samples)
+def _sources(arguments: argparse.Namespace) -> None:
+    found = pimfast.analyse_function(
+        arguments.workload,
+        arguments.function,
+        arguments=arguments.command,
+        cflags=arguments.cflags or (),
+        cache=arguments.cache,
+        region=arguments.region,
+        **_analysis_options(arguments),
+    )
+    _finish(arguments, found)
+
+
+def _application(arguments: argparse.Namespace) -> None:
+    options = {"build": arguments.build, "function": arguments.function}
     _finish(
         arguments,
-        app,
-        fitted,
-        [output.Result(*pair) for pair in zip(points, analyses, strict=True)],
+        pimfast.analyse_kernels(arguments.command, **options, **_analysis_options(arguments)),
     )
 
 
-def _build(
-    arguments: argparse.Namespace, target: Target, folder: Path
-) -> CpuBuild | KernelBuild | FunctionBuild:
-    for name in arguments.workload:
-        if Path(name).suffix not in SOURCE_SUFFIXES or not Path(name).is_file():
-            raise InputError(f"{name}: no such C or C++ file; the program's arguments go after --")
-    try:
-        flags = tuple(shlex.split(arguments.cflags or ""))
-    except ValueError as error:
-        raise InputError(f"--cflags: {str(error).lower()}; check its quotes") from None
-    program = Program(tuple(map(Path, arguments.workload)), arguments.function or "main", flags)
-    if isinstance(target, DpuTarget) and arguments.cache:
-        raise InputError(f"{target.name} has no caches; leave --cache out")
-    if isinstance(target, DpuTarget) and is_kernel(program):
-        return KernelBuild(program, target, folder)
-    if not arguments.function:
-        raise InputError("name the function to analyse with --function")
-    if isinstance(target, DpuTarget):
-        return FunctionBuild(program, target, folder)
-    return CpuBuild(program, target, folder, warm=arguments.cache != "cold")
-
-
-def _application(arguments: argparse.Namespace, folder: Path) -> None:
-    target, builds = _target(arguments), [parse_build(text) for text in arguments.build]
-    if not isinstance(target, DpuTarget):
-        raise InputError(f"{target.name} is a CPU; name a source file, or use --target upmem-dpu")
-    if arguments.attach and arguments.function not in (None, "main"):
-        raise InputError("a launch takes as long as its whole kernel; leave --function out")
-    app = as_behaviour(arguments.attach) if arguments.attach else None
-    points = _points(arguments, builds)
-    build = ApplicationBuild(builds, arguments.command, target, arguments.function, folder)
-    runs = [build.run(point) for point in points]
-    fitted: list[fitting.Fitted] = []
-    if app:
-        app, fitted = fitting.attach_kernel_times(app, target, runs)
-    results = [
-        output.Result(p, run.total, run.by_site) for p, run in zip(points, runs, strict=True)
-    ]
-    _finish(arguments, app, fitted, results)
-
-
-def _target(arguments: argparse.Namespace) -> Target:
+def _analysis_options(arguments: argparse.Namespace) -> dict[str, Any]:
     if not arguments.target:
         raise InputError(f"name a --target: {', '.join(bundled_targets())}, or a file")
-    target, costs = load_target(arguments.target), {}
-    least = 0 if isinstance(target, DpuTarget) else 1
+    costs = {}
     for word in arguments.cost or ():
         name, _, text = word.rpartition("=")
-        if not (name and text.isdecimal() and least <= int(text[:9]) <= MAX_CYCLES):
-            raise InputError(f"--cost {word}: expected OPERATION=N, N from {least} to {MAX_CYCLES}")
-        costs[name.strip()] = int(text)
-    return target.with_costs(costs)
+        if not name.strip():
+            raise InputError(f"--cost {word}: expected OPERATION=N")
+        costs[name.strip()] = parse_value(text)
+    parameters = written_pairs(arguments.parameter)
+    return {
+        "target": arguments.target,
+        "costs": costs,
+        "parameters": parameters,
+        "attach": arguments.attach,
+    }
 
 
-def _points(arguments: argparse.Namespace, builds: Sequence[Sequence[str]]) -> list[Point]:
-    if arguments.attach and not arguments.parameter:
-        raise InputError("--attach needs workloads to fit over; give some, as in -p n=1k,2k,4k")
-    return grid_points(parse_grid(arguments.parameter), builds)
-
-
-def _finish(
-    arguments: argparse.Namespace,
-    app: BehaviourModel | None,
-    fitted: Sequence[fitting.Fitted],
-    results: Sequence[output.Result],
-) -> None:
-    if app:
-        app.save(arguments.output or arguments.attach)
-    output.print_results(results, fitted, arguments.format)
+def _finish(arguments: argparse.Namespace, found: pimfast.Analyses) -> None:
+    if found.app:
+        found.app.save(arguments.output or arguments.attach)
+    output.print_analyses(found, arguments.format)
     if arguments.plot:
-        draw_roofline(max((r.analysis for r in results), key=lambda a: a.cycles), arguments.plot)
+        found.plot(arguments.plot)
 
 
-def _model(arguments: argparse.Namespace, _: Path) -> None:
+def _model(arguments: argparse.Namespace) -> None:
     path, *words = arguments.workload
-    app, machine, workload = as_behaviour(path), as_machine(arguments.machine), parse_pairs(words)
-    region = select_region(app, arguments.region)
-    predictor = Predictor(app, arguments.platform, machine=machine, region=region.name)
-    view = view_system(predictor, region, workload, machine)
-    output.print_system(view, arguments.format)
+    predictor = pimfast.Predictor(
+        path, arguments.platform, machine=arguments.machine, region=arguments.region
+    )
+    offload = pimfast.analyse_offload(predictor, written_pairs(words))
+    output.print_offload(offload, arguments.format)
     if arguments.plot:
-        draw_system(view, arguments.plot)
+        offload.plot(arguments.plot)
 
 
-def _energy(arguments: argparse.Namespace, _: Path) -> None:
-    resolution_s = (arguments.resolution_ms or _RESOLUTION_MS) / 1000
-    paths = [Path(name) for name in arguments.workload]
-    profile = read_profile(paths, watts=arguments.watts, resolution_s=resolution_s)
+def _energy(arguments: argparse.Namespace) -> None:
+    stated = {} if arguments.resolution_ms is None else {"resolution_ms": arguments.resolution_ms}
+    profile = pimfast.read_energy(arguments.workload, watts=arguments.watts, **stated)
     output.print_energy(profile, arguments.format)
     if arguments.plot:
-        draw_energy_roofline(profile, arguments.plot, arguments.peak)
+        profile.plot_roofline(arguments.plot, peak=arguments.peak)
     if arguments.thermal_plot:
         lines = {"idle_watts": arguments.idle_watts, "tdp_watts": arguments.tdp_watts}
-        draw_thermal_plot(profile, arguments.thermal_plot, **lines)
+        profile.plot_thermal(arguments.thermal_plot, **lines)

@@ -1,54 +1,36 @@
 """What `pimfast roofline` prints."""
 
+import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
 
-from pimfast._cli.tables import print_json, print_table
-from pimfast._escaping import printable
-from pimfast._model.tree import format_tree
-from pimfast._parse.traces import Site
-from pimfast._roofline.analysis import Analysis
-from pimfast._roofline.energy.readings import EnergyProfile, Region
-from pimfast._roofline.fitting import Fitted
-from pimfast._roofline.system import SystemView
-from pimfast._units import format_duration
+from pimfast._cli.tables import print_json, print_notes, print_table
+from pimfast._energy.readings import RegionEnergy, label_of, temperature_of
+from pimfast._io.escaping import printable
+from pimfast._io.units import format_duration
+from pimfast._kernel.analysis import Analysis, tightest_roofs
+from pimfast._place.system import Offload
+from pimfast._public.analysis import Analyses
+from pimfast._public.energy import EnergyProfile
 
 
-@dataclass(frozen=True)
-class Result:
-    workload: Mapping[str, object]
-    analysis: Analysis
-    by_site: Mapping[Site, Analysis] = field(default_factory=dict)
-
-    def as_json(self) -> dict[str, object]:
-        sites = [
-            {"site": site.location, "kernel": site.kernel, **analysis.as_json()}
-            for site, analysis in self.by_site.items()
-        ]
-        extras = {"workload": dict(self.workload), "launches": sites}
-        return self.analysis.as_json() | {key: value for key, value in extras.items() if value}
-
-
-def print_results(results: Sequence[Result], fitted: Sequence[Fitted], form: str) -> None:
+def print_analyses(found: Analyses, form: str) -> None:
+    first, *others = found.runs
     if form == "json":
-        documents = [result.as_json() for result in results]
-        print_json(documents if len(results) > 1 else documents[0])
+        print_json([run.to_dict() for run in found.runs] if others else first.to_dict())
         return
-    if len(results) > 1:
-        rows = [(" ".join(f"{k}={v}" for k, v in r.workload.items()), r.analysis) for r in results]
-        _print_summaries("workload", rows)
+    if others:
+        _print_summaries(
+            "workload",
+            [(" ".join(f"{k}={v}" for k, v in run.workload.items()), run) for run in found.runs],
+        )
     else:
-        _print_analysis(results[0].analysis)
-        if len(results[0].by_site) > 1:
+        _print_analysis(first)
+        if len(first.launches) > 1:
             print()
-            sites = results[0].by_site.items()
-            _print_summaries("launch", [(f"{s.location} {s.kernel}".strip(), a) for s, a in sites])
-    for fit in fitted:
-        error = fit.formula.error
-        quality = "" if error is None else f", {error:.1%} from the runs that were held out"
-        print("\n" + printable(f"{fit.region}: {fit.what}, in µs (modelled{quality}):"))
-        for line in format_tree(fit.formula.tree):
-            print(f"  {printable(line)}")
+            _print_summaries(
+                "launch", [(f"{a.site} {a.kernel}".strip(), a) for a in first.launches]
+            )
+    print_notes(["", *found.notes] if found.notes else [], sys.stdout)
 
 
 def _time(analysis: Analysis) -> str:
@@ -74,12 +56,12 @@ def _print_analysis(analysis: Analysis) -> None:
         "flops": f"{analysis.flops:,}",
         "operations": listed(analysis.counts),
         "bytes": listed(analysis.bytes),
-        "performance": f"{analysis.performance:.4g} {unit}s a cycle",
-        "intensity": f"{analysis.intensity:.4g} {unit}s a byte" if analysis.intensity else "-",
+        "performance": f"{analysis.performance:.4g} {unit}s per cycle",
+        "intensity": f"{analysis.intensity:.4g} {unit}s per byte" if analysis.intensity else "-",
         "bound by": analysis.bottleneck,
     }
     print_table(("function", analysis.function), rows.items())
-    if roofs := analysis.tightest_roofs():
+    if roofs := tightest_roofs(analysis):
         print()
         cells = [
             (
@@ -90,13 +72,12 @@ def _print_analysis(analysis: Analysis) -> None:
             )
             for roof in roofs
         ]
-        print_table(("roof", "of", f"{unit}s a cycle", "reached"), cells, "<<>>")
+        print_table(("roof", "of", f"{unit}s per cycle", "reached"), cells, "<<>>")
 
 
-def print_system(view: SystemView, form: str) -> None:
+def print_offload(view: Offload, form: str) -> None:
     if form == "json":
-        derived = {name: getattr(view, name) for name in ("total_us", "bound", "break_even_runs")}
-        print_json(asdict(view) | derived)
+        print_json(view.to_dict())
         return
     times = {**view.parts_us, "PIM in all": view.total_us}
     times |= {f"CPU {name}": time_us for name, time_us in view.cpu_us.items()}
@@ -109,16 +90,16 @@ def print_system(view: SystemView, form: str) -> None:
 
 def print_energy(profile: EnergyProfile, form: str) -> None:
     if form == "json":
-        print_json([asdict(region) for region in profile.regions])
+        print_json(profile.to_dict()["regions"])
         return
     rows = [
         (
-            region.label,
+            label_of(region),
             f"{region.readings:,}",
             format_duration(region.duration_s * 1e6),
             f"{region.energy_J:.4g} J",
             f"{region.energy_J / region.duration_s:.4g} W" if region.resolved else "-",
-            region.temperature or "-",
+            temperature_of(region) or "-",
             _remark(region),
         )
         for region in profile.regions
@@ -127,7 +108,9 @@ def print_energy(profile: EnergyProfile, form: str) -> None:
     print_table(header, rows, "<>>>>>")
 
 
-def _remark(region: Region) -> str:
+def _remark(region: RegionEnergy) -> str:
+    if not region.duration_s:
+        return "its duration is 0: too short for the timer"
     if region.estimated:
         return "estimated from stated watts"
     return "" if region.resolved else "below the counter's resolution"

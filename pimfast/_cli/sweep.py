@@ -5,8 +5,9 @@ import sys
 
 from pimfast._cli import arguments as shared
 from pimfast._cli.tables import print_csv, print_json, print_notes, print_table
+from pimfast._io.units import format_cell
+from pimfast._model.notation import NOTATION
 from pimfast._sweep.files import check_format
-from pimfast._sweep.notation import NOTATION, parse_axes
 from pimfast._sweep.results import Configurations
 from pimfast._sweep.sweep import Sweep
 
@@ -49,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
         check_format(arguments.output)
     predictor = shared.make_predictor(arguments)
     sweep = predictor.sweep(
-        parse_axes(shared.split_pairs(arguments.workload), predictor._costs.nest.categories),
+        shared.written_pairs(arguments.workload),
         where=arguments.where or (),
         minimise=arguments.minimise,
         threads=arguments.threads,
@@ -85,14 +86,6 @@ def _print(found: Configurations, n_points: int, output_format: str) -> None:
         print_notes(found.notes, sys.stderr)
     else:
         align = "".join("<" if column.dtype == object else ">" for column in found.columns.values())
-        print_table(header, ([_shown(cell) for cell in row] for row in rows), align)
+        print_table(header, ([format_cell(cell) for cell in row] for row in rows), align)
         print()
         print_notes([f"Searched {n_points:,} points.", *found.notes], sys.stdout)
-
-
-def _shown(cell: float | str) -> str:
-    return f"{cell:,.7g}" if isinstance(cell, float) and abs(cell) < 1e7 else _in_full(cell)
-
-
-def _in_full(cell: float | str) -> str:
-    return cell if isinstance(cell, str) else f"{round(cell):,}"

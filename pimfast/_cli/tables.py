@@ -1,23 +1,18 @@
 """Printing rows as aligned text, CSV or JSON."""
 
-import csv
 import json
 import math
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from pimfast._escaping import printable, spreadsheet_safe
+from pimfast._io.escaping import printable
+from pimfast._io.tables import aligned_lines, write_csv
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str = "") -> None:
     """Print aligned columns. `align` has `<` or `>` for each column; the rest go left."""
-    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    sides = align.ljust(len(header), "<")
-    for line in lines:
-        cells = zip(line, sides, widths, strict=True)
-        print("  ".join(f"{cell:{side}{width}}" for cell, side, width in cells).rstrip())
+    print(*aligned_lines(header, rows, align), sep="\n")
 
 
 def print_notes(notes: Iterable[str], stream: TextIO) -> None:
@@ -26,9 +21,7 @@ def print_notes(notes: Iterable[str], stream: TextIO) -> None:
 
 
 def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(map(spreadsheet_safe, header))
-    writer.writerows(map(spreadsheet_safe, row) for row in rows)
+    write_csv(sys.stdout, header, rows)
 
 
 def print_json(document: object) -> None:

@@ -2,14 +2,18 @@
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import asdict
 
+import pimfast
 from pimfast._cli import arguments as shared
 from pimfast._cli.tables import print_json, print_table
-from pimfast._escaping import printable
-from pimfast._report.validate import validate
-from pimfast._report.validation.results import ArgumentError, Divergence, LatencyError, Validation
-from pimfast._units import format_duration
+from pimfast._io.escaping import printable
+from pimfast._io.units import format_duration
+from pimfast._report.validation.results import (
+    ArgumentAccuracy,
+    Divergence,
+    LatencyAccuracy,
+    Validation,
+)
 
 _RUNS_SHOWN = 20
 
@@ -26,28 +30,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--max-error", 0.0, "greatest error of an argument with an exact formula (default: 0)"),
         ("--max-latency-error", None, "greatest median error of a run's latency (default: any)"),
     ):
-        parser.add_argument(flag, type=_share, default=default, metavar="SHARE", help=what)
+        parser.add_argument(flag, type=shared.number, default=default, metavar="SHARE", help=what)
     shared.add_format(parser, "table", "json")
 
 
 def run(arguments: argparse.Namespace) -> int:
     names = ("platform", "machine", "min_exact", "max_error", "max_latency_error")
     options = {name: getattr(arguments, name) for name in names}
-    found = validate(arguments.model, arguments.traces, progress=True, **options)
+    found = pimfast.validate(arguments.model, arguments.traces, progress=True, **options)
     if arguments.format == "json":
-        print_json(asdict(found))
+        print_json(found.to_dict())
     else:
         _print_report(found)
     return 0 if found.passed else 1
-
-
-def _share(text: str) -> float:
-    try:
-        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"expected a share like 0.1 or 10%, got {text!r}"
-        ) from None
 
 
 def _print_report(found: Validation) -> None:
@@ -77,14 +72,16 @@ def _print_divergences(divergences: Sequence[Divergence]) -> None:
         print(f"\nand {len(divergences) - _RUNS_SHOWN} more wrong runs; --format json lists all.")
 
 
-def _print_arguments(arguments: Sequence[ArgumentError]) -> None:
-    def verdict(found: ArgumentError) -> str:
+def _print_arguments(arguments: Sequence[ArgumentAccuracy]) -> None:
+    def verdict(found: ArgumentAccuracy) -> str:
         bound = (
             "no stated error"
             if found.allowed_error is None
             else f"{found.allowed_error:.1%} allowed"
         )
-        remarks = ["FAILED"] * (not found.passed) + [f"approximate, {bound}"] * found.approximate
+        remarks = [] if found.passed else ["FAILED"]
+        if found.approximate:
+            remarks.append(f"approximate, {bound}")
         return ": ".join(remarks)
 
     rows = [
@@ -105,7 +102,7 @@ def _print_arguments(arguments: Sequence[ArgumentError]) -> None:
         print_table(header, rows, "<<<>>>")
 
 
-def _print_latency(latency: LatencyError) -> None:
+def _print_latency(latency: LatencyAccuracy) -> None:
     print(
         f"\nLatency of {latency.n_runs} runs on {printable(latency.platform)}: "
         f"median error {latency.median_error:.1%}, greatest {latency.max_error:.1%}.\n"

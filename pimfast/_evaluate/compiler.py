@@ -2,17 +2,13 @@
 
 import ctypes
 import hashlib
-import os
 import platform
-import shlex
-import shutil
-import subprocess
-import tempfile
 from functools import cache
 from pathlib import Path
 
-from pimfast._errors import PimfastError
-from pimfast._files import atomic_path, cache_folder
+from pimfast._errors import InputError, PimfastError
+from pimfast._io.files import atomic_path, cache_folder, temporary_folder
+from pimfast._io.programs import find_compiler, run_tool
 
 # Without contraction the code rounds as the interpreter does.
 _FLAGS = (
@@ -44,8 +40,8 @@ def build_library(source: str) -> ctypes.CDLL:
         raise
     except (OSError, PimfastError):
         # The cache is read-only or full. A loaded library outlives its file.
-        with tempfile.TemporaryDirectory() as folder:
-            return _load_or_build(command, source, Path(folder, f"{key}.so"))
+        with temporary_folder() as folder:
+            return _load_or_build(command, source, folder / f"{key}.so")
 
 
 def address_of(library: ctypes.CDLL, function: str) -> int:
@@ -69,13 +65,11 @@ def _is_intact(library: Path) -> bool:
 
 
 def _compiler_command() -> tuple[str, ...]:
-    chosen = shlex.split(os.environ.get("CC", ""))
-    for compiler in [chosen] if chosen else [["cc"], ["gcc"], ["clang"], ["c++"]]:
-        if path := shutil.which(compiler[0]):
-            native = _X86_FLAGS if platform.machine() == "x86_64" else ("-mcpu=native",)
-            command = (path, *compiler[1:], *_FLAGS, *native)
-            return command if "__clang__" in _target(command) else (*command, *_GCC_FLAGS)
-    raise CompilerUnavailable("no C compiler was found; install gcc or clang, or set CC")
+    if (compiler := find_compiler("CC")) is None:
+        raise CompilerUnavailable("no C compiler was found; install gcc or clang, or set CC")
+    native = _X86_FLAGS if platform.machine() == "x86_64" else ("-mcpu=native",)
+    command = (*compiler, *_FLAGS, *native)
+    return command if "__clang__" in _target(command) else (*command, *_GCC_FLAGS)
 
 
 @cache
@@ -86,11 +80,9 @@ def _target(command: tuple[str, ...]) -> str:
 
 def _run(command: list[str], source: str) -> str:
     try:
-        done = subprocess.run(
-            command, input=source, capture_output=True, text=True, errors="replace"
-        )
-    except OSError as error:
-        raise CompilerUnavailable(f"{command[0]} does not start ({error})") from error
+        done = run_tool(command, source)
+    except InputError as error:
+        raise CompilerUnavailable(str(error)) from error
     if done.returncode != 0:
         raise CompilerUnavailable(f"{command[0]} failed: {done.stderr.strip()[-300:]}")
     return done.stdout

@@ -1,22 +1,23 @@
 """Running a flat program over columns."""
 
 import os
-from collections.abc import Sequence
-from numbers import Integral
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pimfast._errors import InputError
+from pimfast._api.default import DEFAULT_API
+from pimfast._api.hardware import default_hardware
 from pimfast._evaluate import _native
-from pimfast._evaluate.columns import Categories, Columns, Workloads, as_columns
+from pimfast._evaluate.c_source import c_library
 from pimfast._evaluate.compiler import address_of, build_library
-from pimfast._lower.c_source import c_library
+from pimfast._formula.expression import Expression
+from pimfast._io.checks import checked_count
 from pimfast._lower.graph import Graph, Node
 from pimfast._lower.program import Program, flatten
 from pimfast._lower.translate import Translator
-from pimfast._model.expression import Expression
-from pimfast._model.machine import DEFAULT_MACHINE
+from pimfast._model.categories import Categories
+from pimfast._model.workloads import Cells, Columns, as_columns
 
 MAX_THREADS = 1024
 
@@ -25,6 +26,7 @@ class Runner:
     """Immutable, so threads may share it. Compiled code computes the first output only."""
 
     def __init__(self, outputs: Sequence[Node], *, compiled: bool = False) -> None:
+        self.outputs = outputs
         self.program = program = flatten(outputs)
         self.schedule = schedule_of(program)
         self.library = build_library(c_library(program)) if compiled else None
@@ -48,6 +50,14 @@ class Runner:
             raise
         return outputs.reshape(len(outputs), *columns.shape)
 
+    @property
+    def has_loops(self) -> bool:
+        return any(opcode == "loop" for opcode, _ in self.program.instructions)
+
+    def run_row(self, inputs: Sequence[float]) -> float:
+        """Return the first output for one row. Ctrl-C and other threads need not wait for it."""
+        return self.schedule.run_row(inputs, self._compiled_block)
+
     def single_entry(self) -> tuple[int, int]:
         """Return the address of a `double f(context, inputs)`, and its context."""
         if self.library:
@@ -67,10 +77,13 @@ def schedule_of(program: Program) -> _native.Schedule:
 
 
 def evaluate_columns(
-    expression: Expression, columns: Workloads, categories: Categories, threads: int | None = 1
+    expression: Expression,
+    columns: Mapping[str, Cells],
+    categories: Categories,
+    threads: int | None = 1,
 ) -> NDArray[np.float64]:
     """Evaluate one expression. `categories` has the words of each column; a number has none."""
-    translator = Translator(Graph(), DEFAULT_MACHINE)
+    translator = Translator(Graph(), default_hardware(DEFAULT_API))
     scope = {name: translator.input(name, words) for name, words in categories.items()}
     runner = Runner([translator.number(expression, scope)])
     return np.asarray(runner.run(as_columns(columns, categories), threads)[0])
@@ -81,6 +94,4 @@ def thread_count(threads: int | None) -> int:
     if threads is None:
         has_affinity = hasattr(os, "sched_getaffinity")
         return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    if not isinstance(threads, Integral) or threads < 1:
-        raise InputError(f"threads is {threads!r}; give a whole number of at least 1")
-    return min(int(threads), MAX_THREADS)
+    return min(checked_count("threads", threads), MAX_THREADS)

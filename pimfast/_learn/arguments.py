@@ -5,22 +5,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pimfast._api.description import ArgumentNames
+from pimfast._formula.expression import Expression, Name, Word, apply
+from pimfast._formula.formula import Formula, exact
+from pimfast._formula.tree import Leaf
+from pimfast._io.types import Floats
 from pimfast._learn.calls import Calls
 from pimfast._learn.fits import Fit, Fitter, found
 from pimfast._learn.operations import tidy
 from pimfast._learn.parts import Part
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import Finding, Target
-from pimfast._learn.workloads import Floats, Integers
-from pimfast._model.behaviour import Call
-from pimfast._model.calls import SIZES
-from pimfast._model.expression import Expression, Name, Word, apply
-from pimfast._model.formula import Formula, exact
-from pimfast._model.tree import Leaf
+from pimfast._learn.workloads import Integers
+from pimfast._model.calls import usual_total
+from pimfast._model.regions import Call
 from pimfast._parse.traces import Column, Site, Traces
 
-_ADDRESSES = ("rank", "slice", "member")
-_TOTAL = apply("*", Name("call.n_dpus"), Name("call.dpu_payload_B"))
 _MAX_WORDS = 8
 _MAX_FIRST_CALLS = 30
 
@@ -54,8 +54,9 @@ class ArgumentLearner:
 
     def quantities(self) -> Iterator[Floats]:
         """Yield, by event, the arguments that may follow a loop's index."""
+        names = self.traces.api.arguments
         for name, column in self.traces.arguments.items():
-            if name not in (*_ADDRESSES, "n_ranks", "total_payload_B"):
+            if name not in (*names.addresses, names.groups, names.total_bytes):
                 yield column.values
 
     def first_parts(self, calls: Calls, scope: Scope, fitter: Fitter) -> Iterator[Part]:
@@ -78,11 +79,12 @@ class ArgumentLearner:
         logged = self._logged(site, distinct)
         arguments: dict[str, Formula] = {}
         fits: list[Fit] = []
-        if "n_dpus" in scope.names and not set(SIZES) & set(logged):
-            arguments["n_dpus"] = exact(Name("n_dpus"))
+        api, names = self.traces.api, self.traces.api.arguments
+        if names.units in scope.names and logged.keys().isdisjoint(names.sizes):
+            arguments[names.units] = exact(Name(names.units))
         for name, column in logged.items():
-            if name == "total_payload_B" and _is_product(logged, distinct):
-                arguments[name] = _total(arguments)
+            if name == names.total_bytes and _is_product(names, logged, distinct):
+                arguments[name] = _total(usual_total(api), arguments)
                 continue
             is_steady = (site, name) not in self.changing
             if is_steady and not fitter.thorough:
@@ -98,30 +100,31 @@ class ArgumentLearner:
         return Call(site.call, site.location, site.kernel, arguments), fits
 
     def _logged(self, site: Site, events: Integers) -> dict[str, Column]:
+        api, names = self.traces.api, self.traces.api.arguments
         columns = {
             name: column
             for name, column in self.traces.arguments.items()
-            if name not in _ADDRESSES and np.isfinite(column.values[events]).any()
+            if name not in names.addresses and np.isfinite(column.values[events]).any()
         }
-        # The machine decides how many ranks some DPUs span, or how many DPUs some ranks have.
-        if "n_dpus" in columns and "n_ranks" in columns:
-            del columns["n_dpus" if site.call == "dpu_alloc_ranks" else "n_ranks"]
-        order = ("n_dpus", "n_ranks", "dpu_payload_B", "total_payload_B", *columns)
+        # The machine decides how many groups some units span, or how many units some groups have.
+        if names.units in columns and names.groups in columns:
+            del columns[names.units if site.call == api.calls.acquire_groups else names.groups]
+        order = (names.units, names.groups, names.unit_bytes, names.total_bytes, *columns)
         return {name: columns[name] for name in order if name in columns}
 
 
-def _is_product(logged: dict[str, Column], events: Integers) -> bool:
-    if not {"n_dpus", "dpu_payload_B"} <= set(logged):
+def _is_product(names: ArgumentNames, logged: dict[str, Column], events: Integers) -> bool:
+    if not {names.units, names.unit_bytes} <= set(logged):
         return False
-    n_dpus, each, total = (
-        logged[name].values[events] for name in ("n_dpus", "dpu_payload_B", "total_payload_B")
+    n_units, each, total = (
+        logged[name].values[events] for name in (names.units, names.unit_bytes, names.total_bytes)
     )
-    return bool(((n_dpus * each == total) | np.isnan(n_dpus)).all())
+    return bool(((n_units * each == total) | np.isnan(n_units)).all())
 
 
-def _total(arguments: dict[str, Formula]) -> Formula:
+def _total(product: Expression, arguments: dict[str, Formula]) -> Formula:
     errors = [factor.error or 0 for factor in arguments.values() if factor.approximate]
-    return Formula(Leaf(_TOTAL), "fitted", error=max(errors)) if errors else exact(_TOTAL)
+    return Formula(Leaf(product), "fitted", error=max(errors)) if errors else exact(product)
 
 
 def _fit(name: str, subject: str, target: Target, words: tuple[str, ...], fitter: Fitter) -> Fit:

@@ -5,17 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pimfast._formula.expression import Expression, Name, Number, Word, apply, names_in
 from pimfast._learn.operations import length, tidy
 from pimfast._learn.parts import constants_in
 from pimfast._learn.scope import Scope
-from pimfast._model.expression import (
-    Expression,
-    Name,
-    Number,
-    Word,
-    apply,
-    names_in,
-)
 
 MAX_WORDS = 24
 _MAX_KNOWN, _MAX_KNOWN_TESTS = 12, 3
@@ -52,6 +45,7 @@ def constants_for(scope: Scope) -> list[float]:
 
 def _parameters(scope: Scope, names: Iterable[str], is_condition: bool) -> Iterator[Atom]:
     workloads = scope.workloads
+    units, groups = workloads.api.arguments.units, workloads.api.arguments.groups
     for name in names:
         if name in scope.counters:
             continue
@@ -59,11 +53,11 @@ def _parameters(scope: Scope, names: Iterable[str], is_condition: bool) -> Itera
         if words := workloads.columns[name].words:
             if is_condition and 1 < len(seen) <= MAX_WORDS:
                 yield from (Atom(apply("==", Name(name), Word(words[int(c)])), 2) for c in seen)
-        elif name == "n_ranks" and "n_dpus" in names:
-            # Where the two cannot be told apart, data is divided among DPUs.
+        elif name == groups and units in names:
+            # Where the two cannot be told apart, data is divided among units.
             if len(seen) > 1:
                 yield Atom(Name(name), 4)
-        elif len(seen) > 1 or (name == "n_dpus" and seen[0] > 1):
+        elif len(seen) > 1 or (name == units and seen[0] > 1):
             yield Atom(Name(name), 2)
         elif seen[0] > 1 and len(workloads.levels[name]) == 1:
             yield Atom(Name(name), 3)

@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from pimfast._learn.workloads import Integers, Mask
+from pimfast._io.types import Mask
+from pimfast._learn.workloads import Integers
 
 Edge = tuple[int, int]
 

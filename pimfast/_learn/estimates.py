@@ -1,19 +1,18 @@
 """Estimates of what depends on data. They aim at the mean, so that totals come out right."""
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from itertools import combinations_with_replacement
 
 import numpy as np
 
+from pimfast._formula.expression import Expression, Name, Number, apply, names_in, sum_of
+from pimfast._formula.formula import Formula
+from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, Tree
+from pimfast._io.types import Floats
 from pimfast._learn.atoms import MAX_WORDS
 from pimfast._learn.examples import row_keys
 from pimfast._learn.operations import tidy
 from pimfast._learn.search import Target
-from pimfast._learn.workloads import Floats
-from pimfast._model.expression import Expression, Name, Number, apply, names_in
-from pimfast._model.formula import Formula
-from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree
 
 _MAX_ROWS = 20_000
 _MAX_QUANTITIES = 6
@@ -109,7 +108,7 @@ class _Regression:
                 chosen, held_out = base, results[best]
         factors = self._solve(np.stack([columns[term] for term in chosen], axis=1), self._weights)
         terms = (apply("*", float(f"{f:.6g}"), t) for f, t in zip(factors, chosen, strict=True))
-        total = tidy(reduce(lambda left, right: apply("+", left, right), terms))
+        total = tidy(sum_of(list(terms)))
         if self._target.is_condition and names_in(total):
             total = apply("min", total, 1)
         return Leaf(total, len(scope)), held_out
@@ -123,33 +122,32 @@ class _Regression:
         return predicted
 
     def _solve(self, matrix: Floats, weights: Floats) -> Floats:
-        weighted = matrix.T * weights
-        gram, moments = weighted @ matrix, weighted @ self._target.values
-        scale = np.sqrt(np.diag(gram)) + 1e-300
-        factors = (
-            np.linalg.solve(
-                gram / scale / scale[:, None] + 1e-12 * np.eye(len(gram)), moments / scale
-            )
-            / scale
-        )
-        return np.asarray(factors if len(factors) == 1 else np.maximum(factors, 0))
+        """Return the factor of each column. Only a lone one may be negative, as a mean may."""
+        roots = np.sqrt(weights)
+        design, wanted = matrix * roots[:, None], self._target.values * roots
+        if matrix.shape[1] == 1:
+            return np.asarray(np.linalg.lstsq(design, wanted, rcond=None)[0])
+        from scipy.optimize import nnls  # Slow to import, and most models need no estimate.
+
+        norms = np.linalg.norm(design, axis=0) + 1e-300
+        return np.asarray(nnls(design / norms, wanted, maxiter=100)[0] / norms)
 
 
 def _terms(target: Target) -> Iterator[Expression]:
-    scope = target.scope
+    scope, roles = target.scope, target.scope.workloads.api.arguments
     names = [
         name
         for name, levels in scope.workloads.levels.items()
-        if len(levels) > 1 and not scope.is_discrete(name) and name not in ("n_dpus", "n_ranks")
+        if len(levels) > 1 and not scope.is_discrete(name) and name not in roles.widths
     ]
-    names = [*names[: _MAX_QUANTITIES - 1], *({"n_dpus"} & set(scope.names))]
+    names = [*names[: _MAX_QUANTITIES - 1], *({roles.units} & set(scope.names))]
     quantities: list[Expression] = [Name(name) for name in names]
     yield _CONSTANT
     products = [apply("*", *pair) for pair in combinations_with_replacement(quantities, 2)]
     yield from (*quantities, *products)
     yield from (apply(curve, term) for curve in ("log2", "sqrt") for term in quantities)
     yield from (apply("/", a, b) for a in (_CONSTANT, *quantities) for b in quantities if a != b)
-    if "n_dpus" in names:
-        whole = (product for product in products if "n_dpus" not in names_in(product))
-        yield from (apply("/", product, Name("n_dpus")) for product in whole)
+    if roles.units in names:
+        whole = (product for product in products if roles.units not in names_in(product))
+        yield from (apply("/", product, Name(roles.units)) for product in whole)
     yield from (Name(level.index) for level in scope.levels)

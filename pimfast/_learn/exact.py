@@ -7,6 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from pimfast._formula.expression import Expression, Number, apply, names_in
+from pimfast._io.types import Mask
 from pimfast._learn._native import constant_cost
 from pimfast._learn.examples import Examples, distil, distinct_rows, information, looks_random
 from pimfast._learn.operations import choose_condition, tidy
@@ -31,9 +33,7 @@ from pimfast._learn.splits import (
     likely_pieces,
     natural_tests,
 )
-from pimfast._learn.workloads import Mask
-from pimfast._model.expression import Expression, Number, apply, names_in
-from pimfast._model.limits import MAX_EXACT_INTEGER
+from pimfast._limits import MAX_EXACT_INTEGER
 
 # More effort will hardly improve on a formula up to the first cost, or other means on the second.
 _SETTLED_COST, GOOD_COST = 10, 16

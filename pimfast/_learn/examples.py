@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._io.types import Floats
 from pimfast._learn.scope import Scope
-from pimfast._learn.workloads import Floats, Integers
+from pimfast._learn.workloads import Integers
 
 BITS_PER_COST = 1.6
 _MAX_ROWS = 60_000
@@ -96,8 +97,8 @@ def first_of_each(keys: Keys, values: Floats) -> tuple[Integers, bool]:
 
 
 def _relevant(scope: Scope, values: Floats, names: list[str]) -> list[str]:
-    # n_dpus and n_ranks determine each other, so they can only go together.
-    machine = [name for name in ("n_dpus", "n_ranks") if name in names]
+    # The sizes of the set determine each other, so they can only go together.
+    machine = [name for name in scope.workloads.api.arguments.widths if name in names]
     groups = [[name] for name in reversed(names) if name not in machine] + [machine]
     for group in groups:
         others = [name for name in names if name not in group]

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal
 
+from pimfast._formula.expression import Expression, names_in, substitute
+from pimfast._formula.formula import Formula, exact
+from pimfast._formula.tree import Leaf
 from pimfast._learn.estimates import estimate, mean_of
 from pimfast._learn.exact import ExactFinder
 from pimfast._learn.examples import looks_random
 from pimfast._learn.parts import Part, constants_in, with_constant
 from pimfast._learn.search import Finding, Target
-from pimfast._model.expression import Expression, names_in, substitute
-from pimfast._model.formula import Formula, exact
-from pimfast._model.tree import Leaf
 
 Role = Literal["count", "guard", "argument"]
 

@@ -8,6 +8,8 @@ from operator import add
 import numpy as np
 
 from pimfast._errors import InputError
+from pimfast._formula.formula import Formula
+from pimfast._io.progress import progress_bar
 from pimfast._learn.exact import ExactFinder
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.notes import notes_on
@@ -17,25 +19,18 @@ from pimfast._learn.runs import Runs, tabulate, workloads_of
 from pimfast._learn.search import Budget
 from pimfast._learn.state import learn_next_state
 from pimfast._learn.training import Trained, Trainer
-from pimfast._learn.workloads import Integers, Workloads
-from pimfast._model.behaviour import BehaviourModel, Region, formulas_in
-from pimfast._model.formula import Formula
-from pimfast._parse.logs import Paths, as_traces
+from pimfast._learn.workloads import Integers, TrainingSet
+from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.regions import Region, formulas_in
 from pimfast._parse.traces import Traces
-from pimfast._progress import progress_bar
 
 # Region names share the work, which takes some ten seconds if nothing at all can be learnt.
 _TOTAL_WORK, _LEAST_WORK = 800_000_000, 60_000_000
 _N_PHASES = 5
 
 
-def learn(*traces: Traces | Paths, progress: bool = False) -> BehaviourModel:
-    """Learn which SDK calls an application makes for any workload.
-
-    `traces` are logs, folders of logs or lists of these, or else what `read_traces` returned.
-    What training leaves uncertain is in the model's `notes`. `progress` shows a bar on slow work.
-    """
-    parsed = as_traces(*traces, progress=progress, measurements=())
+def learn_model(parsed: Traces, progress: bool) -> BehaviourModel:
+    """Learn each region. docs/learner.md explains the method and its words."""
     if not parsed.runs:
         raise InputError(
             "the traces hold no complete region; put each run between `[>>] NAME | parameters` and "
@@ -55,7 +50,7 @@ def learn(*traces: Traces | Paths, progress: bool = False) -> BehaviourModel:
             learnt = reduce(add, (_named(phase, done.learnt) for phase, done in trained.items()))
             found = [*notes_on(learnt, own, trainer.finder), *_notes_on_replay(runs, own, trained)]
             notes += [f"{name}: {note}" if len(workloads) > 1 else note for note in found]
-    return BehaviourModel(regions, tuple(notes))
+    return BehaviourModel(regions, tuple(notes), parsed.api)
 
 
 def _train_phases(
@@ -94,11 +89,11 @@ def _n_estimates(learnt: Learnt) -> int:
 
 
 def _region(
-    name: str, workloads: Workloads, trained: dict[str, Trained], next_state: dict[str, Formula]
+    name: str, workloads: TrainingSet, trained: dict[str, Trained], next_state: dict[str, Formula]
 ) -> Region:
     steps = {phase: result.learnt.steps for phase, result in trained.items()}
     formulas = [*(f for block in steps.values() for f in formulas_in(block)), *next_state.values()]
-    used = {"n_dpus"}.union(*(formula.names for formula in formulas))
+    used = {workloads.api.arguments.units}.union(*(formula.names for formula in formulas))
     return Region(
         name,
         workloads.parameters,
@@ -112,7 +107,7 @@ def _region(
     )
 
 
-def _notes_on_replay(runs: Runs, workloads: Workloads, trained: dict[str, Trained]) -> list[str]:
+def _notes_on_replay(runs: Runs, workloads: TrainingSet, trained: dict[str, Trained]) -> list[str]:
     failed = np.unique(np.concatenate([phase.failed for phase in trained.values()]))
     if not len(failed):
         return []

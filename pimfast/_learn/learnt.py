@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pimfast._learn.exact import GOOD_COST
 from pimfast._learn.fits import Fit
 from pimfast._learn.parts import Part
-from pimfast._model.behaviour import Block
+from pimfast._model.regions import Block
 
 
 @dataclass(frozen=True)

@@ -5,50 +5,60 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pimfast._formula.expression import Name, apply, names_in
+from pimfast._io.types import Mask
 from pimfast._learn import readings
 from pimfast._learn.calls import Calls
 from pimfast._learn.exact import GOOD_COST
 from pimfast._learn.fits import Fit, found, in_step_with
+from pimfast._learn.learner import Learner
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.operations import factors, tidy
 from pimfast._learn.roles import by_roles
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import Finding, Target
 from pimfast._learn.splits import category_tests
-from pimfast._learn.workloads import Integers, Mask
-from pimfast._model.behaviour import Branch, Loop
-from pimfast._model.expression import Name, apply, names_in
-from pimfast._model.limits import MAX_LOOP_DEPTH
+from pimfast._learn.workloads import Integers
+from pimfast._limits import MAX_LOOP_DEPTH
+from pimfast._model.regions import Branch, Loop
 
-if TYPE_CHECKING:
-    from pimfast._learn.structure import BlockLearner
-
+# Costs are lengths of description. A parameter costs 2, and a formula such as `8 * ceil(n / k)`
+# about 10; docs/learner.md has the scale. These were tuned on random programs.
 _LOOP_COST = 3
+# For each further copy of a site, and for a loop that the order of the calls does not show.
 _COPY_COST = _GROUPING_COST = 4
+# For a loop whose iterations begin elsewhere than the source suggests.
 _ROTATION_COST = 8
-_MARGIN, _LUCK = 85, 30
-_EXPLORING_WORK = 60_000_000
+# For giving up the order of the calls: more than one estimate, so that it is the last resort.
 _DISORDER_COST = 110
+# A reading stays in the contest if it costs at most this much more than a doubtful leader.
+_MARGIN = 85
+# What a doubtful unusual reading must win by: among many, some look good by luck.
+_LUCK = 30
 # If no formula of a reading costs more, the unusual readings are not tried.
 _NATURAL_COST = 12
+# A count such as `n` or `n - 1`.
 _PLAIN_COUNT_COST = 6
+# A body with more sites than this, and a plain count, is no coincidence.
 _FEW_SITES = 4
+# The work that one cycle may spend on unusual readings, in terms tried.
+_EXPLORING_WORK = 60_000_000
 # The fallback below this depth adds one more loop.
 _MAX_DEPTH = MAX_LOOP_DEPTH - 1
 _MAX_GROUPINGS = 5
 # So many of the readings that look best at a glance get a thorough search.
 _N_FINALISTS = 3
+# So many readings of an inner loop are glanced at to judge an outer one.
 _N_GLANCES = 4
 
 # Builds a reading within a limit on its cost.
-Reading = Callable[["BlockLearner", float], Learnt | None]
+Reading = Callable[[Learner, float], Learnt | None]
 
 
-def learn_cycle(learner: "BlockLearner", calls: Calls, scope: Scope, limit: float) -> Learnt | None:
+def learn_cycle(learner: Learner, calls: Calls, scope: Scope, limit: float) -> Learnt | None:
     if learner.fitter.thorough and not scope.levels:
         scope = scope.knowing(learner.arguments.first_parts(calls, scope, learner.fitter))
     cycle = _Cycle(calls, scope)
@@ -63,34 +73,34 @@ def learn_cycle(learner: "BlockLearner", calls: Calls, scope: Scope, limit: floa
 
 
 class _Contest:
-    """Readings are ranked at a glance, which misses long formulas, and the best learnt in full."""
+    """Compares readings at a glance, which misses long formulas, and learns the best in full."""
 
-    def __init__(self, cycle: "_Cycle", glancer: "BlockLearner") -> None:
+    def __init__(self, cycle: "_Cycle", glancer: Learner) -> None:
         self._cycle, self._glancer, self._budget = cycle, glancer, glancer.fitter.finder.budget
         self._cuts = dict(cycle.cuts(glancer))
         self._usual = [*self._cuts, *cycle.unrolled(glancer, self._cuts.values(), spread=0)]
-        self._ranked: dict[Reading, Learnt] = {}
+        self._glanced: dict[Reading, Learnt] = {}
 
     def glance(self, limit: float) -> Learnt | None:
         """Return a good reading quickly. It only serves to judge the loops around it."""
         for reading in self._usual[:_N_GLANCES]:
             if learnt := reading(self._glancer, limit):
-                self._ranked[reading], limit = learnt, learnt.cost
+                self._glanced[reading], limit = learnt, learnt.cost
             if self._budget.is_spent or (learnt and not self._is_doubtful(learnt)):
                 break
         return self._leader
 
-    def decide(self, learner: "BlockLearner", limit: float) -> Learnt | None:
-        self._rank(self._usual[:1])
+    def decide(self, learner: Learner, limit: float) -> Learnt | None:
+        self._compare(self._usual[:1])
         if not self._is_evident(self._leader):
-            self._rank(self._usual[1:])
+            self._compare(self._usual[1:])
         if self._is_doubtful(self._leader) and self._budget.is_ample:
             unusual = self._cycle.unusual(self._glancer, list(self._cuts.values()))
-            self._rank(unusual, stop_at=self._budget.spent + _EXPLORING_WORK)
+            self._compare(unusual, stop_at=self._budget.spent + _EXPLORING_WORK)
         if self._is_doubtful(self._leader) and len(self._cycle.calls.sites) > 1:
-            self._rank([self._cycle.by_site])
+            self._compare([self._cycle.by_site])
         best = None
-        for reading in sorted(self._ranked, key=self._promise)[:_N_FINALISTS]:
+        for reading in sorted(self._glanced, key=self._promise)[:_N_FINALISTS]:
             if learnt := reading(learner, limit):
                 best, limit = learnt, learnt.cost
             if best and not (self._budget.is_ample and self._is_doubtful(best)):
@@ -99,22 +109,22 @@ class _Contest:
 
     @property
     def _leader(self) -> Learnt | None:
-        return min(self._ranked.values(), key=lambda learnt: learnt.cost, default=None)
+        return min(self._glanced.values(), key=lambda learnt: learnt.cost, default=None)
 
     def _promise(self, reading: Reading) -> int:
-        """Among many unusual readings, some look better than the right one by luck."""
-        learnt = self._ranked[reading]
+        """Return the key by which finalists are chosen: the least is learnt in full first."""
+        learnt = self._glanced[reading]
         is_lucky = reading not in self._usual and self._is_doubtful(learnt)
-        return learnt.cost + _LUCK * is_lucky
+        return learnt.cost + _LUCK if is_lucky else learnt.cost
 
-    def _rank(self, candidates: Iterable[Reading], stop_at: float = math.inf) -> None:
+    def _compare(self, candidates: Iterable[Reading], stop_at: float = math.inf) -> None:
         """Keep the readings that beat the leader, or come close to a doubtful one."""
         for reading in candidates:
             limit = math.inf
             if leader := self._leader:
-                limit = leader.cost + _MARGIN * self._is_doubtful(leader)
+                limit = leader.cost + (_MARGIN if self._is_doubtful(leader) else 0)
             if learnt := reading(self._glancer, limit):
-                self._ranked[reading] = learnt
+                self._glanced[reading] = learnt
             if self._budget.is_spent or self._budget.spent > stop_at:
                 break
 
@@ -152,26 +162,24 @@ class _Cycle:
     calls: Calls
     scope: Scope
 
-    def cuts(self, learner: "BlockLearner") -> Iterator[tuple[Reading, Mask]]:
+    def cuts(self, learner: Learner) -> Iterator[tuple[Reading, Mask]]:
         cuts = list(readings.cuts(self.calls))
         if len(cuts) > 1 and self._count_cost(learner, cuts[0][0]) > _PLAIN_COUNT_COST:
             cuts.sort(key=lambda cut: (not cut[1], self._count_cost(learner, cut[0])))
         for starts, follows_source in cuts:
             yield partial(self.as_loop, starts, 0 if follows_source else _ROTATION_COST), starts
 
-    def _count_cost(self, learner: "BlockLearner", starts: Mask) -> float:
+    def _count_cost(self, learner: Learner, starts: Mask) -> float:
         counts = readings.iteration_counts(self.calls, starts)
         entered = Target(self.scope, counts.astype(np.float64)).select(counts > 0)
         return learner.fitter.finder.least_cost(entered)
 
-    def unrolled(
-        self, learner: "BlockLearner", cuts: Iterable[Mask], spread: int
-    ) -> Iterator[Reading]:
+    def unrolled(self, learner: Learner, cuts: Iterable[Mask], spread: int) -> Iterator[Reading]:
         for starts in cuts:
             if straight := readings.unrolled(self.calls, starts, spread):
                 yield partial(self._as_copies, straight, learner.may_copy)
 
-    def unusual(self, learner: "BlockLearner", cuts: list[Mask]) -> Iterator[Reading]:
+    def unusual(self, learner: Learner, cuts: list[Mask]) -> Iterator[Reading]:
         groupings = {
             np.packbits(starts).tobytes(): starts for starts in self._groupings(learner, cuts)
         }
@@ -185,7 +193,7 @@ class _Cycle:
                 yield partial(self._as_copies, copy, False)
             yield from self._by_category()
 
-    def _groupings(self, learner: "BlockLearner", cuts: list[Mask]) -> Iterator[Mask]:
+    def _groupings(self, learner: Learner, cuts: list[Mask]) -> Iterator[Mask]:
         """Yield outer loops that the order of the calls does not show."""
         n_entries = np.count_nonzero(self.calls.present)
         for starts in cuts[:2]:
@@ -213,19 +221,19 @@ class _Cycle:
                 yield partial(self._as_branch, Finding(tests[0], 3))
                 break
 
-    def _as_branch(self, test: Finding, learner: "BlockLearner", limit: float) -> Learnt | None:
+    def _as_branch(self, test: Finding, learner: Learner, limit: float) -> Learnt | None:
         target = Target(self.scope, self.scope.values_of(test.expression), is_condition=True)
         guard = found("guard", f"the guard of {learner.subject(self.calls)}", target, test)
         return learner.branch(guard, [self.calls], [self.calls], limit)
 
     def _as_copies(
-        self, calls: Calls, may_copy: bool, learner: "BlockLearner", limit: float
+        self, calls: Calls, may_copy: bool, learner: Learner, limit: float
     ) -> Learnt | None:
         overhead = _COPY_COST * (len(calls.sites) - len(self.calls.sites))
-        learnt = replace(learner, may_copy=may_copy).learn(calls, self.scope, limit - overhead)
+        learnt = learner.copying(allowed=may_copy).learn(calls, self.scope, limit - overhead)
         return learnt and learnt.wrapped(learnt.steps, [], overhead)
 
-    def by_site(self, learner: "BlockLearner", limit: float) -> Learnt | None:
+    def by_site(self, learner: Learner, limit: float) -> Learnt | None:
         """Count the calls of each site, and give up their order. Threads leave nothing better."""
         sites = self.calls.sites
         learnt = Learnt()
@@ -242,9 +250,7 @@ class _Cycle:
             learnt += loop
         return learnt
 
-    def as_loop(
-        self, starts: Mask, penalty: int, learner: "BlockLearner", limit: float
-    ) -> Learnt | None:
+    def as_loop(self, starts: Mask, penalty: int, learner: Learner, limit: float) -> Learnt | None:
         overhead = _LOOP_COST + penalty
         if limit <= overhead:
             return None
@@ -266,13 +272,14 @@ class _Cycle:
             (Branch(guards[0].formula, (loop,)) if guards else loop,), fits, overhead
         )
 
-    def _count(self, learner: "BlockLearner", counts: Integers) -> list[Fit]:
+    def _count(self, learner: Learner, counts: Integers) -> list[Fit]:
         """Return the loop's count, after its guard if it needs one."""
         subject = f"the count of the loop around {learner.subject(self.calls)}"
         target = Target(self.scope, counts.astype(np.float64))
-        may_count_dpus = "n_dpus" in self.scope.names and counts.max() > 1
-        if may_count_dpus and not len(target.misses(Name("n_dpus"))):
-            return [found("count", subject, target, Finding(Name("n_dpus"), 1))]
+        units = self.scope.workloads.api.arguments.units
+        may_count_units = units in self.scope.names and counts.max() > 1
+        if may_count_units and not len(target.misses(Name(units))):
+            return [found("count", subject, target, Finding(Name(units), 1))]
         if counts.all():
             return [learner.fitter.fit("count", subject, target)]
         entered = learner.fitter.fit("count", subject, target.select(counts > 0))

@@ -4,6 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from pimfast._formula.expression import Expression, names_in
+from pimfast._formula.syntax import format_expression
+from pimfast._io.units import plain_number
 from pimfast._learn.exact import ExactFinder
 from pimfast._learn.examples import BITS_PER_COST, distinct_rows, information
 from pimfast._learn.fits import Fit
@@ -11,17 +14,14 @@ from pimfast._learn.learnt import Learnt
 from pimfast._learn.operations import length
 from pimfast._learn.parts import constants_in
 from pimfast._learn.search import Finding
-from pimfast._learn.workloads import Workloads
-from pimfast._model.expression import Expression, names_in
-from pimfast._model.syntax import format_expression
-from pimfast._parse.traces import plain_number
+from pimfast._learn.workloads import TrainingSet
 
 _MAX_PER_KIND = 5
 _MAX_LONGER = 5
 _LEAST_HIDDEN_STEP = 8
 
 
-def notes_on(learnt: Learnt, workloads: Workloads, finder: ExactFinder) -> Iterator[str]:
+def notes_on(learnt: Learnt, workloads: TrainingSet, finder: ExactFinder) -> Iterator[str]:
     yield from _unvaried(workloads)
     for subject in learnt.unordered:
         yield (
@@ -44,13 +44,13 @@ def _few(notes: Sequence[str]) -> Iterator[str]:
         yield f"likewise uncertain are {len(more)} more formulas: {listed}"
 
 
-def _unvaried(workloads: Workloads) -> Iterator[str]:
+def _unvaried(workloads: TrainingSet) -> Iterator[str]:
     pairs = [
         f"{name}={parameter.categories[0] if parameter.categories else plain_number(parameter.low)}"
         for name, parameter in workloads.parameters.items()
         if len(workloads.levels[name]) == 1
         and name not in workloads.definitions
-        and not (name in ("n_dpus", "n_ranks") and parameter.high == 0)
+        and not (name in workloads.api.arguments.widths and parameter.high == 0)
     ]
     if pairs:
         yield (
@@ -112,7 +112,7 @@ def _thinly_tested(fit: Fit, finding: Finding, finder: ExactFinder) -> str | Non
     )
 
 
-def _always_round(workloads: Workloads, used: set[str]) -> Iterator[str]:
+def _always_round(workloads: TrainingSet, used: set[str]) -> Iterator[str]:
     for name in filter(used.__contains__, workloads.parameters):
         levels = workloads.levels[name]
         if len(levels) < 2 or workloads.is_discrete(name) or name in workloads.definitions:

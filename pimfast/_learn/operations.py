@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from pimfast._model.expression import (
+from pimfast._formula.expression import (
     Apply,
     Expression,
     Name,
     Number,
     apply,
+    negation,
     subexpressions,
     substitute,
 )
-from pimfast._model.numeric import evaluate
-from pimfast._model.syntax import parse_expression
+from pimfast._formula.numeric import evaluate
+from pimfast._formula.operators import COMPARISONS, OPERATORS
+from pimfast._formula.syntax import parse_expression
 
 _SPELLINGS = {
     "add": "a + b",
@@ -47,8 +49,6 @@ _SPELLINGS = {
     "or": "a or b",
 }
 _TEMPLATES = {name: parse_expression(text) for name, text in _SPELLINGS.items()}
-_MIRRORED = {"==": "==", "!=": "!=", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
-_OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 _ONE = Number(1.0)
 
 # The factor of each term of a sum. The constant is the factor of `_ONE`.
@@ -65,25 +65,30 @@ def from_search(node: tuple[str, float, list[Any]], atoms: Sequence[Expression])
     return substitute(_TEMPLATES[operation], dict(zip("abc", parts, strict=False)))
 
 
-def tidy(expression: Expression) -> Expression:
-    """Collect sums, drop neutral constants and balance comparisons."""
+def tidy(expression: Expression, units: str = "") -> Expression:
+    """Collect sums, drop neutral constants and balance comparisons.
+
+    Where a size is divided several times, the division by the parameter `units` comes first.
+    """
     if not isinstance(expression, Apply):
         return expression
-    tidied = Apply(expression.operator, tuple(map(tidy, expression.operands)))
+    tidied = Apply(
+        expression.operator, tuple(tidy(operand, units) for operand in expression.operands)
+    )
     match tidied:
         case Apply("+" | "-" | "*"):
             return _from_sum(_as_sum(tidied))
         case Apply("ceil", (Apply("/", (Apply("align_up", (x, Number(step))), Number(by))),)) if (
             step % by == 0
         ):
-            return tidy(apply("*", step / by, apply("ceil", apply("/", x, step))))
+            return tidy(apply("*", step / by, apply("ceil", apply("/", x, step))), units)
         case Apply("ceil", (Apply("/", (dividend, divisor)),)):
-            return _tidy_share(dividend, divisor)
+            return _tidy_share(dividend, divisor, units)
         case Apply("min" | "max"):
             return _without_common_factor(tidied)
         case Apply("/", (dividend, Number(1))):
             return dividend
-        case Apply(relation, (left, Number(bound))) if relation in _MIRRORED:
+        case Apply(relation, (left, Number(bound))) if relation in COMPARISONS:
             return _tidy_comparison(relation, left, bound)
         case Apply("if", (condition, then, otherwise)) if then == otherwise:
             return then
@@ -92,21 +97,17 @@ def tidy(expression: Expression) -> Expression:
     return tidied
 
 
-def negate(condition: Expression) -> Expression:
-    if isinstance(condition, Apply) and condition.operator in _OPPOSITE:
-        return Apply(_OPPOSITE[condition.operator], condition.operands)
-    return apply("not", condition)
-
-
 def choose_condition(test: Expression, then: Expression, otherwise: Expression) -> Expression:
     """Return `then if test else otherwise`, with `and` and `or` where a side is constant."""
     match then, otherwise:
         case Number(holds), Number():
-            return test if holds else negate(test)
+            return test if holds else negation(test)
         case Number(holds), _:
-            return apply("or", test, otherwise) if holds else apply("and", negate(test), otherwise)
+            return (
+                apply("or", test, otherwise) if holds else apply("and", negation(test), otherwise)
+            )
         case _, Number(holds):
-            return apply("or", negate(test), then) if holds else apply("and", test, then)
+            return apply("or", negation(test), then) if holds else apply("and", test, then)
     return tidy(apply("if", test, then, otherwise))
 
 
@@ -189,17 +190,19 @@ def _without_common_factor(extreme: Apply) -> Expression:
     return apply("*", common, apply(extreme.operator, *reduced))
 
 
-def _tidy_share(dividend: Expression, divisor: Expression) -> Expression:
-    """Divide among DPUs first, and by one constant then. With whole divisors any order will do."""
+def _tidy_share(dividend: Expression, divisor: Expression, units: str) -> Expression:
+    """Divide among units first, and by one constant then. With whole divisors any order will do."""
 
     def divided(a: Expression, b: Expression | float) -> Expression:
         return apply("ceil", apply("/", a, b))
 
     match dividend, divisor:
-        case _, Apply("*", (Number(by), Name("n_dpus") as n_dpus)) if by.is_integer():
-            return divided(_tidy_share(dividend, n_dpus), by)
-        case Apply("ceil", (Apply("/", (x, Number(by))),)), Name("n_dpus") if by.is_integer():
-            return divided(_tidy_share(x, divisor), by)
+        case _, Apply("*", (Number(by), Name(name))) if name == units and by.is_integer():
+            return divided(_tidy_share(dividend, Name(units), units), by)
+        case Apply("ceil", (Apply("/", (x, Number(by))),)), Name(name) if (
+            name == units and by.is_integer()
+        ):
+            return divided(_tidy_share(x, divisor, units), by)
         case Apply("ceil", (Apply("/", (x, Number(by))),)), Number(again) if again.is_integer():
             return divided(x, by * again)
     return divided(dividend, divisor)
@@ -207,13 +210,15 @@ def _tidy_share(dividend: Expression, divisor: Expression) -> Expression:
 
 def _tidy_comparison(relation: str, left: Expression, bound: float) -> Expression:
     match left:
-        case Apply(inner) if inner in _MIRRORED:
+        case Apply(inner) if inner in COMPARISONS:
             is_true = evaluate(apply(relation, 1, bound), {})
-            return left if is_true else negate(left)
+            return left if is_true else negation(left)
     terms = _as_sum(left)
     bound -= terms.pop(_ONE, 0)
     added = {term: factor for term, factor in terms.items() if factor > 0}
     subtracted = {term: -factor for term, factor in terms.items() if factor < 0}
     if not subtracted:
         return apply(relation, _from_sum(added), bound)
-    return apply(_MIRRORED[relation], _from_sum(subtracted), _from_sum(added | {_ONE: -bound}))
+    return apply(
+        OPERATORS[relation].mirrored, _from_sum(subtracted), _from_sum(added | {_ONE: -bound})
+    )

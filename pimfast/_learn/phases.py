@@ -6,11 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from pimfast._io.types import Mask
 from pimfast._learn.runs import Runs
-from pimfast._learn.workloads import Integers, Mask
-from pimfast._model.calls import ALLOCATIONS
+from pimfast._learn.workloads import Integers
 
-_FREE = "dpu_free"
 _MAX_COMPARED_RUNS = 2000
 
 
@@ -45,7 +44,9 @@ class Phases:
         touches = runs.gap_start[1:] == runs.stop[:-1]
         # Whether nothing but calls outside regions lies between a run and the one before it.
         self._adjacent = np.append(False, touches & (runs.file_codes[1:] == runs.file_codes[:-1]))
-        self._allocations, self._frees = runs.events_of(*ALLOCATIONS), runs.events_of(_FREE)
+        self._roles = roles = runs.traces.api.calls
+        self._allocations = runs.traces.are_calls_to(*roles.acquire)
+        self._frees = runs.traces.are_calls_to(roles.release)
 
     @cached_property
     def begins_sequence(self) -> Mask:
@@ -55,7 +56,7 @@ class Phases:
 
     @cached_property
     def continues_sequence(self) -> Mask:
-        """Whether each run finds the DPUs as the one before it left them."""
+        """Whether each run finds the device as the one before it left it."""
         runs = self._runs
         allocates = runs.greatest(self._allocations, runs.start, runs.stop) > 0
         frees = runs.greatest(self._frees, runs.start, runs.stop) > 0
@@ -96,7 +97,7 @@ class Phases:
 
     @cached_property
     def _setup_start(self) -> Integers:
-        """Between two sequences, teardown ends with its last release of DPUs."""
+        """Where each run's set-up begins: between sequences, at the allocation after a release."""
         runs = self._runs
         starts = runs.gap_start.copy()
         for number in np.flatnonzero(self.begins_sequence & self._adjacent).tolist():
@@ -127,7 +128,12 @@ class Phases:
         return first, last
 
     def _after_start(self, own: Integers, last: Integers) -> Integers:
-        """What follows the last repetition is what the earlier ones lack."""
+        """Return where each run's last repetition ends, as it has no closing mark.
+
+        Calls at the end of a run belong to `after` if no earlier repetition reached their site.
+        Without sites, it goes by how much longer the last repetition is. With only one repetition,
+        a run that allocated before it frees after it.
+        """
         runs, earlier = self._runs, self.earlier_repetitions(own)
         stop: Integers = runs.stop[own]
         if len(earlier):
@@ -141,7 +147,7 @@ class Phases:
             if not has_sites and len(surplus) == 1 and surplus[0] >= 0:
                 return np.where(stop - surplus[0] > last, stop - surplus[0], last)
         elif runs.greatest(self._allocations, runs.start[own], runs.first_repetition[own]).any():
-            closing = np.array([site.call == _FREE for site in runs.traces.sites])
+            closing = np.array([site.call == self._roles.release for site in runs.traces.sites])
         else:
             return stop
         is_repeated = ~closing[runs.traces.event_sites]

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from pimfast._io.types import Floats, Mask
 from pimfast._learn.calls import Calls, Edge, finishing_order, neighbours
 from pimfast._learn.scope import positions
-from pimfast._learn.workloads import Floats, Integers, Mask
+from pimfast._learn.workloads import Integers
 
 _MAX_CUTS = 12
 _MAX_COPIED = 6

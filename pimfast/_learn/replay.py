@@ -5,17 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pimfast._formula.expression import Expression, substitute
+from pimfast._io.types import Mask
 from pimfast._learn.phases import Stretches
 from pimfast._learn.scope import Scope
-from pimfast._learn.workloads import Integers, Mask, Workloads
-from pimfast._model.behaviour import Block, Call, Loop, Step
-from pimfast._model.expression import Expression, substitute
+from pimfast._learn.workloads import Integers, TrainingSet
+from pimfast._model.regions import Block, Call, Loop, Step
 from pimfast._parse.traces import Site, Traces
 
 _ROWS_AT_ONCE = 1 << 17
 
 
-def replays(block: Block, stretches: Stretches, workloads: Workloads, traces: Traces) -> Mask:
+def replays(block: Block, stretches: Stretches, workloads: TrainingSet, traces: Traces) -> Mask:
     """Return whether the block makes the calls of each stretch, with all its exact arguments."""
     replay = _Replay(traces, stretches.stop, stretches.lengths, np.ones(len(stretches), dtype=bool))
     scope, owners = Scope(workloads, stretches.runs), np.arange(len(stretches))
@@ -55,7 +56,7 @@ class _Replay:
             return lengths + 1
         if isinstance(step, Loop):
             return self._loop(step, scope, owners, places)
-        taken = scope.values_of(step.guard.expression) >= 0.5
+        taken = scope.values_of(step.is_taken) != 0
         for side, rows in ((step.then, taken), (step.otherwise, ~taken)):
             start = None if places is None else places[rows]
             lengths[rows] = self.block(side, scope.select(rows), owners[rows], start)
@@ -65,7 +66,7 @@ class _Replay:
     def _loop(
         self, loop: Loop, scope: Scope, owners: Integers, places: Integers | None
     ) -> Integers:
-        wanted = np.nan_to_num(np.round(scope.values_of(loop.count.expression)))
+        wanted = np.nan_to_num(scope.values_of(loop.iterations))
         counts = np.clip(wanted, 0, len(self.traces.call_events) + 1).astype(np.int64)
         self.agrees[np.bincount(owners, counts, len(self.stops)) > self.lengths] = False
         counts *= self.agrees[owners]

@@ -5,27 +5,25 @@ If one kind's size depends on the data, a single estimate would otherwise stand 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pimfast._io.types import Floats
 from pimfast._learn.calls import Calls
+from pimfast._learn.learner import Learner
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.scope import Scope, positions
-from pimfast._learn.workloads import Floats, Integers
-
-if TYPE_CHECKING:
-    from pimfast._learn.structure import BlockLearner
+from pimfast._learn.workloads import Integers
 
 _MAX_ROLES = 8
 
 
-def by_roles(learner: "BlockLearner", calls: Calls, scope: Scope, plain: Learnt) -> Learnt | None:
+def by_roles(learner: Learner, calls: Calls, scope: Scope, plain: Learnt) -> Learnt | None:
     """Copy the site for each role, if that makes some roles' arguments exact, but not all.
 
     `plain` is a glance at the site as one. The usual readings serve if nothing depends on data.
     """
-    n_estimates, learner = _n_estimates(plain), replace(learner, may_copy=False)
+    n_estimates, learner = _n_estimates(plain), learner.copying(allowed=False)
     for roles in _role_numbers(calls, learner.arguments.quantities()) if n_estimates else ():
         copies = calls.copied(roles)
         glance = learner.at_effort(thorough=False).learn(copies, scope)
@@ -43,7 +41,7 @@ def _n_estimates(learnt: Learnt) -> int:
 
 
 def _role_numbers(calls: Calls, quantities: Iterable[Floats]) -> Iterator[Integers]:
-    """Roles come round with a fixed period. Idle DPUs, at the end, may get only a constant one."""
+    """Roles come round with a fixed period. Idle units, at the end, may get only a constant one."""
     place = positions(calls.counts)
     changing = [v for by_event in quantities if np.ptp(v := by_event[calls.events]) > 0]
     for period in range(2, _MAX_ROLES + 1):

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pimfast._learn.workloads import Floats, Integers, Mask, Workloads
-from pimfast._model.behaviour import Parameter
-from pimfast._model.expression import Expression, Name, apply
-from pimfast._model.machine import FULL_RANK_DPUS
-from pimfast._parse.traces import Column, Traces, Value
+from pimfast._formula.expression import Expression
+from pimfast._io.types import Floats, Mask, Value
+from pimfast._learn.workloads import Integers, TrainingSet
+from pimfast._model.regions import Parameter
+from pimfast._parse.traces import Column, Traces
 
-_DPU_BITS = 18
+# A set's units and groups share one integer, so that the largest set is one maximum.
+_UNIT_BITS = 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +36,6 @@ class Runs:
 
     def sites(self, start: int, stop: int) -> Integers:
         return self.traces.event_sites[self.traces.call_events[start:stop]]
-
-    def events_of(self, *calls: str) -> Mask:
-        is_wanted = np.array([site.call in calls for site in self.traces.sites], dtype=bool)
-        return is_wanted[self.traces.event_sites]
 
     def greatest(self, by_event: Integers | Mask, start: Integers, stop: Integers) -> Integers:
         """Return the greatest value among the calls of each range, or 0 for an empty one."""
@@ -75,25 +72,27 @@ def tabulate(traces: Traces) -> Runs:
     return Runs(traces, tuple(names), name, file, *bounds, n_marks > 0, columns)
 
 
-def workloads_of(runs: Runs, name: str) -> Workloads:
+def workloads_of(runs: Runs, name: str) -> TrainingSet:
     own = np.flatnonzero(runs.name_codes == runs.names.index(name))
     columns = {key: c for key, c in runs.columns.items() if not np.isnan(c.values[own]).all()}
     parameters = {key: _parameter(column.take(own)) for key, column in columns.items()}
+    api = runs.traces.api
+    units, groups = api.arguments.units, api.arguments.groups
     known = [
         key
-        for key in ("n_dpus", "n_ranks")
+        for key in (units, groups)
         if key in columns and not columns[key].words and (columns[key].values[own] > 0).all()
     ]
     definitions: dict[str, Expression] = {}
-    if known == ["n_ranks"] or (len(known) == 2 and _allocates_ranks(runs)):
-        definitions["n_dpus"] = apply("dpus_in_ranks", Name("n_ranks"))
+    if known and units and groups:
+        is_by_groups = known == [groups] or (len(known) == 2 and _allocates_groups(runs))
+        given = groups if is_by_groups else units
+        derived, definition = api.other_width(given)
+        definitions[derived] = definition
         if len(known) == 1:
-            columns["n_dpus"] = Column(_observed_dpus(runs, columns["n_ranks"].values))
-    elif known:
-        definitions["n_ranks"] = apply("ranks_for_dpus", Name("n_dpus"))
-        if len(known) == 1:
-            columns["n_ranks"] = Column(_observed_ranks(runs, columns["n_dpus"].values))
-    return Workloads(columns, own, parameters, definitions)
+            observe = _observed_units if is_by_groups else _observed_groups
+            columns[derived] = Column(observe(runs, columns[given].values))
+    return TrainingSet(api, columns, own, parameters, definitions)
 
 
 def _finite(column: Column) -> Column:
@@ -107,12 +106,15 @@ def _parameter(column: Column) -> Parameter:
     return Parameter((), float(values[0]), float(values[-1]))
 
 
-def _allocates_ranks(runs: Runs) -> bool:
-    return bool(runs.events_of("dpu_alloc_ranks").any() and not runs.events_of("dpu_alloc").any())
+def _allocates_groups(runs: Runs) -> bool:
+    roles = runs.traces.api.calls
+    return {site.call for site in runs.traces.sites}.intersection(roles.acquire) == {
+        roles.acquire_groups
+    }
 
 
 def _largest_sets(runs: Runs) -> tuple[Integers, Integers, float]:
-    """Return the DPUs and ranks of each run's largest set, and the most DPUs that a rank has."""
+    """Return the units and groups of each run's largest set, and the most units in a group."""
 
     def logged(name: str, limit: int) -> Integers:
         column = runs.traces.arguments.get(name)
@@ -120,23 +122,27 @@ def _largest_sets(runs: Runs) -> tuple[Integers, Integers, float]:
             return np.zeros(len(runs.traces.event_sites), dtype=np.int32)
         return np.clip(np.nan_to_num(column.values), 0, limit - 1).astype(np.int32)
 
-    dpus, ranks = logged("n_dpus", 1 << _DPU_BITS), logged("n_ranks", 1 << (31 - _DPU_BITS))
-    largest = runs.greatest((ranks << _DPU_BITS | dpus) * (dpus > 0), runs.start, runs.stop)
-    both = (dpus > 0) & (ranks > 0)
-    per_rank = np.ceil(dpus[both] / ranks[both]).max() if both.any() else FULL_RANK_DPUS
-    return largest % (1 << _DPU_BITS), largest >> _DPU_BITS, min(per_rank, FULL_RANK_DPUS)
+    names, group_size = runs.traces.api.arguments, runs.traces.api.machine.group_size
+    units, groups = (
+        logged(names.units, 1 << _UNIT_BITS),
+        logged(names.groups, 1 << (31 - _UNIT_BITS)),
+    )
+    largest = runs.greatest((groups << _UNIT_BITS | units) * (units > 0), runs.start, runs.stop)
+    both = (units > 0) & (groups > 0)
+    per_group = np.ceil(units[both] / groups[both]).max() if both.any() else group_size
+    return largest % (1 << _UNIT_BITS), largest >> _UNIT_BITS, min(per_group, group_size)
 
 
-def _observed_dpus(runs: Runs, n_ranks: Floats) -> Floats:
-    dpus, ranks, per_rank = _largest_sets(runs)
-    shown = (dpus > 0) & ((ranks == n_ranks) | (ranks == 0))
-    # A run that never uses its whole set takes the size from one with as many ranks.
-    sizes = dict(zip(n_ranks[shown].tolist(), dpus[shown].tolist(), strict=True))
-    borrowed = [sizes.get(wanted, wanted * per_rank) for wanted in n_ranks.tolist()]
-    return np.where(shown, dpus, borrowed).astype(np.float64)
+def _observed_units(runs: Runs, n_groups: Floats) -> Floats:
+    units, groups, per_group = _largest_sets(runs)
+    shown = (units > 0) & ((groups == n_groups) | (groups == 0))
+    # A run that never uses its whole set takes the size from one with as many groups.
+    sizes = dict(zip(n_groups[shown].tolist(), units[shown].tolist(), strict=True))
+    borrowed = [sizes.get(wanted, wanted * per_group) for wanted in n_groups.tolist()]
+    return np.where(shown, units, borrowed).astype(np.float64)
 
 
-def _observed_ranks(runs: Runs, n_dpus: Floats) -> Floats:
-    dpus, ranks, per_rank = _largest_sets(runs)
-    least = np.ceil(n_dpus / per_rank)
-    return np.where(dpus == n_dpus, np.maximum(ranks, least), least)
+def _observed_groups(runs: Runs, n_units: Floats) -> Floats:
+    units, groups, per_group = _largest_sets(runs)
+    least = np.ceil(n_units / per_group)
+    return np.where(units == n_units, np.maximum(groups, least), least)

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._formula.expression import Expression, Name, names_in
+from pimfast._formula.formula import Formula
+from pimfast._formula.numeric import evaluate
+from pimfast._io.types import Floats, Mask, NamedArrays
 from pimfast._learn.parts import Part
-from pimfast._learn.workloads import Columns, Floats, Integers, Mask, Workloads
-from pimfast._model.expression import Expression, Name, apply, names_in
-from pimfast._model.formula import Formula
-from pimfast._model.numeric import evaluate
+from pimfast._learn.workloads import Integers, TrainingSet
+from pimfast._model.regions import value_in_one_run
 
 _MAX_KNOWN = 40
 _ROWS_AT_ONCE = 1 << 18
@@ -31,13 +33,13 @@ class Level:
 
 @dataclass(frozen=True, eq=False)
 class Scope:
-    workloads: Workloads
+    workloads: TrainingSet
     # For each row: its run, and the indices and observed counts of the enclosing loops.
     runs: Integers
     counters: Mapping[str, Integers] = field(default_factory=dict)
     levels: tuple[Level, ...] = ()
     # The workloads' probes that get here, with loop indices drawn for them.
-    probes: Columns = field(default_factory=dict)
+    probes: NamedArrays = field(default_factory=dict)
     # Expressions that the program was found to compute, the nearest last.
     known: tuple[Part, ...] = ()
     # For each run of the log, how many alike runs it stands for. None means one each.
@@ -133,7 +135,7 @@ class Scope:
     def estimated_counts(self) -> dict[str, Expression]:
         """What stands for each observed count in a model."""
         return {
-            level.count.name: apply("floor", apply("+", level.estimate.expression, 0.5))
+            level.count.name: value_in_one_run(level.estimate)
             for level in self.levels
             if level.estimate and isinstance(level.count, Name)
         }

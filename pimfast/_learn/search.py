@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from pimfast._formula.expression import Expression, names_in
+from pimfast._formula.numeric import evaluate
+from pimfast._io.types import Floats, Mask
 from pimfast._learn import _native
 from pimfast._learn.atoms import Atom, atoms_for, constants_for
 from pimfast._learn.examples import BITS_PER_COST, Examples, distinct_rows, information
 from pimfast._learn.operations import from_search, length, tidy
 from pimfast._learn.parts import Part, parts_of
 from pimfast._learn.scope import Scope
-from pimfast._learn.workloads import Floats, Integers, Mask
-from pimfast._model.expression import Expression, names_in
-from pimfast._model.numeric import evaluate
+from pimfast._learn.workloads import Integers
 
 # A formula up to this cost is plausible however few the samples.
 SIMPLE_COST = 9
@@ -28,6 +29,7 @@ _WORK_PER_ROUND = 100_000
 _MAX_COMPARED = 8
 
 _Solutions = list[tuple[Any, int]]
+_Writer = Callable[[Any], Expression]
 
 
 @dataclass(frozen=True)
@@ -120,17 +122,17 @@ def search(
 ) -> Finding | None:
     """Rows on which a solution fails join the few, and the search starts again."""
     atoms = atoms_for(examples.scope, names, is_condition=target.is_condition)
-    expressions = [atom.expression for atom in atoms]
+    write = _writer(atoms, examples.scope)
     find = _native.find_condition if target.is_condition else _native.find_number
     samples = [_first_rows(target, examples, names)]
     last_start = budget.spent + 2 * effort.max_tried
     for _ in range(_MAX_ROUNDS):
         solutions = _run(find, atoms, samples, cost_limit(examples.values), effort, budget)
         missed: list[int] = []
-        for cost, candidate in _in_order(solutions, expressions):
+        for cost, candidate in _in_order(solutions, write):
             budget.spent += len(target.scope) // 4
             if not len(misses := target.misses(candidate)):
-                return Finding(candidate, cost, partial(_rivals, solutions, expressions))
+                return Finding(candidate, cost, partial(_rivals, solutions, write))
             missed += misses[np.linspace(0, len(misses) - 1, _ROWS_PER_ROUND).astype(int)].tolist()
         if not missed or budget.spent > last_start:
             break
@@ -144,7 +146,7 @@ def search_factor(target: Target, examples: Examples, budget: Budget) -> Finding
     atoms = atoms_for(examples.scope, examples.relevant, is_condition=False)
     samples = [_first_rows(target, examples, examples.relevant)]
     solutions = _run(_native.find_factor, atoms, samples, _MAX_COST, FAIR, budget)
-    found = _in_order(solutions, [atom.expression for atom in atoms])
+    found = _in_order(solutions, _writer(atoms, examples.scope))
     return next((Finding(factor, cost) for cost, factor in found), None)
 
 
@@ -175,14 +177,20 @@ def _run(
     return solutions
 
 
-def _in_order(solutions: _Solutions, atoms: list[Expression]) -> list[tuple[int, Expression]]:
-    """Known expressions cost alike however long they are, so length counts a little too."""
-    formulas = [(cost, tidy(from_search(node, atoms))) for node, cost in solutions[:_MAX_COMPARED]]
+def _writer(atoms: list[Atom], scope: Scope) -> _Writer:
+    """Return the function that turns a solution of the C++ search into a tidy expression."""
+    expressions, units = [atom.expression for atom in atoms], scope.workloads.api.arguments.units
+    return lambda node: tidy(from_search(node, expressions), units)
+
+
+def _in_order(solutions: _Solutions, write: _Writer) -> list[tuple[int, Expression]]:
+    """Sort by cost, and a little by length, as known expressions cost alike however long."""
+    formulas = [(cost, write(node)) for node, cost in solutions[:_MAX_COMPARED]]
     return sorted(formulas, key=lambda entry: entry[0] + length(entry[1]) // 2 / 2)
 
 
-def _rivals(solutions: _Solutions, atoms: list[Expression]) -> Iterator[Expression]:
-    return (tidy(from_search(node, atoms)) for node, _ in solutions)
+def _rivals(solutions: _Solutions, write: _Writer) -> Iterator[Expression]:
+    return (write(node) for node, _ in solutions)
 
 
 def _first_rows(target: Target, examples: Examples, names: Collection[str]) -> Target:

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from pimfast._formula.expression import Expression, Name, Number, Word, apply
+from pimfast._io.types import Mask
 from pimfast._learn.atoms import MAX_WORDS
 from pimfast._learn.examples import first_of_each, row_keys
 from pimfast._learn.operations import tidy
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import Target
-from pimfast._learn.workloads import Mask
-from pimfast._model.expression import Expression, Name, Number, Word, apply
 
 _COMMON_SHARE = 0.2
 _MAX_QUANTITIES = 6

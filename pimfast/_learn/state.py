@@ -4,6 +4,10 @@ from functools import partial, reduce
 
 import numpy as np
 
+from pimfast._formula.expression import UNKNOWN, Expression, Name, Number, Word, apply
+from pimfast._formula.formula import Formula, exact
+from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, Tree, subtrees
+from pimfast._io.types import Mask
 from pimfast._learn.atoms import MAX_WORDS
 from pimfast._learn.exact import ExactFinder
 from pimfast._learn.examples import distinct_rows
@@ -11,10 +15,7 @@ from pimfast._learn.operations import tidy
 from pimfast._learn.runs import Runs
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import SIMPLE_COST, Target
-from pimfast._learn.workloads import Mask, Workloads
-from pimfast._model.expression import UNKNOWN, Expression, Name, Number, Word, apply
-from pimfast._model.formula import Formula, exact
-from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree, subtrees
+from pimfast._learn.workloads import TrainingSet
 
 _MAX_PAIRS = 5000
 _MAX_SPLITS = 3
@@ -23,7 +24,7 @@ _LEAST_PAIRS_FOR_A_FORMULA = 4
 
 
 def learn_next_state(
-    runs: Runs, regions: dict[str, Workloads], continues: Mask, finder: ExactFinder
+    runs: Runs, regions: dict[str, TrainingSet], continues: Mask, finder: ExactFinder
 ) -> dict[str, dict[str, Formula]]:
     """`continues` tells, for each run, whether it is in one sequence with the run before it."""
     pairs = np.flatnonzero(continues[1:])

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pimfast._formula.expression import negation
+from pimfast._io.types import Mask
 from pimfast._learn.arguments import ArgumentLearner, describe
 from pimfast._learn.calls import Calls, components
 from pimfast._learn.fits import Fit, Fitter
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.loops import learn_cycle
-from pimfast._learn.operations import negate
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import Target
-from pimfast._learn.workloads import Mask
-from pimfast._model.behaviour import Branch
+from pimfast._model.regions import Branch
 
 _BRANCH_COST = 3
 _MAX_BRANCH_DEPTH = 24
@@ -31,30 +31,37 @@ class BlockLearner:
     branch_depth: int = 0
 
     def at_effort(self, *, thorough: bool) -> "BlockLearner":
+        """Return a learner that searches in full, or one that only glances."""
         return replace(self, fitter=replace(self.fitter, thorough=thorough))
+
+    def copying(self, *, allowed: bool) -> "BlockLearner":
+        return replace(self, may_copy=allowed)
 
     def learn(self, calls: Calls, scope: Scope, limit: float = math.inf) -> Learnt | None:
         """Return the steps that make these calls, or None if they would cost `limit` or more."""
-        return self._sequence(components(calls), scope, limit)
+        return self.sequence(components(calls), scope, limit)
 
     def subject(self, calls: Calls) -> str:
+        """Name the first of some calls, for notes."""
         return describe(self.arguments.site_of(calls.events))
 
     def guard(self, taken: Mask, scope: Scope, subject: str) -> Fit:
+        """Find the condition that holds in the `taken` rows of a scope."""
         target = Target(scope, taken.astype(np.float64), is_condition=True)
         return self.fitter.fit("guard", f"the guard of {subject}", target)
 
     def branch(
         self, guard: Fit, then: Sequence[Calls], otherwise: Sequence[Calls], limit: float
     ) -> Learnt | None:
+        """Learn both sides of a guard, or return None if they would cost `limit` or more."""
         scope, taken = guard.target.scope.knowing(guard.parts), guard.target.values != 0
-        tests = (guard.expression, negate(guard.expression)) if guard.expression else (None, None)
+        tests = (guard.expression, negation(guard.expression)) if guard.expression else (None, None)
         inner = replace(self, branch_depth=self.branch_depth + 1)
         limit -= guard.cost + _BRANCH_COST
         sides = []
         for parts, rows, test in zip((then, otherwise), (taken, ~taken), tests, strict=True):
             pieces = [piece for part in parts for piece in components(part.within(rows))]
-            side = inner._sequence(pieces, scope.select(rows, test), limit)
+            side = inner.sequence(pieces, scope.select(rows, test), limit)
             if side is None:
                 return None
             sides.append(side)
@@ -62,7 +69,7 @@ class BlockLearner:
         step = Branch(guard.formula, sides[0].steps, sides[1].steps)
         return (sides[0] + sides[1]).wrapped((step,), [guard], _BRANCH_COST)
 
-    def _sequence(self, parts: Sequence[Calls], scope: Scope, limit: float) -> Learnt | None:
+    def sequence(self, parts: Sequence[Calls], scope: Scope, limit: float) -> Learnt | None:
         learnt, spent, place = Learnt(), 0, 0
         while place < len(parts) and spent < limit:
             self.fitter.finder.budget.spent += _WORK_PER_STEP + _WORK_PER_CALL * len(parts[place])

@@ -18,7 +18,7 @@ from pimfast._learn.phases import Stretches
 from pimfast._learn.replay import replays
 from pimfast._learn.scope import Scope
 from pimfast._learn.structure import BlockLearner
-from pimfast._learn.workloads import Integers, Workloads
+from pimfast._learn.workloads import Integers, TrainingSet
 from pimfast._parse.traces import Site, Traces
 
 _MAX_RUNS, _MAX_CALLS = 3000, 200_000
@@ -38,7 +38,7 @@ class Trained:
 @dataclass(frozen=True)
 class Trainer:
     traces: Traces
-    workloads: Workloads
+    workloads: TrainingSet
     finder: ExactFinder
 
     def train(self, stretches: Stretches, known: list[Part]) -> Trained:

@@ -8,28 +8,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pimfast._model.behaviour import Parameter
-from pimfast._model.expression import Expression
-from pimfast._model.machine import DEFAULT_MACHINE
+from pimfast._api.description import Api
+from pimfast._api.hardware import default_hardware
+from pimfast._formula.expression import Expression
+from pimfast._io.types import Floats, NamedArrays
+from pimfast._model.regions import Parameter
 from pimfast._parse.traces import Column
 
-Floats = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
-Mask = NDArray[np.bool_]
-Columns = Mapping[str, NDArray[Any]]
 
 _N_PROBES = 256
 _PROBE_REACH = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Workloads:
+class TrainingSet:
     """One row for each run of the log. `runs` are those of this region."""
 
+    api: Api
     columns: Mapping[str, Column]
     runs: Integers
     parameters: Mapping[str, Parameter]
-    # n_dpus in terms of n_ranks, or the reverse. `columns` has the values that the trace showed.
+    # One size of the set in terms of the other. `columns` has the values that the trace showed.
     definitions: Mapping[str, Expression]
 
     def values(self, name: str, runs: Integers) -> NDArray[Any]:
@@ -53,7 +53,7 @@ class Workloads:
         )
 
     @cached_property
-    def probes(self) -> Columns:
+    def probes(self) -> NamedArrays:
         """Workloads that were not run, on which formulas that agree in training may differ."""
         random = np.random.default_rng(0)
         bases = random.choice(self.runs, _N_PROBES)
@@ -61,24 +61,25 @@ class Workloads:
         for name, levels in self.levels.items():
             if len(levels) > 1 and levels[0] >= 0 and not self.is_discrete(name):
                 changed = random.random(_N_PROBES) < 0.7
-                probes[name] = np.where(changed, _draw(name, levels, random), probes[name])
-        if "n_dpus" in self.definitions:
-            probes["n_dpus"] = self._scaled(probes, "n_ranks", "n_dpus")
-        elif "n_ranks" in self.definitions:
-            probes["n_ranks"] = self._scaled(probes, "n_dpus", "n_ranks")
+                probes[name] = np.where(
+                    changed, _draw(self.api, name, levels, random), probes[name]
+                )
+        if self.definitions:
+            units, groups = self.api.arguments.units, self.api.arguments.groups
+            per_group = np.nanmax(self.values(units, self.runs) / self.values(groups, self.runs))
+            if units in self.definitions:
+                probes[units] = np.ceil(probes[groups] * per_group)
+            else:
+                probes[groups] = np.ceil(probes[units] / per_group)
         return probes
 
-    def _scaled(self, probes: Columns, given: str, derived: str) -> Floats:
-        per_rank = np.nanmax(self.values("n_dpus", self.runs) / self.values("n_ranks", self.runs))
-        wanted = probes[given] * per_rank if derived == "n_dpus" else probes[given] / per_rank
-        return np.asarray(np.ceil(wanted))
 
-
-def _draw(name: str, levels: Floats, random: np.random.Generator) -> Floats:
+def _draw(api: Api, name: str, levels: Floats, random: np.random.Generator) -> Floats:
     """Draw from the range of training and beyond, but within a whole machine."""
     if (levels % 1).any():
         return random.uniform(levels[0], levels[-1], _N_PROBES)
-    largest = {"n_dpus": DEFAULT_MACHINE.n_dpus, "n_ranks": DEFAULT_MACHINE.n_ranks}
+    machine = default_hardware(api)
+    largest = {api.arguments.units: machine.n_units, api.arguments.groups: machine.n_groups}
     high = max(levels[-1], min(levels[-1] * _PROBE_REACH, largest.get(name, np.inf)))
     logarithms = random.uniform(np.log1p(levels[0]), np.log1p(high), _N_PROBES)
     return np.asarray(np.round(np.expm1(logarithms)), dtype=np.float64)

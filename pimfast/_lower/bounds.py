@@ -1,30 +1,18 @@
 """Dropping the comparisons and checks that a value's range settles.
 
-With 1 to 40 ranks, `clamp(n_dpus, 2, 16)` is 16. Rounding is monotonic, so the ends of a range go
+With n from 64 to 2,560, `clamp(n, 2, 16)` is 16. Rounding is monotonic, so the ends of a range go
 through the same floating-point operations as the values between them.
 """
 
 import itertools
 import math
-import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from pimfast._lower.graph import CHECKS, WHOLE_IF_OPERANDS_ARE, Graph, Node, in_order
+import numpy as np
 
-# Each of these is at its extremes when its operands are at theirs.
-_MONOTONIC: dict[str, Callable[..., float]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "<": operator.lt,
-    "<=": operator.le,
-    "min": min,
-    "max": max,
-    "floor": math.floor,
-    "ceil": math.ceil,
-}
+from pimfast._formula.operators import OPERATORS
+from pimfast._lower.graph import CHECKS, WHOLE_IF_OPERANDS_ARE, Graph, Node, in_order
 
 
 class Bounds(NamedTuple):
@@ -67,7 +55,10 @@ def _derived(node: Node, operands: list[Bounds | None]) -> Bounds | None:
         values = list(node.detail)
     elif len(ranges) == len(operands) and _is_monotonic(node.operator, ranges):
         corners = itertools.product(*((float(r.least), float(r.greatest)) for r in ranges))
-        values = [float(_MONOTONIC[node.operator](*corner)) for corner in corners]
+        with np.errstate(all="ignore"):
+            values = (
+                OPERATORS[node.operator].compute(*np.array(list(corners)).T).astype(float).tolist()
+            )
     else:
         return None
     if not all(map(math.isfinite, values)):
@@ -78,7 +69,7 @@ def _derived(node: Node, operands: list[Bounds | None]) -> Bounds | None:
 
 def _is_monotonic(name: str, operands: list[Bounds]) -> bool:
     crosses_zero = name == "/" and operands[1].least <= 0 <= operands[1].greatest
-    return name in _MONOTONIC and not crosses_zero
+    return name in OPERATORS and OPERATORS[name].is_monotonic and not crosses_zero
 
 
 def _settled_operand(node: Node, operands: list[Bounds | None]) -> int | None:

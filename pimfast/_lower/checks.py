@@ -1,16 +1,16 @@
 """What a workload must satisfy for the machine to hold it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from pimfast._io.units import format_size
+from pimfast._limits import MAX_EXACT_INTEGER
 from pimfast._lower.bounds import Bounds, allowed_by
 from pimfast._lower.graph import CHECKS, Graph, Node
-from pimfast._lower.nest import REGION, Context, Nest, PlacedCall
+from pimfast._lower.nest import Context, Nest, PlacedCall
 from pimfast._lower.paths import Path
-from pimfast._model.calls import ALLOCATIONS
-from pimfast._model.limits import MAX_EXACT_INTEGER
-from pimfast._model.machine import MRAM_B, WRAM_B
+from pimfast._model.workloads import REGION
 
 
 @dataclass(frozen=True)
@@ -25,16 +25,8 @@ class Check:
         """Zero if the check holds, and NaN if not."""
         return graph.apply(self.kind, 0, self.value, self.limit)
 
-    def covers(self, path: Path) -> bool:
-        """Tell whether the check is made wherever `path` leads."""
-        return path[: len(self.path)] == self.path
-
-    def implies(self, other: "Check") -> bool:
-        return (
-            self.covers(other.path)
-            and CHECKS.index(self.kind) <= CHECKS.index(other.kind)
-            and self.limit <= other.limit
-        )
+    def is_as_strict_as(self, other: "Check") -> bool:
+        return CHECKS.index(self.kind) <= CHECKS.index(other.kind) and self.limit <= other.limit
 
 
 def call_checks(nest: Nest, calls: Iterable[PlacedCall]) -> Iterator[Check]:
@@ -49,7 +41,7 @@ def input_checks(nest: Nest, context: Context, names: Iterable[str]) -> Iterator
     for name in names:
         column, words = graph.input(name), nest.categories[name]
         if words:
-            reason = f"{name} must be a code from 0 to {len(words) - 1}"
+            reason = f"{name} must be a word, or a code from 0 to {len(words) - 1}"
             path = () if name == REGION else context.path
             yield Check(path, "check_index", column, len(words) - 1, reason)
         if (parameter := context.region.parameters.get(name)) is None:
@@ -67,46 +59,65 @@ def input_checks(nest: Nest, context: Context, names: Iterable[str]) -> Iterator
 
 
 def without_redundant(checks: Iterable[Check]) -> list[Check]:
-    kept: dict[Node, list[Check]] = defaultdict(list)
+    """Drop each check that another, made on the way to it, implies."""
+    by_value: dict[Node, list[Check]] = defaultdict(list)
+    by_place: dict[tuple[Node, Path], list[Check]] = defaultdict(list)
     for check in sorted(checks, key=lambda check: len(check.path)):
-        if not any(earlier.implies(check) for earlier in kept[check.value]):
-            kept[check.value].append(check)
-    return [check for same_value in kept.values() for check in same_value]
+        earlier = (c for way in _ways_to(check.path) for c in by_place.get((check.value, way), ()))
+        if not any(other.is_as_strict_as(check) for other in earlier):
+            by_value[check.value].append(check)
+            by_place[check.value, check.path].append(check)
+    return [check for same_value in by_value.values() for check in same_value]
 
 
-def bounds_on(path: Path, checks: Iterable[Check]) -> dict[Node, Bounds]:
+def bounds_on(path: Path, checks_at: Mapping[Path, list[Check]]) -> dict[Node, Bounds]:
     """Return what may be assumed on a path, because the result is NaN otherwise."""
-    return {
-        check.value: allowed_by(check.kind, check.limit)
-        for check in reversed(list(checks))
-        if check.covers(path)
-    }
+    bounds: dict[Node, Bounds] = {}
+    for way in _ways_to(path):
+        for check in checks_at.get(way, ()):
+            bounds.setdefault(check.value, allowed_by(check.kind, check.limit))
+    return bounds
+
+
+def _ways_to(path: Path) -> list[Path]:
+    """Return each beginning of a path. A check there is made wherever the path leads."""
+    return [path[:length] for length in range(len(path) + 1)]
 
 
 def _set_checks(nest: Nest, placed: PlacedCall) -> Iterator[Check]:
-    if not isinstance(n_dpus := placed.arguments.get("n_dpus"), Node):
+    api, machine = nest.api, nest.machine
+    if not isinstance(n_units := placed.arguments.get(api.arguments.units), Node):
         return
     # Checking what the user gave makes for a clearer reason, and often repeats an earlier check.
-    if n_dpus in nest.translator.ranks_behind:
-        value, limit, unit = nest.translator.ranks_behind[n_dpus], nest.machine.n_ranks, "ranks"
+    if n_units in nest.translator.groups_behind:
+        value, limit, noun = (
+            nest.translator.groups_behind[n_units],
+            machine.n_groups,
+            api.nouns.group,
+        )
     else:
-        value, limit, unit = n_dpus, nest.machine.n_dpus, "DPUs"
-    if placed.call.name in ALLOCATIONS:
+        value, limit, noun = n_units, machine.n_units, api.nouns.unit
+    if placed.call.name in api.calls.acquire:
         estimated = any(formula.approximate for formula in placed.call.arguments.values())
         kind, needed = "check_size" if estimated else "check_count", "a whole number from 1 to"
     else:
         kind, needed = "check_size", "from 0 to"
-    reason = f"{placed.where}: its {unit} must be {needed} {limit:,}, the size of the machine"
+    reason = f"{placed.where}: its {noun}s must be {needed} {limit:,}, the size of the machine"
     yield Check(placed.context.path, kind, value, limit, reason)
 
 
 def _payload_checks(nest: Nest, placed: PlacedCall) -> Iterator[Check]:
-    if not isinstance(payload_B := placed.arguments.get("dpu_payload_B"), Node):
+    api, payload_B = nest.api, placed.arguments.get(nest.api.arguments.unit_bytes)
+    if not isinstance(payload_B, Node) or not api.capacities_B:
         return
-    in_wram = placed.arguments.get("memory") == {"WRAM": nest.graph.one}
-    limit, memory = (WRAM_B, "64 KiB, its WRAM") if in_wram else (MRAM_B, "64 MiB, its MRAM")
-    reason = f"{placed.where}: the bytes for one DPU must be from 0 to {memory}"
-    yield _unscaled(Check(placed.context.path, "check_size", payload_B, limit, reason))
+    words = placed.arguments.get(api.arguments.memory)
+    memory = next((m for m in api.capacities_B if words == {m: nest.graph.one}), api.default_memory)
+    limit_B = api.capacities_B[memory]
+    reason = (
+        f"{placed.where}: the bytes for one {api.nouns.unit} must be from 0 to "
+        f"{format_size(limit_B)}, its {memory}"
+    )
+    yield _unscaled(Check(placed.context.path, "check_size", payload_B, limit_B, reason))
 
 
 def _unscaled(check: Check) -> Check:

@@ -1,22 +1,21 @@
 """What a nest's calls cost on a platform, and where that cost is extrapolated."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
-from pimfast._errors import InputError, suggest
+from pimfast._errors import InputError
+from pimfast._formula.formula import Formula
+from pimfast._io.units import LATENCY, format_range
 from pimfast._lower.bounds import narrowed
 from pimfast._lower.checks import Check, bounds_on, call_checks, input_checks, without_redundant
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import Nest, PlacedCall
 from pimfast._lower.paths import Path, total
 from pimfast._lower.translate import Scope
-from pimfast._model.calls import LATENCY, LAUNCH
-from pimfast._model.expression import names_in
-from pimfast._model.formula import Formula
+from pimfast._model.calls import cost_expression, platform_scope, range_tests
 from pimfast._model.platform import Platform, cost_formula
-from pimfast._model.tree import tree_categories, tree_expression
-from pimfast._units import format_number
 
 
 class Extrapolation(NamedTuple):
@@ -35,11 +34,18 @@ class Costs:
     platform: Platform
     metric: str = LATENCY
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Leave out cached nodes, which belong to a graph that is built again."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
     def region_total(self, level: float | None = None) -> Node:
         """One region's SDK calls and known kernels; NaN if the machine cannot hold it."""
         graph, terms = self.nest.graph, self._terms(self.nest.body, level)
         checks = self.checks(terms)
-        on_inputs = [check for check in checks if check.value.operator == "input"]
+        on_inputs: dict[Path, list[Check]] = defaultdict(list)
+        for check in checks:
+            if check.value.operator == "input":
+                on_inputs[check.path].append(check)
         terms = [
             (path, narrowed(graph, [term], bounds_on(path, on_inputs))[0]) for path, term in terms
         ]
@@ -53,30 +59,27 @@ class Costs:
         nest, graph = self.nest, self.nest.graph
         terms = self._terms(nest.body, None) if terms is None else terms
         checks = list(call_checks(nest, [*nest.setup, *nest.body]))
-        terms = [*terms, *((check.path, check.term(graph)) for check in checks)]
+        by_region = defaultdict(list)
+        for path, term in [*terms, *((check.path, check.term(graph)) for check in checks)]:
+            by_region[path[:1] if len(nest.regions) > 1 else ()].append((path, term))
         for context in nest.regions.values():
-            own = [term for term in terms if term[0][: len(context.path)] == context.path]
-            checks += input_checks(nest, context, inputs_of([total(graph, own)]))
+            checks += input_checks(
+                nest, context, inputs_of([total(graph, by_region[context.path])])
+            )
         return without_redundant(checks)
 
     def of_call(self, placed: PlacedCall, level: float | None = None) -> Node:
         """The SDK's share of one call."""
         formula = cost_formula(self.platform, placed.call.name, self.metric)
-        scope = _platform_scope(placed)
-        for name, known in tree_categories(formula.tree).items():
-            words = scope.get(name, {})
-            for word in [] if isinstance(words, Node) else sorted(words.keys() - known):
-                raise InputError(
-                    f"{placed.where}: platform {self.platform.name} was never measured with "
-                    f"{name}={word}; calibrate it on such calls, or {suggest(word, known)}"
-                )
-        expression = tree_expression(formula.tree, scope)
-        if missing := names_in(expression) - scope.keys():
-            raise InputError(
-                f"{placed.where}: platform {self.platform.name} needs "
-                f"{', '.join(sorted(missing))}, which the traces did not log; "
-                "log it, or calibrate without that column"
-            )
+        scope = self._scope_of(placed)
+
+        def words_of(name: str) -> Collection[str]:
+            return () if isinstance(value := scope[name], Node) else value.keys()
+
+        try:
+            expression = cost_expression(formula, scope, words_of)
+        except InputError as error:
+            raise InputError(f"{placed.where}: platform {self.platform.name} {error}") from None
         return self.at_level(formula, self.nest.translator.number(expression, scope), level)
 
     def of_kernel(self, placed: PlacedCall, level: float | None = None) -> Node:
@@ -90,13 +93,12 @@ class Costs:
         factor = 1 if level is None else formula.residual_factor(level)
         return self.nest.graph.apply("*", factor, prediction)
 
+    @property
+    def includes_kernel_time(self) -> bool:
+        return not self.launches_without_kernel()
+
     def launches_without_kernel(self) -> list[PlacedCall]:
-        return [
-            placed
-            for placed in self.nest.body
-            if placed.call.name == LAUNCH
-            and (not placed.call.kernel_time or self.metric != LATENCY)
-        ]
+        return [p for p in self.nest.launches if not p.call.kernel_time or self.metric != LATENCY]
 
     def calls_without_residuals(self) -> list[str]:
         formulas = {
@@ -109,24 +111,24 @@ class Costs:
         """Yield each way in which a call may leave a fitted range, and the condition for it."""
         call, scope = placed.call, placed.context.scope
         cost = cost_formula(self.platform, call.name, self.metric)
-        yield from self._beyond_ranges(call.name, cost, _platform_scope(placed))
+        yield from self.beyond_ranges(call.name, cost, self._scope_of(placed))
         for formula in (*placed.context.estimates, *call.arguments.values()):
             if formula.approximate:
-                yield from self._beyond_ranges(f"an estimate for {placed.where}", formula, scope)
+                yield from self.beyond_ranges(f"an estimate for {placed.where}", formula, scope)
         if call.kernel_time and self.metric == LATENCY:
-            yield from self._beyond_ranges(f"the kernel of {placed.where}", call.kernel_time, scope)
+            yield from self.beyond_ranges(f"the kernel of {placed.where}", call.kernel_time, scope)
 
-    def _beyond_ranges(
+    def beyond_ranges(
         self, what: str, formula: Formula, scope: Scope
     ) -> Iterator[tuple[Extrapolation, Node]]:
-        apply = self.nest.graph.apply
-        for name, (low, high) in formula.ranges.items():
-            if isinstance(value := scope.get(name), Node):
-                fitted = format_number(low) + (
-                    f" to {format_number(high)}" if high > low else " only"
-                )
-                outside = apply("max", apply("<", value, low), apply("<", high, value))
-                yield Extrapolation(what, f"fitted on {name} {fitted}"), outside
+        numbers = {name for name, value in scope.items() if isinstance(value, Node)}
+        for name, test in range_tests(formula, numbers):
+            known = f"fitted on {name} {format_range(*formula.ranges[name])}"
+            yield Extrapolation(what, known), self.nest.translator.number(test, scope)
+
+    def _scope_of(self, placed: PlacedCall) -> Scope:
+        context = placed.context
+        return platform_scope(self.nest.api, context.region, context.scope, placed.arguments)
 
     def _terms(self, calls: Iterable[PlacedCall], level: float | None) -> list[tuple[Path, Node]]:
         return [
@@ -134,10 +136,3 @@ class Costs:
             for placed in calls
             for part in (self.of_call, self.of_kernel)
         ]
-
-
-def _platform_scope(placed: PlacedCall) -> Scope:
-    """A platform sees a call's arguments, then workload parameters such as n_tasklets."""
-    region, scope = placed.context.region, placed.context.scope
-    extra = region.parameters.keys() - {"n_dpus", "n_ranks"}
-    return {**{name: scope[name] for name in sorted(extra)}, **placed.arguments}

@@ -9,16 +9,16 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pimfast._errors import InputError
-from pimfast._model.expression import apply
-from pimfast._model.limits import MAX_PROGRAM_VALUES
-from pimfast._model.numeric import evaluate
+from pimfast._formula.expression import apply
+from pimfast._formula.numeric import evaluate
+from pimfast._formula.operators import COMPARISONS, OPERATORS
+from pimfast._limits import MAX_PROGRAM_VALUES
 
-COMPARISONS = ("<", "<=", "==", "!=")
 # Strictest first. Each takes a value to pass on, the value to check and its limit.
 CHECKS = ("check_count", "check_index", "check_size")
-_COMMUTATIVE = ("+", "*", "==", "!=")
-WHOLE_IF_OPERANDS_ARE = ("+", "-", "*", "min", "max", "abs")
-_ALWAYS_WHOLE = ("floor", "ceil", "next_pow2", "index", "lookup", *COMPARISONS)
+_COMMUTATIVE = {name for name, operator in OPERATORS.items() if operator.is_commutative}
+WHOLE_IF_OPERANDS_ARE = {name for name, row in OPERATORS.items() if row.whole == "if operands are"}
+_ALWAYS_WHOLE = {"index", "lookup", *(n for n, row in OPERATORS.items() if row.whole == "always")}
 
 
 @dataclass(frozen=True, eq=False, slots=True)

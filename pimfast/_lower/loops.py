@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pimfast._lower.graph import COMPARISONS, Graph, Node, in_order
+from pimfast._formula.operators import COMPARISONS
+from pimfast._lower.graph import Graph, Node, in_order
 from pimfast._lower.terms import add_up, summands
 
 # Each test triples the pieces of the index range, and doubles the copies of the term.

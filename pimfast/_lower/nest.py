@@ -2,27 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral
 
+from pimfast._api.description import Api
+from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError
+from pimfast._formula.formula import Formula
+from pimfast._io.checks import checked_count
 from pimfast._lower.graph import Graph, Node
 from pimfast._lower.paths import Chance, Guard, Path, Repeat
-from pimfast._lower.translate import Scope, Translator, Value
-from pimfast._model.behaviour import (
-    BehaviourModel,
-    Block,
-    Branch,
-    Call,
-    Loop,
-    Region,
-    select_region,
-)
-from pimfast._model.calls import implied_arguments
-from pimfast._model.formula import Formula
-from pimfast._model.machine import Machine
-
-# The workload parameter that says which region runs, if a model has several.
-REGION = "region"
+from pimfast._lower.translate import Lowered, Scope, Translator
+from pimfast._model.behaviour import BehaviourModel, select_region
+from pimfast._model.calls import call_arguments
+from pimfast._model.categories import checked_word
+from pimfast._model.regions import Block, Branch, Call, Loop, Region
+from pimfast._model.workloads import REGION
 
 
 @dataclass(frozen=True)
@@ -45,34 +38,50 @@ class PlacedCall:
     call: Call
     context: Context
     # The call's own arguments, and the sizes that they imply.
-    arguments: Mapping[str, Value]
+    arguments: Mapping[str, Lowered]
 
     @property
     def where(self) -> str:
-        return f"{self.call.label} @ {self.call.site}" if self.call.site else self.call.label
+        return self.call.where
 
 
 class Nest:
     def __init__(
-        self, app: BehaviourModel, machine: Machine, region: str | None = None, repetitions: int = 1
+        self,
+        app: BehaviourModel,
+        machine: Hardware,
+        region: str | None = None,
+        repetitions: int = 1,
     ) -> None:
-        if not isinstance(repetitions, Integral) or repetitions < 0:
-            raise InputError(f"repetitions is {repetitions!r}; give a whole number of at least 0")
+        repetitions = checked_count("repetitions", repetitions, least=0)
+        self.app: BehaviourModel = app
+        self.api: Api = machine.api
+        self.chosen_region: str | None = region
         self.graph: Graph = Graph()
         self.translator: Translator = Translator(self.graph, machine)
-        self.machine: Machine = machine
+        self.machine: Hardware = machine
         self.repetitions: int = repetitions
         regions = list(app.regions.values()) if region is None else [select_region(app, region)]
         # The sorted words of every parameter that training logged; a number has none.
         self.categories: dict[str, tuple[str, ...]] = _categories(regions)
+        codes = {name: code for code, name in enumerate(self.categories[REGION])}
         self.regions: dict[str, Context] = {
-            region.name: self._enter(region, len(regions) > 1) for region in regions
+            region.name: self._enter(region, codes[region.name] if len(regions) > 1 else None)
+            for region in regions
         }
         self.setup: list[PlacedCall] = []
         self.body: list[PlacedCall] = []
         self.teardown: list[PlacedCall] = []
         for context in self.regions.values():
             self._add_region(context)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A graph is too deep to pickle, and quick to build again."""
+        return Nest, (self.app, self.machine, self.chosen_region, self.repetitions)
+
+    @property
+    def launches(self) -> list[PlacedCall]:
+        return [placed for placed in self.body if placed.call.name == self.api.calls.launch]
 
     def number(self, formula: Formula, context: Context) -> Node:
         return self.translator.number(formula.expression, context.scope)
@@ -82,21 +91,19 @@ class Nest:
             return next(iter(self.regions.values())).region
         if REGION not in workload:
             raise InputError(f"the workload lacks {REGION}; name one of {', '.join(self.regions)}")
-        return self.regions[str(workload[REGION])].region
+        return self.regions[checked_word(REGION, workload[REGION], self.categories[REGION])].region
 
-    def _enter(self, region: Region, one_of_several: bool) -> Context:
-        inputs = {
-            name: self.translator.input(name, words) for name, words in self.categories.items()
+    def _enter(self, region: Region, code: int | None) -> Context:
+        """`code` tells a region from the model's others, if it has any."""
+        scope = {
+            name: self.translator.input(name, self.categories[name]) for name in region.parameters
         }
-        scope = {name: inputs[name] for name in region.parameters}
         for name, expression in region.definitions.items():
             scope[name] = self.translator.value(expression, scope)
-        if not one_of_several:
+        if code is None:
             return Context(region, (), scope)
-        code = self.categories[REGION].index(region.name)
-        return Context(
-            region, (Guard(self.graph.apply("==", self.graph.input(REGION), code)),), scope
-        )
+        is_chosen = self.graph.apply("==", self.graph.input(REGION), code)
+        return Context(region, (Guard(is_chosen),), scope)
 
     def _add_region(self, context: Context) -> None:
         region = context.region
@@ -121,7 +128,10 @@ class Nest:
                     ):
                         yield from self._place(side, context.entering(entry, guard))
                 case Loop(name, count, body):
-                    repeat = Repeat(self.graph.new_index(), self._count(count, context))
+                    index = self.graph.new_index()
+                    repeat = Repeat(
+                        index, self.translator.number(step.expected_iterations, context.scope)
+                    )
                     inside = context.entering(repeat, count)
                     scope = {**context.scope, name: repeat.index}
                     yield from self._place(body, replace(inside, scope=scope))
@@ -133,10 +143,6 @@ class Nest:
         probability = apply("min", 1, apply("max", 0, truth))
         return Chance(probability), Chance(apply("-", 1, probability))
 
-    def _count(self, formula: Formula, context: Context) -> Node:
-        count = self.graph.apply("max", 0, self.number(formula, context))
-        return count if formula.approximate else self.graph.apply("ceil", count)
-
     def _place_call(self, call: Call, context: Context) -> PlacedCall:
         scope, arguments = dict(context.scope), {}
         for name, formula in call.arguments.items():
@@ -144,22 +150,10 @@ class Nest:
             if formula.approximate and isinstance(value, Node):
                 value = self.graph.apply("max", 0, value)
             arguments[name] = scope[f"call.{name}"] = value
-        if not arguments.keys() & {"n_dpus", "n_ranks", "payload_B"}:
-            arguments |= _workload_set(context)
-        for name, expression in implied_arguments(arguments).items():
-            arguments[name] = self.translator.value(expression, arguments)
+        arguments = call_arguments(
+            self.api, context.region, context.scope, arguments, self.translator.value
+        )
         return PlacedCall(call, replace(context, scope=scope), arguments)
-
-
-def _workload_set(context: Context) -> dict[str, Value]:
-    """A call that did not log the size of its set acts on that of the workload."""
-    region = context.region
-    for name in ("n_dpus", "n_ranks"):
-        if name in region.definitions or (
-            name in region.parameters and region.parameters[name].high
-        ):
-            return {name: context.scope[name]}
-    return {}
 
 
 def _categories(regions: list[Region]) -> dict[str, tuple[str, ...]]:

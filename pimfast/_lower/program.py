@@ -4,21 +4,9 @@ from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pimfast._formula.operators import OPERATORS
+from pimfast._limits import MAX_PROGRAM_VALUES
 from pimfast._lower.graph import Node, in_order, inputs_of, too_large
-from pimfast._model.limits import MAX_PROGRAM_VALUES
-
-_OPCODES = {
-    "+": "add",
-    "-": "subtract",
-    "*": "multiply",
-    "/": "divide",
-    "**": "power",
-    "<": "less",
-    "<=": "at_most",
-    "==": "equal",
-    "!=": "unequal",
-    "if": "select",
-}
 
 Instruction = tuple[str, tuple[int, ...]]
 
@@ -76,7 +64,8 @@ class _Emitter:
         operands = [numbers[operand] for operand in node.operands]
         if isinstance(node.detail, tuple):
             operands.append(self.tables.setdefault(node.detail, len(self.tables)))
-        return self._append(_OPCODES.get(node.operator, node.operator), *operands)
+        opcode = OPERATORS[node.operator].opcode if node.operator in OPERATORS else node.operator
+        return self._append(opcode, *operands)
 
     def _append(self, opcode: str, *operands: int) -> int:
         number = self._n_given + len(self.instructions)

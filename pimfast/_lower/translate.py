@@ -3,26 +3,35 @@
 from collections.abc import Mapping, Sequence
 from functools import reduce
 
+from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError, suggest
+from pimfast._formula.expression import Apply, Expression, Name, Number, Word
+from pimfast._formula.operators import OPERATORS
+from pimfast._formula.syntax import format_expression, parse_expression
 from pimfast._lower.graph import Graph, Node
-from pimfast._model.expression import Apply, Expression, Name, Number, Word
-from pimfast._model.machine import Machine
-from pimfast._model.syntax import format_expression
 
 # A category is held as the condition under which it is each of its words.
 Words = Mapping[str, Node]
-Value = Node | Words
-Scope = Mapping[str, Value]
+Lowered = Node | Words
+Scope = Mapping[str, Lowered]
+
+
+# The operators that the evaluator has no instruction for, in terms of those that it has.
+_DEFINITIONS = {
+    name: parse_expression(operator.definition)
+    for name, operator in OPERATORS.items()
+    if operator.definition
+}
 
 
 class Translator:
-    def __init__(self, graph: Graph, machine: Machine) -> None:
+    def __init__(self, graph: Graph, machine: Hardware) -> None:
         self.graph: Graph = graph
-        self.machine: Machine = machine
-        # For each count of DPUs that was derived from a count of ranks: that count.
-        self.ranks_behind: dict[Node, Node] = {}
+        self.machine: Hardware = machine
+        # For each count of units that was derived from a count of groups: that count.
+        self.groups_behind: dict[Node, Node] = {}
 
-    def input(self, name: str, categories: Sequence[str] = ()) -> Value:
+    def input(self, name: str, categories: Sequence[str] = ()) -> Lowered:
         """Return a column of numbers, or of codes into `categories`."""
         column = self.graph.input(name)
         words = {word: self.graph.apply("==", column, n) for n, word in enumerate(categories)}
@@ -37,7 +46,7 @@ class Translator:
             )
         return value
 
-    def value(self, expression: Expression, scope: Scope) -> Value:
+    def value(self, expression: Expression, scope: Scope) -> Lowered:
         match expression:
             case Number(value):
                 return self.graph.constant(value)
@@ -56,39 +65,25 @@ class Translator:
         return self._operation(expression.operator, operands)
 
     def _operation(self, operator: str, operands: list[Node]) -> Node:
-        """Spell out the operators that the evaluator has no instruction for."""
-        apply = self.graph.apply
-        match operator, operands:
-            case ">" | ">=", [a, b]:
-                return apply(operator.replace(">", "<"), b, a)
-            case "and" | "or", [a, b]:
-                truths = apply("!=", a, 0), apply("!=", b, 0)
-                return apply("min" if operator == "and" else "max", *truths)
-            case "not", [x]:
-                return self._negation(x)
-            case "neg", [x]:
-                return apply("*", -1, x)
-            case "//", [a, b]:
-                return apply("floor", apply("/", a, b))
-            case "%", [a, b]:
-                return apply("-", a, self._operation("align_down", [a, b]))
-            case "align_up" | "align_down", [x, step]:
-                rounding = "ceil" if operator == "align_up" else "floor"
-                return apply("*", apply(rounding, apply("/", x, step)), step)
-            case "clamp", [x, low, high]:
-                return apply("min", high, apply("max", low, x))
-            case "dpus_in_ranks", [n_ranks]:
-                return self._dpus_in_ranks(n_ranks)
-            case "ranks_for_dpus", [n_dpus]:
-                return self._ranks_for_dpus(n_dpus)
-        return apply(operator, *operands)
+        functions = self.machine.api.machine
+        if operator == "not":
+            return self._negation(*operands)
+        if operator in _DEFINITIONS:
+            return self.number(_DEFINITIONS[operator], dict(zip("abc", operands, strict=False)))
+        if operator == functions.units_function:
+            return self._units_in_groups(*operands)
+        if operator == functions.groups_function:
+            return self._groups_for_units(*operands)
+        return self.graph.apply(operator, *operands)
 
     def _negation(self, x: Node) -> Node:
         if x.operator == "==":
             return self.graph.apply("!=", *x.operands)
         return self.graph.apply("==", x, 0)
 
-    def _choice(self, condition: Node, then: Expression, other: Expression, scope: Scope) -> Value:
+    def _choice(
+        self, condition: Node, then: Expression, other: Expression, scope: Scope
+    ) -> Lowered:
         if condition.constant is not None:
             return self.value(then if condition.constant != 0 else other, scope)
         first, second = self.value(then, scope), self.value(other, scope)
@@ -101,7 +96,7 @@ class Translator:
             for word in {**sides[0], **sides[1]}
         }
 
-    def _equal(self, left: Value, right: Value) -> Node:
+    def _equal(self, left: Lowered, right: Lowered) -> Node:
         apply = self.graph.apply
         if isinstance(left, Node) and isinstance(right, Node):
             return apply("==", left, right)
@@ -110,29 +105,29 @@ class Translator:
         both = [apply("min", left[word], right[word]) for word in left if word in right]
         return reduce(lambda a, b: apply("max", a, b), both, self.graph.zero)
 
-    def _dpus_in_ranks(self, n_ranks: Node) -> Node:
-        table = self.machine.dpus_in_ranks(range(self.machine.n_ranks + 1))
-        tabled, beyond = self._split_at_machine_size(n_ranks, table.tolist())
-        n_dpus = self.graph.apply("+", tabled, self.graph.apply("*", beyond, self._largest_rank))
-        self.ranks_behind[n_dpus] = n_ranks
-        return n_dpus
+    def _units_in_groups(self, n_groups: Node) -> Node:
+        table = self.machine.units_in_groups(range(self.machine.n_groups + 1))
+        tabled, beyond = self._split_at_machine_size(n_groups, table.tolist())
+        n_units = self.graph.apply("+", tabled, self.graph.apply("*", beyond, self._largest_group))
+        self.groups_behind[n_units] = n_groups
+        return n_units
 
-    def _ranks_for_dpus(self, n_dpus: Node) -> Node:
-        if n_dpus in self.ranks_behind:
-            return self.ranks_behind[n_dpus]
+    def _groups_for_units(self, n_units: Node) -> Node:
+        if n_units in self.groups_behind:
+            return self.groups_behind[n_units]
         apply = self.graph.apply
-        table = self.machine.ranks_for_dpus(range(self.machine.n_dpus + 1))
-        tabled, beyond = self._split_at_machine_size(n_dpus, table.tolist())
-        return apply("+", tabled, apply("ceil", apply("/", beyond, self._largest_rank)))
+        table = self.machine.groups_for_units(range(self.machine.n_units + 1))
+        tabled, beyond = self._split_at_machine_size(n_units, table.tolist())
+        return apply("+", tabled, apply("ceil", apply("/", beyond, self._largest_group)))
 
     def _split_at_machine_size(self, count: Node, table: list[float]) -> tuple[Node, Node]:
         """Return the table's entry for a count, and the rest that is left to arithmetic."""
-        if len(set(self.machine.dpus_per_rank)) == 1:
+        if len(set(self.machine.group_sizes)) == 1:
             return self.graph.zero, count
         apply = self.graph.apply
         present = apply("min", apply("max", count, 0), len(table) - 1)
         return self.graph.lookup(apply("ceil", present), tuple(table)), apply("-", count, present)
 
     @property
-    def _largest_rank(self) -> int:
-        return max(self.machine.dpus_per_rank)
+    def _largest_group(self) -> int:
+        return max(self.machine.group_sizes)

@@ -1,1 +1,1 @@
-"""The types that all stages share: formulas, trees, behaviour models and platforms."""
+"""What all stages share: behaviour models, platforms, their files, and workloads."""

@@ -1,36 +1,109 @@
-"""The SDK's calls: their names and what their arguments imply."""
+"""What a platform sees of one call, and what the call then costs.
 
-from collections.abc import Container
+Predictions hold values as graph nodes, and listings as numbers. Both go through these functions.
+"""
 
-from pimfast._model.expression import Expression, Name, Number, apply
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 
-LATENCY = "latency_us"
-LAUNCH = "dpu_launch"
-ALLOCATIONS = ("dpu_alloc", "dpu_alloc_ranks")
-SIZES = ("n_dpus", "n_ranks", "dpu_payload_B", "total_payload_B", "payload_B")
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pimfast._api.description import Api, Known
+from pimfast._api.hardware import Hardware
+from pimfast._errors import InputError, suggest
+from pimfast._formula.expression import Expression, Name, apply, names_in
+from pimfast._formula.formula import Formula
+from pimfast._formula.tree import tree_categories, tree_expression
+from pimfast._io.types import Floats, Mask
+from pimfast._model.regions import Region
 
 
-def canonical_call(written: str) -> tuple[str, str]:
-    """Return the call and kernel that a name stands for: `launch.count` is a `dpu_launch`."""
-    name, _, kernel = written.strip().partition(".")
-    return (name if name.startswith("dpu_") else f"dpu_{name}"), kernel
+def call_arguments(
+    api: Api,
+    region: Region,
+    scope: Mapping[str, Known],
+    logged: Mapping[str, Known],
+    compute: Callable[[Expression, Mapping[str, Known]], Known],
+) -> dict[str, Known]:
+    """Complete a call's sizes. One that did not log its set acts on that of the workload."""
+    names, arguments = api.arguments, dict(logged)
+    if arguments.keys().isdisjoint((*names.widths, names.single_bytes)):
+        known = [name for name in informative_widths(api, region) if name in scope]
+        if known:
+            arguments[known[-1]] = scope[known[-1]]
+    return api.completed(arguments, compute)
 
 
-def implied_arguments(given: Container[str]) -> dict[str, Expression]:
-    """Return the sizes that follow from the `given` ones. Each may use those before it."""
-    implied: dict[str, Expression] = {}
+def informative_widths(api: Api, region: Region) -> list[str]:
+    """Return the sizes of the set that a region knows. Traces log 0 for one that they do not."""
+    return [
+        name
+        for name in api.arguments.widths
+        if name in region.definitions
+        or (name in region.parameters and region.parameters[name].high)
+    ]
 
-    def imply(name: str, expression: Expression, *needed: str) -> None:
-        known = [other in given or other in implied for other in (name, *needed)]
-        if not known[0] and all(known[1:]):
-            implied[name] = expression
 
-    n_dpus, per_dpu = Name("n_dpus"), Name("dpu_payload_B")
-    imply("n_dpus", apply("dpus_in_ranks", Name("n_ranks")), "n_ranks")
-    imply("n_dpus", Number(1), "payload_B")
-    imply("n_ranks", apply("ranks_for_dpus", n_dpus), "n_dpus")
-    imply("dpu_payload_B", Name("payload_B"), "payload_B")
-    imply("dpu_payload_B", apply("/", Name("total_payload_B"), n_dpus), "total_payload_B", "n_dpus")
-    imply("total_payload_B", apply("*", n_dpus, per_dpu), "n_dpus", "dpu_payload_B")
-    imply("payload_B", per_dpu, "dpu_payload_B")
-    return implied
+def usual_total(api: Api) -> Expression:
+    """Return the formula for the bytes of a call that gives every unit the same amount."""
+    names = api.arguments
+    return apply("*", Name(f"call.{names.units}"), Name(f"call.{names.unit_bytes}"))
+
+
+def platform_scope(
+    api: Api, region: Region, scope: Mapping[str, Known], arguments: Mapping[str, Known]
+) -> dict[str, Known]:
+    """Return a call's completed arguments, together with the workload's other parameters."""
+    others = (region.parameters.keys() & scope.keys()).difference(api.arguments.widths)
+    return {**{name: scope[name] for name in sorted(others)}, **arguments}
+
+
+def cost_expression(
+    formula: Formula, available: Collection[str], words_of: Callable[[str], Collection[str]]
+) -> Expression:
+    """Return a call's cost over the `available` names; `words_of` gives a category's values.
+
+    Its errors read on from the name of the platform or of the call.
+    """
+    for name, known in tree_categories(formula.tree).items():
+        if name in available and (unseen := set(words_of(name)) - known):
+            word = min(unseen)
+            raise InputError(
+                f"was never measured with {name}={word}; calibrate it on such calls, "
+                f"or {suggest(word, known)}"
+            )
+    expression = tree_expression(formula.tree, available)
+    if missing := names_in(expression).difference(available):
+        raise InputError(
+            f"needs {', '.join(sorted(missing))}, which the call lacks; add it to the arguments "
+            "or log it, or calibrate without that column"
+        )
+    return expression
+
+
+def range_tests(formula: Formula, available: Container[str]) -> Iterator[tuple[str, Expression]]:
+    """Yield each name that has a fitted range, and the condition that it lies outside it."""
+    for name, (low, high) in formula.ranges.items():
+        if name in available:
+            yield name, apply("or", apply("<", Name(name), low), apply(">", Name(name), high))
+
+
+def numeric_cost(
+    machine: Hardware, formula: Formula, scope: Mapping[str, ArrayLike], subject: str
+) -> Floats:
+    """Evaluate a call's cost on completed arguments. An error begins with `subject`."""
+
+    def words_of(name: str) -> list[str]:
+        return [str(word) for word in np.unique(scope[name])]
+
+    try:
+        return machine.evaluate(cost_expression(formula, scope, words_of), scope)
+    except InputError as error:
+        raise InputError(f"{subject} {error}") from None
+
+
+def lies_outside(machine: Hardware, formula: Formula, scope: Mapping[str, ArrayLike]) -> Mask:
+    outside = np.zeros((), dtype=np.bool_)
+    for _, test in range_tests(formula, scope):
+        outside = outside | (machine.evaluate(test, scope) != 0)
+    return outside

@@ -7,21 +7,19 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from pimfast._api.description import Api
 from pimfast._errors import InputError, warn
-from pimfast._model.calls import LATENCY, LAUNCH, canonical_call
-from pimfast._model.dfatool_formulas import (
-    balanced_sum,
-    interpolation,
-    match_or_mean,
-    mean,
-    read_function,
+from pimfast._formula.expression import (
+    UNKNOWN,
+    Expression,
+    Name,
+    Number,
+    apply,
+    names_in,
+    substitute,
 )
-from pimfast._model.document import Field
-from pimfast._model.expression import UNKNOWN, Expression, Name, Number, apply, names_in, substitute
-from pimfast._model.formula import Formula
-from pimfast._model.limits import MAX_TREE_DEPTH
-from pimfast._model.platform import Platform
-from pimfast._model.tree import (
+from pimfast._formula.formula import Formula
+from pimfast._formula.tree import (
     CategorySplit,
     Leaf,
     ThresholdSplit,
@@ -30,9 +28,18 @@ from pimfast._model.tree import (
     tree_categories,
     tree_expression,
 )
-from pimfast._units import MICROSECONDS
+from pimfast._io.document import Field
+from pimfast._io.units import LATENCY, LATENCY_UNITS
+from pimfast._limits import MAX_TREE_DEPTH
+from pimfast._model.dfatool_formulas import (
+    balanced_sum,
+    interpolation,
+    match_or_mean,
+    mean,
+    read_function,
+)
+from pimfast._model.platform import Platform
 
-_LATENCY_UNITS = {f"latency_{unit}": unit_us for unit, unit_us in MICROSECONDS.items()}
 _MOST_NODES = 200_000
 _MOST_NUMERIC_KEYS = 100
 
@@ -40,27 +47,32 @@ _MOST_NUMERIC_KEYS = 100
 _Settled = Mapping[str, str]
 
 
-def read_dfatool(document: Field) -> Platform:
+def read_dfatool(api: Api, document: Field) -> Platform:
     """Each name becomes a call and each attribute a metric."""
     variants: dict[tuple[str, str], dict[tuple[str, str], Formula]] = {}
     for key, attributes in document["name"].entries():
         seen = document.get("paramValuesbyName", {}).get(key, {})
         for written, settled in _calls(key, seen):
             name, _, site = written.partition("@")
-            call, kernel = canonical_call(name)
+            call, kernel = api.canonical_call(name)
             for attribute, model in attributes.entries():
-                converter = _Converter(model["modelFunction"], _LATENCY_UNITS.get(attribute, 1))
+                converter = _Converter(model["modelFunction"], LATENCY_UNITS.get(attribute, 1))
                 formula = Formula(converter.convert(settled), "fitted", ranges=_ranges(seen))
-                metric = LATENCY if attribute in _LATENCY_UNITS else attribute
+                metric = LATENCY if attribute in LATENCY_UNITS else attribute
                 variants.setdefault((metric, call), {})[kernel, site.strip()] = formula
     if not variants:
         document["name"].fail("there is no model")
     costs: dict[str, dict[str, Formula]] = {}
     for (metric, call), formulas in variants.items():
         costs.setdefault(metric, {})[call] = replace(_joined(formulas), source="fitted by dfatool")
-    if any(call == LAUNCH for _, call in variants):
-        warn(f"{document.file}: dfatool's {LAUNCH} includes kernel time; do not add it again")
-    return Platform(Path(document.file).name.partition(".")[0], costs, "Imported from dfatool.")
+    if any(call == api.calls.launch for _, call in variants):
+        warn(
+            f"{document.file}: dfatool's {api.calls.launch} includes kernel time; "
+            "do not add it again"
+        )
+    return Platform(
+        Path(document.file).name.partition(".")[0], costs, "Imported from dfatool.", api
+    )
 
 
 def _calls(key: str, seen: Field) -> Iterator[tuple[str, _Settled]]:

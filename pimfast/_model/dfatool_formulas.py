@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from pimfast._errors import InputError
-from pimfast._model.document import Field
-from pimfast._model.expression import Expression, Name, Number, apply, names_in, substitute
-from pimfast._model.syntax import parse_expression
+from pimfast._formula.expression import Expression, Name, Number, apply, names_in, substitute
+from pimfast._formula.syntax import parse_expression
+from pimfast._io.document import Field
 
 _REFERENCE = re.compile(r"\b(parameter|function_arg|regression_arg)\(([^()]*)\)")
 _REWRITES = {

@@ -4,11 +4,12 @@ import os
 from importlib import resources
 from pathlib import Path
 
+from pimfast._api.default import DEFAULT_API
 from pimfast._errors import InputError, suggest
-from pimfast._files import StrPath
+from pimfast._io.document import Field
+from pimfast._io.json_files import read_json
+from pimfast._io.types import StrPath
 from pimfast._model.behaviour import BehaviourModel
-from pimfast._model.document import Field
-from pimfast._model.json_files import read_json
 from pimfast._model.platform import Platform
 from pimfast._model.reading import read_behaviour, read_platform
 from pimfast._model.saving import FORMAT_VERSION
@@ -17,9 +18,14 @@ DEFAULT_PLATFORM = "default"
 
 
 def load(path: StrPath) -> BehaviourModel | Platform:
-    """Open a saved model or platform, a dfatool export, or a bundled platform by its name.
+    """Open a behaviour model or a platform. Files hold data only: loading one never runs code.
 
-    Files hold data only: loading one never runs code.
+    Args:
+        path: A saved model or platform, which may be compressed; a model that dfatool exported;
+            or the name of a bundled platform, such as "default".
+
+    Returns:
+        A `BehaviourModel` or a `Platform`, whichever the file holds.
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected the path of a model file, got {type(path).__name__}")
@@ -31,7 +37,7 @@ def load(path: StrPath) -> BehaviourModel | Platform:
         if "name" in document and "parameters" in document:
             from pimfast._model.dfatool import read_dfatool
 
-            return read_dfatool(document)
+            return read_dfatool(DEFAULT_API, document)
         raise InputError(
             f"{path}: not a model; make one with `pimfast learn` or `pimfast calibrate`"
         )
@@ -44,7 +50,11 @@ def load(path: StrPath) -> BehaviourModel | Platform:
     kind = document["kind"].text()
     if kind not in ("behaviour", "platform"):
         document["kind"].fail(f"expected 'behaviour' or 'platform', got {kind!r}")
-    return read_behaviour(document) if kind == "behaviour" else read_platform(document)
+    return (
+        read_behaviour(DEFAULT_API, document)
+        if kind == "behaviour"
+        else read_platform(DEFAULT_API, document)
+    )
 
 
 def bundled_platforms() -> list[str]:

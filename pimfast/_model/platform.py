@@ -1,74 +1,140 @@
 """The platform: what each SDK call costs on one machine with one SDK."""
 
 import difflib
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
+from pimfast._api.default import DEFAULT_API
+from pimfast._api.description import Api
+from pimfast._api.hardware import Hardware, default_hardware
 from pimfast._errors import InputError, suggest
-from pimfast._files import StrPath
-from pimfast._model.calls import LATENCY, SIZES, canonical_call, implied_arguments
-from pimfast._model.expression import names_in
-from pimfast._model.formula import Formula
-from pimfast._model.numeric import evaluate
-from pimfast._model.tree import tree_categories, tree_expression
+from pimfast._formula.formula import Formula
+from pimfast._formula.pieces import tree_pieces
+from pimfast._formula.tree import tree_categories
+from pimfast._io.checks import checked_text
+from pimfast._io.frames import Frame, as_array, as_numbers
+from pimfast._io.results import Table, table_of
+from pimfast._io.types import Floats, Mask, StrPath
+from pimfast._io.units import LATENCY
+from pimfast._model.calls import lies_outside, numeric_cost
+from pimfast._model.categories import category_words
+from pimfast._model.saving import save_platform
+from pimfast._model.workloads import Cells, common_shape, named_columns
 
-Arguments = Mapping[str, ArrayLike]
+Arguments = Mapping[str, Cells] | Frame
 
 
 @dataclass(frozen=True)
 class Platform:
-    """A tree from arguments to cost, for each metric and call. `pimfast.calibrate` makes one."""
+    """A tree from arguments to cost, for each metric and call. `pimfast.calibrate` makes one.
+
+    Attributes:
+        name: What reports call it.
+        description: Where it comes from, and what it must not be taken for.
+    """
 
     name: str
     costs: Mapping[str, Mapping[str, Formula]]
     description: str = ""
+    api: Api = DEFAULT_API
 
-    def latency_us(self, call: str, arguments: Arguments) -> NDArray[np.float64]:
-        """Predict one SDK call's latency, for arguments that broadcast."""
+    def latency_us(self, call: str, arguments: Arguments) -> Floats:
+        """Predict one SDK call's latency.
+
+        Args:
+            call: The call's name, as in a trace.
+            arguments: As for `cost`.
+
+        Returns:
+            Microseconds, as float64 in the arguments' shape, with one dimension at least.
+        """
         return self.cost(call, arguments)
 
-    def cost(
-        self, call: str, arguments: Arguments, *, metric: str = LATENCY
-    ) -> NDArray[np.float64]:
-        """Predict any additive metric of one SDK call, such as `energy_uJ`."""
-        formula = cost_formula(self, call, metric)
-        columns, shape = _complete(call, formula, arguments)
-        expression = tree_expression(formula.tree, columns)
-        if missing := names_in(expression) - set(columns):
-            raise InputError(f"{call} needs {', '.join(sorted(missing))}; add it to the arguments")
-        return np.broadcast_to(evaluate(expression, columns), shape).copy()
+    def cost(self, call: str, arguments: Arguments, *, metric: str = LATENCY) -> Floats:
+        """Predict any additive metric of one SDK call.
 
-    def extrapolates(
-        self, call: str, arguments: Arguments, *, metric: str = LATENCY
-    ) -> NDArray[np.bool_]:
-        """Tell which rows lie outside the range that the call's tree was fitted on."""
-        formula = cost_formula(self, call, metric)
-        columns, shape = _complete(call, formula, arguments)
-        outside = np.zeros(shape, dtype=np.bool_)
-        for name, (low, high) in formula.ranges.items():
-            if name in columns:
-                outside |= (columns[name] < low) | (columns[name] > high)
-        return outside
+        Args:
+            call: The call's name, as in a trace.
+            arguments: A data frame, or a mapping of scalars and arrays that broadcast. Sizes that
+                are left out follow from the others, on the default machine. A set's size of 0
+                means unknown.
+            metric: The measurement, such as "energy_uJ".
+
+        Returns:
+            The cost, as float64 in the arguments' shape, with one dimension at least.
+        """
+        formula, machine = cost_formula(self, call, metric), default_hardware(self.api)
+        columns, shape = _checked_arguments(self.api, call, formula, arguments)
+        costs = np.empty(math.prod(shape))
+        for rows, known in _completed(machine, columns, len(costs)):
+            costs[rows] = numeric_cost(machine, formula, known, call)
+        # A threshold would take a gap for a large value.
+        for name in columns.keys() & {*formula.names, *self.api.arguments.sizes}:
+            if columns[name].dtype.kind == "f":
+                costs[np.isnan(columns[name])] = np.nan
+        return costs.reshape(shape)
+
+    def extrapolates(self, call: str, arguments: Arguments, *, metric: str = LATENCY) -> Mask:
+        """Tell which arguments lie outside the range that the call's tree was fitted on.
+
+        Args:
+            call: The call's name, as in a trace.
+            arguments: As for `cost`.
+            metric: The measurement, such as "energy_uJ".
+
+        Returns:
+            Booleans in the arguments' shape, with one dimension at least.
+        """
+        formula, machine = cost_formula(self, call, metric), default_hardware(self.api)
+        columns, shape = _checked_arguments(self.api, call, formula, arguments)
+        outside = np.empty(math.prod(shape), dtype=np.bool_)
+        for rows, known in _completed(machine, columns, len(outside)):
+            outside[rows] = lies_outside(machine, formula, known)
+        return outside.reshape(shape)
+
+    def pieces(self, *, metric: str = LATENCY) -> Table:
+        """List the pieces and coefficients of every call's tree.
+
+        Args:
+            metric: The measurement, such as "energy_uJ".
+
+        Returns:
+            A table with the column `call`, and those of `RegressionModelTree.pieces`.
+        """
+        return table_of(
+            {"call": call, **row}
+            for call, formula in metric_formulas(self, metric).items()
+            for row in tree_pieces(formula.tree)
+        )
 
     def save(self, path: StrPath) -> None:
-        from pimfast._model.saving import save_platform
+        """Write the platform as JSON, for `pimfast.load`.
 
-        save_platform(self, path)
+        Args:
+            path: The file. A name that ends in .gz, .xz, .bz2 or .zst makes it compressed.
+        """
+        save_platform(self.name, self.description, self.costs, path)
 
     def __repr__(self) -> str:
         return f"<Platform {self.name}: {', '.join(self.costs)}>"
 
 
-def cost_formula(platform: Platform, call: str, metric: str = LATENCY) -> Formula:
-    if metric not in platform.costs:
+def metric_formulas(platform: Platform, metric: str) -> Mapping[str, Formula]:
+    if not isinstance(metric, str) or metric not in platform.costs:
         raise InputError(
             f"platform {platform.name} has no metric {metric!r}; {suggest(metric, platform.costs)}"
         )
-    formulas, name = platform.costs[metric], canonical_call(call)[0]
+    return platform.costs[metric]
+
+
+def cost_formula(platform: Platform, call: str, metric: str = LATENCY) -> Formula:
+    formulas = metric_formulas(platform, metric)
+    name, _ = platform.api.canonical_call(checked_text("call", call))
     if name not in formulas:
         raise InputError(
             f"platform {platform.name} has no {metric} for {name}, only for "
@@ -78,41 +144,35 @@ def cost_formula(platform: Platform, call: str, metric: str = LATENCY) -> Formul
     return formulas[name]
 
 
-def _complete(
-    call: str, formula: Formula, arguments: Arguments
+def _completed(
+    machine: Hardware, columns: Mapping[str, NDArray[Any]], n_rows: int
+) -> Iterator[tuple[Mask, dict[str, NDArray[Any]]]]:
+    unknown = {name: columns[name] == 0 for name in machine.api.arguments.widths if name in columns}
+    return machine.completed_by_row(columns, unknown, n_rows)
+
+
+def _checked_arguments(
+    api: Api, call: str, formula: Formula, arguments: Arguments
 ) -> tuple[dict[str, NDArray[Any]], tuple[int, ...]]:
-    """Check the arguments, and add those that they imply."""
-    columns = {name: np.atleast_1d(arguments[name]) for name in arguments}
+    """Return a flat column for each argument that the formula may use, and the arguments' shape."""
+    given, sizes = named_columns(arguments), api.arguments.sizes
+    categories, known = tree_categories(formula.tree), {*formula.names, *formula.ranges, *sizes}
+    columns: dict[str, NDArray[Any]] = {}
     try:
-        shape = np.broadcast_shapes((1,), *(column.shape for column in columns.values()))
-    except ValueError:
-        shapes = ", ".join(f"{name} {column.shape}" for name, column in columns.items())
-        raise InputError(f"{call}: {shapes} do not broadcast; give equal lengths") from None
-    categories, known = tree_categories(formula.tree), formula.names | set(SIZES)
-    for name in columns.keys() - known:
-        # Other arguments are welcome, unless one looks like a needed one misspelt.
-        if nearest := difflib.get_close_matches(name, known - columns.keys(), n=1, cutoff=0.85):
-            raise InputError(f"{call} has no argument {name!r}; did you mean {nearest[0]!r}?")
-    for name in columns.keys() & known:
-        if name in categories:
-            columns[name] = _as_words(f"{call}: {name}", columns[name], sorted(categories[name]))
-        elif columns[name].dtype.kind not in "biuf":
-            raise InputError(f"{call}: {name} holds {columns[name].dtype} values; give numbers")
-        elif name in SIZES and (columns[name] < 0).any():
-            raise InputError(f"{call}: {name} is {columns[name].min()}; sizes cannot be negative")
-    for name in ("n_dpus", "n_ranks"):
-        if name in columns and not columns[name].any():
-            del columns[name]  # Logs write 0 for unknown.
-    for name, expression in implied_arguments(columns).items():
-        columns[name] = evaluate(expression, columns)
-    return columns, shape
-
-
-def _as_words(what: str, column: NDArray[Any], known: list[str]) -> NDArray[np.str_]:
-    """Accept words, or integer codes in sorted order of the words."""
-    if column.dtype.kind in "iu" and np.isin(column, range(len(known))).all():
-        return np.asarray(np.array(known)[column])
-    words = column.astype(str)
-    if unseen := sorted(set(words.ravel().tolist()) - set(known)):
-        raise InputError(f"{what} was never measured as {unseen[0]!r}; {suggest(unseen[0], known)}")
-    return words
+        for name, values in given.items():
+            if name in categories:
+                columns[name] = category_words(name, values, sorted(categories[name]))
+            elif name in known:
+                columns[name] = as_numbers(name, values)
+            # Other arguments are welcome, unless one looks like a needed one misspelt.
+            elif near := difflib.get_close_matches(str(name), known - given.keys(), 1, 0.85):
+                raise InputError(f"there is no argument {name!r}; did you mean {near[0]!r}?")
+            else:
+                columns[name] = as_array(name, values)
+            if name in sizes and (columns[name] < 0).any():
+                raise InputError(f"{name} is {np.nanmin(columns[name])}; sizes cannot be negative")
+        shape = common_shape(columns)
+    except InputError as error:
+        raise InputError(f"{call}: {error}") from None
+    used = known.intersection(columns)
+    return {name: np.broadcast_to(columns[name], shape).ravel() for name in used}, shape

@@ -3,44 +3,42 @@
 from collections.abc import Set
 from typing import cast, get_args
 
+from pimfast._api.description import Api
 from pimfast._errors import InputError, suggest
-from pimfast._model.behaviour import (
-    BehaviourModel,
-    Block,
-    Branch,
-    Call,
-    Loop,
-    Parameter,
-    Region,
-    Step,
+from pimfast._formula.expression import Expression, may_be_word, names_in
+from pimfast._formula.formula import Formula, Origin
+from pimfast._formula.tree import (
+    CategorySplit,
+    Leaf,
+    ThresholdSplit,
+    Tree,
+    subtrees,
+    tree_categories,
 )
-from pimfast._model.calls import SIZES
-from pimfast._model.document import Field
-from pimfast._model.expression import Expression, may_be_word, names_in
-from pimfast._model.formula import Formula, Origin
-from pimfast._model.limits import MAX_BLOCK_DEPTH, MAX_LOOP_DEPTH, MAX_TREE_DEPTH
+from pimfast._io.document import Field
+from pimfast._limits import MAX_BLOCK_DEPTH, MAX_LOOP_DEPTH, MAX_TREE_DEPTH
+from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.platform import Platform
+from pimfast._model.regions import Block, Branch, Call, Loop, Parameter, Region, Step
 from pimfast._model.saving import BLOCKS
-from pimfast._model.syntax import parse_expression
-from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree, subtrees, tree_categories
 
 
-def read_behaviour(document: Field) -> BehaviourModel:
+def read_behaviour(api: Api, document: Field) -> BehaviourModel:
     document.allow("format_version", "kind", "notes", "regions")
-    regions = {name: _region(name, field) for name, field in document["regions"].entries()}
+    regions = {name: _region(api, name, field) for name, field in document["regions"].entries()}
     if not regions:
         document["regions"].fail("there is no region")
     notes = tuple(note.text() for note in document.get("notes", []).elements())
-    return BehaviourModel(regions, notes)
+    return BehaviourModel(regions, notes, api)
 
 
-def read_platform(document: Field) -> Platform:
+def read_platform(api: Api, document: Field) -> Platform:
     document.allow("format_version", "kind", "name", "description", "costs")
-    costs = {metric: _quantities(calls, None) for metric, calls in document["costs"].entries()}
-    return Platform(document["name"].text(), costs, document.get("description", "").text())
+    costs = {metric: _quantities(api, calls, None) for metric, calls in document["costs"].entries()}
+    return Platform(document["name"].text(), costs, document.get("description", "").text(), api)
 
 
-def _region(name: str, field: Field) -> Region:
+def _region(api: Api, name: str, field: Field) -> Region:
     field.allow("parameters", "definitions", *BLOCKS, "next_state", "cpu_times")
     parameters = {key: _parameter(entry) for key, entry in field.get("parameters", {}).entries()}
     scope, definitions = set(parameters), {}
@@ -48,18 +46,18 @@ def _region(name: str, field: Field) -> Region:
         entry.allow("name", "value")
         if (key := entry["name"].text()) in definitions:
             entry.fail(f"{key!r} is defined twice")
-        definitions[key] = _expression(entry["value"])
+        definitions[key] = _expression(api, entry["value"])
         _check_names(entry, names_in(definitions[key]), scope)
         scope.add(key)
-    next_state = {key: _formula(e, scope) for key, e in field.get("next_state", {}).entries()}
+    next_state = {key: _formula(api, e, scope) for key, e in field.get("next_state", {}).entries()}
     _check_names(field.get("next_state", {}), set(next_state), set(parameters))
     return Region(
         name,
         parameters,
         definitions=definitions,
         next_state=next_state,
-        cpu_times=_quantities(field.get("cpu_times", {}), scope),
-        **{part: _block(field.get(part, []), scope, 1, 0) for part in BLOCKS},
+        cpu_times=_quantities(api, field.get("cpu_times", {}), scope),
+        **{part: _block(api, field.get(part, []), scope, 1, 0) for part in BLOCKS},
     )
 
 
@@ -81,77 +79,83 @@ def _range(field: Field) -> tuple[float, float]:
     return bounds[0], bounds[1]
 
 
-def _block(field: Field, scope: Set[str], depth: int, n_loops: int) -> Block:
+def _block(api: Api, field: Field, scope: Set[str], depth: int, n_loops: int) -> Block:
     if depth > MAX_BLOCK_DEPTH or n_loops > MAX_LOOP_DEPTH:
         raise InputError(
             f"{field.file}: nested deeper than {MAX_LOOP_DEPTH} loops or {MAX_BLOCK_DEPTH} "
             "blocks; learn the model again"
         )
-    return tuple(_step(step, scope, depth + 1, n_loops) for step in field.elements())
+    return tuple(_step(api, step, scope, depth + 1, n_loops) for step in field.elements())
 
 
-def _step(field: Field, scope: Set[str], depth: int, n_loops: int) -> Step:
+def _step(api: Api, field: Field, scope: Set[str], depth: int, n_loops: int) -> Step:
     if "guard" in field:
         field.allow("guard", "then", "otherwise")
-        sides = (_block(field.get(key, []), scope, depth, n_loops) for key in ("then", "otherwise"))
-        return Branch(_quantity(field["guard"], scope), *sides)
+        sides = (
+            _block(api, field.get(key, []), scope, depth, n_loops) for key in ("then", "otherwise")
+        )
+        return Branch(_quantity(api, field["guard"], scope), *sides)
     if "count" in field:
         field.allow("index", "count", "body")
         index = field["index"].text()
-        body = _block(field.get("body", []), scope | {index}, depth, n_loops + 1)
-        return Loop(index, _quantity(field["count"], scope), body)
+        body = _block(api, field.get("body", []), scope | {index}, depth, n_loops + 1)
+        return Loop(index, _quantity(api, field["count"], scope), body)
     field.allow("call", "kernel", "site", "arguments", "kernel_time")
-    arguments = _arguments(field.get("arguments", {}), scope)
+    arguments = _arguments(api, field.get("arguments", {}), scope)
     scope = scope | {f"call.{name}" for name in arguments}
     return Call(
         field["call"].text(),
         field.get("site", "").text(),
         field.get("kernel", "").text(),
         arguments,
-        _quantity(field["kernel_time"], scope) if "kernel_time" in field else None,
+        _quantity(api, field["kernel_time"], scope) if "kernel_time" in field else None,
     )
 
 
-def _arguments(field: Field, scope: Set[str]) -> dict[str, Formula]:
+def _arguments(api: Api, field: Field, scope: Set[str]) -> dict[str, Formula]:
     """Put each argument after those that it uses, whatever the order of the keys."""
     waiting, known, arguments = dict(field.entries()), set(scope), {}
-    uses = {name: _formula(entry, None).names for name, entry in waiting.items()}
+    uses = {name: _formula(api, entry, None).names for name, entry in waiting.items()}
     while waiting:
         name = next((name for name in waiting if uses[name] <= known), next(iter(waiting)))
-        arguments[name] = (_quantity if name in SIZES else _formula)(waiting.pop(name), known)
+        arguments[name] = (_quantity if name in api.arguments.sizes else _formula)(
+            api, waiting.pop(name), known
+        )
         known.add(f"call.{name}")
     return arguments
 
 
-def _quantities(field: Field, scope: Set[str] | None) -> dict[str, Formula]:
-    return {name: _quantity(entry, scope) for name, entry in field.entries()}
+def _quantities(api: Api, field: Field, scope: Set[str] | None) -> dict[str, Formula]:
+    return {name: _quantity(api, entry, scope) for name, entry in field.entries()}
 
 
-def _quantity(field: Field, scope: Set[str] | None) -> Formula:
-    formula = _formula(field, scope)
+def _quantity(api: Api, field: Field, scope: Set[str] | None) -> Formula:
+    formula = _formula(api, field, scope)
     leaves = (node for node in subtrees(formula.tree) if isinstance(node, Leaf))
     categories = tree_categories(formula.tree)
     if any(may_be_word(leaf.expression, categories) for leaf in leaves):
         field.fail("expected a formula that gives a number, got one that gives a word")
-    for name in sorted(categories.keys() & {*formula.ranges, *SIZES}):
-        field.fail(f"{name!r} is a number, but the tree splits it into words")
+    if numbers := categories.keys() & {*formula.ranges, *api.arguments.sizes}:
+        field.fail(f"{min(numbers)!r} is a number, but the tree splits it into words")
     return formula
 
 
-def _formula(field: Field, scope: Set[str] | None) -> Formula:
-    formula = Formula(_tree(field, 1)) if isinstance(field.value, str) else _full_formula(field)
+def _formula(api: Api, field: Field, scope: Set[str] | None) -> Formula:
+    formula = (
+        Formula(_tree(api, field, 1)) if isinstance(field.value, str) else _full_formula(api, field)
+    )
     if scope is not None:
         _check_names(field, formula.names, scope)
     return formula
 
 
-def _full_formula(field: Field) -> Formula:
+def _full_formula(api: Api, field: Field) -> Formula:
     field.allow("tree", "origin", "error", "noise", "residuals", "ranges", "source")
     origin = field["origin"].text()
     if origin not in get_args(Origin):
         field["origin"].fail(f"unknown origin {origin!r}; {suggest(origin, get_args(Origin))}")
     return Formula(
-        _tree(field["tree"], 1),
+        _tree(api, field["tree"], 1),
         cast(Origin, origin),
         error=field["error"].number(least=0) if "error" in field else None,
         noise=field["noise"].number(least=0) if "noise" in field else None,
@@ -161,34 +165,35 @@ def _full_formula(field: Field) -> Formula:
     )
 
 
-def _tree(field: Field, depth: int) -> Tree:
+def _tree(api: Api, field: Field, depth: int) -> Tree:
     if depth > MAX_TREE_DEPTH:
         raise InputError(f"{field.file}: a tree is deeper than {MAX_TREE_DEPTH}; fit it again")
     if isinstance(field.value, str):
-        return Leaf(_expression(field))
+        return Leaf(_expression(api, field))
     if "leaf" in field:
         field.allow("leaf", "n_samples")
-        return Leaf(_expression(field["leaf"]), int(field["n_samples"].number(least=0)))
+        return Leaf(_expression(api, field["leaf"]), int(field["n_samples"].number(least=0)))
     name = field["split"].text()
     if "threshold" in field:
         field.allow("split", "threshold", "at_most", "above")
-        sides = (_tree(field[key], depth + 1) for key in ("at_most", "above"))
+        sides = (_tree(api, field[key], depth + 1) for key in ("at_most", "above"))
         return ThresholdSplit(name, field["threshold"].number(), *sides)
     field.allow("split", "children")
-    children = {word: _tree(child, depth + 1) for word, child in field["children"].entries()}
+    children = {word: _tree(api, child, depth + 1) for word, child in field["children"].entries()}
     if not children:
         field["children"].fail("a split needs children")
     return CategorySplit(name, children)
 
 
-def _expression(field: Field) -> Expression:
+def _expression(api: Api, field: Field) -> Expression:
     text = field.text()
     try:
-        return parse_expression(text)
+        return api.parse(text)
     except InputError as error:
         field.fail(str(error))
 
 
 def _check_names(field: Field, names: Set[str], scope: Set[str]) -> None:
-    for name in sorted(names - scope):
+    if undefined := names - scope:
+        name = min(undefined)
         field.fail(f"{name!r} is not defined here; {suggest(name, scope)}")

@@ -1,27 +1,29 @@
 """Writing model files. docs/formats.md specifies them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from pimfast._files import StrPath, atomic_write
-from pimfast._model.behaviour import BehaviourModel, Block, Branch, Call, Loop, Region, Step
-from pimfast._model.formula import Formula
-from pimfast._model.platform import Platform
-from pimfast._model.syntax import format_expression
-from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, Tree
+from pimfast._formula.formula import Formula
+from pimfast._formula.syntax import format_expression
+from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, Tree
+from pimfast._io.files import atomic_write
+from pimfast._io.types import StrPath
+from pimfast._model.regions import Block, Branch, Call, Loop, Region, Step
 
 FORMAT_VERSION = 1
 BLOCKS = ("setup", "before", "repeated", "after", "teardown")
 
 
-def save_behaviour(app: BehaviourModel, path: StrPath) -> None:
-    regions = {name: _region(region) for name, region in app.regions.items()}
-    _write(path, "behaviour", notes=app.notes, regions=regions)
+def save_behaviour(regions: Mapping[str, Region], notes: Sequence[str], path: StrPath) -> None:
+    written = {name: _region(region) for name, region in regions.items()}
+    _write(path, "behaviour", notes=notes, regions=written)
 
 
-def save_platform(platform: Platform, path: StrPath) -> None:
-    costs = {metric: _formulas(formulas) for metric, formulas in platform.costs.items()}
-    _write(path, "platform", name=platform.name, description=platform.description, costs=costs)
+def save_platform(
+    name: str, description: str, costs: Mapping[str, Mapping[str, Formula]], path: StrPath
+) -> None:
+    written = {metric: _formulas(formulas) for metric, formulas in costs.items()}
+    _write(path, "platform", name=name, description=description, costs=written)
 
 
 def _write(path: StrPath, kind: str, **fields: object) -> None:

@@ -5,57 +5,39 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
+from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError
-from pimfast._model.behaviour import Block, Branch, Call, Loop, Region
-from pimfast._model.calls import implied_arguments
-from pimfast._model.expression import Expression, names_in
-from pimfast._model.formula import Formula
-from pimfast._model.limits import MAX_LISTED_STEPS
-from pimfast._model.machine import DEFAULT_MACHINE, Machine
-from pimfast._model.numeric import evaluate
+from pimfast._formula.expression import Expression, names_in
+from pimfast._formula.formula import Formula
+from pimfast._io.types import Value
+from pimfast._limits import MAX_LISTED_STEPS
+from pimfast._model.regions import Block, Branch, Call, Loop, Region
 
-Value = int | float | str
 _CACHED_VALUES = 4096
 
 
 @dataclass(frozen=True)
 class MadeCall:
     call: Call
+    # What the tracer would log: the call's own arguments, and both sizes of its set.
     arguments: Mapping[str, Value]
 
 
 def unroll(
-    region: Region,
-    workload: Mapping[str, Value],
-    machine: Machine = DEFAULT_MACHINE,
-    block: Block | None = None,
+    region: Region, workload: Mapping[str, Value], machine: Hardware, block: Block | None = None
 ) -> Iterator[MadeCall]:
     """Yield the calls of one repetition of a region, or of one of its blocks.
 
     Approximate counts and sizes are rounded, and an uncertain branch takes its likelier side.
     """
-    walker = _Walker(machine)
-    return walker.walk(region.body if block is None else block, defined(region, workload, machine))
-
-
-def defined(region: Region, workload: Mapping[str, Value], machine: Machine) -> dict[str, Value]:
-    """Return the workload together with those of the region's definitions that it determines."""
-    scope = dict(workload)
-    for name, expression in region.definitions.items():
-        if names_in(expression) <= scope.keys():
-            scope[name] = value_of(expression, scope, machine)
-    return scope
-
-
-def value_of(expression: Expression, scope: Mapping[str, Value], machine: Machine) -> Value:
-    value: float | str = evaluate(expression, scope, machine).item()
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    steps = region.body if block is None else block
+    return _Walker(machine).walk(steps, region.defined(workload, machine))
 
 
 class _CachedFormula:
     """Evaluates a formula once for each combination of the names that it uses."""
 
-    def __init__(self, expression: Expression, machine: Machine) -> None:
+    def __init__(self, expression: Expression, machine: Hardware) -> None:
         self._expression, self._machine = expression, machine
         self._names = sorted(names_in(expression))
         self._at = lru_cache(_CACHED_VALUES)(self._evaluate)
@@ -65,14 +47,14 @@ class _CachedFormula:
 
     def _evaluate(self, *values: Value | None) -> Value:
         given = {name: v for name, v in zip(self._names, values, strict=True) if v is not None}
-        return value_of(self._expression, given, self._machine)
+        return self._machine.value_of(self._expression, given)
 
 
 class _Walker:
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Hardware) -> None:
         self._machine = machine
+        # By the identity of the step or formula that each stands for.
         self._formulas: dict[int, _CachedFormula] = {}
-        self._implied: dict[int, dict[str, _CachedFormula]] = {}
         self._steps_left = MAX_LISTED_STEPS
 
     def walk(self, block: Block, scope: Mapping[str, Value]) -> Iterator[MadeCall]:
@@ -80,24 +62,22 @@ class _Walker:
             match step:
                 case Call():
                     yield MadeCall(step, self._arguments(step, scope))
-                case Branch(guard, then, otherwise):
-                    truth = self._number(guard, scope)
-                    taken = truth >= 0.5 if guard.approximate else truth != 0
-                    yield from self.walk(then if taken else otherwise, scope)
-                case Loop(index, count, body):
-                    for iteration in range(self._count(count, scope)):
+                case Branch():
+                    is_taken = self._value(step, scope)
+                    yield from self.walk(step.then if is_taken else step.otherwise, scope)
+                case Loop(index, _, body):
+                    for iteration in range(self._count(step, scope)):
                         yield from self.walk(body, {**scope, index: iteration})
 
-    def _count(self, formula: Formula, scope: Mapping[str, Value]) -> int:
-        count = max(self._number(formula, scope), 0)
+    def _count(self, loop: Loop, scope: Mapping[str, Value]) -> int:
+        count = float(self._value(loop, scope))
         if not count <= self._steps_left:
             raise InputError(
                 f"this workload has more than {MAX_LISTED_STEPS:,} loop iterations, too many to "
                 "list one by one; ask for its totals instead"
             )
-        whole = round(count) if formula.approximate else math.ceil(count)
-        self._steps_left -= whole
-        return whole
+        self._steps_left -= int(count)
+        return int(count)
 
     def _arguments(self, call: Call, scope: Mapping[str, Value]) -> dict[str, Value]:
         scope, arguments = dict(scope), {}
@@ -106,27 +86,21 @@ class _Walker:
             if formula.approximate and not isinstance(value, str) and math.isfinite(value):
                 value = max(round(value), 0)
             arguments[name] = scope[f"call.{name}"] = value
-        for name, implied in self._set_sizes(call).items():
-            arguments[name] = implied(arguments)
-        return arguments
+        api = self._machine.api
+        widths = {name: arguments[name] for name in api.arguments.widths if name in arguments}
+        return arguments | api.completed(widths, self._value)
 
-    def _set_sizes(self, call: Call) -> dict[str, _CachedFormula]:
-        """The machine decides whichever of n_dpus and n_ranks a call on a set leaves out."""
-        if id(call) not in self._implied:
-            implied = implied_arguments(call.arguments.keys() & {"n_dpus", "n_ranks"})
-            self._implied[id(call)] = {
-                name: _CachedFormula(expression, self._machine)
-                for name, expression in implied.items()
-            }
-        return self._implied[id(call)]
+    def _value(
+        self, owner: Branch | Loop | Formula | Expression, scope: Mapping[str, Value]
+    ) -> Value:
+        if id(owner) not in self._formulas:
+            self._formulas[id(owner)] = _CachedFormula(_expression_of(owner), self._machine)
+        return self._formulas[id(owner)](scope)
 
-    def _number(self, formula: Formula, scope: Mapping[str, Value]) -> float:
-        value = self._value(formula, scope)
-        if isinstance(value, str):
-            raise InputError(f"a guard or count is the word {value!r}; learn the model again")
-        return value
 
-    def _value(self, formula: Formula, scope: Mapping[str, Value]) -> Value:
-        if id(formula) not in self._formulas:
-            self._formulas[id(formula)] = _CachedFormula(formula.expression, self._machine)
-        return self._formulas[id(formula)](scope)
+def _expression_of(owner: Branch | Loop | Formula | Expression) -> Expression:
+    if isinstance(owner, Branch):
+        return owner.is_taken
+    if isinstance(owner, Loop):
+        return owner.iterations
+    return owner.expression if isinstance(owner, Formula) else owner

@@ -28,7 +28,9 @@ class Log(TypedDict):
 class LogParser:
     """Bad input raises `ValueError(line, cause)`."""
 
-    def __init__(self, numeric_keys: set[str], kept_measurements: set[str] | None, /) -> None: ...
+    def __init__(
+        self, numeric_keys: set[str], kept_measurements: set[str] | None, call_prefix: str, /
+    ) -> None: ...
     def feed(self, chunk: bytes, /) -> None: ...
     def add_call(
         self,

@@ -7,17 +7,10 @@ from typing import TYPE_CHECKING, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from pimfast._model.calls import LATENCY, canonical_call
-from pimfast._parse.traces import (
-    KERNEL_KEY,
-    MICROSECONDS_IN,
-    Column,
-    Run,
-    Site,
-    Traces,
-    Value,
-    plain_number,
-)
+from pimfast._api.description import Api
+from pimfast._io.types import Value
+from pimfast._io.units import LATENCY, LATENCY_UNITS, in_base_unit, plain_number
+from pimfast._parse.traces import KERNEL_KEY, Column, Run, Site, Traces
 
 if TYPE_CHECKING:
     from pimfast._parse._native import Log
@@ -28,17 +21,18 @@ _CACHED_MARKERS = 4096
 _Columns = dict[str, NDArray[np.float64]]
 
 
-def assemble(log: "Log", files: Sequence[str]) -> Traces:
+def assemble(api: Api, log: "Log", files: Sequence[str]) -> Traces:
     if log["dropped_calls"]:
         _drop_unused_events(log)
-    for name in ("n_dpus", "n_ranks"):
+    for name in api.arguments.widths:
         if (counts := log["arguments"].get(name)) is not None:
             counts[counts == 0] = np.nan
     columns = {name: _decode(cells, log["words"]) for name, cells in log["arguments"].items()}
     arguments = {name: column for name, column in columns.items() if _has_any(column.values)}
-    sites, event_sites = _canonical_sites(log, arguments.pop(KERNEL_KEY, None))
+    sites, event_sites = _canonical_sites(api, log, arguments.pop(KERNEL_KEY, None))
     measurements = _with_latency_us(log["call_measurements"])
     return Traces(
+        api=api,
         sites=sites,
         runs=_Runs(log, files),
         event_sites=event_sites,
@@ -83,7 +77,7 @@ def _decode(cells: NDArray[np.float64], words: Sequence[str]) -> Column:
 
 
 def _canonical_sites(
-    log: "Log", kernels: Column | None
+    api: Api, log: "Log", kernels: Column | None
 ) -> tuple[tuple[Site, ...], NDArray[np.int32]]:
     """Merge the spellings of a site, and split it by the kernel that `e_kernel` names."""
     written = log["event_sites"]
@@ -103,20 +97,20 @@ def _canonical_sites(
     for index in np.flatnonzero(used):
         text, given_kernel = spellings[index]
         name, _, location = text.partition("@")
-        call, kernel = canonical_call(name)
+        call, kernel = api.canonical_call(name)
         site = Site(call, given_kernel or kernel, location.strip())
         renumbered[index] = sites.setdefault(site, len(sites))
     return tuple(sites), renumbered[written]
 
 
 def _with_latency_us(measurements: _Columns) -> _Columns:
-    converted = {name: v for name, v in measurements.items() if name not in MICROSECONDS_IN}
-    for name, (factor, divisor) in MICROSECONDS_IN.items():
+    """Join the latencies of all units. Where a line has several, the first of those counts."""
+    converted = {name: v for name, v in measurements.items() if name not in LATENCY_UNITS}
+    for name, unit_us in LATENCY_UNITS.items():
         if (times := measurements.get(name)) is None:
             continue
         if name != LATENCY:
-            with np.errstate(over="ignore"):
-                times = times * factor / divisor
+            times = in_base_unit(times, unit_us)
         if LATENCY in converted:
             times = np.where(np.isnan(converted[LATENCY]), times, converted[LATENCY])
         converted[LATENCY] = times
@@ -155,7 +149,7 @@ class _Runs(Sequence[Run]):
         workload = self._pairs(opening)
         later = (self._pairs(repetition) if repetition >= 0 else {}) | self._pairs(closing)
         if not later.keys() <= workload.keys():
-            workload = workload | later | workload
+            workload = workload | {key: later[key] for key in later if key not in workload}
         return Run(
             self._names[self._marker_names.item(opening)],
             workload,

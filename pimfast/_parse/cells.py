@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from pimfast._errors import InputError
-from pimfast._units import parse_value
+from pimfast._io.units import parse_value
 
 _ABSENT = {"", "na", "n/a", "#n/a", "nan", "null"}
 _GROUP_SPACES = " \u00a0\u202f\u2009'\u2019"

@@ -2,18 +2,21 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
+from pimfast._api.default import DEFAULT_API
+from pimfast._api.description import Api
 from pimfast._errors import InputError, warn
-from pimfast._files import StrPath
-from pimfast._model.calls import LATENCY, SIZES
+from pimfast._io.checks import checked_path
+from pimfast._io.progress import progress_bar
+from pimfast._io.streams import STANDARD_INPUT, as_utf8, display_name, peek, read_chunks
+from pimfast._io.types import StrPath
+from pimfast._io.units import LATENCY, LATENCY_UNITS
 from pimfast._parse._native import LogParser
 from pimfast._parse.assembly import assemble
 from pimfast._parse.call_tables import is_call_table, read_calls
-from pimfast._parse.streams import STANDARD_INPUT, display_name, peek, read_chunks
-from pimfast._parse.traces import MICROSECONDS_IN, Traces
-from pimfast._progress import progress_bar
+from pimfast._parse.traces import Traces
 
 Paths = StrPath | Iterable[StrPath]
 
@@ -23,26 +26,34 @@ _EXPECTED = "expected lines like `[::] CALL | arguments | measurements`, or CSV 
 def read_traces(*paths: Paths, progress: bool = False) -> Traces:
     """Read logs, or CSV files with one call in each row.
 
-    Each of `paths` is a file, a folder, `-` for standard input, or a list of these. Files may be
-    compressed with gzip, xz or bzip2. With `progress`, slow reading shows a bar.
+    Args:
+        *paths: Each is a file, a folder, `-` for standard input, or a list of these. Files may be
+            compressed with gzip, xz, bzip2 or zstd.
+        progress: Whether slow reading shows a bar.
+
+    Returns:
+        The traces, which `learn`, `calibrate` and `validate` take in place of paths.
     """
-    return _read(_flatten(paths), progress, None)
+    return _read(DEFAULT_API, flat_paths(paths), progress, None)
 
 
 def as_traces(
-    *sources: Traces | Paths, progress: bool = False, measurements: Collection[str] | None = None
+    *sources: Traces | Paths,
+    api: Api = DEFAULT_API,
+    progress: bool = False,
+    measurements: Collection[str] | None = None,
 ) -> Traces:
     """Return traces that are given, or read them. Of the calls' `measurements`, keep only those."""
     if len(sources) == 1 and isinstance(sources[0], Traces):
         return sources[0]
     kept = None if measurements is None else set(measurements)
     if kept and LATENCY in kept:
-        kept.update(MICROSECONDS_IN)
-    return _read(_flatten(sources), progress, kept)
+        kept.update(LATENCY_UNITS)
+    return _read(api, flat_paths(sources), progress, kept)
 
 
-def _flatten(sources: Iterable[object]) -> list[StrPath]:
-    paths = []
+def flat_paths(sources: Iterable[object]) -> list[StrPath]:
+    paths: list[StrPath] = []
     for source in sources:
         is_list = isinstance(source, Iterable) and not isinstance(source, str | bytes)
         for path in source if is_list and isinstance(source, Iterable) else [source]:
@@ -51,26 +62,28 @@ def _flatten(sources: Iterable[object]) -> list[StrPath]:
                     f"expected a path, got {type(path).__name__}; give paths, or else the result "
                     "of one call of read_traces"
                 )
-            paths.append(path)
+            paths.append(checked_path("a trace", path))
     if not paths:
         raise InputError("no traces were given; name at least one log")
     return paths
 
 
-def _read(paths: list[StrPath], progress: bool, kept_measurements: set[str] | None) -> Traces:
-    parser = LogParser({*SIZES, *MICROSECONDS_IN}, kept_measurements)
+def _read(
+    api: Api, paths: list[StrPath], progress: bool, kept_measurements: set[str] | None
+) -> Traces:
+    parser = LogParser({*api.arguments.sizes, *LATENCY_UNITS}, kept_measurements, api.call_prefix)
     groups = [(path, _files_in(path)) for path in paths]
     files = [file for _, group in groups for file in group]
     with progress_bar("reading", _total_bytes(files), "B", enabled=progress) as advance:
         for path, group in groups:
-            skipped = [file for file in group if not _read_file(parser, file, advance)]
+            skipped = [file for file in group if not _read_file(api, parser, file, advance)]
             if len(skipped) == len(group):
                 raise InputError(f"{display_name(path)}: holds no trace lines; {_EXPECTED}")
             if skipped:
                 names = ", ".join(Path(file).name for file in skipped[:5])
                 more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
                 warn(f"{path}: skipped the files without trace lines: {names}{more}")
-    return assemble(parser.take_log(), [display_name(file) for file in files])
+    return assemble(api, parser.take_log(), [display_name(file) for file in files])
 
 
 def _files_in(path: StrPath) -> list[StrPath]:
@@ -95,16 +108,18 @@ def _total_bytes(files: list[StrPath]) -> int | None:
     return None
 
 
-def _read_file(parser: LogParser, path: StrPath, advance: Callable[[int], object]) -> bool:
+def _read_file(
+    api: Api, parser: LogParser, path: StrPath, advance: Callable[[int], object]
+) -> bool:
     """Add one file to the parser, and return whether it held anything."""
     file = display_name(path)
     start, chunks = peek(read_chunks(path, advance))
     try:
-        if is_call_table(start):
-            for call in read_calls(chunks, file):
+        if is_call_table(b"".join(as_utf8(iter([start])))):
+            for call in read_calls(api, chunks, file):
                 parser.add_call(*call)
         else:
-            for chunk in chunks:
+            for chunk in _with_line_feeds(as_utf8(chunks)):
                 parser.feed(chunk)
         trace_lines, first_warnings, warning_count = parser.end_file()
     except InputError:
@@ -117,3 +132,11 @@ def _read_file(parser: LogParser, path: StrPath, advance: Callable[[int], object
     if warning_count > len(first_warnings):
         warn(f"{file}: {warning_count - len(first_warnings)} more warnings are not shown")
     return trace_lines > 0
+
+
+def _with_line_feeds(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Convert a log whose lines end in returns alone. In others, returns are a progress bar's."""
+    start, chunks = peek(chunks)
+    if b"\r" in start and b"\n" not in start:
+        return (chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for chunk in chunks)
+    return chunks

@@ -9,6 +9,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pimfast._errors import InputError, warn
+from pimfast._io.streams import decode_table
+from pimfast._io.units import differ_in_unit
 from pimfast._parse._native import MAX_LINE_BYTES
 from pimfast._parse.cells import decimal_marks_of
 
@@ -49,13 +51,10 @@ def decode(chunks: Iterable[bytes], file: str) -> str:
         data += chunk
         if len(data) > MAX_TABLE_B:
             raise InputError(f"{file}: is beyond the limit of {MAX_TABLE_B >> 20} MiB; split it")
-    if 0 in data:
-        line = data.count(b"\n", 0, data.index(0)) + 1
+    text = decode_table(bytes(data))
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{file}:{line}: holds a NUL byte; save the file as text, in CSV form")
-    try:
-        text = data.decode()
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", "replace")
     text = _COLOUR_CODE.sub("", text)
     if text.isascii():
         return text
@@ -102,8 +101,19 @@ def match_name(heading: str, known: Collection[str]) -> str:
     """Return the known name that a heading stands for, or else the heading with `_` for spaces."""
     if heading in known:
         return heading
-    matches = {name for name in known if _fold(name) == _fold(heading)}
+    alike = [name for name in known if _fold(name) == _fold(heading)]
+    matches = {name for name in alike if not differ_in_unit(heading, name)}
     return matches.pop() if len(matches) == 1 else "_".join(heading.removeprefix("# ").split())
+
+
+def check_unit(heading: str, known: Collection[str], where: str) -> None:
+    """Refuse a heading that would be a known name, if MJ were mJ."""
+    alike = [name for name in known if _fold(name) == _fold(heading)]
+    if alike and all(differ_in_unit(heading, name) for name in alike):
+        raise InputError(
+            f"{where}: the unit of {heading!r} is not that of {alike[0]}, though they differ only "
+            f"in case; convert the values if need be, and name the column {alike[0]}"
+        )
 
 
 def _fold(name: str) -> str:

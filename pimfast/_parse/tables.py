@@ -8,15 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._errors import InputError, suggest, warn
-from pimfast._files import StrPath
+from pimfast._io.streams import display_name, read_chunks
+from pimfast._io.types import StrPath, Value
+from pimfast._model.categories import checked_word
 from pimfast._parse.cells import find_decimal_mark, parse_cell
-from pimfast._parse.rows import Row, decode, find_delimiter, match_name, split_table
-from pimfast._parse.streams import display_name, read_chunks
+from pimfast._parse.rows import Row, check_unit, decode, find_delimiter, match_name, split_table
 from pimfast._parse.traces import Column
 
 
 @dataclass(frozen=True, eq=False)
-class Table(Mapping[str, Column]):
+class CsvTable(Mapping[str, Column]):
     """Columns by name. `lines` holds each row's line in the file."""
 
     file: str
@@ -52,13 +53,28 @@ class Table(Mapping[str, Column]):
                 )
         return column.values
 
+    def parameter_cells(self, name: str, words: Sequence[str]) -> list[Value | None]:
+        """Return a column of numbers, or of a model's `words` or their codes. A gap is None."""
+        if not words:
+            self.numbers(name)
+            return self[name].tolist()
+        cells = self[name].tolist()
+        meanings = {str(code): word for code, word in enumerate(words)} | {w: w for w in words}
+        for row, cell in enumerate(cells):
+            if cell is not None:
+                try:
+                    cells[row] = meanings.get(str(cell)) or checked_word(name, cell, words)
+                except InputError as error:
+                    raise InputError(f"{self.where(row)}: {error}") from None
+        return cells
 
-def read_table(path: StrPath, *, known: Collection[str] = ()) -> Table:
+
+def read_table(path: StrPath, *, known: Collection[str] = ()) -> CsvTable:
     """Read a CSV file. A header that is a `known` name but for case or spaces gets that name."""
     return parse_table(read_chunks(path), display_name(path), known=known)
 
 
-def parse_table(chunks: Iterable[bytes], file: str, *, known: Collection[str] = ()) -> Table:
+def parse_table(chunks: Iterable[bytes], file: str, *, known: Collection[str] = ()) -> CsvTable:
     text = decode(chunks, file)
     delimiter = find_delimiter(text, file)
     header, body = split_table(text, delimiter, known, file)
@@ -75,13 +91,15 @@ def parse_table(chunks: Iterable[bytes], file: str, *, known: Collection[str] = 
     for name, column in columns.items():
         if pair := _near_duplicates(column.words):
             warn(f"{file}: {name} holds both {pair[0]!r} and {pair[1]!r}, which count as different")
-    return Table(file, columns, np.array([row.line for row in body], dtype=np.int64))
+    return CsvTable(file, columns, np.array([row.line for row in body], dtype=np.int64))
 
 
 def _name_columns(
     header: Row, body: Sequence[Row], known: Collection[str], file: str
 ) -> dict[str, list[str]]:
     named = {i: match_name(heading, known) for i, heading in enumerate(header.cells) if heading}
+    for heading in filter(None, header.cells):
+        check_unit(heading, known, f"{file}:{header.line}")
     width = max(named) + 1
     for line, cells in body:
         if len(cells) < width or any(cells[width:]):

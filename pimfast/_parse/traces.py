@@ -11,23 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pimfast._model.calls import LATENCY
-
-Value = int | float | str
+from pimfast._api.description import Api
+from pimfast._io.types import Mask, Value
+from pimfast._io.units import plain_number
 
 KERNEL_KEY = "e_kernel"
-# As a factor and a divisor, since 0.001 is not exact. Where a line has several, the first counts.
-MICROSECONDS_IN = {
-    LATENCY: (1, 1),
-    "latency_ns": (1, 1000),
-    "latency_ms": (1000, 1),
-    "latency_s": (10**6, 1),
-}
-
-
-def plain_number(number: float) -> int | float:
-    """Return a whole number as an int."""
-    return int(number) if float(number).is_integer() and abs(number) < 2**63 else number
 
 
 @dataclass(frozen=True)
@@ -96,9 +84,11 @@ class Run:
 class Traces:
     """The calls and regions of one or more logs. `pimfast.read_traces` makes them."""
 
+    api: Api
+
     sites: tuple[Site, ...]
     runs: Sequence[Run]
-    # For each event: its site, and its arguments. n_dpus=0 and n_ranks=0 are absent.
+    # For each event: its site, and its arguments. A set's size of 0 is absent.
     event_sites: NDArray[np.int32]
     arguments: Mapping[str, Column]
     # For each call: its event, and its measurements (NaN if absent), with time as latency_us.
@@ -106,6 +96,14 @@ class Traces:
     measurements: Mapping[str, NDArray[np.float64]]
     # The ranges of calls that a `[##] ... | backend=simulator` line covers.
     simulated: tuple[tuple[int, int], ...] = ()
+
+    def sites_of_calls(self) -> NDArray[np.int32]:
+        return self.event_sites[self.call_events]
+
+    def are_calls_to(self, *names: str) -> Mask:
+        """Tell for each event whether it is a call with one of these names."""
+        is_named = np.array([site.call in names for site in self.sites], dtype=np.bool_)
+        return is_named[self.event_sites]
 
     def __repr__(self) -> str:
         return (

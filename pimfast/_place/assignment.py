@@ -2,7 +2,11 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pimfast._io.types import Floats
 
 
 class Move(NamedTuple):
@@ -12,13 +16,17 @@ class Move(NamedTuple):
     energy_uJ: float
     following: Hashable
     # What the caller needs to tell the moves apart.
-    label: tuple[int, ...]
+    label: Any
 
 
 class Route(NamedTuple):
     moves: tuple[Move, ...]
     time_us: float
     energy_uJ: float
+
+    @property
+    def cost(self) -> Floats:
+        return np.array([self.time_us, self.energy_uJ])
 
 
 # The moves from a state, for the operation of that number.

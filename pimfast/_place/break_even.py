@@ -1,14 +1,17 @@
 """The values of one parameter for which PIM wins."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from pimfast._errors import InputError
-from pimfast._model.limits import MAX_EXACT_INTEGER
+from pimfast._io.checks import checked_number, checked_text
+from pimfast._io.results import Result, Row
+from pimfast._io.units import format_cell
+from pimfast._limits import MAX_EXACT_INTEGER
 from pimfast._place.contest import OPERATIONS, Contest
-from pimfast._units import format_number
 
 _SAMPLES_PER_DOUBLING = 8
 _SAMPLES_PER_REFINEMENT = 16
@@ -18,12 +21,22 @@ _REACH, _REACH_WITH_LOOPS = 2**20, 8
 
 
 @dataclass(frozen=True)
-class BreakEven:
+class BreakEven(Result):
+    """Where PIM wins as one parameter changes. Its table has a row for each stretch.
+
+    Attributes:
+        parameter: What was varied.
+        pim_wins: The first and last value of each stretch in which PIM wins.
+        searched: The least and the greatest value that was tried.
+        includes_kernel_time: Whether PIM's time holds that of every kernel.
+    """
+
     parameter: str
-    # The first and last value of each stretch in which PIM wins.
     pim_wins: tuple[tuple[float, float], ...]
     searched: tuple[float, float]
     includes_kernel_time: bool
+
+    _DERIVED = ("value",)
 
     @property
     def value(self) -> float | None:
@@ -31,22 +44,31 @@ class BreakEven:
         return self.pim_wins[0][0] if self.pim_wins else None
 
     def __str__(self) -> str:
-        low, high = map(_format, self.searched)
+        low, high = map(format_cell, self.searched)
         stretches = " and ".join(
-            f"from {_format(first)} "
-            + ("on" if last == self.searched[1] else f"to {_format(last)}")
+            f"from {format_cell(first)} "
+            + ("on" if last == self.searched[1] else f"to {format_cell(last)}")
             for first, last in self.pim_wins
         )
         verdict = f"PIM wins {stretches}" if stretches else "PIM never wins"
         caveat = "" if self.includes_kernel_time else ", without kernel time"
         return f"Break-even of {self.parameter}: {verdict} (searched {low} to {high}{caveat})."
 
+    def _rows(self) -> Iterable[Row]:
+        return [{"parameter": self.parameter, "first": a, "last": b} for a, b in self.pim_wins]
+
+    def _summary(self) -> str:
+        return str(self)
+
 
 def find_break_even(
     contest: Contest, name: str, low: float | None, high: float | None
 ) -> BreakEven:
     """Sample on a logarithmic scale, then narrow down each change of side."""
-    own, sides = contest.value_of(name), contest.problem.sides
+    own, sides = contest.value_of(checked_text("parameter", name)), contest.problem.sides
+    for label, end in (("low", low), ("high", high)):
+        if end is not None:
+            checked_number(label, end, "a number, such as 1e6", -math.inf)
     if sides.nest.categories.get(name):
         raise InputError(f"{name} is a category, and has no break-even; name a size")
     reach = _REACH_WITH_LOOPS if sides.has_loops else _REACH
@@ -83,7 +105,3 @@ def _narrow(
         change = int(np.argmax(wins != wins[0]))
         low, high = samples[change - 1], samples[change]
     return low, high
-
-
-def _format(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else format_number(value)

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._errors import InputError, suggest
-from pimfast._place.model import SET_SIZES
+from pimfast._io.types import Floats
+from pimfast._model.axes import Positions
 from pimfast._place.problem import Problem, set_sizes
 from pimfast._place.sides import Operation, Values
-from pimfast._sweep.axes import Floats, Positions
 
 # The number of consecutive operations can be varied like a parameter.
 OPERATIONS = "operations"
@@ -20,10 +20,10 @@ _ROWS_AT_ONCE = 2**17
 
 @dataclass(frozen=True)
 class Totals:
-    """The axes are: time and energy, for the CPU its ways, workloads, PIM's configurations."""
+    """The first axis of each has microseconds, then microjoules."""
 
-    pim: Floats
-    cpu: Floats
+    pim: Floats  # Its shape is (2, workloads, configurations).
+    cpu: Floats  # Its shape is (2, ways to use the CPU, workloads, configurations).
     notes: tuple[str, ...]
 
 
@@ -84,10 +84,11 @@ class Contest:
         }
         values |= {name: column[:, np.newaxis] for name, column in varied.items()}
         # Varying one size of the set replaces PIM's choice of either.
-        if varied.keys() & set(SET_SIZES):
-            sizes = set_sizes({n: values[n] for n in SET_SIZES if n in varied}, sides.nest.machine)
-            values = {n: v for n, v in values.items() if n not in SET_SIZES}
-            values |= {name: sizes[name] for name in SET_SIZES if name in sides.parameters}
+        widths = sides.nest.api.arguments.widths
+        if varied.keys() & set(widths):
+            sizes = set_sizes({n: values[n] for n in widths if n in varied}, sides.nest.machine)
+            values = {n: v for n, v in values.items() if n not in widths}
+            values |= {name: sizes[name] for name in widths if name in sides.parameters}
         counts = values.pop(OPERATIONS, np.full((1, 1), self.operations))
         values = {name: np.atleast_2d(value) for name, value in values.items()}
         for name in sides.parameters if len(sides.nest.regions) > 1 else ():

@@ -5,38 +5,30 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-
+from pimfast._api.description import Api
 from pimfast._errors import InputError, suggest
+from pimfast._formula.formula import Formula
+from pimfast._formula.tree import tree_categories
+from pimfast._io.frames import as_array
+from pimfast._limits import MAX_EXACT_INTEGER
 from pimfast._lower.costs import Costs, Extrapolation
 from pimfast._lower.graph import Graph, Node
-from pimfast._lower.nest import REGION, Nest, PlacedCall
+from pimfast._lower.nest import Nest, PlacedCall
 from pimfast._lower.paths import Repeat, total
-from pimfast._model.behaviour import (
-    BehaviourModel,
-    Call,
-    Parameter,
-    Region,
-    calls_in,
-    with_calls,
-)
-from pimfast._model.calls import ALLOCATIONS, LAUNCH
-from pimfast._model.expression import Name, apply
-from pimfast._model.formula import Formula
-from pimfast._model.limits import MAX_EXACT_INTEGER
-from pimfast._model.tree import tree_categories
-from pimfast._place.times import cpu_formulas, kernel_formulas
-from pimfast._predict.predictor import Predictor
-from pimfast._sweep.objectives import check_words
+from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.calls import informative_widths
+from pimfast._model.categories import check_words_in
+from pimfast._model.regions import Call, Parameter, Region, calls_in, with_calls
+from pimfast._model.workloads import REGION
+from pimfast._place.times import Times, cpu_formulas, kernel_formulas
+from pimfast._predict.lowered import LoweredModel
 
-SET_SIZES = ("n_ranks", "n_dpus")
-_HOLDING_CALLS = (*ALLOCATIONS, "dpu_load", "dpu_free")
 _LONGEST_TIME_US = 1e100
 
 
 @dataclass(frozen=True)
 class OffloadCosts(Costs):
-    # Whether the DPUs are held already, so that getting and freeing them costs nothing.
+    # Whether the device is held already, so that getting and freeing it costs nothing.
     allocated: bool = False
     # Whether a kernel time is that of a whole operation, and so is shared among its launches.
     kernel_is_total: bool = False
@@ -44,19 +36,19 @@ class OffloadCosts(Costs):
     @cached_property
     def n_launches(self) -> Node:
         graph = self.nest.graph
-        launches = [placed for placed in self.nest.body if placed.call.name == LAUNCH]
-        return total(graph, [(placed.context.path, graph.one) for placed in launches])
+        return total(graph, [(placed.context.path, graph.one) for placed in self.nest.launches])
 
     @cached_property
     def holding_calls(self) -> list[PlacedCall]:
-        """The calls with which a region gets and frees its own DPUs, outside any loop."""
+        """The calls with which a region gets and frees the device itself, outside any loop."""
+        roles = self.nest.api.calls
         once = [
             placed
             for placed in self.nest.body
-            if placed.call.name in _HOLDING_CALLS
+            if placed.call.name in (*roles.acquire, roles.load, roles.release)
             and not any(isinstance(step, Repeat) for step in placed.context.path)
         ]
-        return once if any(placed.call.name in ALLOCATIONS for placed in once) else []
+        return once if any(placed.call.name in roles.acquire for placed in once) else []
 
     def is_waived(self, placed: PlacedCall) -> bool:
         waived = (*self.nest.setup, *self.holding_calls, *self.nest.teardown)
@@ -78,7 +70,7 @@ class OffloadCosts(Costs):
     def cpu_extrapolations(self, name: str) -> Iterator[tuple[Extrapolation, Node]]:
         for context in self.nest.regions.values():
             if formula := context.region.cpu_times.get(name):
-                for message, outside in self._beyond_ranges("the CPU time", formula, context.scope):
+                for message, outside in self.beyond_ranges("the CPU time", formula, context.scope):
                     yield message, total(self.nest.graph, [(context.path, outside)])
 
 
@@ -88,57 +80,63 @@ def checked_time(graph: Graph, time: Node) -> Node:
 
 
 def offload_costs(
-    predictor: Predictor, given: Mapping[str, Any], cpu: Any, kernel: Any, allocated: bool
+    model: LoweredModel, given: Mapping[str, Any], cpu: Times, kernel: Times, allocated: bool
 ) -> OffloadCosts:
     """`given` has the user's values of each parameter, which only the times may know of."""
-    costs, nest = predictor._costs, predictor._costs.nest
+    costs, nest, api = model.costs, model.nest, model.nest.api
     if nest.repetitions != 1:
         raise InputError("the predictor has repetitions; leave them out, and give operations")
-    regions = [_with_set_sizes(context.region, predictor) for context in nest.regions.values()]
-    known = {name for region in regions for name in _informative_names(region)}
-    usable = known | (given.keys() - nest.categories.keys())
-    cpu_times, kernels = cpu_formulas(cpu, usable), kernel_formulas(kernel, usable)
-    _check_kernel_names(kernels, regions)
+    regions = [_with_set_sizes(context.region, model) for context in nest.regions.values()]
+    known = {name for region in regions for name in _informative_names(api, region)}
+    usable = {
+        name: nest.categories.get(name, ())
+        for name in known | (given.keys() - nest.categories.keys())
+    }
+    cpu_times, kernels = (
+        cpu_formulas(cpu, usable, nest.machine),
+        kernel_formulas(kernel, usable, nest.machine),
+    )
+    _check_kernel_names(api, kernels, regions)
     formulas = [*cpu_times.values(), *kernels.values()]
-    for formula in (formula for formula in formulas if formula.origin == "given"):
-        check_words(formula.expression, nest.categories)
+    for formula in formulas:
+        if formula.origin == "given":
+            check_words_in(formula.expression, nest.categories)
     extra = _extra_parameters(formulas, given, {*known, *nest.categories})
     completed = {
         region.name: replace(
-            with_calls(region, partial(_with_kernel, kernels)),
+            with_calls(region, partial(_with_kernel, api, kernels)),
             parameters={**region.parameters, **extra},
             cpu_times=cpu_times or region.cpu_times,
         )
         for region in regions
     }
     named = given.get(REGION) if len(regions) > 1 else None
-    whole = Nest(BehaviourModel(completed), nest.machine, named if isinstance(named, str) else None)
+    whole = Nest(
+        BehaviourModel(completed, api=api), nest.machine, named if isinstance(named, str) else None
+    )
     return OffloadCosts(whole, costs.platform, allocated=allocated, kernel_is_total="" in kernels)
 
 
-def _with_set_sizes(region: Region, predictor: Predictor) -> Region:
-    """Let formulas use both n_ranks and n_dpus, whichever of them the model takes."""
-    taken = [name for name in SET_SIZES if name in predictor.parameters]
-    if len(taken) != 1 or taken[0] not in region.parameters:
+def _with_set_sizes(region: Region, model: LoweredModel) -> Region:
+    """Let formulas use both sizes of the set, whichever of them the model takes."""
+    api = model.nest.api
+    taken = [name for name in api.arguments.widths if name in model.parameters]
+    if len(api.arguments.widths) != 2 or len(taken) != 1 or taken[0] not in region.parameters:
         return region
-    other, function = (
-        ("n_dpus", "dpus_in_ranks") if taken == ["n_ranks"] else ("n_ranks", "ranks_for_dpus")
-    )
     definitions = dict(region.definitions)
-    definitions.setdefault(other, apply(function, Name(taken[0])))
+    definitions.setdefault(*api.other_width(taken[0]))
     return replace(region, definitions=definitions)
 
 
-def _informative_names(region: Region) -> set[str]:
-    """Traces log 0 for a size of the set that they do not know."""
-    logged = {n for n, p in region.parameters.items() if n not in SET_SIZES or p.high}
-    return logged | region.definitions.keys()
+def _informative_names(api: Api, region: Region) -> set[str]:
+    others = {*region.parameters, *region.definitions}.difference(api.arguments.widths)
+    return others.union(informative_widths(api, region))
 
 
 def _extra_parameters(
     formulas: list[Formula], given: Mapping[str, Any], known: set[str]
 ) -> dict[str, Parameter]:
-    """Return the parameters that the times have and the traces lack, such as n_tasklets."""
+    """Return the parameters that the times have and the traces lack."""
     extra = {}
     for formula in formulas:
         words = tree_categories(formula.tree)
@@ -148,23 +146,30 @@ def _extra_parameters(
                     f"a kernel or CPU time needs {name!r}, which the workload lacks; "
                     f"add it, or {suggest(name, {*known, *given})}"
                 )
-            values = () if isinstance(given[name], range) else np.ravel(given[name]).tolist()
+            values = (
+                ()
+                if isinstance(given[name], range)
+                else as_array(name, given[name]).ravel().tolist()
+            )
             own = {value for value in values if isinstance(value, str)}
             categories = tuple(sorted(own | words.get(name, set())))
             extra[name] = Parameter(categories, 0, 0 if categories else MAX_EXACT_INTEGER)
     return extra
 
 
-def _check_kernel_names(kernels: Mapping[str, Formula], regions: list[Region]) -> None:
-    launched = {c.kernel for region in regions for c in calls_in(region.body) if c.name == LAUNCH}
+def _check_kernel_names(api: Api, kernels: Mapping[str, Formula], regions: list[Region]) -> None:
+    launched = {
+        c.kernel for region in regions for c in calls_in(region.body) if c.name == api.calls.launch
+    }
     if kernels and not launched:
         raise InputError("the model launches no kernel; leave the kernel time out")
     if "" in kernels and len(kernels) > 1:
         raise InputError("kernel times come with and without a name; name them all, or give one")
-    for name in sorted(kernels.keys() - launched - {""}):
+    if unknown := kernels.keys() - launched - {""}:
+        name = min(unknown)
         raise InputError(f"the model has no kernel {name!r}; {suggest(name, launched - {''})}")
 
 
-def _with_kernel(kernels: Mapping[str, Formula], call: Call) -> Call:
+def _with_kernel(api: Api, kernels: Mapping[str, Formula], call: Call) -> Call:
     time = kernels.get(call.kernel) or kernels.get("")
-    return replace(call, kernel_time=time) if time and call.name == LAUNCH else call
+    return replace(call, kernel_time=time) if time and call.name == api.calls.launch else call

@@ -6,10 +6,11 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from pimfast._io.types import Floats
+from pimfast._model.axes import Axis, Positions, all_values, point_strides
 from pimfast._place.assignment import Move
 from pimfast._place.problem import Problem
 from pimfast._place.sides import Values
-from pimfast._sweep.axes import Axis, Floats, Positions, all_values, point_strides
 
 PIM = -1  # Stands in the place of the number of a way to use the CPU.
 
@@ -17,6 +18,14 @@ PIM = -1  # Stands in the place of the number of a way to use the CPU.
 class Situation(NamedTuple):
     flags: int  # The number of a combination of the flags' values.
     has_set_up: bool
+
+
+class Choice(NamedTuple):
+    """The label of a move."""
+
+    way: int
+    flags: int  # As they were before it.
+    sets_up: bool
 
 
 class MoveTable:
@@ -40,22 +49,22 @@ class MoveTable:
         return {name: values[numbers] for name, values in all_values(self._axes).items()}
 
     def moves(self, step: int, situation: Hashable, ways: Collection[int]) -> Iterator[Move]:
-        """A move's label has its way, the flags before it, and whether it pays for the set-up."""
+        """Yield a move for each of these ways to run the operation."""
         flags, has_set_up = cast(Situation, situation)
         for way in ways:
-            label = way, flags, way == PIM and not has_set_up
+            label = Choice(way, flags, sets_up=way == PIM and not has_set_up)
             following = (self._after_pim if way == PIM else self._after_cpu).item(step, flags)
             time_us, energy_uJ = self.cost(step, label).tolist()
             yield Move(time_us, energy_uJ, Situation(following, has_set_up or way == PIM), label)
 
-    def cost(self, step: int, label: tuple[int, ...]) -> Floats:
+    def cost(self, step: int, label: Choice) -> Floats:
         way, flags, sets_up = label
         if way != PIM:
             return self._cpu[:, way, step, flags]
         pim = self._pim[:, step, flags]
         return pim + self._set_up[:, step, flags] if sets_up else pim
 
-    def switch_us(self, step: int, label: tuple[int, ...]) -> float:
+    def switch_us(self, step: int, label: Choice) -> float:
         """Return the time that a move spends on setting up, or on handing the data to the CPU."""
         way, flags, _ = label
         plain = self._pim[0] if way == PIM else self._operation.cpu[0, way]
@@ -75,7 +84,7 @@ class MoveTable:
 
     @cached_property
     def _after_cpu(self) -> Positions:
-        """The CPU leaves the DPUs' copy of the data valid if it had, and makes, no changes."""
+        """The CPU leaves the device's copy of the data valid if it had, and makes, no changes."""
         if self._state.host_operation is None:
             return np.zeros_like(self._after_pim)
         calls = self._hand_back_calls
@@ -89,12 +98,15 @@ class MoveTable:
         following, calls = self._state.following(values), self._hand_back_calls
         flags = all_values(self._axes)
         best = np.zeros(calls.shape, dtype=np.int64)
-        best_rank = np.full(calls.shape, -np.inf)
+        best_merit = np.full(calls.shape, -np.inf)
         for number in range(calls.shape[1]):
-            rank = np.broadcast_to(calls[:, [number]] * (len(flags) + 1), calls.shape)
+            merit = np.broadcast_to(calls[:, [number]] * (len(flags) + 1), calls.shape)
             for name, before in flags.items():
                 after, value = following[name], before[number]
                 fits = np.isnan(after) | (after.round() == value)
-                rank = np.where(fits, rank + (before == value), -np.inf)
-            best, best_rank = np.where(rank > best_rank, number, best), np.fmax(rank, best_rank)
+                merit = np.where(fits, merit + (before == value), -np.inf)
+            best, best_merit = (
+                np.where(merit > best_merit, number, best),
+                np.fmax(merit, best_merit),
+            )
         return best

@@ -1,18 +1,29 @@
 """One way to do the work, and how two of them compare."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from pimfast._model.unroll import Value
+from pimfast._api.description import Api
+from pimfast._errors import InputError, counted
+from pimfast._io.results import Result, Row
+from pimfast._io.types import Floats, Value
 from pimfast._place.goal import Goal
-from pimfast._place.model import SET_SIZES
-from pimfast._sweep.axes import Floats
 
 
 @dataclass(frozen=True)
-class Option:
-    """`score` and `interval` are in what is minimised: µs, µJ or their product."""
+class Option(Result):
+    """One way to do the work.
+
+    Attributes:
+        name: The side, with what sets this way apart.
+        configuration: What PIM chose, such as the size of its set; nothing for the CPU.
+        time_us: Its predicted time.
+        energy_uJ: Its predicted energy, or None if no power was stated.
+        score: What is minimised: microseconds, microjoules or their product.
+        interval: Bounds on the score, at the placement's coverage.
+        workload: The parameters with which it runs; for a sequence, those that PIM chose.
+    """
 
     name: str
     configuration: Mapping[str, Value]
@@ -20,9 +31,35 @@ class Option:
     energy_uJ: float | None
     score: float
     interval: tuple[float, float]
+    workload: Mapping[str, Value] = field(default_factory=dict)
 
     def overlaps(self, other: "Option") -> bool:
+        """Tell whether two options are too close to call.
+
+        Args:
+            other: Another option of the same placement.
+
+        Returns:
+            Whether their intervals meet.
+        """
+        if not isinstance(other, Option):
+            raise InputError(f"other is {other!r:.60}; give an option, such as placement.pim")
         return self.interval[0] <= other.interval[1] and other.interval[0] <= self.interval[1]
+
+    def _rows(self) -> Iterable[Row]:
+        return [option_row(self)]
+
+
+def option_row(option: Option) -> Row:
+    low, high = option.interval
+    costs = {"time_us": option.time_us, "energy_uJ": option.energy_uJ, "score": option.score}
+    return {
+        "name": option.name,
+        **costs,
+        "score_low": low,
+        "score_high": high,
+        **option.configuration,
+    }
 
 
 def as_option(
@@ -38,12 +75,12 @@ def as_option(
     )
 
 
-def pim_name(configuration: Mapping[str, Value]) -> str:
-    name = "PIM"
-    if "n_ranks" in configuration:
-        ranks, dpus = (configuration[size] for size in SET_SIZES)
-        name += f" on {ranks} rank{'s' * (ranks != 1)} ({dpus} DPU{'s' * (dpus != 1)})"
-    others = [f"{key}={value}" for key, value in configuration.items() if key not in SET_SIZES]
+def pim_name(api: Api, configuration: Mapping[str, Value]) -> str:
+    name, names = "PIM", api.arguments
+    if names.groups in configuration:
+        groups = counted(configuration[names.groups], api.nouns.group)
+        name += f" on {groups} ({counted(configuration[names.units], api.nouns.unit)})"
+    others = [f"{key}={value}" for key, value in configuration.items() if key not in names.widths]
     return f"{name} with {' '.join(others)}" if others else name
 
 

@@ -1,70 +1,110 @@
 """CPU or PIM, for one workload."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from numbers import Integral
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from pimfast._errors import InputError
-from pimfast._files import StrPath
-from pimfast._model.limits import MAX_EXACT_INTEGER
+from pimfast._io.checks import checked_mapping
+from pimfast._io.figures import Picture
+from pimfast._io.results import Result, Row
+from pimfast._io.types import StrPath, Value
+from pimfast._io.units import format_duration
+from pimfast._model.axes import AxisValues
 from pimfast._place.break_even import BreakEven, find_break_even
 from pimfast._place.contest import OPERATIONS, Contest, Totals
+from pimfast._place.decision_map import plot_decision_map
 from pimfast._place.goal import format_score
-from pimfast._place.options import Option, as_option, cpu_name, margin_of, pim_name
-from pimfast._place.problem import Application, Options, Problem
+from pimfast._place.options import Option, as_option, cpu_name, margin_of, option_row, pim_name
+from pimfast._place.problem import Options, Problem, pose_problem
 from pimfast._place.sides import Values
 from pimfast._predict.breakdown import Breakdown, break_down
-from pimfast._units import format_duration
+from pimfast._predict.lowered import LoweredModel
 
 
 @dataclass(frozen=True)
-class Placement:
-    """`side` has the better prediction, even if that is too close to call."""
+class Placement(Result):
+    """Where one workload costs least. Its table has a row for each option, best first.
+
+    Attributes:
+        side: "cpu" or "pim", whichever has the better prediction, however close.
+        too_close_to_call: Whether the intervals of both sides' best options meet.
+        margin: The loser's score as a multiple of the winner's.
+        minimise: "time", "energy" or "product".
+        operations: The number of consecutive operations that the options' costs are totals of.
+        pim: PIM's best configuration, or None if none can run.
+        cpu: Each way to use the CPU, best first.
+        includes_kernel_time: Whether PIM's time holds that of every kernel.
+        notes: What the decision rests on, and where it extrapolates.
+        workload: The parameters together with PIM's best configuration, as `predict` takes them.
+    """
 
     side: Literal["cpu", "pim"]
     too_close_to_call: bool
-    # The loser's score as a multiple of the winner's.
     margin: float
     minimise: str
     operations: int
-    # PIM's best configuration, or None if none can run.
     pim: Option | None
-    # Each way to use the CPU, best first.
     cpu: tuple[Option, ...]
     includes_kernel_time: bool
     notes: tuple[str, ...]
+    workload: Mapping[str, Value]
     _contest: Contest = field(repr=False, compare=False)
     _chosen: Values = field(repr=False, compare=False)
 
     def break_even(
         self, parameter: str = OPERATIONS, *, low: float | None = None, high: float | None = None
     ) -> BreakEven:
-        """Find where PIM wins as a size changes, or the number of consecutive operations."""
+        """Find where PIM wins as one number changes.
+
+        Args:
+            parameter: A parameter of the workload, or "operations".
+            low: The least value to try. The default is 1 for whole numbers.
+            high: The greatest. The default lies far above the workload's own value.
+
+        Returns:
+            The stretches in which PIM wins.
+        """
         return find_break_even(self._contest, parameter, low, high)
+
+    def break_evens(self) -> tuple[BreakEven, ...]:
+        """Return the break-even of each size that the CPU's time depends on, and of operations."""
+        return tuple(self.break_even(name) for name in (*self._contest.sizes(), OPERATIONS))
 
     def breakdown(self) -> Breakdown:
         """Return the time of each call of one operation, in PIM's best configuration."""
         problem = self._contest.problem
-        return break_down(problem.sides.costs, problem.caveats, problem.sides.columns(self._chosen))
+        return break_down(problem.model, problem.sides.columns(self._chosen))
 
-    def plot_map(self, path: StrPath, axes: Mapping[str, Any] | None = None) -> None:
-        """Draw the winner over two parameters, one of which may be `operations`.
+    def plot_map(
+        self, path: StrPath, axes: Mapping[str, AxisValues | None] | None = None
+    ) -> Picture:
+        """Draw the winner over two parameters.
 
-        `axes` maps each to its values, or to None for values around the workload's own.
+        Args:
+            path: A .png, .svg or .pdf file.
+            axes: The values of each of the two, or None for values around the workload's own. One
+                may be "operations". The default is the largest sizes, then operations.
+
+        Returns:
+            The picture.
         """
-        from pimfast._report.decision_map import plot_decision_map
+        plot_decision_map(self._contest, checked_mapping("axes", axes, '{"n": None}'), path)
+        return Picture(path)
 
-        plot_decision_map(self._contest, axes, path)
+    def plot_breakdown(self, path: StrPath) -> Picture:
+        """Draw the time of each call of one operation, in PIM's best configuration.
 
-    def plot_breakdown(self, path: StrPath) -> None:
-        """Draw the time of each call of one operation, in PIM's best configuration."""
-        from pimfast._report.breakdown import plot_breakdown
+        Args:
+            path: A .png, .svg or .pdf file.
 
-        plot_breakdown(self.breakdown(), self._contest.problem.sides.costs.metric, path)
+        Returns:
+            The picture.
+        """
+        return self.breakdown().plot(path)
 
     def __str__(self) -> str:
         cpu, pim = self.cpu[0], self.pim
@@ -86,46 +126,34 @@ class Placement:
             return f"{verdict}, without kernel time. PIM wins only if that is under {room}."
         return f"{verdict}, without kernel time."
 
+    def _rows(self) -> Iterable[Row]:
+        options = [*self.cpu, *filter(None, [self.pim])]
+        return map(option_row, sorted(options, key=lambda option: option.score))
 
-def place(
-    app: Application,
-    workload: Mapping[str, Any],
-    *,
-    cpu: Any = None,
-    kernel: Any = None,
-    operations: int = 1,
-    allocated: bool = False,
-    minimise: str = "time",
-    watts: Mapping[str, float] | None = None,
-    coverage: float = 0.9,
+    def _summary(self) -> str:
+        return str(self)
+
+
+def decide(
+    model: LoweredModel, workload: Mapping[str, Any], options: Options, operations: int
 ) -> Placement:
-    """Decide where `operations` consecutive operations on one workload cost least.
-
-    `app` is a Predictor, or a model for the default platform. PIM chooses among the values of a
-    parameter that has several, and among all numbers of ranks unless the workload gives one.
-
-    `cpu` and `kernel` replace the model's own times. Each is microseconds as a number or a formula,
-    measurements as a CSV file or a data frame, or a mapping from names to those. With `allocated`,
-    the DPUs are held already. `minimise` is "time", "energy" or "product"; `watts` has the power
-    of the system while the "cpu" or "pim" works, and what each "rank" in use adds.
-    """
-    if not isinstance(operations, Integral) or not 1 <= operations <= MAX_EXACT_INTEGER:
-        raise InputError(f"operations is {operations!r}; give a whole number of at least 1")
-    problem = Problem(app, workload, Options(cpu, kernel, minimise, watts, allocated, coverage))
-    contest = Contest(problem, int(operations))
+    problem = pose_problem(model, workload, options)
+    contest = Contest(problem, operations)
     problem.require(problem.fixed.keys() | problem.choices.keys(), workload)
     totals = [contest.totals({}, level) for level in (None, *problem.levels)]
     best = contest.best(totals[0])
     number = int(best.configuration.item())
     chosen = dict.fromkeys(problem.sides.parameters, np.zeros(1)) | problem.fixed
     chosen |= problem.chosen(number)
+    placed = problem.sides.columns(problem.fixed | problem.chosen(number)).row(0)
     cpu_options, cpu_notes = _cpu_options(problem, totals, number)
     notes = [*problem.notes(chosen, [problem.sides.ways[best.way.item()]]), *totals[0].notes]
     if problem.state.hand_back(chosen)[1].any():
         notes += problem.state.switch_note()
     if math.isfinite(best.pim.item()):
         configuration, costs = problem.configuration(number), [t.pim[:, 0, number] for t in totals]
-        pim = as_option(pim_name(configuration), configuration, costs, problem.goal)
+        pim = as_option(pim_name(problem.api, configuration), configuration, costs, problem.goal)
+        pim = replace(pim, workload=placed)
         notes += _shared_note(problem, chosen)
     else:
         pim = None
@@ -137,12 +165,13 @@ def place(
         margin=margin_of(pim, cpu_options[0])
         if pim and pim_wins
         else margin_of(cpu_options[0], pim),
-        minimise=minimise,
-        operations=int(operations),
+        minimise=options.minimise,
+        operations=operations,
         pim=pim,
         cpu=cpu_options,
         includes_kernel_time=problem.includes_kernel_time,
         notes=(*notes, *cpu_notes),
+        workload=placed,
         _contest=contest,
         _chosen=chosen,
     )
@@ -155,6 +184,7 @@ def _cpu_options(
         as_option(cpu_name(way), {}, [t.cpu[:, n, 0, number] for t in totals], problem.goal)
         for n, way in enumerate(problem.sides.ways)
     ]
+    options = [replace(o, workload=problem.sides.columns(problem.fixed).row(0)) for o in options]
     known = sorted((o for o in options if not math.isnan(o.time_us)), key=lambda o: o.score)
     if not known:
         raise InputError(
@@ -178,6 +208,6 @@ def _obstacle(problem: Problem, chosen: Values) -> str:
     largest = {**chosen, **problem.chosen(problem.n_configurations - 1)}
     cleared = largest | dict.fromkeys(problem.state.flags, np.zeros(1))
     reasons = [
-        problem.caveats.refusals(problem.sides.columns(v)).item() for v in (largest, cleared)
+        problem.model.caveats.refusals(problem.sides.columns(v)).item() for v in (largest, cleared)
     ]
     return next(filter(None, reasons), "a later operation does not fit the machine")

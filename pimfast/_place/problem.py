@@ -6,62 +6,67 @@ from typing import Any
 
 import numpy as np
 
+from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError, warn
-from pimfast._evaluate.columns import Columns
 from pimfast._evaluate.runner import Runner
-from pimfast._files import StrPath
-from pimfast._model.behaviour import BehaviourModel
-from pimfast._model.machine import Machine
-from pimfast._model.unroll import Value
-from pimfast._place.goal import as_goal
-from pimfast._place.model import SET_SIZES, offload_costs
+from pimfast._io.checks import checked_coverage
+from pimfast._io.types import Floats, Value
+from pimfast._model.axes import Axis, all_values, as_axes, count_points
+from pimfast._model.workloads import Columns
+from pimfast._place.goal import Goal, as_goal
+from pimfast._place.model import OffloadCosts, offload_costs
 from pimfast._place.sides import Sides, Values, cpu_ways
 from pimfast._place.state import State
-from pimfast._predict.caveats import Caveats, as_notes, kernel_note
-from pimfast._predict.predictor import Predictor
-from pimfast._sweep.axes import Axis, Floats, all_values, as_axes, count_points
+from pimfast._place.times import Times
+from pimfast._predict.caveats import as_notes, kernel_note
+from pimfast._predict.lowered import LoweredModel
 
 MAX_CONFIGURATIONS = 100_000
-
-Application = Predictor | BehaviourModel | StrPath
 
 
 @dataclass(frozen=True)
 class Options:
-    cpu: Any
-    kernel: Any
+    """The choices that `place` and `place_sequence` share."""
+
+    cpu: Times
+    kernel: Times
     minimise: str
     watts: Mapping[str, float] | None
     allocated: bool
     coverage: float
 
 
-class Problem:
+def pose_problem(
+    model: LoweredModel,
+    workload: Mapping[str, Any],
+    options: Options,
+    elsewhere: Mapping[str, Any] | None = None,
+) -> "Problem":
     """`elsewhere` has the values of parameters that come with each operation of a sequence."""
+    coverage, given = checked_coverage(options.coverage), {**workload, **(elsewhere or {})}
+    costs = offload_costs(model, given, options.cpu, options.kernel, bool(options.allocated))
+    goal = as_goal(options.minimise, options.watts, costs.platform, cpu_ways(costs))
+    return Problem(costs, goal, workload, coverage)
 
+
+class Problem:
     def __init__(
-        self,
-        app: Application,
-        workload: Mapping[str, Any],
-        options: Options,
-        elsewhere: Mapping[str, Any] | None = None,
+        self, costs: OffloadCosts, goal: Goal, workload: Mapping[str, Any], coverage: float
     ) -> None:
-        if not isinstance(workload, Mapping):
-            raise InputError(f'the workload is {workload!r}; give a mapping such as {{"n": 4096}}')
-        if not 0 < options.coverage < 1:
-            raise InputError(f"coverage is {options.coverage!r}; give a share such as 0.9")
-        predictor = app if isinstance(app, Predictor) else Predictor(app)
-        given = {**workload, **(elsewhere or {})}
-        costs = offload_costs(predictor, given, options.cpu, options.kernel, options.allocated)
-        self.goal = as_goal(options.minimise, options.watts, costs.platform, cpu_ways(costs))
-        self.sides = Sides(costs, self.goal)
+        self._recipe = costs, goal, workload, coverage
+        self.api, self.goal = costs.nest.api, goal
+        self.sides = Sides(costs, goal)
         self.state = State(self.sides)
-        self.levels = ((1 - options.coverage) / 2, (1 + options.coverage) / 2)
-        self.caveats = Caveats(costs, Runner([costs.region_total()]))
+        self.levels = ((1 - coverage) / 2, (1 + coverage) / 2)
+        self.model = LoweredModel(costs)
+        self.widths = self.api.arguments.widths
         axes = self._axes(workload)
         # A parameter with several values is PIM's to choose, and so is the size of the set.
-        self.fixed = all_values([a for a in axes if len(a) == 1 and a.name not in SET_SIZES])
+        self.fixed = all_values([a for a in axes if len(a) == 1 and a.name not in self.widths])
         self.choices = self._configurations([a for a in axes if a.name not in self.fixed])
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Problem, self._recipe
 
     @property
     def n_configurations(self) -> int:
@@ -69,13 +74,13 @@ class Problem:
 
     @property
     def includes_kernel_time(self) -> bool:
-        return not self.sides.costs.launches_without_kernel()
+        return self.sides.costs.includes_kernel_time
 
     def chosen(self, number: int) -> dict[str, Floats]:
         return {name: values[number : number + 1] for name, values in self.choices.items()}
 
     def configuration(self, number: int) -> dict[str, Value]:
-        """Return PIM's choices, with both the ranks and the DPUs if either is known."""
+        """Return PIM's choices, with both sizes of the set if either is known."""
         if not self.choices:
             return {}
         chosen = self.sides.columns(self.chosen(number)).row(0)
@@ -97,7 +102,7 @@ class Problem:
                 "the kernel time is negative or undefined for this workload; correct its formula, "
                 "or add measurements of this category"
             )
-        beyond = list(self.caveats.each_extrapolation(columns))
+        beyond = list(self.model.caveats.each_extrapolation(columns))
         for message, outside in (pair for way in ways for pair in costs.cpu_extrapolations(way)):
             runner = Runner([outside])
             if values.keys() >= set(runner.program.inputs) and runner.run(columns).any():
@@ -121,12 +126,12 @@ class Problem:
         ]
 
     def _axes(self, workload: Mapping[str, Any]) -> list[Axis]:
-        nest, taken = self.sides.nest, [n for n in SET_SIZES if n in self.sides.parameters]
-        categories = dict.fromkeys(SET_SIZES if taken else (), ()) | nest.categories
+        nest, taken = self.sides.nest, [n for n in self.widths if n in self.sides.parameters]
+        categories = dict.fromkeys(self.widths if taken else (), ()) | nest.categories
         axes = list(as_axes(workload, categories))
         # Traces write 0 for unknown.
-        axes = [a for a in axes if a.name not in SET_SIZES or len(a) > 1 or a.listed().any()]
-        if taken and not any(axis.name in SET_SIZES for axis in axes):
+        axes = [a for a in axes if a.name not in self.widths or len(a) > 1 or a.listed().any()]
+        if taken and not any(axis.name in self.widths for axis in axes):
             axes.append(Axis(taken[-1], _all_sizes(taken[-1], nest.machine)))
         return axes
 
@@ -137,10 +142,10 @@ class Problem:
                 "give fewer values, or narrow them down with a sweep"
             )
         choices = all_values(axes)
-        taken = [name for name in SET_SIZES if name in self.sides.parameters]
+        taken = [name for name in self.widths if name in self.sides.parameters]
         if taken:
             sizes = set_sizes(choices, self.sides.nest.machine)
-            others = {name: values for name, values in choices.items() if name not in SET_SIZES}
+            others = {name: values for name, values in choices.items() if name not in self.widths}
             choices = {name: sizes[name] for name in taken} | others
         for name in self.sides.cpu_parameters:
             if name in choices and np.ptp(choices[name]):
@@ -150,19 +155,17 @@ class Problem:
         return choices
 
 
-def _all_sizes(name: str, machine: Machine) -> Floats:
-    """Whole ranks and, for a model that counts DPUs, the powers of two below one rank."""
-    ranks = np.arange(1.0, machine.n_ranks + 1)
-    if name == "n_ranks":
-        return ranks
-    few = 2.0 ** np.arange(6)
-    return np.concatenate([few[few < machine.dpus_per_rank[0]], machine.dpus_in_ranks(ranks)])
+def _all_sizes(name: str, machine: Hardware) -> Floats:
+    """Return whole groups and, for a model that counts units, the powers of two below one group."""
+    groups = np.arange(1.0, machine.n_groups + 1)
+    if name == machine.api.arguments.groups:
+        return groups
+    few = 2.0 ** np.arange(machine.group_sizes[0].bit_length())
+    return np.concatenate([few[few < machine.group_sizes[0]], machine.units_in_groups(groups)])
 
 
-def set_sizes(values: Values, machine: Machine) -> dict[str, Floats]:
-    if "n_ranks" in values:
-        n_ranks = values["n_ranks"]
-        return {"n_ranks": n_ranks, "n_dpus": values.get("n_dpus", machine.dpus_in_ranks(n_ranks))}
-    if "n_dpus" in values:
-        return {"n_ranks": machine.ranks_for_dpus(values["n_dpus"]), "n_dpus": values["n_dpus"]}
-    return {}
+def set_sizes(values: Values, machine: Hardware) -> dict[str, Floats]:
+    """Return both sizes of the set, or nothing if `values` has neither."""
+    widths = machine.api.arguments.widths
+    sizes = machine.completed({name: values[name] for name in widths if name in values})
+    return {name: sizes[name] for name in widths if name in sizes}

@@ -1,31 +1,43 @@
 """CPU or PIM, for each operation of a sequence."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from pimfast._errors import InputError
-from pimfast._evaluate.columns import named_columns
-from pimfast._model.unroll import Value
+from pimfast._io.results import Result, Row, flat_row
+from pimfast._io.types import Value
+from pimfast._model.workloads import Workloads, named_columns
 from pimfast._place.assignment import Move, Route, cheapest_route
 from pimfast._place.goal import format_score
-from pimfast._place.model import SET_SIZES
-from pimfast._place.moves import PIM, MoveTable, Situation
+from pimfast._place.moves import PIM, Choice, MoveTable, Situation
 from pimfast._place.options import Option, as_option, cpu_name, pim_name
-from pimfast._place.problem import Application, Options, Problem
-from pimfast._predict.sequence import Operations, as_operations, evolve
+from pimfast._place.problem import Options, Problem, pose_problem
+from pimfast._predict.lowered import LoweredModel
+from pimfast._predict.reader import named_workloads
+from pimfast._predict.sequence import evolve
 
 MAX_OPERATIONS = 100_000
 MAX_FLAG_COMBINATIONS = 256
 
 
 @dataclass(frozen=True)
-class Step:
-    """Costs include `switch_us`: set-up and teardown, or handing the data to the CPU."""
+class Step(Result):
+    """One operation of a placed sequence.
+
+    Attributes:
+        workload: Its parameters, with the state that it meets.
+        side: "cpu" or "pim".
+        name: The way in which it runs.
+        time_us: Its time, which includes `switch_us`.
+        switch_us: The time for set-up and teardown, or for handing the data to the CPU.
+        energy_uJ: Its energy, or None if no power was stated.
+    """
 
     workload: Mapping[str, Value]
     side: Literal["cpu", "pim"]
@@ -36,17 +48,39 @@ class Step:
 
 
 @dataclass(frozen=True)
-class SequencePlacement:
+class SequencePlacement(Result):
+    """Where each operation of a sequence costs least. Its table has a row for each.
+
+    Attributes:
+        steps: The operations, in order.
+        best: Their total, and PIM's configuration.
+        all_cpu: The total with everything on the CPU, or None if that cannot run.
+        all_pim: The same for PIM.
+        too_close_to_call: Whether PIM's interval meets that of the CPU alone.
+        minimise: "time", "energy" or "product".
+        includes_kernel_time: Whether PIM's time holds that of every kernel.
+        notes: What the decision rests on, and where it extrapolates.
+    """
+
     steps: tuple[Step, ...]
     best: Option
-    # For comparison: everything on one side, or None if that cannot run.
     all_cpu: Option | None
     all_pim: Option | None
-    # Whether PIM is used, or could be, and its interval overlaps that of the CPU alone.
     too_close_to_call: bool
     minimise: str
     includes_kernel_time: bool
     notes: tuple[str, ...]
+
+    @property
+    def workloads(self) -> tuple[Mapping[str, Value], ...]:
+        """The workload of each step in PIM's configuration, as `predict` takes them."""
+        return tuple({**step.workload, **self.best.workload} for step in self.steps)
+
+    def _rows(self) -> Iterable[Row]:
+        return (flat_row(step.to_dict()) for step in self.steps)
+
+    def _summary(self) -> str:
+        return str(self)
 
     def __str__(self) -> str:
         on_pim = sum(step.side == "pim" for step in self.steps)
@@ -65,26 +99,16 @@ class SequencePlacement:
         )
 
 
-def place_sequence(
-    app: Application,
-    operations: Operations,
-    start: Mapping[str, Any] | None = None,
-    *,
-    cpu: Any = None,
-    kernel: Any = None,
-    allocated: bool = False,
-    minimise: str = "time",
-    watts: Mapping[str, float] | None = None,
-    coverage: float = 0.9,
+def decide_sequence(
+    model: LoweredModel, operations: Workloads, start: Mapping[str, Any], options: Options
 ) -> SequencePlacement:
-    """Assign each operation to the CPU or to PIM, in one configuration, at the least total cost.
-
-    `operations` and `start` are those of `Predictor.predict_sequence`, and the rest is as for
-    `place`. The assignment decides where the data is after the first operation.
-    """
-    options = Options(cpu, kernel, minimise, watts, allocated, coverage)
-    problem = Problem(app, start or {}, options, _values_by_name(operations))
-    planner = _Planner(problem, _workloads(problem, operations))
+    source = named_workloads(operations)
+    if isinstance(source, str | os.PathLike):
+        # A parameter that only the times know of counts as a column if the start has it too.
+        known = {**dict.fromkeys(start, ()), **model.nest.categories}
+        source = replace(model.reader, categories=known).operations(source)
+    problem = pose_problem(model, start, options, named_columns(source))
+    planner = _Planner(problem, _workloads(problem, source))
     cpu_ways = range(len(problem.sides.ways))
     best, all_cpu, all_pim = planner.cheapest([*cpu_ways, PIM], cpu_ways, [PIM])
     if best is None:
@@ -101,7 +125,7 @@ def place_sequence(
         all_cpu=only_cpu,
         all_pim=only_pim,
         too_close_to_call=bool(rival and only_cpu and rival.overlaps(only_cpu)),
-        minimise=minimise,
+        minimise=options.minimise,
         includes_kernel_time=problem.includes_kernel_time,
         notes=planner.notes(best),
     )
@@ -113,7 +137,7 @@ class _Plan:
     configuration: int
 
     @property
-    def labels(self) -> list[tuple[int, ...]]:
+    def labels(self) -> list[Choice]:
         return [move.label for move in self.route.moves]
 
 
@@ -138,29 +162,36 @@ class _Planner:
                 moves = partial(self._moves, table, ways)
                 if route := cheapest_route(moves, start, len(self._workloads), goal.minimise):
                     found.append(_Plan(route, configuration))
-                found.sort(key=lambda plan: float(goal.score(np.array(plan.route[1:]))))
+                found.sort(key=lambda plan: float(goal.score(plan.route.cost)))
                 del found[1:]
         return [found[0] if found else None for found in plans]
 
     def option(self, plan: _Plan) -> Option:
-        costs = [np.array(plan.route[1:])]
+        costs = [plan.route.cost]
         for level in self._problem.levels:
             table = self._table(plan.configuration, level)
             costs.append(np.sum([table.cost(*move) for move in enumerate(plan.labels)], axis=0))
-        if all(label[0] != PIM for label in plan.labels):
-            return as_option("CPU", {}, costs, self._problem.goal)
-        configuration = self._problem.configuration(plan.configuration)
-        return as_option(pim_name(configuration), configuration, costs, self._problem.goal)
+        problem = self._problem
+        if all(label.way != PIM for label in plan.labels):
+            option = as_option("CPU", {}, costs, problem.goal)
+        else:
+            configuration = problem.configuration(plan.configuration)
+            option = as_option(
+                pim_name(problem.api, configuration), configuration, costs, problem.goal
+            )
+        return replace(
+            option, workload=problem.sides.columns(problem.chosen(plan.configuration)).row(0)
+        )
 
     def steps(self, plan: _Plan) -> tuple[Step, ...]:
         problem, table = self._problem, self._table(plan.configuration)
-        flags = table.flags_of(np.array([label[1] for label in plan.labels]))
+        flags = table.flags_of(np.array([label.flags for label in plan.labels]))
         columns = problem.sides.columns(flags)
         return tuple(
             Step(
                 {**workload, **columns.row(step)},
-                "pim" if move.label[0] == PIM else "cpu",
-                "PIM" if move.label[0] == PIM else cpu_name(problem.sides.ways[move.label[0]]),
+                "pim" if move.label.way == PIM else "cpu",
+                "PIM" if move.label.way == PIM else cpu_name(problem.sides.ways[move.label.way]),
                 move.time_us,
                 table.switch_us(step, move.label),
                 move.energy_uJ if problem.goal.has_energy else None,
@@ -172,7 +203,7 @@ class _Planner:
 
     def notes(self, plan: _Plan) -> tuple[str, ...]:
         problem, table = self._problem, self._table(plan.configuration)
-        flags = table.flags_of(np.array([label[1] for label in plan.labels]))
+        flags = table.flags_of(np.array([label.flags for label in plan.labels]))
         values = self._columns | problem.chosen(plan.configuration) | flags
         return (
             *problem.notes(values, list(problem.sides.ways)),
@@ -195,20 +226,10 @@ class _Planner:
         return MoveTable(self._problem, self._columns | self._problem.chosen(configuration), level)
 
 
-def _values_by_name(operations: Operations) -> dict[str, Any]:
-    if not isinstance(operations, list | tuple):
-        return dict(named_columns(operations))
-    values: dict[str, Any] = {}
-    for operation in operations:
-        for name, value in named_columns(operation).items():
-            values.setdefault(name, []).append(value)
-    return values
-
-
-def _workloads(problem: Problem, operations: Operations) -> list[dict[str, Value]]:
+def _workloads(problem: Problem, operations: Workloads) -> list[dict[str, Value]]:
     """Return each operation's parameters, but for PIM's choices and, after the first, the flags."""
     nest, flags = problem.sides.nest, problem.state.flags
-    stated = as_operations(nest, operations)
+    stated = problem.model.reader.operations(operations)
     if not 1 <= len(stated) <= MAX_OPERATIONS:
         raise InputError(
             f"the sequence has {len(stated):,} operations; give 1 to {MAX_OPERATIONS:,}"
@@ -218,8 +239,10 @@ def _workloads(problem: Problem, operations: Operations) -> list[dict[str, Value
             f"the state ({', '.join(flags)}) has more than {MAX_FLAG_COMBINATIONS} combinations; "
             "learn the model from traces that log fewer flags"
         )
-    for name in sorted({*problem.choices, *SET_SIZES} & set().union(*stated)):
-        raise InputError(f"{name} holds for the whole sequence; give it in the starting state only")
+    if shared := {*problem.choices, *problem.widths} & set().union(*stated):
+        raise InputError(
+            f"{min(shared)} holds for the whole sequence; give it in the starting state only"
+        )
     start = problem.sides.columns(problem.fixed).row(0) | problem.sides.columns(
         problem.chosen(0)
     ).row(0)

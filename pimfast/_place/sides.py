@@ -8,17 +8,16 @@ from functools import cached_property, reduce
 import numpy as np
 
 from pimfast._errors import InputError
-from pimfast._evaluate.columns import Columns, as_columns
 from pimfast._evaluate.runner import Runner
+from pimfast._formula.expression import Expression, Number
+from pimfast._io.types import Floats
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import PlacedCall
 from pimfast._lower.paths import Path, total
-from pimfast._model.behaviour import Parameter, calls_in
-from pimfast._model.calls import ALLOCATIONS, LAUNCH
-from pimfast._model.expression import Expression, Number
+from pimfast._model.regions import Parameter, calls_in
+from pimfast._model.workloads import Columns, as_columns
 from pimfast._place.goal import Goal
 from pimfast._place.model import OffloadCosts, checked_time
-from pimfast._sweep.axes import Floats
 
 # Values that broadcast, with categories as codes.
 Values = Mapping[str, Floats]
@@ -56,7 +55,7 @@ class Sides:
 
     @property
     def has_loops(self) -> bool:
-        return any(opcode == "loop" for opcode, _ in self._runner(None).program.instructions)
+        return self._runner(None).has_loops
 
     @cached_property
     def cpu_parameters(self) -> list[str]:
@@ -83,8 +82,11 @@ class Sides:
 
     @cached_property
     def offloads(self) -> Node:
-        has_launch = any(placed.call.name == LAUNCH for placed in self.nest.body)
-        return self.graph.apply("<", 0, self.costs.n_launches) if has_launch else self.graph.one
+        return (
+            self.graph.apply("<", 0, self.costs.n_launches)
+            if self.nest.launches
+            else self.graph.one
+        )
 
     def columns(self, values: Values) -> Columns:
         return as_columns(values, self.nest.categories)
@@ -119,7 +121,7 @@ class Sides:
         return self._runners[level]
 
     def _checks(self) -> list[tuple[Path, Node]]:
-        """Data that is on the DPUs already must have fitted when it was not."""
+        """Check the workload, also with its flags cleared: resident data must once have fitted."""
         graph = self.graph
         checks = total(graph, [(check.path, check.term(graph)) for check in self.costs.checks()])
         cleared = {graph.input(name): graph.zero for name in self.flags}
@@ -154,20 +156,26 @@ class Sides:
     @cached_property
     def _pim_power(self) -> Node:
         apply, calls = self.graph.apply, [*self.nest.setup, *self.nest.body]
-        if not self.goal.rank_W:
+        if not self.goal.group_W:
             return self.graph.constant(self.goal.pim_W or 0)
-        allocations = [placed for placed in calls if placed.call.name in ALLOCATIONS]
+        api = self.nest.api
+        allocations = [placed for placed in calls if placed.call.name in api.calls.acquire]
         # Where a loop decides the size of the set, the workload gives the largest.
         sizes = [
             size
             for placed in allocations or calls
-            for size in (placed.arguments.get("n_ranks"), placed.context.scope.get("n_ranks"))
+            for size in (
+                placed.arguments.get(api.arguments.groups),
+                placed.context.scope.get(api.arguments.groups),
+            )
             if isinstance(size, Node) and not size.loops
         ]
         if not sizes:
-            raise InputError("the model does not say how many ranks it uses; state pim watts only")
-        n_ranks = reduce(lambda a, b: apply("max", a, b), dict.fromkeys(sizes))
-        return apply("+", self.goal.pim_W or 0, apply("*", self.goal.rank_W, n_ranks))
+            raise InputError(
+                f"the model does not say how many {api.nouns.group}s it uses; state pim watts only"
+            )
+        n_groups = reduce(lambda a, b: apply("max", a, b), dict.fromkeys(sizes))
+        return apply("+", self.goal.pim_W or 0, apply("*", self.goal.group_W, n_groups))
 
     def _cpu_time(self, way: str, level: float | None) -> Node:
         terms = []

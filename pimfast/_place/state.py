@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from pimfast._evaluate.runner import Runner
+from pimfast._io.types import Floats
 from pimfast._lower.graph import Node
 from pimfast._lower.nest import Context
 from pimfast._lower.paths import total
 from pimfast._place.sides import Sides, Values
-from pimfast._sweep.axes import Floats
 
 
 class State:
@@ -60,7 +60,7 @@ class State:
             shape = self._sides.columns(values).shape
             return np.zeros((2, *shape)), np.zeros(shape)
         host = self._sides.operation(self.on_host(values), level)
-        # Data that the DPUs cannot hold is not on them.
+        # Data that the device cannot hold is not on it.
         return np.where(np.isnan(host.own[0]), 0, host.own), host.n_calls
 
     def switch_note(self) -> list[str]:

@@ -1,51 +1,73 @@
 """One workload's cost, call by call."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from pimfast._errors import InputError
-from pimfast._evaluate.columns import Columns
 from pimfast._evaluate.runner import Runner
+from pimfast._io.figures import Picture
+from pimfast._io.results import Result, Row, flat_row
+from pimfast._io.types import StrPath
+from pimfast._io.units import LATENCY, format_cost
 from pimfast._lower.costs import Costs
-from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import PlacedCall
-from pimfast._lower.paths import total
-from pimfast._predict.caveats import Caveats, kernel_note
+from pimfast._model.workloads import Columns
+from pimfast._predict.breakdown_plot import draw_breakdown
+from pimfast._predict.call_costs import CallCost, call_cost
+from pimfast._predict.caveats import kernel_note
+from pimfast._predict.lowered import LoweredModel
 
 
 @dataclass(frozen=True)
-class CallCost:
-    """All the calls that one place in the program makes."""
+class Breakdown(Result):
+    """One workload's cost, call by call. Its table has a row for each of `calls`.
 
-    call: str
-    site: str
-    # An argument that changes within a loop is given as its mean, and named in `averaged`.
-    arguments: Mapping[str, float | str]
-    averaged: tuple[str, ...]
-    count: float
-    cost: float
-    kernel_cost: float
-    approximate: bool
-
-
-@dataclass(frozen=True)
-class Breakdown:
-    """Costs are in the predictor's metric. `total` leaves out set-up and teardown."""
+    Attributes:
+        calls: Each place in the program that makes calls, in the program's order.
+        total: The cost of all of them, without set-up and teardown.
+        setup: The cost of the calls before a sequence of regions.
+        teardown: That of the calls after it.
+        notes: Whether kernel time is included, and what is approximate or extrapolated.
+        metric: What the costs measure, such as "latency_us".
+    """
 
     calls: tuple[CallCost, ...]
     total: float
     setup: float
     teardown: float
-    # Whether kernel time is included, and what is approximate or extrapolated.
     notes: tuple[str, ...]
+    metric: str = LATENCY
+
+    def plot(self, path: StrPath) -> Picture:
+        """Draw a bar for each call.
+
+        Args:
+            path: A .png, .svg or .pdf file.
+
+        Returns:
+            The picture.
+        """
+        once = {"set-up": self.setup, "teardown": self.teardown}
+        draw_breakdown(self.calls, self.total, once, self.metric, self.notes[0], path)
+        return Picture(path)
+
+    def _rows(self) -> Iterable[Row]:
+        return [flat_row(call.to_dict()) for call in self.calls]
+
+    def _summary(self) -> str:
+        total, setup, teardown = (
+            format_cost(c, self.metric) for c in (self.total, self.setup, self.teardown)
+        )
+        return f"Total: {total}, without set-up ({setup}) and teardown ({teardown})."
 
 
-def break_down(costs: Costs, caveats: Caveats, row: Columns) -> Breakdown:
+def break_down(model: LoweredModel, row: Columns) -> Breakdown:
+    costs, caveats = model.costs, model.caveats
     if reason := caveats.refusals(row).item():
         raise InputError(f"this workload cannot run: {reason}; change it, or the machine")
-    calls = [cost for placed in costs.nest.body if (cost := _call_cost(costs, placed, row))]
+    calls = [cost for placed in costs.nest.body if (cost := call_cost(costs, placed, row))]
     setup, setup_notes = cost_outside_regions(costs, costs.nest.setup, row)
     teardown, teardown_notes = cost_outside_regions(costs, costs.nest.teardown, row)
     notes = [
@@ -56,7 +78,9 @@ def break_down(costs: Costs, caveats: Caveats, row: Columns) -> Breakdown:
         *teardown_notes,
     ]
     overall = float(caveats.runner.run(row).item())
-    return Breakdown(tuple(calls), overall, setup, teardown, tuple(dict.fromkeys(notes)))
+    return Breakdown(
+        tuple(calls), overall, setup, teardown, tuple(dict.fromkeys(notes)), costs.metric
+    )
 
 
 def cost_outside_regions(
@@ -67,44 +91,3 @@ def cost_outside_regions(
         return float(Runner([costs.total_of(calls)]).run(row).item()), []
     except InputError as error:
         return np.nan, [f"Set-up or teardown is unknown: {error}."]
-
-
-def _call_cost(costs: Costs, placed: PlacedCall, row: Columns) -> CallCost | None:
-    graph, call = costs.nest.graph, placed.call
-
-    def summed(*terms: Node) -> list[float]:
-        sums = [total(graph, [(placed.context.path, term)]) for term in terms]
-        return list(Runner(sums).run(row).ravel().tolist())
-
-    if not row.arrays.keys() >= set(inputs_of([total(graph, [(placed.context.path, graph.one)])])):
-        return None  # The call costs nothing, or the workload would have had to say more.
-    count, cost, kernel_cost = summed(graph.one, costs.of_call(placed), costs.of_kernel(placed))
-    if count == 0:
-        return None
-    arguments: dict[str, float | str] = {}
-    averaged = []
-    for name in dict.fromkeys([*_set_sizes(placed), *call.arguments]):
-        value = placed.arguments[name]
-        nodes = [value] if isinstance(value, Node) else list(value.values())
-        if not row.arrays.keys() >= set(inputs_of(nodes)):
-            continue
-        if not isinstance(value, Node):
-            arguments[name] = "/".join(w for w, n in zip(value, summed(*nodes), strict=True) if n)
-        elif value.loops:
-            arguments[name] = summed(value)[0] / count
-            averaged.append(name)
-        else:
-            arguments[name] = float(Runner(nodes).run(row).item())
-    estimated = any(formula.approximate for formula in call.arguments.values())
-    approximate = estimated or bool(placed.context.estimates)
-    return CallCost(
-        call.label, call.site, arguments, tuple(averaged), count, cost, kernel_cost, approximate
-    )
-
-
-def _set_sizes(placed: PlacedCall) -> list[str]:
-    """The size of the set is worth showing even where the machine decided it."""
-    acts_on_one_dpu = "payload_B" in placed.call.arguments
-    return [
-        name for name in ("n_dpus", "n_ranks") if name in placed.arguments and not acts_on_one_dpu
-    ]

@@ -9,15 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._errors import listed
-from pimfast._evaluate.columns import Columns
 from pimfast._evaluate.runner import Runner
+from pimfast._io.units import LATENCY, format_number
+from pimfast._limits import MAX_LOOP_ITERATIONS
 from pimfast._lower.costs import Costs, Extrapolation
 from pimfast._lower.graph import Node, inputs_of
-from pimfast._lower.nest import REGION
 from pimfast._lower.paths import Path, total
-from pimfast._model.calls import LATENCY, LAUNCH
-from pimfast._model.limits import MAX_LOOP_ITERATIONS
-from pimfast._units import format_number
+from pimfast._model.workloads import REGION, Columns
 
 _UNDEFINED = (
     f"loops that use their index run more than {MAX_LOOP_ITERATIONS:,} times, "
@@ -97,7 +95,7 @@ class Caveats:
             if len(nest.regions) > 1:
                 in_region = columns.arrays[REGION] == nest.categories[REGION].index(name)
             for key, parameter in context.region.parameters.items():
-                is_unknown = key in ("n_dpus", "n_ranks") and parameter.high == 0
+                is_unknown = key in nest.api.arguments.widths and parameter.high == 0
                 is_fixed = not parameter.categories and parameter.low == parameter.high
                 if key in given and is_fixed and not is_unknown:
                     rows = in_region & (columns.arrays[key] != parameter.low)
@@ -121,7 +119,7 @@ def as_notes(extrapolations: Iterable[Extrapolation]) -> list[str]:
 
 def kernel_note(costs: Costs) -> str:
     """Say whether kernel time is in a result, and where it comes from."""
-    launches = [placed.call for placed in costs.nest.body if placed.call.name == LAUNCH]
+    launches = [placed.call for placed in costs.nest.launches]
     origins = sorted({call.kernel_time.origin for call in launches if call.kernel_time})
     if not launches:
         return "The model launches no kernel."

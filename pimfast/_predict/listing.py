@@ -1,83 +1,106 @@
 """Predicted calls, written in the trace format."""
 
-import re
+import math
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from pimfast._errors import InputError, warn
-from pimfast._escaping import printable
-from pimfast._evaluate.columns import Columns
-from pimfast._evaluate.runner import Runner
+from pimfast._formula.formula import exact
+from pimfast._io.checks import checked_text
+from pimfast._io.types import Value
+from pimfast._io.units import LATENCY
 from pimfast._lower.costs import Costs
 from pimfast._lower.nest import Nest
-from pimfast._model.behaviour import Block, Region, formulas_in
-from pimfast._model.calls import LATENCY
-from pimfast._model.formula import exact
-from pimfast._model.platform import Platform
-from pimfast._model.unroll import Value, unroll
-from pimfast._predict.caveats import Caveats
-from pimfast._predict.regions import fill_other_regions
+from pimfast._model.calls import call_arguments, numeric_cost, platform_scope
+from pimfast._model.platform import Platform, cost_formula
+from pimfast._model.regions import Block, Region
+from pimfast._model.unroll import unroll
+from pimfast._model.workloads import Columns, Workload, Workloads
+from pimfast._parse.lines import as_logged, marker_line, pairs_field
+from pimfast._predict.lowered import LoweredModel
 
 _CACHED_LINES = 65536
+_LEFT_OUT = math.nan
+_Pairs = tuple[tuple[str, Value], ...]
 
 
 class TraceWriter:
-    """Launches show their overhead only, as in a platform."""
+    """Launches show their overhead only, as in a platform. A call that it lacks has no cost."""
 
     def __init__(self, nest: Nest, platform: Platform, metric: str = LATENCY) -> None:
-        self._nest, self._platform, self._metric = nest, platform, metric
+        self._nest, self._platform, self._metric = nest, platform, checked_text("metric", metric)
         self._call_line = lru_cache(_CACHED_LINES)(self._format_call)
 
-    def refusals(self, columns: Columns) -> list[str]:
-        """Say why the machine cannot hold each workload; this needs no call's cost."""
-        calls = [*self._nest.setup, *self._nest.body]
-        free = Platform("free", {LATENCY: {placed.call.name: exact(0) for placed in calls}})
-        costs = Costs(self._nest, free)
-        total = costs.region_total()
-        columns = fill_other_regions(self._nest, columns, total)
-        return list(Caveats(costs, Runner([total])).refusals(columns))
+    def read(self, workloads: Workloads, common: Workload | None) -> tuple[Columns, list[str]]:
+        """Return the workloads, and for each why the machine cannot hold it, if that is so."""
+        nest = self._nest
+        names = {placed.call.name for placed in (*nest.setup, *nest.body)}
+        costs = dict.fromkeys([LATENCY, *self._platform.costs], dict.fromkeys(names, exact(0)))
+        model = LoweredModel(Costs(nest, Platform("free", costs, api=nest.api)))
+        columns = model.columns(workloads, common)
+        return columns, list(model.caveats.refusals(columns).ravel())
 
     def lines(self, workload: Mapping[str, Value], *, checked: bool = False) -> Iterator[str]:
         """Yield the lines of one region. A `checked` workload lacks nothing that matters."""
         region = self._nest.region_of(workload)
-        workload = {name: value for name, value in workload.items() if name in region.parameters}
-        names = {name for formula in formulas_in(region.body) for name in formula.names}
-        missing = sorted(region.parameters_behind(names) - workload.keys())
+        workload = {
+            n: value for n, value in workload.items() if n in region.parameters and value == value
+        }
+        missing = sorted(region.parameters_of(region.body) - workload.keys())
         if missing and not checked:
             raise InputError(f"the workload lacks {', '.join(missing)}; add it")
-        marker = f"{_plain(region.name)} | {_pairs(workload)}"
+        opening, repeating, closing = (
+            marker_line(mark, region.name, workload) for mark in ("[>>]", "[--]", "[<<]")
+        )
         workload |= {name: region.parameters[name].extremes[0] for name in missing}
-        yield f"[>>] {marker}"
+        yield opening
         yield from self._block_lines(region, workload, region.before)
         needs_marks = region.before or region.after or self._nest.repetitions > 1
         for _ in range(self._nest.repetitions if region.repeated else 0):
             if needs_marks:
-                yield f"[--] {marker}"
+                yield repeating
             yield from self._block_lines(region, workload, region.repeated)
         yield from self._block_lines(region, workload, region.after)
-        yield f"[<<] {marker}"
+        yield closing
 
     def _block_lines(
         self, region: Region, workload: Mapping[str, Value], block: Block
     ) -> Iterator[str]:
-        for made in unroll(region, workload, self._nest.machine, block):
-            yield self._call_line(made.call.label, made.call.site, tuple(made.arguments.items()))
+        machine = self._nest.machine
+        scope = region.defined(workload, machine)
+        # A parameter that the workload leaves out must not pass for one that the traces lack.
+        scope = dict.fromkeys(region.parameters, _LEFT_OUT) | scope
+        relevant = tuple(pair for pair in scope.items() if pair[0] in self._relevant_names)
+        for made in unroll(region, workload, machine, block):
+            call = made.call
+            yield self._call_line(
+                region.name, call.name, call.where, relevant, tuple(made.arguments.items())
+            )
 
-    def _format_call(self, label: str, site: str, pairs: tuple[tuple[str, Value], ...]) -> str:
-        arguments = dict(pairs)
+    @cached_property
+    def _relevant_names(self) -> set[str]:
+        """The parameters that a cost may depend on. Others would only spoil the cache of lines."""
+        formulas = self._platform.costs.get(self._metric, {}).values()
+        return {*self._nest.api.arguments.widths}.union(*(formula.names for formula in formulas))
+
+    def _format_call(
+        self, region: str, call: str, where: str, scope: _Pairs, logged: _Pairs
+    ) -> str:
         try:
-            cost = self._platform.cost(label, arguments, metric=self._metric).item()
+            cost = self._cost(self._nest.regions[region].region, call, dict(scope), dict(logged))
             measured = f" {self._metric}={cost:.3f}"
         except InputError as error:
             warn(f"some calls are listed without a cost: {error}")
             measured = ""
-        place = f" @ {_plain(site)}" if site else ""
-        return f"[::] {_plain(label)}{place} | {_pairs(arguments)} |{measured}"
+        return f"[::] {as_logged(where)} | {pairs_field(dict(logged))} |{measured}"
 
-
-def _pairs(values: Mapping[str, Value]) -> str:
-    return " ".join(re.sub(r"\s", "_", _plain(f"{key}={value}")) for key, value in values.items())
-
-
-def _plain(text: str) -> str:
-    return printable(text).replace("|", "_")
+    def _cost(
+        self, region: Region, call: str, scope: dict[str, Value], logged: dict[str, Value]
+    ) -> float:
+        api, machine = self._nest.api, self._nest.machine
+        formula = cost_formula(self._platform, call, self._metric)
+        arguments = call_arguments(api, region, scope, logged, machine.value_of)
+        seen = platform_scope(api, region, scope, arguments)
+        if left_out := sorted(name for name in formula.names if seen.get(name) is _LEFT_OUT):
+            raise InputError(f"the workload lacks {', '.join(left_out)}; add it")
+        return float(numeric_cost(machine, formula, seen, call).item())

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pimfast._evaluate.columns import Columns
 from pimfast._lower.graph import Node, inputs_of
-from pimfast._lower.nest import REGION, Nest
+from pimfast._lower.nest import Nest
+from pimfast._model.workloads import REGION, Columns
 
 
 def fill_other_regions(nest: Nest, columns: Columns, total: Node) -> Columns:
@@ -18,7 +18,7 @@ def fill_other_regions(nest: Nest, columns: Columns, total: Node) -> Columns:
     if not missing:
         return columns
     graph = nest.graph
-    for code in np.unique(columns.arrays[REGION]):
+    for code in np.unique(np.nan_to_num(columns.arrays[REGION], nan=-1)):
         columns.require(
             inputs_of([graph.replace(total, {graph.input(REGION): graph.constant(code)})])
         )

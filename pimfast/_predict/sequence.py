@@ -1,49 +1,70 @@
 """Consecutive operations, whose state parameters evolve from one to the next."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-import numpy as np
-from numpy.typing import NDArray
-
+from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError
-from pimfast._evaluate.columns import Columns, Workloads, as_columns
+from pimfast._formula.expression import Apply, Expression, names_in
+from pimfast._io.results import Result, Row
+from pimfast._io.types import Floats, Value
+from pimfast._io.units import LATENCY, format_cost
 from pimfast._lower.costs import Costs
 from pimfast._lower.graph import inputs_of
 from pimfast._lower.nest import Nest
-from pimfast._model.behaviour import Region, formulas_in
-from pimfast._model.expression import Apply, Expression, names_in
-from pimfast._model.machine import Machine
-from pimfast._model.unroll import Value, defined, value_of
+from pimfast._model.regions import Region
+from pimfast._model.workloads import Columns, Workload, Workloads, as_columns
 from pimfast._predict.breakdown import cost_outside_regions
-from pimfast._predict.caveats import Caveats, kernel_note
+from pimfast._predict.caveats import kernel_note
+from pimfast._predict.lowered import LoweredModel
 
-# A mapping for each operation, or columns with a row for each.
-Operations = Sequence[Mapping[str, Value]] | Workloads
 # Whether the named parameter matters to a workload.
 Relevance = Callable[[str, Mapping[str, Value]], bool]
 
 
 @dataclass(frozen=True, eq=False)
-class SequenceCost:
-    """Costs are in the predictor's metric. `total` includes set-up and teardown."""
+class SequenceCost(Result):
+    """The cost of consecutive operations. Its table has a row for each.
+
+    Attributes:
+        workloads: The parameters of each operation, with the state that it met.
+        costs: The cost of each.
+        setup: The cost of the calls before the first.
+        teardown: That of the calls after the last.
+        total: All of these together.
+        notes: Whether kernel time is included, and what is approximate or extrapolated.
+        metric: What the costs measure, such as "latency_us".
+    """
 
     workloads: tuple[Mapping[str, Value], ...]
-    costs: NDArray[np.float64]
+    costs: Floats
     setup: float
     teardown: float
     total: float
     notes: tuple[str, ...]
+    metric: str = LATENCY
+
+    def _rows(self) -> Iterable[Row]:
+        return [
+            {**w, self.metric: c} for w, c in zip(self.workloads, self.costs.tolist(), strict=True)
+        ]
+
+    def _summary(self) -> str:
+        total, setup, teardown = (
+            format_cost(c, self.metric) for c in (self.total, self.setup, self.teardown)
+        )
+        return f"Total: {total}, with set-up ({setup}) and teardown ({teardown}) paid once."
 
 
-def predict_sequence(
-    costs: Costs, caveats: Caveats, operations: Operations, start: Mapping[str, Value]
-) -> SequenceCost:
-    nest, needed = costs.nest, caveats.runner.program.inputs
-    stated = as_operations(nest, operations)
-    workloads = tuple(evolve(nest, stated, checked_row(nest, start), needed, _relevance(costs)))
+def predict_sequence(model: LoweredModel, operations: Workloads, start: Workload) -> SequenceCost:
+    costs, caveats, nest, needed = model.costs, model.caveats, model.nest, model.parameters
+    first_state, *others = model.reader.operations(start) or [{}]
+    if others:
+        raise InputError("the starting state holds several values for a parameter; give one")
+    stated = model.reader.operations(operations)
+    workloads = tuple(evolve(nest, stated, first_state, needed, _relevance(costs)))
     if not workloads:
         raise InputError("the sequence is empty; give at least one operation")
     columns = _as_batch(nest, workloads, needed)
@@ -67,7 +88,9 @@ def predict_sequence(
         *teardown_notes,
     ]
     total = setup + float(each.sum()) + teardown
-    return SequenceCost(workloads, each, setup, teardown, total, tuple(dict.fromkeys(notes)))
+    return SequenceCost(
+        workloads, each, setup, teardown, total, tuple(dict.fromkeys(notes)), costs.metric
+    )
 
 
 def _teardown(
@@ -91,20 +114,6 @@ def _teardown(
     return teardown, notes + unknown
 
 
-def as_operations(nest: Nest, operations: Operations) -> list[dict[str, Value]]:
-    if isinstance(operations, list | tuple):
-        return [checked_row(nest, operation) for operation in operations]
-    return [_stated(row) for row in as_columns(operations, nest.categories).rows()]
-
-
-def checked_row(nest: Nest, workload: Mapping[str, Value]) -> dict[str, Value]:
-    """Return one workload with its names checked, and its categories as words."""
-    columns = as_columns(workload, nest.categories)
-    if columns.n_rows != 1:
-        raise InputError(f"{workload} holds several values for a parameter; give one")
-    return _stated(next(columns.rows()))
-
-
 def evolve(
     nest: Nest,
     operations: Sequence[Mapping[str, Value]],
@@ -117,7 +126,9 @@ def evolve(
     for number, operation in enumerate(operations, start=1):
         workload = state | dict(operation)
         region = nest.region_of(workload)
-        for name in sorted(_used_by(region) & set(needed) - workload.keys()):
+        for name in sorted(
+            region.parameters_of((*region.setup, *region.body)) & set(needed) - workload.keys()
+        ):
             if name not in undetermined:
                 raise InputError(
                     f"operation {number} lacks {name}; give it there, or in the starting state"
@@ -134,19 +145,19 @@ def evolve(
 
 def _next_state(nest: Nest, region: Region, workload: Mapping[str, Value]) -> dict[str, Value]:
     """Return the parameters after an operation, without those that are not determined."""
-    scope, following = defined(region, workload, nest.machine), dict(workload)
+    scope, following = region.defined(workload, nest.machine), dict(workload)
     for name, formula in region.next_state.items():
         following[name] = _value_if_known(formula.expression, scope, nest.machine)
     return _stated(following)
 
 
-def _value_if_known(expression: Expression, scope: Mapping[str, Value], machine: Machine) -> Value:
+def _value_if_known(expression: Expression, scope: Mapping[str, Value], machine: Hardware) -> Value:
     match expression:
         case Apply("if", (test, then, otherwise)) if names_in(test) <= scope.keys():
-            taken = then if value_of(test, scope, machine) else otherwise
+            taken = then if machine.value_of(test, scope) else otherwise
             return _value_if_known(taken, scope, machine)
     is_known = names_in(expression) <= scope.keys()
-    return value_of(expression, scope, machine) if is_known else math.nan
+    return machine.value_of(expression, scope) if is_known else math.nan
 
 
 def _relevance(costs: Costs) -> Relevance:
@@ -169,11 +180,6 @@ def _relevance(costs: Costs) -> Relevance:
 def _stated(workload: Mapping[str, Value]) -> dict[str, Value]:
     """Drop what is NaN: an empty cell, or `unknown`, which becomes "nan" beside words."""
     return {name: value for name, value in workload.items() if str(value) != "nan"}
-
-
-def _used_by(region: Region) -> set[str]:
-    formulas = formulas_in((*region.setup, *region.body))
-    return region.parameters_behind({name for formula in formulas for name in formula.names})
 
 
 def _as_batch(

@@ -5,20 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pimfast._errors import InputError, suggest
-from pimfast._model.formula import Formula
-from pimfast._model.platform import Platform
+from pimfast._errors import InputError
+from pimfast._formula.formula import Formula
+from pimfast._io.types import Floats
+from pimfast._model.platform import Platform, metric_formulas
 from pimfast._predict.breakdown import Breakdown
-from pimfast._report.platforms_grid import Floats, Grid, grids
+from pimfast._report.platforms_grid import Grid, grids
 
 
 @dataclass(frozen=True)
-class Point:
+class Ratio:
     """The second platform's cost over the first's, at one set of sizes."""
 
     ratio: float
-    n_dpus: float
-    dpu_payload_B: float | None
+    n_units: float
+    unit_B: float | None
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,13 @@ class CallDifference:
         with np.errstate(all="ignore"):
             return np.where(first == second, 1.0, second / first)
 
-    def summary(self) -> tuple[Point, Point, Point]:
+    def summary(self) -> tuple[Ratio, Ratio, Ratio]:
         """Return the least, the median and the greatest ratio over the sizes that both cover."""
         grid = self.grid
         ratios, compared = self.ratios(grid), self.covered(grid) | self.extrapolated
         payloads = grid.payloads_B.tolist() or [None]
         points = [
-            Point(float(ratios[row, column]), float(grid.n_dpus[row]), payloads[column])
+            Ratio(float(ratios[row, column]), float(grid.n_units[row]), payloads[column])
             for row, column in np.argwhere(compared)
         ]
         points.sort(key=lambda point: point.ratio)
@@ -73,20 +74,15 @@ class SiteDifference:
 
 
 def call_differences(first: Platform, second: Platform, metric: str) -> list[CallDifference]:
-    for platform in (first, second):
-        if metric not in platform.costs:
-            raise InputError(
-                f"platform {platform.name} has no metric {metric!r}; "
-                + suggest(metric, platform.costs)
-            )
-    pairs = {
-        call: (formula, second.costs[metric][call])
-        for call, formula in first.costs[metric].items()
-        if call in second.costs[metric]
-    }
+    ours, theirs = metric_formulas(first, metric), metric_formulas(second, metric)
+    pairs = {call: (formula, theirs[call]) for call, formula in ours.items() if call in theirs}
     if not pairs:
         raise InputError(f"{first.name} and {second.name} have no call in common; compare others")
-    return [CallDifference(c, pair, grid) for c, pair in pairs.items() for grid in grids(pair)]
+    return [
+        CallDifference(c, pair, grid)
+        for c, pair in pairs.items()
+        for grid in grids(first.api, pair)
+    ]
 
 
 def site_differences(first: Breakdown, second: Breakdown) -> list[SiteDifference]:

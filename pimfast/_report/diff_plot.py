@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pimfast._extras import require
-from pimfast._figures import figure_file, plain
-from pimfast._files import StrPath
+from pimfast._io.extras import require
+from pimfast._io.figures import figure_file, plain
+from pimfast._io.types import StrPath
 from pimfast._report.diff import CallDifference, SiteDifference
 from pimfast._report.platforms_grid import spread_out
 from pimfast._report.platforms_plot import MOST_CURVES, add_panels, draw_curves, panels_size_in
@@ -24,7 +24,7 @@ def draw_call_differences(
         for axes, difference in zip(add_panels(figure, len(shown)), shown, strict=False):
             grid = difference.grid
             if len(grid.payloads_B) > 1:
-                grid = replace(grid, n_dpus=spread_out(grid.n_dpus, MOST_CURVES))
+                grid = replace(grid, n_units=spread_out(grid.n_units, MOST_CURVES))
             axes.axhline(1, color="grey", linewidth=0.8)
             draw_curves(axes, grid, difference.ratios(grid), difference.covered(grid))
             axes.yaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pimfast._escaping import printable
-from pimfast._model.calls import LATENCY
-from pimfast._model.formula import Formula
-from pimfast._model.machine import DEFAULT_MACHINE
+from pimfast._api.description import Api
+from pimfast._formula.formula import Formula
+from pimfast._formula.tree import format_tree
+from pimfast._io.escaping import printable
+from pimfast._io.units import LATENCY, format_cost, format_range
 from pimfast._model.platform import Platform
-from pimfast._model.tree import format_tree
 from pimfast._report.platforms_grid import Grid, grids
-from pimfast._units import format_cost, format_number
 
 _WIDTH = 100
 
@@ -30,7 +29,9 @@ def platform_lines(platform: Platform) -> list[str]:
                 continue
             shown[call] = formula
             lines += [wrapped for line in format_tree(formula.tree) for wrapped in _by_term(line)]
-            lines += [line for fact in _facts(formula, metric) for line in _labelled(*fact)]
+            lines += [
+                line for fact in _facts(platform.api, formula, metric) for line in _labelled(*fact)
+            ]
     return [printable(line) for line in lines]
 
 
@@ -54,7 +55,7 @@ def _labelled(label: str, text: str) -> list[str]:
     return textwrap.wrap(text, _WIDTH, initial_indent=f"  {label:11}", subsequent_indent=" " * 13)
 
 
-def _facts(formula: Formula, metric: str) -> Iterator[tuple[str, str]]:
+def _facts(api: Api, formula: Formula, metric: str) -> Iterator[tuple[str, str]]:
     if formula.origin == "fitted":
         error = "unknown" if formula.error is None else f"{formula.error:.1%}"
         noise = "unknown" if formula.noise is None else f"{formula.noise:.1%}"
@@ -62,17 +63,14 @@ def _facts(formula: Formula, metric: str) -> Iterator[tuple[str, str]]:
     if formula.residuals:
         low, high = (formula.residual_factor(level) for level in (0.05, 0.95))
         yield "interval", f"90% of measurements are {low:.2f} to {high:.2f} times the prediction"
-    yield "fitted on", "; ".join(_range(name, *span) for name, span in formula.ranges.items())
-    for grid in grids([formula]) if formula.origin == "fitted" else ():
+    yield (
+        "fitted on",
+        "; ".join(f"{name} {format_range(*span)}" for name, span in formula.ranges.items()),
+    )
+    for grid in grids(api, [formula]) if formula.origin == "fitted" else ():
         figures = "; ".join(_derived(grid, formula, metric))
         yield "derived", f"{grid.words}: {figures}" if grid.words and figures else figures
     yield "source", formula.source
-
-
-def _range(name: str, low: float, high: float) -> str:
-    return f"{name} {format_number(low)}" + (
-        f" to {format_number(high)}" if high > low else " only"
-    )
 
 
 def _derived(grid: Grid, formula: Formula, metric: str) -> Iterator[str]:
@@ -80,12 +78,14 @@ def _derived(grid: Grid, formula: Formula, metric: str) -> Iterator[str]:
     costs = np.where(grid.within(formula), grid.costs(formula), np.nan)
     if np.isnan(costs).all():
         return
-    yield f"at least {format_cost(float(np.nanmin(costs)), metric)} a call"
-    ranks, smallest = DEFAULT_MACHINE.ranks_for_dpus(grid.n_dpus), costs[:, 0]
-    first = np.flatnonzero(ranks == ranks[0])[-1]
-    if ranks[-1] > ranks[0] and (rise := smallest[-1] - smallest[first]) > 0:
-        yield f"{format_cost(rise / (ranks[-1] - ranks[0]), metric)} a further rank"
+    yield f"at least {format_cost(float(np.nanmin(costs)), metric)} per call"
+    groups, smallest = grid.machine.groups_for_units(grid.n_units), costs[:, 0]
+    first = np.flatnonzero(groups == groups[0])[-1]
+    if groups[-1] > groups[0] and (rise := smallest[-1] - smallest[first]) > 0:
+        each = format_cost(rise / (groups[-1] - groups[0]), metric)
+        yield f"{each} per further {grid.machine.api.nouns.group}"
     if len(grid.payloads_B) > 1 and metric == LATENCY and np.nanmin(costs) > 0:
-        rates_MBps = np.outer(grid.n_dpus, grid.payloads_B) / costs
+        rates_MBps = np.outer(grid.n_units, grid.payloads_B) / costs
         row, _ = np.unravel_index(np.nanargmax(rates_MBps), costs.shape)
-        yield f"peak bandwidth {np.nanmax(rates_MBps) / 1000:.3g} GB/s on {grid.n_dpus[row]:g} DPUs"
+        units = f"{grid.n_units[row]:g} {grid.machine.api.nouns.unit}s"
+        yield f"peak bandwidth {np.nanmax(rates_MBps) / 1000:.3g} GB/s on {units}"

@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from pimfast._calibrate.measurements import MEMORY, Rows, charged, rows_by_call
+from pimfast._api.hardware import Hardware
+from pimfast._calibrate.measurements import Rows, charged, rows_by_call
 from pimfast._errors import InputError
-from pimfast._figures import COLOURS, figure_file, plain
-from pimfast._files import StrPath
-from pimfast._model.expression import Number
-from pimfast._model.formula import Formula
+from pimfast._formula.expression import Number
+from pimfast._formula.formula import Formula
+from pimfast._formula.tree import Leaf
+from pimfast._io.figures import COLOURS, figure_file, plain
+from pimfast._io.types import Floats, StrPath
 from pimfast._model.platform import Platform
-from pimfast._model.tree import Leaf
 from pimfast._parse.traces import Traces
-from pimfast._report.platforms_grid import Floats, Grid, grids, spread_out
+from pimfast._report.platforms_grid import Grid, grids, spread_out
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,15 +30,17 @@ _MOST_PANELS = 36
 _MOST_POINTS = 5000
 
 
-def draw_platform(platform: Platform, path: StrPath, measurements: Traces | None = None) -> None:
+def draw_platform(
+    platform: Platform, path: StrPath, measurements: Traces | None, machine: Hardware
+) -> None:
     """Draw each call's cost. With measurements, draw the measured calls only, and their points."""
     panels = []
     for metric, formulas in platform.costs.items():
         rows = {}
         if measurements is not None and metric in measurements.measurements:
-            rows = dict(rows_by_call(measurements, metric, charged(measurements, metric)))
+            rows = dict(rows_by_call(measurements, metric, charged(measurements, metric), machine))
         for call, formula in formulas.items():
-            for grid in grids([formula]) if formula.tree != Leaf(Number(0)) else ():
+            for grid in grids(platform.api, [formula]) if formula.tree != Leaf(Number(0)) else ():
                 points = _matching(rows[call], grid) if call in rows else None
                 if measurements is None or (points and len(points.values)):
                     panels.append((f"{call} {grid.words}", metric, formula, grid, points))
@@ -66,13 +69,14 @@ def add_panels(figure: "Figure", n_panels: int) -> Sequence["Axes"]:
 
 
 def draw_curves(axes: "Axes", grid: Grid, values: Floats, fitted: NDArray[np.bool_]) -> None:
-    """Draw values over the payload, a curve for each DPU count, or else over the DPU count."""
+    """Draw a curve over the payload for each number of units, or else one over that number."""
+    unit = grid.machine.api.nouns.unit
     if len(grid.payloads_B) > 1:
-        x, labels = grid.payloads_B, [f"{count:g} DPUs" for count in grid.n_dpus]
-        axes.set_xlabel("bytes per DPU")
+        x, labels = grid.payloads_B, [f"{count:g} {unit}s" for count in grid.n_units]
+        axes.set_xlabel(f"bytes per {unit}")
     else:
-        x, labels, values, fitted = grid.n_dpus, [""], values.T, fitted.T
-        axes.set_xlabel("DPUs")
+        x, labels, values, fitted = grid.n_units, [""], values.T, fitted.T
+        axes.set_xlabel(f"{unit}s")
     for curve, inside, label, colour in zip(values, fitted, labels, COLOURS, strict=False):
         marker = "_" if len(x) == 1 else ""
         axes.plot(x, curve, ":", color=colour, marker=marker, markersize=30)
@@ -89,26 +93,27 @@ def _matching(rows: Rows, grid: Grid) -> Rows:
     for name, word in grid.settings.items():
         if name in rows.columns and isinstance(word, str):
             chosen &= rows.columns[name] == word
-        elif name == MEMORY:
-            chosen &= word == "MRAM"
+        elif name == grid.machine.api.arguments.memory:
+            chosen &= word == grid.machine.api.default_memory
     return rows.take(chosen & (np.arange(len(chosen)) % (1 + chosen.sum() // _MOST_POINTS) == 0))
 
 
 def _draw_call(axes: "Axes", formula: Formula, grid: Grid, points: Rows | None) -> None:
-    n_dpus = payloads_B = np.empty(0)
+    names = grid.machine.api.arguments
+    n_units = payloads_B = np.empty(0)
     if points:
-        n_dpus = points.columns.get("n_dpus", np.full(len(points.values), grid.n_dpus[0]))
-        grid = replace(grid, n_dpus=np.unique(n_dpus))
-        if len(grid.payloads_B) and "dpu_payload_B" in points.columns:
-            payloads_B = points.columns["dpu_payload_B"]
+        n_units = points.columns.get(names.units, np.full(len(points.values), grid.n_units[0]))
+        grid = replace(grid, n_units=np.unique(n_units))
+        if len(grid.payloads_B) and names.unit_bytes in points.columns:
+            payloads_B = points.columns[names.unit_bytes]
             low, high = max(payloads_B.min(), 1), max(payloads_B.max(), 1)
             grid = replace(grid, payloads_B=np.unique(np.geomspace(low, high, 60).round()))
     if len(grid.payloads_B) > 1:
-        grid = replace(grid, n_dpus=spread_out(grid.n_dpus, MOST_CURVES))
+        grid = replace(grid, n_units=spread_out(grid.n_units, MOST_CURVES))
     draw_curves(axes, grid, grid.costs(formula), grid.within(formula))
     if points and len(grid.payloads_B) > 1 and len(payloads_B):
-        for count, colour in zip(grid.n_dpus, COLOURS, strict=False):
-            shown = n_dpus == count
+        for count, colour in zip(grid.n_units, COLOURS, strict=False):
+            shown = n_units == count
             axes.plot(payloads_B[shown], points.values[shown], ".", color=colour, alpha=0.6)
     elif points:
-        axes.plot(n_dpus, points.values, ".", color=COLOURS[0], alpha=0.6)
+        axes.plot(n_units, points.values, ".", color=COLOURS[0], alpha=0.6)

@@ -3,13 +3,13 @@
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 
-from pimfast._escaping import printable
-from pimfast._model.behaviour import Block, Branch, Call, Loop, Parameter, Region, formulas_in
-from pimfast._model.expression import UNKNOWN, Name
-from pimfast._model.formula import Formula
-from pimfast._model.syntax import format_expression
-from pimfast._model.tree import Leaf, format_tree
-from pimfast._units import format_number
+from pimfast._formula.expression import UNKNOWN, Name
+from pimfast._formula.formula import Formula
+from pimfast._formula.syntax import format_expression
+from pimfast._formula.tree import Leaf, format_tree
+from pimfast._io.escaping import printable
+from pimfast._io.units import format_number
+from pimfast._model.regions import Block, Branch, Call, Loop, Parameter, Region, formulas_in
 
 _NOTE_WIDTH = 96
 _INDENT = "    "
@@ -59,8 +59,7 @@ def _indented(lines: Iterable[str]) -> list[str]:
 
 
 def _parameters(region: Region) -> Iterator[str]:
-    blocks = (*region.setup, *region.body, *region.teardown)
-    formulas = (*formulas_in(blocks), *region.cpu_times.values())
+    formulas = (*formulas_in(region.all_steps), *region.cpu_times.values())
     used = region.parameters_behind({name for formula in formulas for name in formula.names})
     width = max(map(len, region.parameters), default=0)
     for name, parameter in region.parameters.items():
@@ -111,7 +110,7 @@ def _branch(branch: Branch) -> Iterator[str]:
 
 
 def _call(call: Call) -> Iterator[str]:
-    yield f"{call.label} @ {call.site}" if call.site else call.label
+    yield call.where
     kernel = {"kernel time in µs": call.kernel_time} if call.kernel_time else {}
     yield from _indented(_assignments({**call.arguments, **kernel}))
 

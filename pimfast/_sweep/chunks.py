@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from pimfast._evaluate.runner import schedule_of
+from pimfast._io.types import Floats
 from pimfast._lower.program import Program
+from pimfast._model.axes import Axis, count_points, values_at
 from pimfast._sweep import _native
-from pimfast._sweep.axes import Axis, Floats, count_points, values_at
 from pimfast._sweep.plan import Plan
 from pimfast._sweep.reductions import MAX_RESULT_ROWS, Candidates, Reduction
 

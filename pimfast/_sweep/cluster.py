@@ -1,19 +1,25 @@
 """Running a sweep's chunks on a Dask cluster."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pimfast._errors import InputError, PimfastError, warn
-from pimfast._extras import require
+from pimfast._io.extras import require
 
 Result = TypeVar("Result")
 
 CONNECT_TIMEOUT_S = 10
 _CHUNKS_PER_THREAD = 4
+
+
+class DaskClient(Protocol):
+    """A `distributed.Client`."""
+
+    def nthreads(self) -> Mapping[str, int]: ...
 
 
 class Cluster:

@@ -1,6 +1,5 @@
 """Streaming rows to CSV and Parquet files."""
 
-import csv
 import itertools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,15 +8,17 @@ from typing import Any
 from numpy.typing import NDArray
 
 from pimfast._errors import InputError
-from pimfast._escaping import spreadsheet_safe
-from pimfast._extras import require
-from pimfast._files import StrPath, atomic_path
+from pimfast._io.checks import checked_path
+from pimfast._io.extras import require
+from pimfast._io.files import atomic_path
+from pimfast._io.tables import write_csv
+from pimfast._io.types import StrPath
 
 Rows = Mapping[str, NDArray[Any]]
 
 
 def check_format(path: StrPath) -> str:
-    suffix = Path(path).suffix.lower()
+    suffix = Path(checked_path("the file to write", path)).suffix.lower()
     if suffix not in (".csv", ".parquet"):
         raise InputError(f"{path}: unknown table format; end the name in .csv or .parquet")
     if suffix == ".parquet":
@@ -39,14 +40,10 @@ def write_rows(path: StrPath, chunks: Iterable[Rows], remarks: Mapping[str, Any]
 
 def _write_csv(path: Path, header: Iterable[str], chunks: Iterable[Rows]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(spreadsheet_safe, header))
-        for chunk in chunks:
-            cells = (
-                map(spreadsheet_safe, column) if column.dtype == object else column.tolist()
-                for column in chunk.values()
-            )
-            writer.writerows(zip(*cells, strict=True))
+        tables = (
+            zip(*(column.tolist() for column in chunk.values()), strict=True) for chunk in chunks
+        )
+        write_csv(file, header, itertools.chain.from_iterable(tables))
 
 
 def _write_parquet(

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pimfast._lower.graph import Node, in_order
+from pimfast._model.axes import Axis, count_points
 from pimfast._sweep._native import BLOCK_LANES
-from pimfast._sweep.axes import Axis, count_points
 
 # A term is computed beforehand if its table is this small, and is read this often.
 MAX_TABLE_VALUES = 2**16

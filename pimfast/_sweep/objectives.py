@@ -7,28 +7,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from pimfast._errors import InputError, suggest
-from pimfast._evaluate.columns import Categories
-from pimfast._lower.costs import Costs
+from pimfast._errors import InputError
+from pimfast._formula.expression import names_in
 from pimfast._lower.graph import Node
-from pimfast._lower.translate import Scope, Value
-from pimfast._model.expression import Apply, Expression, Name, Word, names_in, subexpressions
-from pimfast._model.syntax import parse_expression
+from pimfast._lower.translate import Lowered, Scope
+from pimfast._model.categories import check_words_in
+from pimfast._predict.lowered import LoweredModel
 
 
 class Objectives:
-    def __init__(self, costs: Costs, where: str | Sequence[str]) -> None:
-        self._costs, self._graph = costs, costs.nest.graph
-        self.total = costs.region_total()
+    def __init__(self, model: LoweredModel, where: str | Sequence[str]) -> None:
+        self._costs, self._graph, self.total = model.costs, model.nest.graph, model.total
         constraints = [where] if isinstance(where, str) or not np.iterable(where) else where
         self._constraints = [self.node(text) for text in constraints]
 
     def node(self, text: str) -> Node:
         if not isinstance(text, str):
-            raise InputError(f'got {text!r} for a formula; write it as text, like "n_ranks <= 8"')
-        expression = parse_expression(text)
+            raise InputError(f'got {text!r} for a formula; write it as text, like "n <= 8"')
+        expression = self._costs.nest.api.parse(text)
         try:
-            check_words(expression, self._costs.nest.categories)
+            check_words_in(expression, self._costs.nest.categories)
             return self._costs.nest.translator.number(expression, self._scope(names_in(expression)))
         except InputError as error:
             raise InputError(f"{text!r}: {error}") from None
@@ -63,7 +61,7 @@ class Objectives:
             scope.setdefault(name, costs.total_of(calls if name in used else ()))
         return scope
 
-    def _common_definitions(self) -> dict[str, Value]:
+    def _common_definitions(self) -> dict[str, Lowered]:
         contexts = list(self._costs.nest.regions.values())
         return {
             name: context.scope[name]
@@ -71,12 +69,3 @@ class Objectives:
             for name in context.region.definitions
             if all(other.scope.get(name) in (None, context.scope[name]) for other in contexts)
         }
-
-
-def check_words(expression: Expression, categories: Categories) -> None:
-    """A misspelt word would make a comparison false without a sign."""
-    for part in subexpressions(expression):
-        match part:
-            case Apply("==" | "!=", (Name(name), Word(word)) | (Word(word), Name(name))):
-                if (known := categories.get(name)) and word not in known:
-                    raise InputError(f"the model never saw {name}={word!r}; {suggest(word, known)}")

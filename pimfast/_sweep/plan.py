@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pimfast._evaluate.columns import as_columns
 from pimfast._evaluate.runner import Runner
+from pimfast._io.types import Floats
 from pimfast._lower.bounds import Bounds, narrowed
 from pimfast._lower.graph import Graph, Node, in_order
 from pimfast._lower.program import Program, flatten
+from pimfast._model.axes import Axis, Positions, all_values, count_points, point_strides
+from pimfast._model.workloads import as_columns
 from pimfast._sweep import loops
-from pimfast._sweep.axes import Axis, Floats, Positions, all_values, count_points, point_strides
 from pimfast._sweep.loops import LoopNest, axes_behind, axes_to_fold, choose_nest
 
 _MAX_TABLED_VALUES = 2**20

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._errors import InputError
-from pimfast._sweep.axes import Axis, point_strides
+from pimfast._model.axes import Axis, point_strides
 
 MAX_RESULT_ROWS = 10**7
 

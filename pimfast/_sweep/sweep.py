@@ -1,43 +1,48 @@
 """A grid of workloads, and the questions that it answers."""
 
 import math
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
 from pimfast._errors import InputError, suggest
-from pimfast._evaluate.columns import Columns, as_columns
 from pimfast._evaluate.runner import Runner, thread_count
-from pimfast._extras import require
-from pimfast._files import StrPath
+from pimfast._io.extras import require
+from pimfast._io.progress import progress_bar
+from pimfast._io.results import Result, Row
+from pimfast._io.types import Floats, StrPath
 from pimfast._lower.graph import Node, inputs_of
-from pimfast._lower.nest import REGION
 from pimfast._lower.program import flatten
-from pimfast._predict.caveats import Caveats, kernel_note
+from pimfast._model.axes import Axis, AxisValues, Positions, as_axes, count_points, values_at
+from pimfast._model.workloads import REGION, Columns, as_columns
+from pimfast._predict.caveats import kernel_note
+from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.regions import fill_other_regions
-from pimfast._progress import progress_bar
-from pimfast._sweep.axes import Axis, Floats, Positions, as_axes, count_points, values_at
 from pimfast._sweep.chunks import evaluate_chunk, search_chunk
-from pimfast._sweep.cluster import connected
+from pimfast._sweep.cluster import DaskClient, connected
 from pimfast._sweep.files import Rows, write_rows
 from pimfast._sweep.objectives import Objectives
 from pimfast._sweep.plan import make_plan
 from pimfast._sweep.reductions import MAX_RESULT_ROWS, Reduction
 from pimfast._sweep.results import Configuration, Configurations, remarks
 
-Result = TypeVar("Result")
+if TYPE_CHECKING:
+    import pandas
+    import xarray
+
+Item = TypeVar("Item")
 
 ROWS_PER_CHUNK = 2**18
 # About a second of searching, which is all that is lost with a worker.
 _POINTS_PER_CHUNK = 2**30
 
 
-class Sweep:
+class Sweep(Result):
     """Made by `Predictor.sweep`. Each method walks the grid anew, and none builds it.
 
     Points that break a constraint, or that the machine cannot hold, are skipped. Of equal points
@@ -46,17 +51,20 @@ class Sweep:
 
     def __init__(
         self,
-        caveats: Caveats,
-        axes: Mapping[str, Any],
+        model: LoweredModel,
+        axes: Mapping[str, AxisValues],
         where: str | Sequence[str],
         minimise: str | None,
         threads: int | None,
-        client: Any,
+        client: DaskClient | str | None,
         progress: bool,
     ) -> None:
-        self._caveats, self._costs = caveats, caveats.costs
+        self._caveats, self._costs = model.caveats, model.costs
+        # An open connection cannot be pickled, and changes no result.
+        address = client if isinstance(client, str) else None
+        self._recipe = model, axes, where, minimise, threads, address, progress
         self._axes = as_axes(axes, self._costs.nest.categories)
-        self._objectives = Objectives(self._costs, where)
+        self._objectives = Objectives(model, where)
         self._goal = self._costs.metric if minimise is None else minimise
         self._client, self._progress = client, progress
         self._threads = thread_count(threads)
@@ -64,32 +72,53 @@ class Sweep:
         self._chunk_threads = 1 if client is not None and threads is None else self._threads
         self._grid_for([self._objectives.constrained(self._goal)])
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Sweep, self._recipe
+
     def __len__(self) -> int:
         """The number of points, counting those that will be skipped."""
         return count_points(self._axes)
 
     @property
     def includes_kernel_time(self) -> bool:
-        return not self._costs.launches_without_kernel()
+        """Whether the costs hold the time of every kernel, and not just the SDK's."""
+        return self._costs.includes_kernel_time
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """Sentences on what the costs leave out."""
         return (kernel_note(self._costs),)
 
     def best(self) -> Configuration:
+        """Return the point with the least objective, which `predict` and `place` take as it is."""
         return self.best_per()[0]
 
     def top(self, count: int) -> Configurations:
-        """Return the best configurations, best first."""
+        """Find the best points.
+
+        Args:
+            count: How many to keep.
+
+        Returns:
+            At most so many points, best first.
+        """
         if not isinstance(count, Integral) or not 1 <= count <= MAX_RESULT_ROWS:
             raise InputError(f"cannot keep the top {count!r}; keep 1 to {MAX_RESULT_ROWS:,}")
         return self._search(Reduction("top", int(count)), self._goal)
 
     def best_per(self, *names: str) -> Configurations:
-        """Return the best configuration for each combination of these axes."""
+        """Find the best point for each combination of some axes.
+
+        Args:
+            *names: The axes.
+
+        Returns:
+            A point for each combination that has any, in the order of the grid.
+        """
         by_name = {axis.name: axis for axis in self._axes}
-        for name in (name for name in names if not isinstance(name, str) or name not in by_name):
-            raise InputError(f"the sweep has no axis {name!r}; {suggest(name, by_name)}")
+        for name in names:
+            if not isinstance(name, str) or name not in by_name:
+                raise InputError(f"the sweep has no axis {name!r}; {suggest(name, by_name)}")
         per = tuple(by_name[name] for name in dict.fromkeys(names))
         n_cells = _within_limit(count_points(per), "name fewer or shorter axes")
         found = self._search(Reduction("best_per_cell", n_cells, per), self._goal)
@@ -99,33 +128,42 @@ class Sweep:
         return replace(found, notes=(*found.notes, note))
 
     def pareto(self, against: str) -> Configurations:
-        """Return the configurations that none beats in both the objective and this formula.
+        """Find the points that no other beats in both the objective and a second formula.
 
-        Both are minimised. The best in the sweep's own objective comes first.
+        Args:
+            against: The second formula, which is minimised too.
+
+        Returns:
+            The front, with the best in the sweep's own objective first.
         """
         return self._search(Reduction("pareto_front", MAX_RESULT_ROWS), self._goal, against)
 
     def save(self, path: StrPath) -> None:
-        """Stream every point that counts to a .csv or .parquet file, in the grid's order."""
+        """Write every point that counts, in the grid's order, without holding them in memory.
+
+        Args:
+            path: A .csv or .parquet file.
+        """
         with closing(self._all_rows()) as chunks:
             write_rows(path, chunks, remarks(self.includes_kernel_time, self.notes))
 
-    def to_pandas(self) -> Any:
+    def to_dict(self) -> dict[str, Any]:
+        """Return every point that counts, as `Configurations.to_dict` does."""
+        return self._all_points().to_dict()
+
+    def to_pandas(self) -> "pandas.DataFrame":
         """Return a data frame with a row for every point that counts."""
         require("pandas", "tables")
-        _within_limit(len(self), "save it to a file, or reduce it")
-        chunks = list(self._all_rows())
-        columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
-        return Configurations(columns, self.includes_kernel_time, self.notes).to_pandas()
+        return self._all_points().to_pandas()
 
-    def to_xarray(self) -> Any:
+    def to_xarray(self) -> "xarray.DataArray":
         """Return the objective over the axes that have several values; NaN where it is skipped."""
-        xarray = require("xarray", "tables")
+        library = require("xarray", "tables")
         _within_limit(len(self), "save it to a file, or reduce it")
         values = np.concatenate([chunk[0] for chunk in self._all_values([self._goal])])
         dimensions = [axis for axis in self._axes if len(axis) > 1]
         coordinates = {axis.name: axis.shown(axis.listed()) for axis in self._axes}
-        return xarray.DataArray(
+        return library.DataArray(
             values.reshape([len(axis) for axis in dimensions]),
             {name: shown if len(shown) > 1 else shown[0] for name, shown in coordinates.items()},
             [axis.name for axis in dimensions],
@@ -136,6 +174,24 @@ class Sweep:
     def __repr__(self) -> str:
         lengths = ", ".join(f"{axis.name} {len(axis):,}" for axis in self._axes)
         return f"<Sweep of {len(self):,} points: {lengths}>"
+
+    def __str__(self) -> str:
+        return repr(self)
+
+    def _rows(self) -> Iterable[Row]:
+        """Show the axes. A notebook must not start a search by itself."""
+        for axis in self._axes:
+            first, last = axis.shown(axis.at(np.array([0, len(axis) - 1]))).tolist()
+            yield {"axis": axis.name, "values": len(axis), "first": first, "last": last}
+
+    def _summary(self) -> str:
+        return f"A sweep of {len(self):,} points."
+
+    def _all_points(self) -> Configurations:
+        _within_limit(len(self), "save it to a file, or reduce it")
+        chunks = list(self._all_rows())
+        columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+        return Configurations(columns, self.includes_kernel_time, self.notes)
 
     def _grid_for(self, nodes: Sequence[Node]) -> tuple[Axis, ...]:
         """Return the axes, with stand-ins for the parameters of regions outside the sweep."""
@@ -178,7 +234,7 @@ class Sweep:
         values = dict(zip(names, Runner(nodes).run(columns, self._threads), strict=True))
         beyond = self._caveats.extrapolation_notes(columns)
         rows = {**self._parameters(points), **values}
-        return Configurations(rows, self.includes_kernel_time, (*self.notes, *beyond))
+        return Configurations(rows, self.includes_kernel_time, (*self.notes, *beyond), tuple(names))
 
     def _value_names(self, formulas: Sequence[str]) -> list[str]:
         given = {axis.name for axis in self._axes}
@@ -224,7 +280,7 @@ class Sweep:
             with connected(self._client) as cluster:
                 yield from self._counted(cluster.map(work, n_chunks), n_chunks)
 
-    def _counted(self, results: Iterator[Result], n_chunks: int) -> Iterator[Result]:
+    def _counted(self, results: Iterator[Item], n_chunks: int) -> Iterator[Item]:
         with progress_bar("sweep", len(self), " points", enabled=self._progress) as advance:
             report = _by_shares(advance, len(self))
             for done, result in enumerate(results, start=1):

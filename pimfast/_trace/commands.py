@@ -1,27 +1,58 @@
-"""Filling parameter values into commands, and running them without a shell."""
+"""Commands that run without a shell, and the parameter values that they mention."""
 
 import os
 import re
 import shlex
-import signal
-import subprocess
-import tempfile
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO
 
 from pimfast._errors import InputError, suggest
-from pimfast._escaping import printable
+from pimfast._io.checks import checked_list, checked_path, checked_text, is_number
+from pimfast._io.types import StrPath
+
+Command = str | Sequence[StrPath | int | float]
 
 _PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|(?<!\$)\{([A-Za-z_]\w*)\}")
 _SHELLS = {"sh", "bash", "dash", "ksh", "zsh"}
-_TAIL_BYTES = 600
 
 
 def mentioned(command: Sequence[str]) -> set[str]:
     return {found[2] for word in command for found in _PLACEHOLDER.finditer(word) if found[2]}
+
+
+def split_words(name: str, given: Command) -> list[str]:
+    """Accept a list of words, or a line that is split as a shell would split it."""
+    if not isinstance(given, str):
+        words = checked_list(name, given)
+        return [str(w) if is_number(w) else checked_path(f"a word of {name}", w) for w in words]
+    try:
+        return shlex.split(checked_text(name, given))
+    except ValueError as error:
+        raise InputError(f"{name} {given!r}: {str(error).lower()}; check its quotes") from None
+
+
+def as_words(name: str, command: Command) -> list[str]:
+    words = split_words(name, command)
+    if isinstance(command, str) and (not words or {"&&", "||", ";", "|", ">"}.intersection(words)):
+        raise InputError(f"{name} {command!r} is not one command; give {name} once for each")
+    if not words:
+        raise InputError(
+            "no command is given; name a program (on the command line: last, after --)"
+        )
+    return words
+
+
+def working_folder(folder: StrPath | None) -> Path:
+    path = Path.cwd() if folder is None else Path(checked_path("folder", folder))
+    if not os.path.isdir(path):  # noqa: PTH112
+        raise InputError(f"{folder}: no such folder; name the one in which the commands run")
+    return path.absolute()
+
+
+def as_builds(build: str | Sequence[Command]) -> list[list[str]]:
+    """Accept one line, or several commands."""
+    commands = [build] if isinstance(build, str) else checked_list("build", build)
+    return [as_words("--build", command) for command in commands]
 
 
 def fill_in(command: Sequence[str], values: Mapping[str, object]) -> list[str]:
@@ -53,68 +84,17 @@ def _shell_scripts(command: Sequence[str]) -> list[str]:
     ]
 
 
-def run_command(
-    command: Sequence[str],
-    environment: Mapping[str, str],
-    *,
-    folder: Path | None = None,
-    timeout_s: float | None = None,
-    quiet: bool = False,
-) -> str | None:
-    """Return how the command failed, or None. If `quiet`, a failure quotes its last output."""
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        # In a group of its own, all of its processes can be stopped; but it loses the terminal.
-        grouped = quiet or timeout_s is not None
-        try:
-            process = subprocess.Popen(
-                command,
-                env=environment,
-                cwd=folder,
-                stdin=subprocess.DEVNULL if quiet else None,
-                stdout=output if quiet else None,
-                stderr=errors if quiet else None,
-                start_new_session=grouped,
-            )
-        except OSError as error:
-            raise unrunnable(command, error) from error
-        failure = _wait_for(process, timeout_s, grouped)
-        # In one file, buffered output would come last and push the cause out of sight.
-        return failure and f"{Path(command[0]).name} {failure}{_tail(errors) or _tail(output)}"
+def recorder_variables(environment: Mapping[str, str], file: Path) -> dict[str, str]:
+    """Return what a run needs beside the toolchain's environment, to record its calls in `file`."""
+    # A woven program gets the library too: it catches calls through function pointers.
+    library = Path(environment["PIMFAST_TOOLCHAIN"], "libexec/libpimfast-preload.so")
+    return {
+        "PIMFAST_TRACE": str(file),
+        "PIMFAST_ORIGINS": "1",
+        "LD_PRELOAD": put_first([library], environment.get("LD_PRELOAD")),
+        "ASAN_OPTIONS": f"verify_asan_link_order=0:{environment.get('ASAN_OPTIONS', '')}",
+    }
 
 
-def unrunnable(command: Sequence[str], error: OSError) -> InputError:
-    return InputError(f"{command[0]}: cannot be run ({error.strerror}); check its name and path")
-
-
-def _wait_for(
-    process: subprocess.Popen[bytes], timeout_s: float | None, grouped: bool
-) -> str | None:
-    try:
-        with _termination_as_interrupt():
-            status = process.wait(timeout_s)
-    except subprocess.TimeoutExpired:
-        return f"was stopped after {timeout_s:g} s"
-    finally:
-        if process.poll() is None:
-            with suppress(ProcessLookupError):
-                (os.killpg if grouped else os.kill)(process.pid, signal.SIGKILL)
-            process.wait()
-    if status < 0:
-        return f"was ended by signal {-status} ({signal.strsignal(-status)})"
-    return f"exited with status {status}" if status else None
-
-
-@contextmanager
-def _termination_as_interrupt() -> Iterator[None]:
-    """A batch system's SIGTERM must stop the child too, and keep what it has recorded."""
-    with ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            restore.callback(signal.signal, signal.SIGTERM, previous)
-        yield
-
-
-def _tail(output: IO[bytes]) -> str:
-    output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL_BYTES))
-    lines = output.read().decode(errors="replace").strip().splitlines()[-4:]
-    return "".join(f"\n    {printable(line)}" for line in lines)
+def put_first(paths: list[Path], search_path: str | None) -> str:
+    return os.pathsep.join([*map(str, paths), *filter(None, [search_path])])

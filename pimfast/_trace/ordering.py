@@ -1,7 +1,7 @@
 """Putting the lines of concurrent threads into an order that is the same in every run.
 
-The recorder starts each line with "WHO RANK ". WHO is `main`, `thread` or the id of a callback.
-RANK is `-` for a line of the main thread that concerns more than one rank.
+The recorder starts each line with "WHO GROUP ". WHO is `main`, `thread` or the id of a callback.
+GROUP is `-` for a line of the main thread that concerns more than one group.
 """
 
 from collections import defaultdict
@@ -15,15 +15,15 @@ _SUBMISSION = "# callback "
 
 class _Line(NamedTuple):
     who: str
-    rank: str
+    group: str
     text: str
 
 
 def ordered_lines(recording: Path) -> Iterator[str]:
     """Yield the lines without their origins.
 
-    The calls of a callback stand where it was submitted, rank by rank. Where threads work on
-    ranks side by side, their calls are sorted by rank.
+    The calls of a callback stand where it was submitted, group by group. Where threads work on
+    groups side by side, their calls are sorted by group.
     """
     in_callback: dict[str, list[_Line]] = defaultdict(list)
     has_threads = False
@@ -40,12 +40,12 @@ def ordered_lines(recording: Path) -> Iterator[str]:
             if line is None:
                 pending.pop()
             elif line.text.startswith(_SUBMISSION):
-                pending.append(_by_rank(in_callback.pop(line.text.removeprefix(_SUBMISSION), [])))
+                pending.append(_by_group(in_callback.pop(line.text.removeprefix(_SUBMISSION), [])))
             else:
                 yield line.text
 
     outside = (line for line in _read(recording) if line.who in ("main", "thread"))
-    return expanded(_threads_by_rank(outside) if has_threads else outside)
+    return expanded(_threads_by_group(outside) if has_threads else outside)
 
 
 def _read(recording: Path) -> Iterator[_Line]:
@@ -55,16 +55,16 @@ def _read(recording: Path) -> Iterator[_Line]:
                 yield _Line(*line[:-1].split(" ", 2))
 
 
-def _by_rank(lines: Iterable[_Line]) -> Iterator[_Line]:
-    return iter(sorted(lines, key=lambda line: int(line.rank)))
+def _by_group(lines: Iterable[_Line]) -> Iterator[_Line]:
+    return iter(sorted(lines, key=lambda line: int(line.group)))
 
 
-def _threads_by_rank(lines: Iterable[_Line]) -> Iterator[_Line]:
-    for is_fixed, group in groupby(lines, _keeps_its_place):
-        stretch = list(group)
+def _threads_by_group(lines: Iterable[_Line]) -> Iterator[_Line]:
+    for is_fixed, alike in groupby(lines, _keeps_its_place):
+        stretch = list(alike)
         is_concurrent = not is_fixed and any(line.who == "thread" for line in stretch)
-        yield from _by_rank(stretch) if is_concurrent else stretch
+        yield from _by_group(stretch) if is_concurrent else stretch
 
 
 def _keeps_its_place(line: _Line) -> bool:
-    return line.rank == "-" or line.text.startswith(("[>>]", "[--]", "[<<]"))
+    return line.group == "-" or line.text.startswith(("[>>]", "[--]", "[<<]"))

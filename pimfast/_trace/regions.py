@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
 
+from pimfast._parse.lines import as_word, marker_line
 from pimfast._trace.ordering import ordered_lines
-from pimfast._trace.sites import as_word, tidy_site
+from pimfast._trace.sites import tidy_site
 
 _MARKERS = ("[>>]", "[--]", "[<<]")
 _SITE = re.compile(r"(?<= @ )\S+|(?<= at )\S+(?= failed: )")
@@ -47,27 +48,23 @@ class Recording:
 
     def _in_one_region(self, name: str, pairs: dict[str, str], closed: bool) -> Iterator[str]:
         readings: dict[str, float] = {}
-        yield _marker("[>>]", name, pairs)
+        yield marker_line("[>>]", name, pairs)
         for line in self._body():
             if line.startswith("# parameters"):
                 pairs = _pairs_in(line) | pairs
             elif line.startswith("# repetition"):
-                yield _marker("[--]", name, pairs)
+                yield marker_line("[--]", name, pairs)
             elif line.startswith("# readings"):
                 _add_readings(readings, _pairs_in(line))
             else:
                 yield line
         if closed:
             measured = " ".join(f"{key}={value:.15g}" for key, value in readings.items())
-            yield _marker("[<<]", name, pairs) + (f" | {measured}" if measured else "")
+            yield marker_line("[<<]", name, pairs) + (f" | {measured}" if measured else "")
 
 
 def _pairs_in(text: str) -> dict[str, str]:
     return dict(re.findall(r"(\S+)=(\S*)", text))
-
-
-def _marker(mark: str, name: str, pairs: dict[str, str]) -> str:
-    return " ".join([mark, name, "|", *(f"{key}={value}" for key, value in pairs.items())])
 
 
 def _with_pairs(line: str, pairs: dict[str, str]) -> str:
@@ -76,7 +73,12 @@ def _with_pairs(line: str, pairs: dict[str, str]) -> str:
     head, own_text, *measured = (field.strip() for field in line.split("|"))
     own = _pairs_in(own_text)
     mark, name = head.split()
-    return " | ".join([_marker(mark, name, own | pairs | own), *measured])
+    return " | ".join(
+        [
+            marker_line(mark, name, own | {key: pairs[key] for key in pairs if key not in own}),
+            *measured,
+        ]
+    )
 
 
 def _add_readings(totals: dict[str, float], readings: dict[str, str]) -> None:

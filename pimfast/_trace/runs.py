@@ -2,26 +2,22 @@
 
 import hashlib
 import itertools
-import math
-import re
-import tempfile
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pimfast._errors import InputError, warn
-from pimfast._files import StrPath
-from pimfast._progress import progress_bar
-from pimfast._trace.commands import fill_in, mentioned, run_command
+from pimfast._io.files import temporary_folder
+from pimfast._io.programs import run_command
+from pimfast._io.progress import progress_bar
+from pimfast._io.results import Result
+from pimfast._io.types import StrPath
+from pimfast._parse.lines import as_word
+from pimfast._trace.commands import fill_in, mentioned, recorder_variables
+from pimfast._trace.grids import Point, mentioned_in_builds
 from pimfast._trace.log_file import LogFile
 from pimfast._trace.regions import Recording
-from pimfast._trace.sites import as_word
-from pimfast._trace.toolchain import backend_of, put_first
-
-MAX_RUNS = 100_000
-
-Point = Mapping[str, object]
-Grid = Mapping[str, Sequence[object]]
 
 
 @dataclass(frozen=True)
@@ -36,29 +32,35 @@ class Application:
     timeout_s: float | None = None
 
 
-@dataclass
-class Tally:
-    n_traced: int = 0
-    n_skipped: int = 0
-    n_calls: int = 0
-    failures: list[str] = field(default_factory=list)
+@dataclass(frozen=True)
+class TraceReport(Result):
+    """What tracing added to a log. It serves as that log's path, as in `learn(trace(...))`.
 
+    Attributes:
+        path: The log.
+        n_traced: The runs that were added.
+        n_skipped: The runs of a grid that the log held already.
+        n_calls: The SDK calls of the added runs.
+        failures: What went wrong, for each run that failed. The same call tries those again.
+    """
 
-def grid_points(grid: Grid, builds: Sequence[Sequence[str]] = ()) -> list[Point]:
-    """List every combination, with the parameters of the builds changing least often."""
-    for key in grid:
-        if not re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII):
-            raise InputError(f"{key!r} cannot name a parameter; use letters, digits and _")
-    if (n_runs := math.prod(map(len, grid.values()))) > MAX_RUNS:
-        raise InputError(f"the grid has {n_runs:,} runs; give at most {MAX_RUNS:,}")
-    in_builds = _in_builds(builds)
-    keys = sorted(grid, key=lambda key: key not in in_builds)
-    combinations = itertools.product(*(dict.fromkeys(grid[key]) for key in keys))
-    return [{key: values[keys.index(key)] for key in grid} for values in combinations]
+    path: str
+    n_traced: int
+    n_skipped: int
+    n_calls: int
+    failures: tuple[str, ...]
 
+    def __fspath__(self) -> str:
+        return self.path
 
-def _in_builds(builds: Sequence[Sequence[str]]) -> set[str]:
-    return mentioned([word for build in builds for word in build])
+    def __str__(self) -> str:
+        runs = "1 run" if self.n_traced == 1 else f"{self.n_traced:,} runs"
+        parts = [f"added {runs} with {self.n_calls:,} calls to {self.path}"]
+        if self.n_skipped:
+            parts.append(f"{self.n_skipped:,} already there")
+        if self.failures:
+            parts.append(f"{len(self.failures):,} failed, which the same command tries again")
+        return "; ".join(parts)
 
 
 def trace_runs(
@@ -69,7 +71,7 @@ def trace_runs(
     replace: bool = False,
     quiet: bool = False,
     progress: bool = False,
-) -> Tally:
+) -> TraceReport:
     """Add one run for each point to a log. A run that fails is noted there, and the rest go on.
 
     Of several points, those that the log already holds are skipped. `quiet` hides the output of
@@ -79,7 +81,7 @@ def trace_runs(
     finished = log.finished_runs() if len(points) > 1 else set()
     runs = [_Run(application, point, quiet) for point in points]
     waiting = [run for run in runs if run.id not in finished]
-    tally = Tally(n_skipped=len(runs) - len(waiting))
+    failures, calls_per_run = [], []
     with progress_bar("tracing", len(waiting), "run", enabled=progress) as advance:
         for _, same_build in itertools.groupby(waiting, lambda run: run.builds):
             group = list(same_build)
@@ -87,14 +89,16 @@ def trace_runs(
             for run in group:
                 n_calls, failure = run.trace(log, build_failure)
                 if failure:
-                    tally.failures.append(f"{run.summary}: {failure}" if run.summary else failure)
+                    failures.append(f"{run.summary}: {failure}" if run.summary else failure)
                     if len(points) > 1:
-                        warn(tally.failures[-1])
+                        warn(failures[-1])
                 else:
-                    tally.n_traced += 1
-                    tally.n_calls += n_calls
+                    calls_per_run.append(n_calls)
                 advance(1)
-    return tally
+    n_skipped = len(runs) - len(waiting)
+    return TraceReport(
+        os.fspath(output), len(calls_per_run), n_skipped, sum(calls_per_run), tuple(failures)
+    )
 
 
 class _Run:
@@ -106,13 +110,13 @@ class _Run:
         self._name = application.name or Path(self._command[0]).name
         self.builds = [fill_in(build, point) for build in application.builds]
         self.summary = " ".join(f"{key}={as_word(value)}" for key, value in point.items())
-        backend = backend_of(application.environment)
+        backend = application.environment["PIMFAST_BACKEND"]
         identity = (sorted(point.items()), self._name, self._command, self.builds, backend)
         self.id = hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]
 
     def build(self) -> str | None:
         variables = {}
-        if _in_builds(self._application.builds):
+        if mentioned_in_builds(self._application.builds):
             # make does not see that a variable has changed, and would keep the previous program.
             inherited = self._application.environment.get("GNUMAKEFLAGS", "")
             variables["GNUMAKEFLAGS"] = f"{inherited} --always-make"
@@ -121,11 +125,13 @@ class _Run:
 
     def trace(self, log: LogFile, failure: str | None) -> tuple[int, str | None]:
         """Run, unless the build has failed. Return the number of calls and any failure."""
-        with tempfile.TemporaryDirectory(prefix="pimfast-") as folder:
-            file = Path(folder, "recording").absolute()
+        with temporary_folder() as folder:
+            file = folder / "recording"
             file.touch()
             try:
-                failure = failure or self._execute(self._command, self._recorder_variables(file))
+                failure = failure or self._execute(
+                    self._command, recorder_variables(self._application.environment, file)
+                )
             except KeyboardInterrupt:
                 self._add_to(log, file, "interrupted")
                 raise
@@ -138,17 +144,6 @@ class _Run:
         lines = recording.lines(self._name, self._point, closed=not failure)
         log.add_run(lines, self.id, self.summary, failure)
         return recording.n_calls, failure
-
-    def _recorder_variables(self, file: Path) -> dict[str, str]:
-        inherited = self._application.environment
-        # A woven program gets the library too: it catches calls through function pointers.
-        library = Path(inherited["PIMFAST_TOOLCHAIN"], "libexec/libpimfast-preload.so")
-        return {
-            "PIMFAST_TRACE": str(file),
-            "PIMFAST_ORIGINS": "1",
-            "LD_PRELOAD": put_first([library], inherited.get("LD_PRELOAD")),
-            "ASAN_OPTIONS": f"verify_asan_link_order=0:{inherited.get('ASAN_OPTIONS', '')}",
-        }
 
     def _execute(self, command: Sequence[str], variables: Mapping[str, str]) -> str | None:
         try:

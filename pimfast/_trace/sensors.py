@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pimfast._errors import InputError
-from pimfast._files import StrPath
+from pimfast._io.types import StrPath
 
 POWERCAP = "/sys/class/powercap"
 HWMON = "/sys/class/hwmon"

@@ -3,16 +3,12 @@
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from pimfast._errors import warn
-
-
-def as_word(text: object) -> str:
-    """Write %XX for the characters that structure a trace line, as the recorder does."""
-    return re.sub(r"[\s\x00-\x1f|@%=\[]", lambda found: quote(found[0]), str(text))
+from pimfast._io.programs import run_tool
+from pimfast._parse.lines import as_word
 
 
 def tidy_site(site: str, folder: Path) -> str:
@@ -25,10 +21,11 @@ def tidy_site(site: str, folder: Path) -> str:
 
 
 def _source_of(binary: str, address: str) -> tuple[str, str]:
-    if shutil.which("addr2line"):
-        result = subprocess.run(["addr2line", "-e", binary, address], capture_output=True)
-        if found := re.match(r"(.+):([1-9]\d*)\b", os.fsdecode(result.stdout)):
-            return found[1], found[2]
+    source = (
+        run_tool(["addr2line", "-e", binary, address]).stdout if shutil.which("addr2line") else ""
+    )
+    if found := re.match(r"(.+):([1-9]\d*)\b", source):
+        return found[1], found[2]
     warn(
         f"{binary}: no source lines found, so call sites are addresses, which change with every "
         "build; build it under `pimfast exec`, or with -g and binutils installed"

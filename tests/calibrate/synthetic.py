@@ -3,11 +3,12 @@
 import csv
 import math
 
-from pimfast._model.behaviour import BehaviourModel, Call, Loop, Parameter, Region
-from pimfast._model.formula import Formula, exact
+from pimfast._formula.formula import Formula, exact
+from pimfast._formula.syntax import parse_expression
+from pimfast._formula.tree import Leaf
+from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.platform import Platform
-from pimfast._model.syntax import parse_expression
-from pimfast._model.tree import Leaf
+from pimfast._model.regions import Call, Loop, Parameter, Region
 
 PUSH, READ = "dpu_push_to_dpu", "dpu_push_from_dpu"
 DPU_COUNTS = (64, 128, 512, 1024)

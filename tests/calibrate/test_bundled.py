@@ -3,9 +3,9 @@ import pytest
 
 import pimfast
 from bench import accuracy
+from pimfast._formula.tree import tree_categories
 from pimfast._model.loading import bundled_platforms
-from pimfast._model.tree import tree_categories
-from pimfast._platforms.refit import fit_platforms
+from tools.refit import fit_platforms
 
 N_DPUS = np.arange(1, 2561, 7)[:, None]
 PAYLOADS_B = 2 ** np.arange(3, 27)

@@ -5,7 +5,7 @@ import pytest
 
 import pimfast
 from pimfast import InputError, PimfastWarning
-from pimfast._calibrate.calibrate import calibrate_kernels
+from pimfast._public.calibration import calibrate_kernels
 from tests.calibrate.synthetic import (
     DPU_COUNTS,
     PUSH,
@@ -51,7 +51,7 @@ def test_an_unstated_memory_is_mram(fit):
 
 
 def test_a_memory_that_was_not_measured_is_an_error(fit):
-    with pytest.raises(InputError, match="memory was never measured as 'WRAM'"):
+    with pytest.raises(InputError, match="never saw memory='WRAM'"):
         fit(push_rows(memory="MRAM")).latency_us(PUSH, LARGE | {"memory": "WRAM"})
 
 

@@ -4,8 +4,8 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 from pimfast import InputError, RegressionModelTree
-from pimfast._model.numeric import evaluate
-from pimfast._model.tree import tree_expression
+from pimfast._formula.numeric import evaluate
+from pimfast._formula.tree import tree_expression
 
 
 @pytest.fixture(params=["category", "str", "object"])

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from pimfast import InputError
-from pimfast._calibrate.fitting import checked_samples, fit_formula
-from pimfast._calibrate.regression import predict_held_out
-from pimfast._calibrate.trees import grow_tree
-from pimfast._calibrate.vocabulary import Grammar
-from pimfast._model.numeric import evaluate
-from pimfast._model.syntax import parse_expression
-from pimfast._model.tree import CategorySplit, Leaf, ThresholdSplit, format_tree, tree_expression
+from pimfast._fit.fitting import checked_samples, fit_formula
+from pimfast._fit.regression import predict_held_out
+from pimfast._fit.trees import grow_tree
+from pimfast._fit.vocabulary import Grammar
+from pimfast._formula.numeric import evaluate
+from pimfast._formula.syntax import parse_expression
+from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, format_tree, tree_expression
+from tests.models import MACHINE
 
 
 def grid(**axes):
@@ -18,7 +19,7 @@ def grid(**axes):
 
 
 def fit(columns, values, **grammar):
-    return grow_tree(checked_samples(columns, values), Grammar(**grammar))
+    return grow_tree(checked_samples(columns, values, MACHINE), Grammar(**grammar))
 
 
 def at(tree, **columns):
@@ -112,7 +113,7 @@ def test_given_terms_are_used():
 def test_error_noise_and_interval_match_the_spread():
     rng = np.random.default_rng(2)
     x = np.repeat(np.arange(1, 21), 20)
-    formula = fit_formula({"x": x}, 7 * x * rng.lognormal(0, 0.1, len(x)))
+    formula = fit_formula({"x": x}, 7 * x * rng.lognormal(0, 0.1, len(x)), MACHINE)
     assert formula.error == pytest.approx(0.0674, rel=0.2)
     assert formula.noise == pytest.approx(0.0674, rel=0.25)
     assert formula.residual_factor(0.95) == pytest.approx(np.exp(0.1645), rel=0.04)
@@ -140,4 +141,4 @@ def test_batched_folds_equal_plain_refits():
 )
 def test_bad_columns_are_refused(columns, values, message):
     with pytest.raises(InputError, match=message):
-        fit_formula(columns, values)
+        fit_formula(columns, values, MACHINE)

@@ -91,7 +91,7 @@ def test_a_sequence_from_a_list_or_a_file(predict, tmp_path):
         (QUERY[1:], "lacks n_ranks"),
         (("n_ranks",), "expected KEY=VALUE, got 'n_ranks'"),
         ((*QUERY, "n_ranks=3"), "n_ranks is given twice"),
-        ((*QUERY, "--machine", "none.json"), "none.json: cannot read it"),
+        ((*QUERY, "--machine", "none.json"), "none.json: no such file"),
         ((*QUERY, "--metric", "energy"), "did you mean 'energy_uJ'"),
         ((*QUERY, "--fromat"), "unknown arguments: --fromat"),
         (("--workloads", "bad.csv"), "bad.csv:3: the model never saw e_op='cont'"),

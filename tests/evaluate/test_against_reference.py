@@ -6,14 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pimfast
+from pimfast._api.upmem.machine import UPMEM
 from pimfast._evaluate import _native
 from pimfast._evaluate.runner import evaluate_columns
-from pimfast._model.numeric import evaluate
-from pimfast._model.syntax import parse_expression
+from pimfast._model._native import encode_words
 from pimfast._model.unroll import unroll
 from tests import strategies as random
 from tests.conftest import needs_program
-from tests.models import app_of, call, push, synthetic_platform
+from tests.models import MACHINE, app_of, call, push, synthetic_platform
 from tests.reference import Reference
 
 PLATFORM = synthetic_platform()
@@ -42,19 +42,16 @@ def test_predictions_match_the_reference(app, machine, rows, repetitions):
 @settings(max_examples=200)
 @given(random.integer_formulas, st.integers(0, 1000), st.integers(0, 1000))
 def test_integer_formulas_are_exact(text, m, n):
-    expression, values = parse_expression(text), {"m": m, "n": n}
+    expression, values = UPMEM.parse(text), {"m": m, "n": n}
     expected = Reference(None, pimfast.Machine()).value(expression, values)
     assert evaluate_columns(expression, values, {"m": (), "n": ()}) == expected
-    assert evaluate(expression, values) == expected
+    assert MACHINE.evaluate(expression, values) == expected
 
 
 @given(st.integers(2**52, 2**53 - 1), st.integers(1, 2**30))
 def test_division_is_exact_up_to_2_to_the_53(n, m):
     for text, expected in {"n // m": n // m, "n % m": n % m, "ceil(n / m)": -(-n // m)}.items():
-        assert (
-            evaluate_columns(parse_expression(text), {"m": m, "n": n}, {"m": (), "n": ()})
-            == expected
-        )
+        assert evaluate_columns(UPMEM.parse(text), {"m": m, "n": n}, {"m": (), "n": ()}) == expected
 
 
 @settings(max_examples=40)
@@ -65,7 +62,7 @@ def test_threads_instruction_sets_and_column_types_agree_to_the_bit(app, machine
     np.testing.assert_array_equal(predictor.predict(columns, threads=3), expected)
     arrays = [columns[name] for name in predictor.parameters]
     for number in range(len(_native.instruction_sets())):
-        found = predictor._runner.schedule.run(arrays, [0] * len(arrays), 1500, 1, 0, number)
+        found = predictor._model.runner.schedule.run(arrays, [0] * len(arrays), 1500, 1, 0, number)
         np.testing.assert_array_equal(found[0], expected)
     for dtype in (np.float64, np.int32, np.uint16):
         backwards = {name: column.astype(dtype)[::-1] for name, column in columns.items()}
@@ -104,7 +101,7 @@ def test_one_odd_value_in_a_block_is_judged_as_on_its_own(name, odd):
     assert np.isnan(expected).sum() <= 2
     np.testing.assert_array_equal(interpreted.compile().predict(columns), expected)
     for number in range(len(_native.instruction_sets())):
-        found = interpreted._runner.schedule.run(arrays, [0, 0], 2500, 1, 0, number)
+        found = interpreted._model.runner.schedule.run(arrays, [0, 0], 2500, 1, 0, number)
         np.testing.assert_array_equal(found[0], expected)
 
 
@@ -112,7 +109,7 @@ def test_one_odd_value_in_a_block_is_judged_as_on_its_own(name, odd):
 def test_words_of_any_width_get_their_codes(words, chance):
     column = chance.choices([*words, "?"], k=300)
     width = np.array(words).dtype
-    codes = _native.encode_words(np.array(column, width), np.array(words))
+    codes = encode_words(np.array(column, width), np.array(words))
     assert codes.tolist() == [words.index(word) if word != "?" else -1 for word in column]
 
 
@@ -138,4 +135,4 @@ def test_listed_calls_match_the_reference(app, row):
         (call, arguments | {"n_ranks": reference.ranks_for_dpus(arguments["n_dpus"])})
         for call, _, arguments, _ in reference.calls(region.body, row)
     ]
-    assert [(made.call, made.arguments) for made in unroll(region, row)] == expected
+    assert [(made.call, made.arguments) for made in unroll(region, row, MACHINE)] == expected

@@ -6,8 +6,9 @@ python -m tests.fuzz.formulas CORPUS_FOLDER -max_total_time=600
 import contextlib
 
 import pimfast
+from pimfast._api.upmem.machine import UPMEM
 from pimfast._evaluate.runner import evaluate_columns
-from pimfast._model.syntax import format_expression, parse_expression
+from pimfast._formula.syntax import format_expression
 from tests.fuzz.guided import run_guided
 
 TOKENS = (
@@ -26,11 +27,11 @@ def check_input(data):
     else:
         text = " ".join(TOKENS[byte % len(TOKENS)] for byte in data[1:])
     try:
-        expression = parse_expression(text)
+        expression = UPMEM.parse(text)
     except pimfast.InputError:
         return False
     printed = format_expression(expression)
-    assert format_expression(parse_expression(printed)) == printed, text
+    assert format_expression(UPMEM.parse(printed)) == printed, text
     with contextlib.suppress(pimfast.InputError):
         assert evaluate_columns(expression, COLUMNS, CATEGORIES).shape == (3,)
     return True

@@ -43,7 +43,7 @@ void check_consistent(Log& log) {
 
 // Returns the error, or the bytes of all that was read. A NUL separates files.
 std::string outcome(std::string_view input, std::size_t chunk_bytes) {
-  LogParser parser({"n_dpus", "latency_us"}, std::nullopt);
+  LogParser parser({"n_dpus", "latency_us"}, std::nullopt, "dpu_");
   try {
     while (!input.empty()) {
       const std::string_view file = input.substr(0, input.find('\0'));

@@ -5,8 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pimfast
-from pimfast._model.behaviour import Loop, calls_in, steps_in
-from pimfast._model.syntax import format_expression
+from pimfast._formula.syntax import format_expression
+from pimfast._model.regions import Loop, calls_in, steps_in
 
 REPETITION = "[--]"
 

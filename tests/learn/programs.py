@@ -3,8 +3,9 @@
 import numpy as np
 
 import pimfast
-from pimfast._model.behaviour import Branch, Call
-from pimfast._model.numeric import evaluate
+from pimfast._api.hardware import default_hardware
+from pimfast._api.upmem.machine import UPMEM
+from pimfast._model.regions import Branch, Call
 from tests.learn.hosts import push, region, traces_of
 
 
@@ -22,7 +23,7 @@ def _expand(block, values, n_rows, max_calls):
     """Run a block for many rows of values. Return the row of each call, and the calls."""
 
     def column(formula):
-        return np.broadcast_to(evaluate(formula.expression, values), n_rows)
+        return np.broadcast_to(default_hardware(UPMEM).evaluate(formula.expression, values), n_rows)
 
     def inside(body, rows, **index):
         inner = {name: value[rows] for name, value in values.items()} | index

@@ -12,7 +12,7 @@ from itertools import count
 
 import numpy as np
 
-from pimfast._model.behaviour import Branch, Call, calls_in
+from pimfast._model.regions import Branch, Call, calls_in
 from tests.learn.programs import TooLong, calls_of, learn_program, wrong_lines
 from tests.models import loop, push, when
 

@@ -13,7 +13,7 @@ LAUNCH_US = 52
 
 def lowered(*steps):
     predictor = pimfast.Predictor(app_of(*steps), synthetic_platform())
-    return predictor, [opcode for opcode, _ in predictor._runner.program.instructions]
+    return predictor, [opcode for opcode, _ in predictor._model.runner.program.instructions]
 
 
 def test_a_loop_of_alike_calls_is_a_multiplication():

@@ -9,7 +9,7 @@ import pytest
 
 import pimfast
 from pimfast import InputError
-from pimfast._model.machine import as_machine
+from pimfast._api.upmem.machine import as_hardware
 from tests.models import app_of, database, formula, loop, push, synthetic_platform
 
 SAVED = Path(__file__).parent.parent / "saved"
@@ -114,9 +114,9 @@ def test_a_model_of_the_wrong_kind_is_named(tmp_path):
 
 def test_a_machine_counts_dpus_and_ranks(tmp_path):
     (tmp_path / "machine.json").write_text('{"dpus_per_rank": [64, 60, 63]}')
-    machine = as_machine(tmp_path / "machine.json")
+    machine = pimfast.Machine(as_hardware(tmp_path / "machine.json").group_sizes)
     np.testing.assert_array_equal(machine.dpus_in_ranks([0, 1, 2, 3, 4]), [0, 64, 124, 187, 251])
     np.testing.assert_array_equal(machine.ranks_for_dpus([0, 64, 65, 125, 188]), [0, 1, 2, 3, 4])
     (tmp_path / "machine.json").write_text('{"dpus_per_rank": [64, 65]}')
     with pytest.raises(InputError, match=r"machine.json: dpus_per_rank\[1\] is 65"):
-        as_machine(tmp_path / "machine.json")
+        as_hardware(tmp_path / "machine.json")

@@ -30,10 +30,10 @@ def test_extrapolation_is_told_by_row():
     ("call", "arguments", "message"),
     [
         ("dpu_sync", SMALL, "has no latency_us for dpu_sync"),
-        ("dpu_push_to_dpu", SMALL | {"memory": "IRAM"}, "memory was never measured as 'IRAM'"),
+        ("dpu_push_to_dpu", SMALL | {"memory": "IRAM"}, "never saw memory='IRAM'; did you mean"),
         ("dpu_push_from_dpu", {"n_dpus": 1}, "needs total_payload_B"),
         ("dpu_push_to_dpu", {"n_dpus": 1, "dpu_payload": 8}, "did you mean 'dpu_payload_B'"),
-        ("dpu_free", {"n_dpus": "many"}, "give numbers"),
+        ("dpu_free", {"n_dpus": "many"}, "n_dpus is 'many'; give a number"),
         ("dpu_free", {"n_dpus": -1}, "n_dpus is -1"),
         ("dpu_free", {"n_dpus": [1, 2], "n_ranks": [1, 1, 1]}, "do not broadcast"),
     ],

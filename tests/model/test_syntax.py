@@ -2,16 +2,17 @@ import pytest
 from hypothesis import given
 
 from pimfast import InputError
-from pimfast._model.expression import Name, Word, apply
-from pimfast._model.syntax import format_expression, parse_expression
-from pimfast._units import format_duration, parse_value
+from pimfast._api.upmem.machine import UPMEM
+from pimfast._formula.expression import Name, Word, apply
+from pimfast._formula.syntax import format_expression
+from pimfast._io.units import format_duration, parse_value
 from tests import strategies as random
 
 
 @given(random.integer_formulas | random.guards)
 def test_printing_then_parsing_gives_the_same_expression(text):
-    expression = parse_expression(text)
-    assert parse_expression(format_expression(expression)) == expression
+    expression = UPMEM.parse(text)
+    assert UPMEM.parse(format_expression(expression)) == expression
 
 
 @pytest.mark.parametrize(
@@ -28,7 +29,7 @@ def test_printing_then_parsing_gives_the_same_expression(text):
     ],
 )
 def test_formulas_print_as_people_write_them(text):
-    assert format_expression(parse_expression(text)) == text
+    assert format_expression(UPMEM.parse(text)) == text
 
 
 @pytest.mark.parametrize(
@@ -36,7 +37,7 @@ def test_formulas_print_as_people_write_them(text):
 )
 def test_any_name_or_word_survives_printing(text):
     expression = apply("==", Name(text), Word(text))
-    assert parse_expression(format_expression(expression)) == expression
+    assert UPMEM.parse(format_expression(expression)) == expression
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,7 @@ def test_any_name_or_word_survives_printing(text):
 )
 def test_other_text_is_refused(text, message):
     with pytest.raises(InputError, match=message):
-        parse_expression(text)
+        UPMEM.parse(text)
 
 
 def test_sizes_are_read_as_people_type_them():
@@ -73,4 +74,4 @@ def test_durations_get_a_handy_unit():
 
 @pytest.mark.parametrize("text", ["-0", "--0", "--5"])
 def test_signs_survive_printing(text):
-    assert format_expression(parse_expression(text)) == text
+    assert format_expression(UPMEM.parse(text)) == text

@@ -10,7 +10,7 @@ import tarfile
 import pytest
 
 from pimfast import InputError, PimfastWarning, read_traces
-from pimfast._parse import streams
+from pimfast._io import streams
 from tests.parse.views import contents_of
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from pimfast import Predictor
-from pimfast._model.behaviour import BehaviourModel, Parameter, Region
+from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.regions import Parameter, Region
 from tests.models import call, database, formula, push, synthetic_platform, when
 
 

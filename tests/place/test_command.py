@@ -4,7 +4,6 @@ import pytest
 from pytest import approx
 
 from pimfast import Predictor
-from pimfast._report.breakdown import plot_breakdown
 from tests.models import app_of, call, synthetic_platform
 from tests.place.applications import changing_database, vector_add, vector_add_us
 
@@ -14,7 +13,7 @@ TIMES = ("--cpu", "n / 100", "--kernel", "n / n_dpus")
 @pytest.fixture
 def place(cli, tmp_path):
     def run(*words, predictor=None):
-        (predictor or vector_add())._app.save(tmp_path / "app.json")
+        (predictor or vector_add())._model.nest.app.save(tmp_path / "app.json")
         synthetic_platform().save(tmp_path / "platform.json")
         return cli("place", tmp_path / "app.json", "--platform", tmp_path / "platform.json", *words)
 
@@ -66,7 +65,7 @@ def test_draws_the_map_and_the_breakdown(place, tmp_path, axes, texts):
 def test_many_calls_share_a_bar(tmp_path):
     model = app_of(*(call("dpu_copy_to", line, payload_B=f"{line} * n") for line in range(30)))
     breakdown = Predictor(model, synthetic_platform()).breakdown({"n": 100})
-    plot_breakdown(breakdown, "latency_us", tmp_path / "calls.svg")
+    breakdown.plot(tmp_path / "calls.svg")
     drawn = (tmp_path / "calls.svg").read_text()
     assert all(text in drawn for text in ("11 others", "132.0 µs (20%)", "app.c:11"))
 

@@ -13,7 +13,7 @@ from tests.models import formula, synthetic_platform
 from tests.place.applications import changing_database, vector_add, vector_add_us
 
 TIMED = Platform("timed", {"latency_us": synthetic_platform().costs["latency_us"]})
-DATABASE = Predictor(changing_database()._app, TIMED)
+DATABASE = Predictor(changing_database()._model.nest.app, TIMED)
 START = {"n_elements": 10**6, "b_data_on_dpus": 0, "b_changed": 0}
 WATTS = {"cpu": 30, "pim": 60, "rank": 25}
 SCORES = {"time": lambda t, e: t, "energy": lambda t, e: e, "product": lambda t, e: t * e}
@@ -92,7 +92,7 @@ def test_reports_what_each_switch_costs():
 
 
 def test_an_undetermined_flag_takes_the_costlier_value():
-    region = DATABASE._app.regions["DB"]
+    region = DATABASE._model.nest.app.regions["DB"]
     unsure = formula('unknown if e_op == "select" else 0 if e_op == "insert" else b_changed')
     region = replace(region, next_state={**region.next_state, "b_changed": unsure})
     predictor = Predictor(BehaviourModel({"DB": region}), TIMED)

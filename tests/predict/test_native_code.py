@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import pimfast
-from pimfast._model.behaviour import BehaviourModel, Parameter, Region
+from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.regions import Parameter, Region
 from tests.conftest import needs_program
 from tests.models import NUMBER, call, database, loop, push, synthetic_platform, when
 from tests.predict.clients.build import build_cython_client

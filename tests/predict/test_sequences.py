@@ -26,7 +26,7 @@ def test_state_evolves_and_set_up_is_paid_once(predictor):
 
 
 def test_state_may_stay_undetermined_until_it_matters():
-    (region,) = changing_database()._app.regions.values()
+    (region,) = changing_database()._model.nest.app.regions.values()
     changed = formula('unknown if e_op == "select" else 0 if e_op == "insert" else b_changed')
     region = replace(
         region,

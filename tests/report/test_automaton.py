@@ -6,16 +6,15 @@ import random
 import pytest
 
 from pimfast import InputError
-from pimfast._model.behaviour import Parameter, Region
-from pimfast._model.machine import DEFAULT_MACHINE
-from pimfast._model.syntax import format_expression
-from pimfast._model.unroll import unroll, value_of
+from pimfast._formula.syntax import format_expression
+from pimfast._model.regions import Parameter, Region
+from pimfast._model.unroll import unroll
 from pimfast._report.automaton.flatten import flatten
-from tests.models import NUMBER, app_of, call, database, formula, loop, when
+from tests.models import MACHINE, NUMBER, app_of, call, database, formula, loop, when
 
 
 def transitions_of(app):
-    automaton = flatten(*app.regions.values())
+    automaton = flatten(*app.regions.values(), MACHINE)
     names = [state.call.site[6:] if state.call else state.name for state in automaton.states]
     return {
         (names[t.source], names[t.target]): " & ".join(map(format_expression, t.guard + t.chances))
@@ -56,7 +55,7 @@ def test_an_uncertain_branch_has_probabilities():
 def test_too_many_paths_are_refused():
     steps = [when(f"n % {k}", when(f"n > {k}", call("f", k))) for k in range(2, 40)]
     with pytest.raises(InputError, match="too large to draw"):
-        flatten(app_of(*steps).regions["APP"])
+        flatten(app_of(*steps).regions["APP"], MACHINE)
 
 
 def random_block(rng, indices, lines):
@@ -83,9 +82,9 @@ def walk(automaton, workload):
         [taken] = [
             t
             for t in automaton.transitions
-            if t.source == state and all(value_of(g, scope, DEFAULT_MACHINE) for g in t.guard)
+            if t.source == state and all(MACHINE.value_of(g, scope) for g in t.guard)
         ]
-        scope |= {i: value_of(e, scope, DEFAULT_MACHINE) for i, e in taken.indices.items()}
+        scope |= {i: MACHINE.value_of(e, scope) for i, e in taken.indices.items()}
         state = taken.target
         if automaton.states[state].call:
             yield automaton.states[state].call
@@ -97,8 +96,8 @@ def test_random_nests_and_their_automata_agree():
     rng = random.Random(0)
     for _ in range(120):
         region = Region("R", parameters, before=random_block(rng, [], itertools.count()))
-        automaton = flatten(region)
+        automaton = flatten(region, MACHINE)
         for n in (0, 1, 3):
             workload = {"n": n, "m": 2, "b_x": rng.randrange(2), "e": rng.choice("abc")}
-            expected = [made.call for made in unroll(region, workload)]
+            expected = [made.call for made in unroll(region, workload, MACHINE)]
             assert list(walk(automaton, workload)) == expected

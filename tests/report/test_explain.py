@@ -5,9 +5,10 @@ from xml.etree import ElementTree
 import pytest
 
 from pimfast import InputError, PimfastError, explain
-from pimfast._model.behaviour import BehaviourModel, Call, Parameter, Region
-from pimfast._model.formula import Formula
-from pimfast._model.tree import ThresholdSplit
+from pimfast._formula.formula import Formula
+from pimfast._formula.tree import ThresholdSplit
+from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.regions import Call, Parameter, Region
 from tests.conftest import needs_program
 from tests.models import app_of, call, database, formula, leaf, loop, synthetic_platform, when
 

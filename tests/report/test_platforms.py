@@ -3,7 +3,6 @@ import pytest
 import pimfast
 from pimfast import InputError
 from pimfast._report.platforms import platform_lines
-from pimfast._report.platforms_plot import draw_platform
 from tests.calibrate.synthetic import platform_of, push_rows, write_csv
 
 
@@ -13,7 +12,7 @@ def text_of(platform):
 
 def test_derived_figures():
     text = text_of(platform_of("p", dpu_push_to_dpu="20 * n_ranks + total_payload_B / 8000"))
-    assert "at least 20.1 µs a call; 20.1 µs a further rank; peak bandwidth 7.98 GB/s" in text
+    assert "at least 20.1 µs per call; 20.1 µs per further rank; peak bandwidth 7.98 GB/s" in text
     assert "fitted on n_dpus 64 to 1024; dpu_payload_B 8 to 1048576" in text
 
 
@@ -29,7 +28,7 @@ def test_names_cannot_steer_the_terminal():
 
 def test_the_plot_shows_the_measured_calls_only(tmp_path):
     traces = pimfast.read_traces(write_csv(tmp_path / "calls.csv", push_rows()))
-    draw_platform(pimfast.load("default"), tmp_path / "fit.svg", traces)
+    pimfast.plot_platform(pimfast.load("default"), tmp_path / "fit.svg", traces)
     picture = (tmp_path / "fit.svg").read_text()
     assert "dpu_push_to_dpu memory=MRAM" in picture
     assert "512 DPUs" in picture
@@ -39,4 +38,4 @@ def test_the_plot_shows_the_measured_calls_only(tmp_path):
 def test_measurements_of_other_calls_are_refused(tmp_path):
     traces = pimfast.read_traces(write_csv(tmp_path / "calls.csv", push_rows()))
     with pytest.raises(InputError, match="has none of the measured calls"):
-        draw_platform(platform_of("p", dpu_load="1"), tmp_path / "fit.svg", traces)
+        pimfast.plot_platform(platform_of("p", dpu_load="1"), tmp_path / "fit.svg", traces)

@@ -137,7 +137,7 @@ def test_the_machine_decides_the_sizes(files):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (("=insert", "=delete"), "the model never saw e_op=delete"),
+        (("=insert", "=delete"), "the model never saw e_op='delete'"),
         (("n_elements=", "n="), "the run does not log n_elements"),
         (("=50000", "=many"), "n_elements is 'many'"),
         (("] DB", "] DB2"), "the model has no region 'DB2'"),
@@ -233,8 +233,8 @@ def test_bad_input(files, cli):
     model, trace = files(database(), ALLOCATION.format(1))
     for options, message in (
         ((), "the traces hold no closed run"),
-        (("--min-exact", "95"), "min_exact is 95.0; give a share from 0 to 1"),
-        (("--max-error", "nan"), "max_error is nan"),
+        (("--min-exact", "95"), "min_exact is 95; give a share from 0 to 1"),
+        (("--max-error", "nan"), "--max-error: expected a number"),
         (("--max-error", "some"), "expected a share like 0.1 or 10%"),
     ):
         done = cli("validate", model, trace, *options)

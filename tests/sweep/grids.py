@@ -21,7 +21,7 @@ GRID = {
 def every_point(predictor, grid):
     axes = {name: np.atleast_1d(values).tolist() for name, values in grid.items()}
     frame = pd.DataFrame(itertools.product(*axes.values()), columns=list(axes))
-    frame[predictor._costs.metric] = predictor.predict(frame)
+    frame[predictor.metric] = predictor.predict(frame)
     return frame.dropna()
 
 

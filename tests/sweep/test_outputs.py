@@ -6,9 +6,9 @@ import pandas as pd
 import pyarrow.parquet
 import pytest
 
-from pimfast import _progress
+from pimfast._io import progress
+from pimfast._model.notation import parse_axis
 from pimfast._sweep import sweep
-from pimfast._sweep.notation import parse_axis
 from tests.models import database, synthetic_platform
 from tests.sweep.grids import DATABASE, GRID, every_point, ranked, records
 
@@ -46,7 +46,7 @@ def test_xarray_has_nan_where_a_point_is_skipped():
 
 @pytest.mark.parametrize("name", [None, "old.csv", "old.parquet"])
 def test_ctrl_c_stops_a_sweep_and_leaves_the_old_file(tmp_path, name, capsys, monkeypatch):
-    monkeypatch.setattr(_progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     old = tmp_path / (name or "unused")
     old.write_text("old")
     endless = DATABASE.sweep(ENDLESS, threads=2, progress=True)

@@ -27,7 +27,7 @@ def tuned(request, monkeypatch):
 
 
 def check_reductions(predictor, grid, per, against, threads, where=None, minimise=None):
-    frame, goal = every_point(predictor, grid), minimise or predictor._costs.metric
+    frame, goal = every_point(predictor, grid), minimise or predictor.metric
     frame = frame.query(where) if where else frame
     frame = frame.assign(**{goal: frame.eval(goal)})
     found = predictor.sweep(grid, where=where or (), minimise=minimise, threads=threads)
@@ -104,7 +104,7 @@ def test_another_metric_and_a_front_against_it():
     timed = DATABASE.sweep(grid).pareto("energy_uJ")
     frame = every_point(DATABASE, grid).assign(energy_uJ=lambda rows: 4 * 3 * 64 * rows.n_ranks)
     assert list(timed) == front(frame, "latency_us", "energy_uJ") and len(timed) > 5
-    metered = Predictor(DATABASE._app, synthetic_platform(), metric="energy_uJ")
+    metered = Predictor(DATABASE._model.nest.app, synthetic_platform(), metric="energy_uJ")
     assert metered.sweep(grid).best() == grid | {"n_ranks": 1, "energy_uJ": 768}
 
 

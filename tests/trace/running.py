@@ -4,7 +4,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from pimfast._trace.toolchain import toolchain_environment
+from pimfast._trace.upmem.toolchain import toolchain_environment
 
 PROGRAMS = Path(__file__).parent / "programs"
 

@@ -5,8 +5,9 @@ import shutil
 
 import pytest
 
-from pimfast._cli.trace import parse_grid
+from pimfast._cli.arguments import written_pairs
 from pimfast._trace.commands import fill_in
+from pimfast._trace.grids import grid_points
 from tests.trace.running import outline
 
 
@@ -90,7 +91,8 @@ def test_values_are_plain_arguments(programs, cli, log, tmp_path):
 
 
 def test_ranges_are_those_of_sweep():
-    grid = parse_grid(["a=1..3", "b=1k..16k:x4", "c=../x,../y"])
+    points = grid_points(written_pairs(["a=1..3", "b=1k..16k:x4", "c=../x,../y"]))
+    grid = {key: list(dict.fromkeys(point[key] for point in points)) for key in "abc"}
     assert grid == {"a": [1, 2, 3], "b": [1000, 4000, 16000], "c": ["../x", "../y"]}
 
 

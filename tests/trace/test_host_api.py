@@ -1,4 +1,4 @@
-from pimfast._model.machine import Machine
+from pimfast._api.upmem.machine import Machine
 from tests.trace.running import run
 
 OUTCOMES = """\

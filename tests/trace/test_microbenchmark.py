@@ -1,7 +1,7 @@
 import pytest
 
 from pimfast import InputError, Machine
-from pimfast._trace.microbenchmark import measure_calls
+from pimfast._trace.upmem.microbenchmark import measure_calls
 from tests.trace.running import without_times
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pimfast._trace.toolchain import toolchain_environment
+from pimfast._trace.upmem.toolchain import toolchain_environment
 from tests.conftest import needs_program
 from tests.trace.running import PROGRAMS, run, without_times
 

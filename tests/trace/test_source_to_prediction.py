@@ -4,7 +4,7 @@ import lzma
 import shutil
 
 import pimfast
-from pimfast._trace.shipped import shipped_files, write_files
+from pimfast._io.shipped import shipped_files, write_files
 from tests.conftest import needs_program
 from tests.trace.running import PROGRAMS, run, without_times
 

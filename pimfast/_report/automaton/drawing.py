@@ -6,16 +6,18 @@ import subprocess
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 
+from pimfast._api.description import Api
 from pimfast._errors import PimfastError
-from pimfast._escaping import printable
-from pimfast._model.behaviour import Branch, steps_in
-from pimfast._model.expression import Apply, Expression, Name, apply
-from pimfast._model.syntax import format_expression
+from pimfast._formula.expression import Apply, Expression, Name
+from pimfast._formula.syntax import format_expression
+from pimfast._io.escaping import printable
+from pimfast._io.programs import run_tool
+from pimfast._model.calls import usual_total
+from pimfast._model.regions import Branch, steps_in
 from pimfast._report.automaton.flatten import Automaton, State, Transition
 from pimfast._report.pseudo_code import assignment
 
 _LABEL_WIDTH, _LEGEND_WIDTH = 60, 110
-_USUAL_TOTAL = apply("*", Name("call.n_dpus"), Name("call.dpu_payload_B"))
 _LAYOUT_SECONDS = 120
 _STYLE = """\
   graph [fontname="Helvetica", fontsize=12, labelloc=t, labeljust=l, color="#cccccc", ranksep=0.35];
@@ -38,20 +40,18 @@ def to_svg(dot: str) -> str:
     if (program := shutil.which("dot")) is None:
         raise PimfastError("SVG needs Graphviz; install its `dot` program, or ask for DOT instead")
     try:
-        done = subprocess.run(
-            [program, "-Tsvg"], input=dot.encode(), capture_output=True, timeout=_LAYOUT_SECONDS
-        )
+        done = run_tool([program, "-Tsvg"], dot, timeout_s=_LAYOUT_SECONDS)
     except subprocess.TimeoutExpired:
         raise PimfastError("Graphviz takes too long on this model; print it as text") from None
     if done.returncode:
-        raise PimfastError(f"Graphviz failed: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout.decode()
+        raise PimfastError(f"Graphviz failed: {done.stderr.strip()}")
+    return done.stdout
 
 
 def _named_chances(automaton: Automaton) -> dict[Expression, Name]:
     """A fitted probability would swamp its edges, so it stands once, in the legend."""
     region = automaton.region
-    steps = steps_in((*region.setup, *region.body, *region.teardown))
+    steps = steps_in(region.all_steps)
     guards = (step.guard for step in steps if isinstance(step, Branch))
     long = (g.expression for g in guards if g.approximate and isinstance(g.expression, Apply))
     return {chance: Name(f"p{n}") for n, chance in enumerate(dict.fromkeys(long), start=1)}
@@ -69,19 +69,19 @@ def _statements(
     automaton: Automaton, prefix: str, chances: Mapping[Expression, Name]
 ) -> Iterator[str]:
     for number, state in enumerate(automaton.states):
-        yield f"{prefix}{number} [{_node(state)}]"
+        yield f"{prefix}{number} [{_node(automaton.api, state)}]"
     for transition in automaton.transitions:
         edge = f"{prefix}{transition.source} -> {prefix}{transition.target}"
         yield f"{edge} [label={_label(_transition_lines(transition, chances), margin=' ')}]"
 
 
-def _node(state: State) -> str:
+def _node(api: Api, state: State) -> str:
     if state.call is None:
         return f'label="{_escaped(state.name)}", shape=ellipse, fillcolor=white'
     arguments = (
         assignment(name, formula)
         for name, formula in state.call.arguments.items()
-        if formula.approximate or formula.expression not in (Name(name), _USUAL_TOTAL)
+        if formula.approximate or formula.expression not in (Name(name), usual_total(api))
     )
     heading = f"{state.name} @ {state.call.site}" if state.call.site else state.name
     outside = ', style="rounded,dashed"' if state.outside_region else ""

@@ -7,11 +7,12 @@ from one state to the next, and its guard holds the tests on the way.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from pimfast._api.description import Api
+from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError
-from pimfast._model.behaviour import Block, Branch, Call, Loop, Region, Step
-from pimfast._model.expression import Expression, Name, Number, apply, substitute
-from pimfast._model.formula import Formula
-from pimfast._report.automaton.guards import Logic, negation
+from pimfast._formula.expression import Expression, Name, Number, apply, negation, substitute
+from pimfast._model.regions import Block, Branch, Call, Loop, Region, Step, value_in_one_run
+from pimfast._report.automaton.guards import Logic
 
 # Summed over all the partial paths that are tried.
 MAX_TESTS = 30_000
@@ -41,6 +42,7 @@ class Transition:
 class Automaton:
     """The first state is the start, and the last is the end."""
 
+    api: Api
     region: Region
     states: tuple[State, ...]
     transitions: tuple[Transition, ...]
@@ -73,8 +75,8 @@ class _Enter:
     facts: tuple[Expression, ...]
 
 
-def flatten(region: Region) -> Automaton:
-    logic = Logic(region)
+def flatten(region: Region, machine: Hardware) -> Automaton:
+    logic = Logic(region, machine)
     layout = _Layout(logic)
     layout.add_state(State("start"), ())
     for block, outside in ((region.setup, True), (region.body, False), (region.teardown, True)):
@@ -83,7 +85,7 @@ def flatten(region: Region) -> Automaton:
     layout.add_state(State("end"), ())
     paths = list(_paths(layout, logic))
     transitions = (replace(path, guard=logic.shortened(path.guard, facts)) for path, facts in paths)
-    return Automaton(region, tuple(layout.states), tuple(transitions))
+    return Automaton(machine.api, region, tuple(layout.states), tuple(transitions))
 
 
 class _Layout:
@@ -118,7 +120,7 @@ class _Layout:
         skip.target = len(self.code)
 
     def _add_loop(self, loop: Loop, facts: tuple[Expression, ...]) -> None:
-        count, following = _whole_count(loop.count), apply("+", Name(loop.index), 1)
+        count, following = value_in_one_run(loop.count), apply("+", Name(loop.index), 1)
         enter, repeat = _Test(apply(">", count, 0)), _Test(apply("<", following, count))
         facts += (enter.condition,)
         self.code += [enter, _SetIndex(loop.index, Number(0))]
@@ -140,12 +142,6 @@ class _Layout:
             return True
 
         return any(map(always, block))
-
-
-def _whole_count(count: Formula) -> Expression:
-    if count.approximate:
-        return apply("floor", apply("+", count.expression, 0.5))
-    return count.expression
 
 
 def _paths(layout: _Layout, logic: Logic) -> Iterator[tuple[Transition, tuple[Expression, ...]]]:

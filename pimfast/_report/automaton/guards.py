@@ -8,25 +8,21 @@ from functools import cache, reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from pimfast._model.behaviour import Loop, Region, steps_in
-from pimfast._model.expression import Apply, Expression, Name, Number, Word, apply, names_in
-from pimfast._model.numeric import evaluate
+from pimfast._api.hardware import Hardware
+from pimfast._formula.expression import (
+    Apply,
+    Expression,
+    Name,
+    Number,
+    Word,
+    apply,
+    names_in,
+    negation,
+)
+from pimfast._formula.operators import COMPARISONS, OPERATORS
+from pimfast._model.regions import Loop, Region, steps_in
 
-_OPPOSITES = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
-_KEEP_POSITIVE = {"+", "*", "/", "**", "align_up", "ceil", "max", "min", "next_pow2", "sqrt"}
-_KEEP_POSITIVE |= {"dpus_in_ranks", "ranks_for_dpus"}
 _MAX_COMBINATIONS = 4096
-
-
-def negation(condition: Expression) -> Expression:
-    match condition:
-        case Apply("not", (operand,)):
-            return operand
-        case Apply(operator, operands) if operator in _OPPOSITES:
-            return Apply(_OPPOSITES[operator], operands)
-        case Apply("and" | "or" as operator, operands):
-            return Apply("or" if operator == "and" else "and", tuple(map(negation, operands)))
-    return apply("not", condition)
 
 
 def _joined(operator: str, conditions: Iterable[Expression]) -> Iterator[Expression]:
@@ -44,7 +40,8 @@ class Logic:
     A parameter that was always positive in training is taken to stay so.
     """
 
-    def __init__(self, region: Region) -> None:
+    def __init__(self, region: Region, machine: Hardware) -> None:
+        self._machine = machine
         domains: dict[str, tuple[str, ...] | tuple[int, int]] = {}
         for name, parameter in region.parameters.items():
             is_flag = name.startswith("b_") and {parameter.low, parameter.high} <= {0, 1}
@@ -54,7 +51,7 @@ class Logic:
                 domains[name] = values
         columns = zip(*itertools.product(*domains.values()), strict=True)
         self._table = dict(zip(domains, map(np.array, columns), strict=True))
-        steps = steps_in((*region.setup, *region.body, *region.teardown))
+        steps = steps_in(region.all_steps)
         self._indices = {step.index for step in steps if isinstance(step, Loop)}
         self._positive = {name for name, p in region.parameters.items() if p.low > 0}
         for name, definition in region.definitions.items():
@@ -88,7 +85,9 @@ class Logic:
                 return name in self._positive
             case Apply("+", (Name(index), step)) if index in self._indices:
                 return self.is_positive(step)
-            case Apply(operator, operands) if operator in _KEEP_POSITIVE:
+            case Apply(operator, operands) if (
+                operator not in OPERATORS or OPERATORS[operator].keeps_positive
+            ):
                 return all(map(self.is_positive, operands))
         return False
 
@@ -124,8 +123,8 @@ class Logic:
 
     def _compute_truth(self, condition: Expression) -> NDArray[np.bool_] | None:
         match condition:
-            case Apply(operator, (left, Number(0))) if operator in _OPPOSITES:
+            case Apply(operator, (left, Number(0))) if operator in COMPARISONS:
                 condition = apply(operator, 1, 0) if self.is_positive(left) else condition
         if not names_in(condition) <= self._table.keys():
             return None
-        return np.asarray(evaluate(condition, self._table) != 0)
+        return np.asarray(self._machine.evaluate(condition, self._table) != 0)

@@ -7,15 +7,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from pimfast._model.behaviour import Call
-from pimfast._model.calls import implied_arguments
-from pimfast._model.formula import Formula
-from pimfast._model.machine import Machine
-from pimfast._model.unroll import MadeCall, value_of
-from pimfast._parse.traces import Run, Traces, Value
-from pimfast._report.validation.results import ArgumentError, Mismatch, relative_error
+from pimfast._api.hardware import Hardware
+from pimfast._formula.formula import Formula
+from pimfast._io.types import Value
+from pimfast._model.regions import Call
+from pimfast._model.unroll import MadeCall
+from pimfast._parse.traces import Run, Traces
+from pimfast._report.validation.results import ArgumentAccuracy, Mismatch, relative_error
 
-_PAYLOADS = ("dpu_payload_B", "total_payload_B", "payload_B")
 # A stated error is itself an estimate from few runs, so new runs get room beyond it.
 _STATED_ERROR_FACTOR, _STATED_ERROR_MARGIN = 2, 0.01
 _LOGGED_DIGITS = 1e-6
@@ -39,8 +38,8 @@ class _Tally:
 
     def median_error(self) -> float:
         errors = sorted(self.errors)
-        ranks = np.cumsum([self.errors[error] for error in errors])
-        low, high = np.searchsorted(ranks, [(ranks[-1] + 1) // 2, ranks[-1] // 2 + 1])
+        places = np.cumsum([self.errors[error] for error in errors])
+        low, high = np.searchsorted(places, [(places[-1] + 1) // 2, places[-1] // 2 + 1])
         return float(errors[low] + errors[high]) / 2
 
     def allowed_error(self, max_error: float) -> float | None:
@@ -52,17 +51,18 @@ class _Tally:
         return max(max_error, _STATED_ERROR_FACTOR * sum(stated) + _STATED_ERROR_MARGIN)
 
 
-class ArgumentErrors:
-    def __init__(self, traces: Traces, machine: Machine) -> None:
+class ArgumentTallies:
+    def __init__(self, traces: Traces, machine: Hardware) -> None:
         self._traces, self._machine = traces, machine
         self._logged = lru_cache(_CACHED_EVENTS)(self._read_event)
         self._tallies: dict[tuple[str, str, str, bool], _Tally] = {}
 
     def add_call(self, made: MadeCall, event: int, run: Run, times: int) -> None:
+        names = self._machine.api.arguments
         for name, traced in self._logged(event).items():
-            # A logged n_ranks can be stale, and the model need not know an address or a counter.
-            is_modelled = name in (made.call.arguments if name == "n_ranks" else made.arguments)
-            if is_modelled or name in _PAYLOADS:
+            # Logged groups can be stale, and the model need not know an address or a counter.
+            is_modelled = name in (made.call.arguments if name == names.groups else made.arguments)
+            if is_modelled or name in (*names.payloads, names.single_bytes):
                 tally = self._tally(made.call, name, tuple(_estimates_behind(made.call, name)))
                 tally.add(self._predicted(made, name), traced, run, times)
 
@@ -71,11 +71,11 @@ class ArgumentErrors:
     ) -> None:
         self._tally(call, "count", estimates).add(predicted, traced, run, 1)
 
-    def results(self, max_error: float) -> Iterator[ArgumentError]:
+    def results(self, max_error: float) -> Iterator[ArgumentAccuracy]:
         for (call, site, argument, approximate), tally in self._tallies.items():
             median, allowed = tally.median_error(), tally.allowed_error(max_error)
             judged = median if approximate else tally.max_error
-            yield ArgumentError(
+            yield ArgumentAccuracy(
                 call,
                 site,
                 argument,
@@ -96,10 +96,7 @@ class ArgumentErrors:
     def _predicted(self, made: MadeCall, name: str) -> Value | None:
         if name in made.arguments:
             return made.arguments[name]
-        values = dict(made.arguments)
-        for implied, expression in implied_arguments(made.arguments).items():
-            values[implied] = value_of(expression, values, self._machine)
-        return values.get(name)
+        return self._machine.api.completed(made.arguments, self._machine.value_of).get(name)
 
     def _read_event(self, event: int) -> Mapping[str, Value]:
         row = np.array([event])

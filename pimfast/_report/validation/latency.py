@@ -7,17 +7,18 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError
-from pimfast._evaluate.columns import as_columns
 from pimfast._evaluate.runner import Runner
+from pimfast._io.units import LATENCY
 from pimfast._lower.costs import Costs
 from pimfast._lower.nest import Nest, PlacedCall
-from pimfast._model.behaviour import BehaviourModel, Call, calls_in
-from pimfast._model.calls import LATENCY, LAUNCH
-from pimfast._model.machine import Machine
+from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.platform import Platform
+from pimfast._model.regions import Call, calls_in
+from pimfast._model.workloads import as_columns
 from pimfast._parse.traces import Run, Traces, on_hardware
-from pimfast._report.validation.results import LatencyError, SiteLatency
+from pimfast._report.validation.results import LatencyAccuracy, SiteLatency
 from pimfast._report.validation.sequences import is_at, one_repetition, workload_for
 
 # No SDK call on hardware is this quick, so a log whose typical call is comes from a stand-in.
@@ -44,11 +45,11 @@ def timed_runs(traces: Traces) -> list[Run]:
 
 
 def latency_error(
-    app: BehaviourModel, traces: Traces, runs: Sequence[Run], platform: Platform, machine: Machine
-) -> LatencyError:
+    app: BehaviourModel, traces: Traces, runs: Sequence[Run], platform: Platform, machine: Hardware
+) -> LatencyAccuracy:
     """A traced launch includes its kernel. Unless the model's does too, launches are left out."""
     calls = [call for region in app.regions.values() for call in calls_in(region.body)]
-    with_launches = all(call.kernel_time for call in calls if call.name == LAUNCH)
+    with_launches = all(call.kernel_time for call in calls if call.name == app.api.calls.launch)
     totals, by_site = [], defaultdict(list)
     for name in app.regions:
         own = list(_predictable(app, name, runs))
@@ -67,7 +68,7 @@ def latency_error(
         for site, times in ((site, np.hstack(parts)) for site, parts in by_site.items())
         if times.any()
     )
-    return LatencyError(
+    return LatencyAccuracy(
         platform.name,
         errors.size,
         _median(errors),
@@ -90,7 +91,7 @@ def _predicted(costs: Costs, runs: Sequence[Run], with_launches: bool) -> tuple[
     """Return a call for each site, and microseconds by site and run."""
     groups: dict[tuple[str, str], list[PlacedCall]] = defaultdict(list)
     for placed in costs.nest.body:
-        if with_launches or placed.call.name != LAUNCH:
+        if with_launches or placed.call.name != costs.nest.api.calls.launch:
             groups[placed.call.label, placed.call.site].append(placed)
     if not groups:
         return [], np.zeros((0, len(runs)))
@@ -114,7 +115,9 @@ def _traced(traces: Traces, runs: Sequence[Run], calls: list[Call], with_launche
             for site in traces.sites
         ]
     )
-    is_counted = np.array([with_launches or site.call != LAUNCH for site in traces.sites])
+    is_counted = np.array(
+        [with_launches or site.call != traces.api.calls.launch for site in traces.sites]
+    )
     times_us = np.zeros((len(calls) + 1, len(runs)))
     for column, run in enumerate(runs):
         positions = one_repetition(run)

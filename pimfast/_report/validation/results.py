@@ -1,9 +1,10 @@
 """What a validation found. Errors are relative to the traced value."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from pimfast._parse.traces import Value
+from pimfast._io.results import Result, Row
+from pimfast._io.types import Value
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Mismatch:
 
 
 @dataclass(frozen=True)
-class ArgumentError:
+class ArgumentAccuracy:
     """One argument at one site. `count` stands for the calls of a run under an estimated count."""
 
     call: str
@@ -62,7 +63,7 @@ class SiteLatency:
 
 
 @dataclass(frozen=True)
-class LatencyError:
+class LatencyAccuracy:
     """The error of each run's total."""
 
     platform: str
@@ -74,27 +75,48 @@ class LatencyError:
 
 
 @dataclass(frozen=True, repr=False)
-class Validation:
-    """`pimfast.validate` makes one. `failures` says in words why it did not pass."""
+class Validation(Result):
+    """How a model fared on other runs. Its table has a row for each argument of each site.
+
+    Attributes:
+        passed: Whether it kept all bounds. It is also the validation's truth value.
+        failures: Why it did not, in words.
+        n_runs: The number of runs.
+        n_exact: Those that made exactly the predicted calls.
+        n_approximate: Those that differ only in calls whose number the model merely estimates.
+        exact_share: `n_exact` over `n_runs`.
+        divergences: For each other run, where it first departs from the model.
+        arguments: The error of each argument at each site.
+        latency: The error of the runs that were timed on hardware, or None.
+        notes: What the comparison of latencies holds.
+    """
 
     passed: bool
     failures: tuple[str, ...]
     n_runs: int
     n_exact: int
-    # Runs that differ only in calls whose number the model merely estimates.
     n_approximate: int
     exact_share: float
     divergences: tuple[Divergence, ...]
-    arguments: tuple[ArgumentError, ...]
-    latency: LatencyError | None
+    arguments: tuple[ArgumentAccuracy, ...]
+    latency: LatencyAccuracy | None
     notes: tuple[str, ...]
 
     def __bool__(self) -> bool:
         return self.passed
 
     def __repr__(self) -> str:
+        return f"<{self._summary()}>"
+
+    def __str__(self) -> str:
+        return repr(self)
+
+    def _rows(self) -> Iterable[Row]:
+        return [{n: v for n, v in vars(found).items() if n != "worst"} for found in self.arguments]
+
+    def _summary(self) -> str:
         verdict = "passed" if self.passed else "failed: " + "; ".join(self.failures)
-        return f"<Validation of {self.n_runs} runs {verdict}>"
+        return f"Validation of {self.n_runs} runs {verdict}"
 
 
 def relative_error(predicted: Value | None, traced: Value) -> float:

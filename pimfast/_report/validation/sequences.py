@@ -8,22 +8,16 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from pimfast._errors import InputError, suggest
-from pimfast._model.behaviour import (
-    BehaviourModel,
-    Block,
-    Branch,
-    Call,
-    Loop,
-    Region,
-    formulas_in,
-    select_region,
-)
-from pimfast._model.formula import Formula
-from pimfast._model.machine import Machine
+from pimfast._api.hardware import Hardware
+from pimfast._errors import InputError
+from pimfast._formula.formula import Formula
+from pimfast._io.types import Value
+from pimfast._model.behaviour import BehaviourModel, select_region
+from pimfast._model.categories import checked_word
+from pimfast._model.regions import Block, Branch, Call, Loop, Region
 from pimfast._model.unroll import MadeCall, unroll
-from pimfast._parse.traces import Run, Site, Traces, Value
-from pimfast._report.validation.arguments import ArgumentErrors
+from pimfast._parse.traces import Run, Site, Traces
+from pimfast._report.validation.arguments import ArgumentTallies
 from pimfast._report.validation.results import Divergence
 
 
@@ -41,28 +35,24 @@ def is_at(call: Call, site: Site) -> bool:
 
 def workload_for(region: Region, run: Run) -> dict[str, Value]:
     """Return the parameters that the region's calls need, or raise if the run cannot give them."""
-    blocks = (*region.setup, *region.body, *region.teardown)
-    needed = region.parameters_behind({n for formula in formulas_in(blocks) for n in formula.names})
     workload: dict[str, Value] = {}
-    for name in sorted(needed):
+    for name in sorted(region.parameters_of(region.all_steps)):
         if name not in run.workload:
             raise InputError(f"the run does not log {name}, which the model needs")
         value, words = run.workload[name], region.parameters[name].categories
-        if words and str(value) not in words:
-            raise InputError(f"the model never saw {name}={value}; {suggest(value, words)}")
         if not words and isinstance(value, str):
             raise InputError(f"{name} is {value!r}, but the model expects a number")
-        workload[name] = str(value) if words else value
+        workload[name] = checked_word(name, value, words) if words else value
     return workload
 
 
 class SequenceCheck:
     """Counts the exact runs, and feeds every call that lines up to `arguments`."""
 
-    def __init__(self, app: BehaviourModel, traces: Traces, machine: Machine) -> None:
+    def __init__(self, app: BehaviourModel, traces: Traces, machine: Hardware) -> None:
         self._app, self._traces, self._machine = app, traces, machine
         self._estimated = {n: dict(_estimated_calls(r.body, ())) for n, r in app.regions.items()}
-        self.arguments = ArgumentErrors(traces, machine)
+        self.arguments = ArgumentTallies(traces, machine)
         self.divergences: list[Divergence] = []
         self.n_exact = self.n_approximate = 0
 
@@ -177,7 +167,9 @@ def _estimated_calls(
                 chance = (replace(guard, error=None),) if guard.approximate else ()
                 yield from _estimated_calls((*then, *otherwise), estimates + chance)
             case Loop(_, count, body):
-                yield from _estimated_calls(body, estimates + (count,) * count.approximate)
+                yield from _estimated_calls(
+                    body, (*estimates, count) if count.approximate else estimates
+                )
 
 
 def _is_exact(block: Block) -> bool:
@@ -194,8 +186,7 @@ def _divergence(
     def text(site: Site | None) -> str | None:
         if site is None:
             return None
-        label = Call(site.call, kernel=site.kernel).label
-        return f"{label} @ {site.location}" if site.location else label
+        return Call(site.call, site.location, site.kernel).where
 
     workload: Mapping[str, Value] = dict(run.workload)
     return Divergence(

@@ -1,0 +1,1 @@
+"""What an SDK is. Each folder here holds all that is particular to one."""

@@ -1,0 +1,191 @@
+"""What the generic stages know of an SDK: its calls' roles, its sizes and its limits.
+
+A device is made of *units* that work side by side, and the host reaches them in *groups*. A call
+acts on a *set* of them. An SDK leaves empty the names of what it lacks; no call or argument has
+the empty name, so a test for it is simply false.
+"""
+
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from pimfast._formula.expression import Apply, Expression, Name, names_in
+from pimfast._formula.syntax import parse_expression
+from pimfast._io.document import Field
+
+Known = TypeVar("Known")
+
+
+@dataclass(frozen=True)
+class CallNames:
+    """The calls that have a role. Every other call counts as a transfer."""
+
+    acquire: tuple[str, ...] = ()
+    # The one of those that is given a number of groups, and not of units.
+    acquire_groups: str = ""
+    load: str = ""
+    launch: str = ""
+    wait: str = ""
+    callback: str = ""
+    release: str = ""
+    # A transfer, for messages.
+    example: str = ""
+
+
+@dataclass(frozen=True)
+class ArgumentNames:
+    # The size of the set. Logs write 0 where they do not know it.
+    units: str = ""
+    groups: str = ""
+    # The bytes for each unit, for all together, and of a call that acts on one unit.
+    unit_bytes: str = ""
+    total_bytes: str = ""
+    single_bytes: str = ""
+    memory: str = ""
+    asynchronous: str = ""
+    # These say where a call goes, which no cost depends on.
+    addresses: tuple[str, ...] = ()
+    # These configure the device, and so mean nothing to a CPU.
+    settings: tuple[str, ...] = ()
+
+    @cached_property
+    def widths(self) -> tuple[str, ...]:
+        """The sizes of the set, the coarser first."""
+        return tuple(filter(None, (self.groups, self.units)))
+
+    @cached_property
+    def payloads(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.total_bytes, self.unit_bytes)))
+
+    @cached_property
+    def physical_sizes(self) -> tuple[str, ...]:
+        """The sizes that a cost is fitted on."""
+        return (*self.widths, *self.payloads)
+
+    @cached_property
+    def sizes(self) -> tuple[str, ...]:
+        return tuple(filter(None, (*self.physical_sizes, self.single_bytes)))
+
+
+@dataclass(frozen=True)
+class Nouns:
+    unit: str = "unit"
+    group: str = "group"
+
+
+@dataclass(frozen=True)
+class MachineFacts:
+    # The default machine, whose groups are as large as any can be.
+    n_groups: int = 1
+    group_size: int = 1
+    # A group serves this many units at a time, so its cost does not rise up to there.
+    served_together: int = 1
+    # The functions with which formulas turn groups into units, and units into groups.
+    units_function: str = ""
+    groups_function: str = ""
+
+    @property
+    def functions(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.units_function, self.groups_function)))
+
+
+@dataclass(frozen=True)
+class Implication:
+    """A size that follows from others, where a call has all of `needs` and lacks `name`."""
+
+    name: str
+    value: Expression
+    needs: frozenset[str]
+
+
+@dataclass(frozen=True, repr=False)
+class Api:
+    name: str
+    # A log may leave it out of a call's name.
+    call_prefix: str
+    calls: CallNames
+    arguments: ArgumentNames
+    nouns: Nouns
+    machine: MachineFacts
+    # The bytes that one unit holds in each kind of memory, the default kind first.
+    capacities_B: Mapping[str, int]
+    implied: tuple[Implication, ...]
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        return f"<Api {self.name}>"
+
+    @property
+    def default_memory(self) -> str:
+        return next(iter(self.capacities_B), "")
+
+    def canonical_call(self, written: str) -> tuple[str, str]:
+        """Return the call and the kernel that a name of the form `CALL.KERNEL` stands for."""
+        name, _, kernel = written.strip().partition(".")
+        return self.call_prefix + name.removeprefix(self.call_prefix), kernel
+
+    def parse(self, text: str) -> Expression:
+        """Read a formula, which may ask about the machine."""
+        return parse_expression(text, self.machine.functions)
+
+    def other_width(self, given: str) -> tuple[str, Expression]:
+        """Return the size of the set that is not `given`, and the formula for it."""
+        names, machine = self.arguments, self.machine
+        if given == names.groups:
+            return names.units, Apply(machine.units_function, (Name(given),))
+        return names.groups, Apply(machine.groups_function, (Name(given),))
+
+    def completed(
+        self,
+        given: Mapping[str, Known],
+        compute: Callable[[Expression, Mapping[str, Known]], Known],
+    ) -> dict[str, Known]:
+        """Add the sizes that a call's arguments imply. Values may be numbers, arrays or nodes."""
+        known = dict(given)
+        for implication in self.implied:
+            if implication.name not in known and implication.needs <= known.keys():
+                known[implication.name] = compute(implication.value, known)
+        return known
+
+
+def read_api(text: str, file: str) -> Api:
+    """Read a description in TOML, whose tables are named like the fields of `Api`."""
+    document = Field(tomllib.loads(text), file)
+    document.allow(*Api.__annotations__)
+    machine = MachineFacts(**_table(document, "machine", MachineFacts))
+    capacities = document.get("capacities_B", {}).entries()
+    return Api(
+        name=document["name"].text(),
+        call_prefix=document.get("call_prefix", "").text(),
+        calls=CallNames(**_table(document, "calls", CallNames)),
+        arguments=ArgumentNames(**_table(document, "arguments", ArgumentNames)),
+        nouns=Nouns(**_table(document, "nouns", Nouns)),
+        machine=machine,
+        capacities_B={memory: int(size.number(least=1)) for memory, size in capacities},
+        implied=tuple(_implication(e, machine) for e in document.get("implied", []).elements()),
+    )
+
+
+def _table(document: Field, key: str, kind: type) -> dict[str, Any]:
+    """Read each entry as the kind of value that is its default."""
+    table = document.get(key, {})
+    table.allow(*kind.__annotations__)
+    values: dict[str, Any] = {}
+    for name, entry in table.entries():
+        if isinstance(getattr(kind, name), tuple):
+            values[name] = tuple(element.text() for element in entry.elements())
+        else:
+            is_text = isinstance(getattr(kind, name), str)
+            values[name] = entry.text() if is_text else int(entry.number(least=1))
+    return values
+
+
+def _implication(entry: Field, machine: MachineFacts) -> Implication:
+    entry.allow("name", "value", "given")
+    value = parse_expression(entry["value"].text(), machine.functions)
+    given = {name.text() for name in entry.get("given", []).elements()}
+    return Implication(entry["name"].text(), value, frozenset(names_in(value) | given))

@@ -1,0 +1,84 @@
+"""One machine with its SDK, as the generic stages see it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pimfast._api.description import Api
+from pimfast._formula.expression import Expression
+from pimfast._formula.numeric import evaluate
+from pimfast._io.types import Floats, Mask, Value
+from pimfast._io.units import plain_number
+
+
+@dataclass(frozen=True)
+class Hardware:
+    api: Api
+    # The working units of each group, in the order in which the SDK allocates groups.
+    group_sizes: tuple[int, ...]
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.group_sizes)
+
+    @cached_property
+    def n_units(self) -> int:
+        return sum(self.group_sizes)
+
+    def units_in_groups(self, n_groups: ArrayLike) -> Floats:
+        """Count the units of the first groups. Groups beyond the machine count as its largest."""
+        wanted = np.asarray(n_groups, dtype=np.float64)
+        present = np.fmin(np.fmax(wanted, 0), self.n_groups)
+        beyond = (wanted - present) * max(self.group_sizes)
+        return np.asarray(np.interp(present, range(self.n_groups + 1), self._first_units) + beyond)
+
+    def groups_for_units(self, n_units: ArrayLike) -> Floats:
+        """Count the groups that an allocation of so many units takes."""
+        wanted = np.asarray(n_units, dtype=np.float64)
+        present = np.fmin(np.fmax(wanted, 0), self.n_units)
+        beyond = np.ceil((wanted - present) / max(self.group_sizes))
+        return np.asarray(np.searchsorted(self._first_units, present) + beyond)
+
+    def evaluate(self, expression: Expression, values: Mapping[str, ArrayLike]) -> NDArray[Any]:
+        names = self.api.machine
+        functions: dict[str, Callable[[Any], Floats]] = {
+            names.units_function: self.units_in_groups,
+            names.groups_function: self.groups_for_units,
+        }
+        return evaluate(expression, values, functions)
+
+    def value_of(self, expression: Expression, scope: Mapping[str, Value]) -> Value:
+        """Evaluate a formula for one workload."""
+        value: float | str = self.evaluate(expression, scope).item()
+        return value if isinstance(value, str) else plain_number(value)
+
+    def completed(self, columns: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """Add the sizes that columns of arguments imply on this machine."""
+        return self.api.completed(columns, self.evaluate)
+
+    def completed_by_row(
+        self, columns: Mapping[str, NDArray[Any]], unknown: Mapping[str, Mask], n_rows: int
+    ) -> Iterator[tuple[Mask, dict[str, NDArray[Any]]]]:
+        """Complete each row from what it knows itself. Yield alike rows, and their columns."""
+        patterns = np.zeros(n_rows, dtype=np.int64)
+        for is_unknown in unknown.values():
+            patterns = 2 * patterns + is_unknown
+        for pattern in np.flatnonzero(np.bincount(patterns)):
+            rows = patterns == pattern
+            lacking = {name for name, is_unknown in unknown.items() if is_unknown[rows.argmax()]}
+            known = {name: column[rows] for name, column in columns.items() if name not in lacking}
+            yield rows, self.completed(known)
+
+    @cached_property
+    def _first_units(self) -> Floats:
+        return np.cumsum([0, *self.group_sizes], dtype=np.float64)
+
+
+@cache
+def default_hardware(api: Api) -> Hardware:
+    """Return the machine that stands in where the user can name none."""
+    return Hardware(api, (api.machine.group_size,) * api.machine.n_groups)

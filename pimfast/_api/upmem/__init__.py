@@ -1,0 +1,1 @@
+"""The UPMEM SDK: its description, and its machines."""

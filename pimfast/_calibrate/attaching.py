@@ -1,0 +1,43 @@
+"""Giving a behaviour model times that were measured or modelled for some of its workloads."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pimfast._api.description import Api
+from pimfast._api.hardware import Hardware
+from pimfast._fit.fitting import checked_samples
+from pimfast._fit.samples import Samples
+from pimfast._formula.formula import Formula
+from pimfast._io.types import Value
+from pimfast._model.regions import Call, Region, with_calls
+
+
+def workload_samples(
+    region: Region, runs: Sequence[tuple[Mapping[str, Value], float]], machine: Hardware
+) -> Samples:
+    """Lay out the time of each run over the region's parameters and definitions."""
+    scopes = [region.defined(workload, machine) for workload, _ in runs]
+    names = {*region.parameters, *region.definitions}.intersection(*scopes)
+    # The work is divided among units, not among groups.
+    if machine.api.arguments.units in names:
+        names.discard(machine.api.arguments.groups)
+    columns = {name: np.array([scope[name] for scope in scopes]) for name in sorted(names)}
+    return checked_samples(columns, [time_us for _, time_us in runs], machine)
+
+
+def with_used_ranges(formula: Formula) -> Formula:
+    """Keep only the ranges of the names that a time depends on."""
+    ranges = {name: span for name, span in formula.ranges.items() if name in formula.names}
+    return replace(formula, ranges=ranges)
+
+
+def with_launch_times(api: Api, region: Region, times: Mapping[tuple[str, str], Formula]) -> Region:
+    """Set the kernel time of launches, which `times` names by site and kernel."""
+
+    def timed(call: Call) -> Call:
+        time = times.get((call.site, call.kernel))
+        return replace(call, kernel_time=time) if time and call.name == api.calls.launch else call
+
+    return with_calls(region, timed)

@@ -1,0 +1,1 @@
+"""Regression model trees: samples, terms, leaves and splits."""

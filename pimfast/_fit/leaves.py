@@ -1,0 +1,184 @@
+"""Choosing a leaf's terms: add, exchange or drop one at a time while the held-out error falls."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from pimfast._fit.regression import (
+    Scale,
+    combine,
+    fit_robustly,
+    polish,
+    predict_held_out,
+    robust_weights,
+)
+from pimfast._fit.samples import Samples
+from pimfast._fit.vocabulary import Grammar, Term, Vocabulary
+from pimfast._formula.expression import Expression, apply, sum_of
+from pimfast._io.types import Floats
+
+Terms = tuple[Term, ...]
+
+_MOST_CONFIGURATIONS = 500
+_MOST_STEPS = 40
+_LOOKAHEAD = 2
+_FOLDS = 12
+_SHORTLIST = 3
+# Efron's .632 estimate. Held-out error alone would discard a lone large transfer as an outlier.
+_HELD_OUT_SHARE = 0.632
+_ASSUMED_NOISE = 0.05
+# A loss that is not worth another term.
+NEGLIGIBLE_LOSS = 0.005
+_NEGATIVE_COMPLEXITY = 2.0
+
+
+@dataclass(frozen=True)
+class Choice:
+    terms: Terms
+    loss: float
+    # Loss and complexity in one figure, which adds up over the leaves of a tree. Lower is better.
+    score: float
+    predicted: Floats
+
+
+_NO_CHOICE = Choice((), np.inf, np.inf, np.empty(0))
+
+
+def price_of_complexity(n_configurations: int) -> float:
+    """A term must beat chance, and take at least 2 % off the error to be worth reading."""
+    return max(1.0, 0.02 * n_configurations)
+
+
+class LeafSearch:
+    """The best sum of terms for some samples, found on construction."""
+
+    def __init__(self, samples: Samples, grammar: Grammar, scale: Scale) -> None:
+        self.samples, self._grammar, self._scale = samples, grammar, scale
+        self._subset = samples.at_most(_MOST_CONFIGURATIONS)
+        self.vocabulary = Vocabulary(self._subset, grammar)
+        self._seed_values = self.vocabulary.values(self.vocabulary.seeds)
+        self._seed_complexities = np.array(
+            [*map(self.vocabulary.complexity, self.vocabulary.seeds)]
+        )
+        self._folds = self._subset.folds(_FOLDS)
+        self._tried: set[Terms] = set()
+        self.best = self._search()
+
+    @property
+    def rises(self) -> bool:
+        """Whether the cost grows without bound with the payload."""
+        factors = (self.vocabulary.factors[index] for term in self.best.terms for index in term)
+        return any(factor.tail == "rising" for factor in factors)
+
+    def weighted_terms(self) -> list[tuple[Term, float]]:
+        """Return the chosen terms, with coefficients fitted to all samples."""
+        terms = list(self.best.terms)
+        while terms:
+            design = self.vocabulary.values(terms, self.samples)
+            coefficients = polish(design, self.samples.values, self._scale)
+            if not self._grammar.physical or coefficients.min() >= 0:
+                return [(t, float(f"{c:.10g}")) for t, c in zip(terms, coefficients, strict=True)]
+            del terms[int(np.argmin(coefficients * np.abs(design).mean(axis=1)))]
+        return []
+
+    def expression(self) -> Expression:
+        weighted = self.weighted_terms()
+        total = sum_of([self.vocabulary.expression(*pair) for pair in weighted if pair[1] > 0])
+        for term, coefficient in weighted:
+            if coefficient < 0:
+                total = apply("-", total, self.vocabulary.expression(term, -coefficient))
+        signed = self.vocabulary.values(self.best.terms).min() < 0 or any(
+            coefficient < 0 for _, coefficient in weighted
+        )
+        return apply("max", total, 0) if signed and self._scale.relative else total
+
+    def _search(self) -> Choice:
+        """Keep the best set of each size, and step from each: a good set may lie past a worse."""
+        by_size: dict[int, Choice] = {}
+        explored: set[Terms] = set()
+        proposals: list[Terms] = [(self.vocabulary.seeds[0],)]
+        for _ in range(_MOST_STEPS):
+            for choice in self._judge([terms for terms in proposals if terms not in self._tried]):
+                if choice.score < by_size.get(len(choice.terms), _NO_CHOICE).score:
+                    by_size[len(choice.terms)] = choice
+            best, *others = sorted(by_size.values(), key=lambda choice: choice.score)
+            reach = len(best.terms) + (_LOOKAHEAD if best.loss > NEGLIGIBLE_LOSS else 0)
+            pending = [
+                choice
+                for choice in (best, *others)
+                if choice.terms not in explored and len(choice.terms) <= reach
+            ]
+            if not pending:
+                break
+            explored.add(pending[0].terms)
+            proposals = self._proposals(pending[0])
+        return best
+
+    def _proposals(self, current: Choice) -> list[Terms]:
+        """Return the most promising sets of terms that lie one step from the current one."""
+        terms, vocabulary = current.terms, self.vocabulary
+        varied = [
+            new for term in dict.fromkeys(((), *terms)) for new in vocabulary.variations(term)
+        ]
+        candidates = [*vocabulary.seeds, *varied]
+        values = self._subset.values
+        residuals = self._scale.residuals(values, current.predicted)
+        roots = np.sqrt(self._scale.plain_weights(values) * robust_weights(residuals, 0.2))
+        pool = np.concatenate([self._seed_values, vocabulary.values(varied)]) * roots
+        pool /= np.maximum(np.linalg.norm(pool, axis=1, keepdims=True), 1e-300)
+        complexities = np.append(self._seed_complexities, [*map(vocabulary.complexity, varied)])
+
+        fewer = [terms[:index] + terms[index + 1 :] for index in range(len(terms))]
+        has_room = len(terms) < min(self._grammar.max_terms, len(values))
+        proposals = [stem for stem in fewer if stem and vocabulary.keeps_rising(stem)]
+        for stem in [terms, *fewer] if has_room else fewer:
+            left = self._errors_left(vocabulary.values(stem) * roots, pool, values * roots)
+            # The simple candidates get places of their own, or look-alike knees would take all.
+            for merit in (left * (1 + 1e-6 * complexities), left * complexities):
+                order = np.argsort(merit, kind="stable")[: np.isfinite(left).sum()]
+                joined = (tuple(sorted((*stem, candidates[index]))) for index in order)
+                proposals += islice(filter(vocabulary.keeps_rising, joined), _SHORTLIST)
+        return list(dict.fromkeys(proposals))
+
+    def _errors_left(self, stem: Floats, pool: Floats, target: Floats) -> Floats:
+        """Return the squared error that remains once each row of `pool` joins the `stem`."""
+        basis, triangle = np.linalg.qr(stem.T)
+        overlaps = pool @ basis
+        rest = target - basis @ (basis.T @ target)
+        novelty = np.einsum("cn,cn->c", pool, pool) - np.einsum("ct,ct->c", overlaps, overlaps)
+        allowed = novelty > 1e-9
+        coefficients = pool @ rest / np.where(allowed, novelty, 1)
+        if self._grammar.physical:
+            shifted = basis.T @ target - coefficients[:, None] * overlaps
+            others = shifted @ np.linalg.pinv(triangle, rcond=0).T
+            allowed &= (coefficients > 0) & (others > 0).all(axis=1)
+        left = np.maximum(rest @ rest - coefficients**2 * novelty, 1e-12 * (target @ target))
+        return np.where(allowed, left, np.inf)
+
+    def _judge(self, proposals: list[Terms]) -> list[Choice]:
+        if not proposals:
+            return []
+        self._tried.update(proposals)
+        values, scale = self._subset.values, self._scale
+        designs = np.zeros((len(proposals), max(map(len, proposals)), len(values)))
+        for design, terms in zip(designs, proposals, strict=True):
+            design[: len(terms)] = self.vocabulary.values(terms)
+        coefficients, weights = fit_robustly(designs, values, scale)
+        predicted = combine(coefficients, designs)
+        losses = scale.losses(values, predicted)
+        if len(values) > 2:
+            held_out = scale.losses(values, predict_held_out(designs, values, weights, self._folds))
+            losses += _HELD_OUT_SHARE * (held_out - losses)
+        # One imagined sample of typical noise keeps a tiny leaf from looking perfect by luck.
+        noise = self._subset.noise if scale.relative else None
+        imagined = _ASSUMED_NOISE if noise is None else noise
+        loss = (losses.sum(axis=1) + imagined) / (len(values) + 1)
+
+        complexity = np.array([sum(map(self.vocabulary.complexity, terms)) for terms in proposals])
+        if scale.relative:
+            negative_price = np.inf if self._grammar.physical else _NEGATIVE_COMPLEXITY
+            complexity += np.where(coefficients < 0, negative_price, 0).sum(axis=1)
+        size = len(self.samples)
+        scores = size * np.log(loss + NEGLIGIBLE_LOSS) + price_of_complexity(size) * complexity
+        return list(map(Choice, proposals, loss, scores, predicted))

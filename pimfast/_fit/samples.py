@@ -1,0 +1,137 @@
+"""Measurements, with the repeats of each configuration reduced to their median."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pimfast._api.description import Api
+from pimfast._api.hardware import Hardware
+from pimfast._formula.tree import Tree, tree_expression
+from pimfast._io.types import Floats, Mask, NamedArrays
+
+Indices = NDArray[np.intp]
+
+_FEWEST_WIDTHS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Each value is a sum over parts. A timed call is one part; a timed phase has several."""
+
+    # For each part: its arguments, the configuration that it belongs to (ascending), its count.
+    columns: NamedArrays
+    owners: Indices
+    counts: Floats
+    # For each configuration: the median, all repeats, and a label. Equal labels are held out
+    # together.
+    values: Floats
+    repeats: tuple[Floats, ...]
+    labels: Indices
+    # Its SDK says which columns are sizes.
+    machine: Hardware
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def n_measurements(self) -> int:
+        return sum(map(len, self.repeats))
+
+    @cached_property
+    def noise(self) -> float | None:
+        """The median relative difference of a repeat from the median of its fellows."""
+        spreads = [_spread(values) for values in self.repeats if len(values) > 1]
+        found = np.concatenate([np.empty(0), *spreads])
+        found = found[np.isfinite(found)]
+        return float(np.median(found)) if len(found) else None
+
+    def take(self, chosen: Mask) -> "Samples":
+        parts = chosen[self.owners]
+        return Samples(
+            {name: column[parts] for name, column in self.columns.items()},
+            (np.cumsum(chosen) - 1)[self.owners[parts]],
+            self.counts[parts],
+            self.values[chosen],
+            tuple(self.repeats[index] for index in np.flatnonzero(chosen)),
+            self.labels[chosen],
+            self.machine,
+        )
+
+    def at_most(self, size: int) -> "Samples":
+        if len(self) <= size:
+            return self
+        return self.take(np.random.default_rng(0).permutation(len(self)) < size)
+
+    def total(self, per_part: Floats) -> Floats:
+        """Sum the last axis over each configuration's parts."""
+        weighted = per_part * self.counts
+        if len(self.owners) == len(self):
+            return weighted
+        return np.add.reduceat(weighted, np.searchsorted(self.owners, range(len(self))), axis=-1)
+
+    def predict(self, tree: Tree) -> Floats:
+        return self.total(self.machine.evaluate(tree_expression(tree, self.columns), self.columns))
+
+    def folds(self, most: int) -> Indices:
+        """Number each configuration's fold. Neighbouring labels go to different folds."""
+        distinct, positions = np.unique(self.labels, return_inverse=True)
+        return (positions if len(distinct) > 2 else np.arange(len(self))) % most
+
+
+def is_words(column: NDArray[Any]) -> bool:
+    return column.dtype.kind == "U"
+
+
+def configuration_numbers(columns: NamedArrays, n_rows: int) -> Indices:
+    """Number the distinct rows from 0, in sorted order."""
+    numbers = np.zeros(n_rows, dtype=np.intp)
+    for column in columns.values():
+        distinct, codes = np.unique(column, return_inverse=True)
+        numbers = np.unique(numbers * len(distinct) + codes, return_inverse=True)[1]
+    return numbers
+
+
+def group_rows(columns: NamedArrays, values: Floats, machine: Hardware) -> Samples:
+    """Gather rows with equal columns as the repeats of one configuration."""
+    numbers = configuration_numbers(columns, len(values))
+    order = np.argsort(numbers, kind="stable")
+    starts = np.flatnonzero(np.diff(numbers[order], prepend=-1))
+    distinct = {name: column[order[starts]] for name, column in columns.items()}
+    return Samples(
+        distinct,
+        np.arange(len(starts)),
+        np.ones(len(starts)),
+        group_medians(numbers, values),
+        tuple(np.split(values[order], starts[1:])),
+        held_out_labels(machine.api, distinct, len(starts)),
+        machine,
+    )
+
+
+def group_medians(numbers: Indices, values: Floats) -> Floats:
+    ordered = values[np.lexsort((values, numbers))]
+    sizes = np.bincount(numbers)
+    starts = np.cumsum(sizes) - sizes
+    return np.asarray((ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2)
+
+
+def held_out_labels(api: Api, columns: NamedArrays, n_rows: int) -> Indices:
+    """Label by the size of the set if it varies enough: errors at one size go together."""
+    for name in reversed(api.arguments.widths):
+        if name in columns:
+            distinct, labels = np.unique(columns[name], return_inverse=True)
+            if len(distinct) >= _FEWEST_WIDTHS:
+                return labels
+    return np.random.default_rng(0).permutation(n_rows)
+
+
+def _spread(values: Floats) -> Floats:
+    """Compare each repeat with the median of the others."""
+    ordered, positions = np.sort(values), np.arange(len(values))
+    middles = ((len(values) - 2) // 2, (len(values) - 1) // 2)
+    low, high = (ordered[middle + (middle >= positions)] for middle in middles)
+    with np.errstate(all="ignore"):
+        return np.asarray(np.abs((low + high) / 2 / ordered - 1))

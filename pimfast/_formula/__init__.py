@@ -1,0 +1,1 @@
+"""The one expression language, and the trees that hold its formulas."""

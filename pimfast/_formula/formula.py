@@ -1,0 +1,50 @@
+"""A tree together with what is known of its quality."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from pimfast._formula.expression import Expression, as_expression
+from pimfast._formula.tree import Leaf, Tree, tree_expression, tree_names
+
+# "exact" reproduces every training sample, "fitted" is a regression, "modelled" comes from a
+# roofline analysis, and "given" is the user's own.
+Origin = Literal["exact", "fitted", "modelled", "given"]
+
+
+@dataclass(frozen=True)
+class Formula:
+    tree: Tree
+    origin: Origin = "exact"
+    # Median relative error on held-out configurations, and between repeats of one configuration.
+    error: float | None = None
+    noise: float | None = None
+    # Quantiles of measured / predicted on held-out data, at evenly spaced levels from 0 to 1.
+    residuals: tuple[float, ...] = ()
+    # The least and greatest value of each argument in the data; beyond them it extrapolates.
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    source: str = ""
+
+    @property
+    def expression(self) -> Expression:
+        return tree_expression(self.tree)
+
+    @property
+    def names(self) -> set[str]:
+        return tree_names(self.tree)
+
+    @property
+    def approximate(self) -> bool:
+        return self.origin != "exact"
+
+    def residual_factor(self, level: float) -> float:
+        """Return the factor that takes a prediction to the quantile `level` of measurements."""
+        if not self.residuals:
+            return 1.0
+        return float(np.interp(level, np.linspace(0, 1, len(self.residuals)), self.residuals))
+
+
+def exact(expression: Expression | float) -> Formula:
+    return Formula(Leaf(as_expression(expression)))

@@ -1,0 +1,1 @@
+"""Kernel time and bottlenecks: the extended roofline model."""

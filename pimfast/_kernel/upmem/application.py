@@ -1,0 +1,119 @@
+"""Analysing the kernels of a whole application, which runs under the simulator."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from pimfast._errors import InputError, PimfastError
+from pimfast._kernel._native import DpuRun, Launches
+from pimfast._kernel.analysis import Analysis
+from pimfast._kernel.upmem.compiler import KernelCompiler
+from pimfast._kernel.upmem.probe import run_on_dpus
+from pimfast._kernel.upmem.roofs import analyse_runs
+from pimfast._kernel.upmem.slots import Tally
+from pimfast._kernel.upmem.target import DpuTarget
+from pimfast._parse.logs import read_traces
+from pimfast._parse.traces import Site, Traces
+from pimfast._trace.commands import fill_in
+from pimfast._trace.grids import Point
+from pimfast._trace.runs import Application, trace_runs
+from pimfast._trace.upmem.toolchain import toolchain_environment
+
+
+@dataclass(frozen=True)
+class TimedLaunch:
+    call: int  # Its position in the trace.
+    site: Site
+    slowest: DpuRun
+    time_us: float
+
+
+@dataclass(frozen=True)
+class ApplicationRun:
+    traces: Traces
+    launches: Sequence[TimedLaunch]
+    total: Analysis
+
+
+class ApplicationBuild:
+    """Build and run commands, which may mention parameters as `{name}`."""
+
+    def __init__(
+        self,
+        builds: Sequence[Sequence[str]],
+        command: Sequence[str],
+        target: DpuTarget,
+        function: str | None,
+        folder: Path,
+        working_folder: Path | None = None,
+    ) -> None:
+        """`folder` is for the analysis' own files. The commands run in the `working_folder`."""
+        self._working_folder = working_folder or Path()
+        self._builds, self._command, self._target, self._folder = builds, command, target, folder
+        self._compiler = KernelCompiler(target, function, folder)
+        self._environment = toolchain_environment() | {
+            "PIMFAST_KERNEL_CC": str(self._compiler.path)
+        }
+        self._built: list[list[str]] = []
+
+    def run(self, point: Point) -> ApplicationRun:
+        log = self._folder / "calls.log"
+        wanted = [fill_in(build, point) for build in self._builds]
+        builds, self._built = self._builds if wanted != self._built else (), wanted
+
+        def trace(variables: dict[str, str]) -> tuple[str, ...]:
+            application = Application(
+                self._command, self._environment | variables, builds, folder=self._working_folder
+            )
+            return trace_runs(application, [point], log, replace=True, quiet=True).failures
+
+        failures, scheduled = run_on_dpus(self._folder, trace, self._target)
+        if failures:
+            raise InputError(failures[0])
+        traces = read_traces(log)
+        launches = self._timed(traces, scheduled)
+        by_site = defaultdict(list)
+        for launch in launches:
+            by_site[launch.site].append(launch)
+        analyses = tuple(
+            replace(self._analyse(own), site=site.location, kernel=site.kernel)
+            for site, own in by_site.items()
+        )
+        return ApplicationRun(traces, launches, replace(self._analyse(launches), launches=analyses))
+
+    def _timed(self, traces: Traces, scheduled: Launches) -> list[TimedLaunch]:
+        sites = traces.sites_of_calls()
+        is_launch = np.array(
+            [site.call == traces.api.calls.launch for site in traces.sites], dtype=np.bool_
+        )
+        calls = np.flatnonzero(is_launch[sites]).tolist()
+        runs = [launch.slowest for _, launch in sorted(scheduled.by_serial.items())]
+        if not calls:
+            raise InputError(f"{self._command[0]} launched no kernel; check its arguments")
+        if not scheduled.complete:
+            raise PimfastError(
+                "a kernel faulted, or its tasklets wait for one another in an order that holds "
+                "only in the simulator; run it under `pimfast trace` to see any fault"
+            )
+        if scheduled.builds != [self._compiler.build] or len(runs) != len(calls):
+            raise InputError(
+                "a kernel ran that was not compiled for this analysis; give a --build command "
+                "that compiles every kernel anew, such as 'make -B'"
+            )
+        if self._compiler.function and not any(run.tallies[Tally.CALLS] for run in runs):
+            raise InputError(
+                f"no kernel called {self._compiler.function}; check the name after --function"
+            )
+        return [
+            TimedLaunch(
+                call, traces.sites[sites[call]], run, run.cycles / self._target.frequency_mhz
+            )
+            for call, run in zip(calls, runs, strict=True)
+        ]
+
+    def _analyse(self, launches: Iterable[TimedLaunch]) -> Analysis:
+        runs = [launch.slowest for launch in launches]
+        return analyse_runs(runs, self._compiler.function or "main", len(runs), self._target)

@@ -1,0 +1,39 @@
+"""Building the probe that instrumented DPU code calls, and scheduling what it logs."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from pimfast._errors import InputError
+from pimfast._io.shipped import shipped_files
+from pimfast._kernel import _native, toolchain
+from pimfast._kernel.operations import refusal
+from pimfast._kernel.running import Outcome, log_path, run_logged
+from pimfast._kernel.upmem.target import DpuTarget
+
+KERNEL_HEADERS = "_trace/sdk/share/upmem/include"
+
+
+def write_dpu_probe(folder: Path, *, build: int, whole: bool, standalone: bool) -> Path:
+    """The options are explained in probes/dpu.c."""
+    (folder / "pimfast_events.h").write_bytes(shipped_files(KERNEL_HEADERS)["pimfast_events.h"])
+    options = (f"-DBUILD={build}", f"-DWHOLE={whole:d}", f"-DSTANDALONE={standalone:d}")
+    return toolchain.write_probe("dpu", folder, f"-I{folder}", *options)
+
+
+def run_on_dpus(
+    folder: Path, run: Callable[[dict[str, str]], Outcome], target: DpuTarget
+) -> tuple[Outcome, _native.Launches]:
+    dpu = _native.DpuDescription(
+        target.tasklet_interval,
+        target.dma_read_cycles,
+        target.dma_write_cycles,
+        target.dma_cycles_per_byte,
+    )
+    refused = Path(f"{log_path(folder)}.refused")
+    refused.unlink(missing_ok=True)
+    result = run_logged(folder, run, partial(_native.schedule_launches, dpu))
+    if refused.exists():
+        function, _, operation = refused.read_text().partition("\n")
+        raise InputError(refusal(function, operation, target.name))
+    return result

@@ -1,0 +1,78 @@
+"""Analysing a source file on a DPU: a kernel without its host, or an ordinary function."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from pimfast._errors import InputError, warn
+from pimfast._io.shipped import shipped_files
+from pimfast._kernel import toolchain
+from pimfast._kernel.analysis import Analysis
+from pimfast._kernel.running import check_status, run_program
+from pimfast._kernel.toolchain import Program
+from pimfast._kernel.upmem import slots
+from pimfast._kernel.upmem.application import ApplicationBuild
+from pimfast._kernel.upmem.probe import KERNEL_HEADERS, run_on_dpus, write_dpu_probe
+from pimfast._kernel.upmem.roofs import analyse_runs
+from pimfast._kernel.upmem.target import DpuTarget
+from pimfast._trace.upmem.toolchain import KERNEL_COMPILER
+
+
+def is_kernel(program: Program) -> bool:
+    """A kernel includes a header that only the DPU's SDK has."""
+    own = set(shipped_files(KERNEL_HEADERS))
+    for source in program.sources:
+        flags = (*toolchain.language_flags(source), *program.flags, "-Qunused-arguments")
+        what = f"{source} does not compile"
+        included = toolchain.clang("-M", "-MG", *flags, source.absolute(), what=what)
+        if own.intersection(included.split()):
+            return True
+    return False
+
+
+class KernelBuild:
+    """A kernel under the simulator, with a host that only launches it."""
+
+    def __init__(self, program: Program, target: DpuTarget, folder: Path) -> None:
+        warn("the kernel runs without a host, so its inputs are zero; for real ones, see --build")
+        kernel, host = str(folder / "kernel"), str(folder / "host")
+        builds = [
+            [KERNEL_COMPILER, "-O2", *program.flags, *map(str, program.sources), "-o", kernel],
+            ["clang", str(toolchain.PROBES / "launch.c"), "-ldpu", "-o", host],
+        ]
+        self._build = ApplicationBuild(builds, [host, kernel], target, program.function, folder)
+
+    def analyse(self, arguments: Sequence[str]) -> Analysis:
+        if arguments:
+            raise InputError(
+                "a kernel takes no arguments; to run it under its own host, name no file: "
+                "pimfast roofline --target upmem-dpu --build 'make -B' -- HOST ARGUMENTS"
+            )
+        return replace(self._build.run({}).total, launches=())
+
+
+class FunctionBuild:
+    """An ordinary program, whose function runs as one tasklet with all its data in WRAM."""
+
+    def __init__(self, program: Program, target: DpuTarget, folder: Path) -> None:
+        warn("this is no DPU kernel, so it counts as one tasklet with all its data in WRAM")
+        flags = (*program.flags, *slots.COMPILE_FLAGS)
+        modules = [toolchain.optimised_module(s, flags, program.function) for s in program.sources]
+        toolchain.require_function(modules, program)
+        for module in modules:
+            slots.instrument(module, target.operations, program.function)
+        probe = write_dpu_probe(folder, build=0, whole=False, standalone=True)
+        self._executable = toolchain.link(replace(program, flags=flags), modules, probe)
+        self._program, self._target, self._folder = program, target, folder
+
+    def analyse(self, arguments: Sequence[str]) -> Analysis:
+        source, function = self._program.sources[0], self._program.function
+        run = partial(run_program, self._executable, arguments)
+        status, launches = run_on_dpus(self._folder, run, self._target)
+        runs = [launch.slowest for launch in launches.by_serial.values()]
+        calls = sum(run.tallies[slots.Tally.CALLS] for run in runs)
+        check_status(status, source, analysed=calls > 0)
+        if not calls:
+            raise InputError(f"{source}: {function} was never called; check the arguments after --")
+        return analyse_runs(runs, function, calls, self._target)

@@ -1,0 +1,178 @@
+"""A region of an application: its automaton, kept as a loop nest."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from pimfast._api.hardware import Hardware
+from pimfast._formula.expression import Expression, apply, names_in
+from pimfast._formula.formula import Formula
+from pimfast._io.types import Value
+
+
+@dataclass(frozen=True)
+class Call:
+    """One SDK call. An argument's formula may use an earlier argument, as `call.NAME`."""
+
+    name: str
+    site: str = ""
+    kernel: str = ""
+    arguments: Mapping[str, Formula] = field(default_factory=dict)
+    # Microseconds that a launch's kernel runs; a platform holds only the launch's overhead.
+    kernel_time: Formula | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}.{self.kernel}" if self.kernel else self.name
+
+    @property
+    def where(self) -> str:
+        return f"{self.label} @ {self.site}" if self.site else self.label
+
+
+@dataclass(frozen=True)
+class Branch:
+    """An exact guard is true or false. A fitted one is the probability of `then`."""
+
+    guard: Formula
+    then: "Block"
+    otherwise: "Block" = ()
+
+    @property
+    def is_taken(self) -> Expression:
+        """The condition of one run, in which an uncertain branch takes its likelier side."""
+        if self.guard.approximate:
+            return apply(">=", self.guard.expression, 0.5)
+        return apply("!=", self.guard.expression, 0)
+
+
+@dataclass(frozen=True)
+class Loop:
+    """`index` runs from 0 while it is below `count`."""
+
+    index: str
+    count: Formula
+    body: "Block"
+
+    @property
+    def expected_iterations(self) -> Expression:
+        """What totals use. An estimate is a mean, so its last iteration counts by a fraction."""
+        count = apply("max", 0, self.count.expression)
+        return count if self.count.approximate else apply("ceil", count)
+
+    @property
+    def iterations(self) -> Expression:
+        """What one run makes."""
+        return apply("max", 0, apply("ceil", value_in_one_run(self.count)))
+
+
+def value_in_one_run(formula: Formula) -> Expression:
+    """Round an estimated count to the nearest whole number, and halves up."""
+    if formula.approximate:
+        return apply("floor", apply("+", formula.expression, 0.5))
+    return formula.expression
+
+
+Step = Call | Branch | Loop
+Block = tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """The values that a workload parameter took in training: sorted words, or a range."""
+
+    categories: tuple[str, ...] = ()
+    low: float = 0
+    high: float = 0
+
+    @property
+    def extremes(self) -> tuple[str, ...] | tuple[float, float]:
+        return self.categories or (self.low, self.high)
+
+
+@dataclass(frozen=True)
+class Region:
+    """One kind of run or operation: `before`, then `repeated` for each repetition, then `after`."""
+
+    name: str
+    # Every parameter that training logged, whether or not a formula uses it.
+    parameters: Mapping[str, Parameter]
+    before: Block = ()
+    repeated: Block = ()
+    after: Block = ()
+    # Named values for the formulas, each over the parameters and earlier definitions. One may
+    # take the name of a parameter, which it then hides.
+    definitions: Mapping[str, Expression] = field(default_factory=dict)
+    # Calls outside regions, over the first and the last workload of a sequence.
+    setup: Block = ()
+    teardown: Block = ()
+    # A state parameter's value in the following region; `unknown` where it is not determined.
+    next_state: Mapping[str, Formula] = field(default_factory=dict)
+    # Microseconds of each way to do the same work on the CPU.
+    cpu_times: Mapping[str, Formula] = field(default_factory=dict)
+
+    @property
+    def body(self) -> Block:
+        return (*self.before, *self.repeated, *self.after)
+
+    @property
+    def all_steps(self) -> Block:
+        return (*self.setup, *self.body, *self.teardown)
+
+    def parameters_of(self, block: Block) -> set[str]:
+        """Return the parameters that the formulas of a block need."""
+        return self.parameters_behind({name for f in formulas_in(block) for name in f.names})
+
+    def parameters_behind(self, names: set[str]) -> set[str]:
+        """Return the parameters that these names stand for, through the definitions."""
+        for name, definition in reversed(list(self.definitions.items())):
+            if name in names:
+                names = names - {name} | names_in(definition)
+        return names & set(self.parameters)
+
+    def defined(self, workload: Mapping[str, Value], machine: Hardware) -> dict[str, Value]:
+        """Return the workload together with those of the definitions that it determines."""
+        scope = dict(workload)
+        for name, expression in self.definitions.items():
+            if names_in(expression) <= scope.keys():
+                scope[name] = machine.value_of(expression, scope)
+        return scope
+
+
+def steps_in(block: Block) -> Iterator[Step]:
+    """Yield every step at any depth, in program order."""
+    for step in block:
+        yield step
+        if isinstance(step, Branch):
+            yield from steps_in((*step.then, *step.otherwise))
+        elif isinstance(step, Loop):
+            yield from steps_in(step.body)
+
+
+def calls_in(block: Block) -> list[Call]:
+    return [step for step in steps_in(block) if isinstance(step, Call)]
+
+
+def with_calls(region: Region, change: Callable[[Call], Call]) -> Region:
+    """Return the region with each call of its body changed."""
+
+    def changed(step: Step) -> Step:
+        match step:
+            case Branch(guard, then, otherwise):
+                return Branch(guard, tuple(map(changed, then)), tuple(map(changed, otherwise)))
+            case Loop(index, count, body):
+                return Loop(index, count, tuple(map(changed, body)))
+        return change(step)
+
+    before, repeated, after = (
+        tuple(map(changed, block)) for block in (region.before, region.repeated, region.after)
+    )
+    return replace(region, before=before, repeated=repeated, after=after)
+
+
+def formulas_in(block: Block) -> Iterator[Formula]:
+    for step in steps_in(block):
+        if isinstance(step, Call):
+            yield from step.arguments.values()
+            yield from [step.kernel_time] if step.kernel_time else []
+        else:
+            yield step.guard if isinstance(step, Branch) else step.count

@@ -1,0 +1,125 @@
+"""Turning a user's workloads into columns that the evaluator reads in place."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pimfast._errors import InputError, suggest
+from pimfast._io.frames import Frame, Series, as_numbers, frame_columns
+from pimfast._io.results import Result, Table
+from pimfast._io.types import StrPath, Value
+from pimfast._io.units import plain_number
+from pimfast._model.categories import Categories, category_codes, check_codes
+
+# The workload parameter that says which region runs, if a model has several.
+REGION = "region"
+# One value, or a list, array or series of them.
+Cells = Value | Enum | Sequence[Value | Enum | None] | np.generic | Series
+# One workload, or a result that stands for one.
+Workload = Mapping[str, Cells] | Result
+# A mapping whose values broadcast, a list of workloads, a data frame, or the path of a CSV file.
+Workloads = Workload | Sequence[Workload] | Frame | StrPath
+
+_READ_IN_PLACE = tuple(map(np.dtype, (np.float64, np.int64, np.int32, np.int8)))
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Each array has one value, or one for each row of `shape`. Categories are codes."""
+
+    arrays: Mapping[str, NDArray[Any]]
+    shape: tuple[int, ...]
+    categories: Categories
+    # The names that the user left out, and that no row needs.
+    stand_ins: frozenset[str] = frozenset()
+
+    @property
+    def n_rows(self) -> int:
+        return math.prod(self.shape)
+
+    def require(self, names: Iterable[str]) -> None:
+        if missing := [name for name in names if name not in self.arrays]:
+            words = self.categories[missing[0]]
+            example = f"{missing[0]}={'|'.join(words) if words else 'NUMBER'}"
+            remedy = f"add {'it' if len(missing) == 1 else 'them'}, as in {example}"
+            raise InputError(f"the workload lacks {', '.join(missing)}; {remedy}")
+
+    def check_codes(self, names: Iterable[str]) -> None:
+        for name in names:
+            if words := self.categories[name]:
+                check_codes(name, self.arrays[name], words)
+
+    def rows(self) -> Iterator[dict[str, Value]]:
+        """Yield each workload as it was given, with categories as words."""
+        self.check_codes(self.arrays)
+        return map(self.row, range(self.n_rows))
+
+    def row(self, number: int) -> dict[str, Value]:
+        workload: dict[str, Value] = {}
+        for name, array in self.arrays.items():
+            value, words = array[number if len(array) > 1 else 0].item(), self.categories[name]
+            is_word = words and not math.isnan(value)
+            workload[name] = words[int(value)] if is_word else plain_number(value)
+        return {name: value for name, value in workload.items() if name not in self.stand_ins}
+
+
+def as_columns(
+    named: Mapping[str, Any], categories: Categories, *, allow_gaps: bool = False
+) -> Columns:
+    """Check names and types. Numbers may always be NaN; categories only with `allow_gaps`."""
+    arrays = {}
+    for name, values in named.items():
+        if name not in categories:
+            raise InputError(f"the model has no parameter {name!r}; {suggest(name, categories)}")
+        if words := categories[name]:
+            codes = category_codes(name, values, words, allow_gaps=allow_gaps)
+            arrays[name] = _evaluable(codes, np.int64)
+        else:
+            arrays[name] = _evaluable(as_numbers(name, values), np.float64)
+    shape = common_shape(arrays)
+    for name, array in arrays.items():
+        fits = array.size == 1 or array.shape == shape
+        arrays[name] = (array if fits else np.broadcast_to(array, shape)).reshape(-1)
+    return Columns(arrays, shape, categories)
+
+
+def common_shape(arrays: Mapping[str, NDArray[Any]]) -> tuple[int, ...]:
+    shapes = {name: array.shape for name, array in arrays.items() if array.ndim}
+    distinct = set(shapes.values())
+    try:
+        # NumPy's broadcasting takes longer than a small batch does.
+        return distinct.pop() if len(distinct) == 1 else np.broadcast_shapes((1,), *distinct)
+    except ValueError:
+        listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
+        raise InputError(f"the shapes {listed} do not broadcast; give equal lengths") from None
+
+
+def named_columns(source: object) -> Mapping[str, Any]:
+    """Accept a mapping, a list of mappings, a data frame, a row of one, or a record array."""
+    if isinstance(source, Mapping):
+        return source
+    if isinstance(source, Table):
+        return source.columns
+    if isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source):
+        names = dict.fromkeys(name for row in source for name in row)
+        return {name: [row.get(name, math.nan) for row in source] for name in names}
+    if (columns := frame_columns(source)) is not None:
+        return columns
+    if hasattr(type(source), "to_dict") and not isinstance(source, Result):
+        return dict(cast(Any, source).to_dict())
+    raise InputError(
+        f"cannot read columns from a {type(source).__name__}; give a data frame, a list of dicts, "
+        'or a mapping such as {"n": [64, 128]}'
+    )
+
+
+def _evaluable(array: NDArray[Any], wider: type) -> NDArray[Any]:
+    """Return an array of a type that the evaluator reads, without a copy if it is one."""
+    if array.dtype in _READ_IN_PLACE:
+        return array if array.flags.aligned else array.copy()
+    return array.view(np.int8) if array.dtype == np.bool_ else array.astype(wider)

@@ -1,0 +1,210 @@
+"""Drawing which side wins, over two parameters."""
+
+import math
+import textwrap
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pimfast._errors import InputError
+from pimfast._io.escaping import printable
+from pimfast._io.extras import require
+from pimfast._io.figures import COLOURS, figure_file, plain
+from pimfast._io.types import Floats, StrPath
+from pimfast._model.axes import Axis, all_values, as_axes, count_points, log_range
+from pimfast._model.notation import spelt_out
+from pimfast._place.contest import OPERATIONS, Contest, Scores
+from pimfast._predict.caveats import kernel_note
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_MAP_POINTS = 250_000
+_FULL_COLOUR_FACTOR = 16
+_NO_PIM = "#DDDDDD"
+_GOAL_NAMES = {"time": "time", "energy": "energy", "product": "time multiplied by energy"}
+
+
+def plot_decision_map(contest: Contest, given: Mapping[str, Any] | None, path: StrPath) -> None:
+    problem = contest.problem
+    x, y = _axes(contest, given)
+    varied = all_values([y, x])
+    scores = contest.scores(varied)
+    low, high = (contest.scores(varied, level) for level in problem.levels)
+    with figure_file(path, height_in=5.4) as figure:
+        plot = figure.subplots()
+        colour_bar = figure.colorbar(_draw_margin(plot, x, y, scores), extend="both")
+        ticks = ["CPU by 16", "CPU by 4", "even", "PIM by 4", "PIM by 16"]
+        colour_bar.set_ticks([-4, -2, 0, 2, 4], labels=ticks)
+        colour_bar.set_label(f"factor in {_GOAL_NAMES[problem.goal.minimise]}")
+        handles = _draw_doubt(plot, x, y, scores, low, high)
+        handles += _draw_groups(plot, x, y, scores, contest)
+        handles += _draw_workload(plot, _position(x, contest), _position(y, contest))
+        _label_axis(plot, x, "x")
+        _label_axis(plot, y, "y")
+        notes = " ".join([kernel_note(problem.sides.costs), *problem.goal.notes()])
+        plot.set_title(textwrap.fill(plain(printable(notes)), 85), fontsize="medium")
+        figure.suptitle("CPU or PIM")
+        if handles:
+            figure.legend(handles=handles, loc="outside lower center", ncols=4, fontsize="small")
+
+
+def _axes(contest: Contest, given: Mapping[str, Any] | None) -> list[Axis]:
+    given = spelt_out(given or {}, contest.problem.sides.nest.categories)
+    names = list(given)
+    if len(names) < 2:
+        names += [name for name in [*contest.sizes()[:2], OPERATIONS] if name not in names]
+        names = names[:2]
+    if len(names) != 2:
+        raise InputError(f"a decision map has two axes, not {len(names)}; name two parameters")
+    values = {name: _values(contest, name, given.get(name)) for name in names}
+    axes = as_axes(values, {**contest.problem.sides.nest.categories, OPERATIONS: ()})
+    if count_points(axes) > MAX_MAP_POINTS:
+        raise InputError(
+            f"the map has {count_points(axes):,} points, and the limit is {MAX_MAP_POINTS:,}; "
+            "take logarithmic ranges, or larger steps"
+        )
+    axes = tuple(Axis(axis.name, np.unique(axis.listed()), axis.words) for axis in axes)
+    for axis in axes:
+        if len(axis) < 2:
+            raise InputError(f"the map's axis {axis.name} has one value; give it several")
+        if axis.name == OPERATIONS and ((axis.listed() < 1) | (axis.listed() % 1 != 0)).any():
+            raise InputError("operations must be whole numbers of at least 1")
+    return list(axes)
+
+
+def _values(contest: Contest, name: str, values: Any) -> Any:
+    sides = contest.problem.sides
+    if name in contest.problem.choices:
+        return np.unique(contest.problem.choices[name]) if values is None else values
+    own = contest.value_of(name)
+    if values is not None:
+        return values
+    if name == OPERATIONS:
+        return log_range(1, max(1000, 10 * own), count=120)
+    if words := sides.nest.categories[name]:
+        return words
+    if name in contest.problem.state.flags or own <= 0:
+        return [0, 1]
+    # Loops make large workloads slow to predict.
+    reach, count = (4, 32) if sides.has_loops else (256, 160)
+    least = math.ceil(own / reach) if own.is_integer() else own / reach
+    return log_range(least, min(own * reach, 2**53), count=count)
+
+
+def _is_logarithmic(axis: Axis) -> bool:
+    values = axis.listed()
+    return bool(len(axis) > 2 and values[0] > 0 and np.median(values) < values[-1] / 3)
+
+
+def _centres(axis: Axis) -> Floats:
+    return np.arange(len(axis), dtype=np.float64) if axis.words else axis.listed()
+
+
+def _edges(axis: Axis) -> Floats:
+    centres = np.log(_centres(axis)) if _is_logarithmic(axis) else _centres(axis)
+    padded = np.pad(centres, 1, mode="reflect", reflect_type="odd")
+    edges = (padded[:-1] + padded[1:]) / 2
+    return np.exp(edges) if _is_logarithmic(axis) else edges
+
+
+def _position(axis: Axis, contest: Contest) -> float | None:
+    """Return where the workload itself lies on an axis."""
+    choices = contest.problem.choices
+    if axis.name in choices:
+        own = float(choices[axis.name][contest.scores({}).configuration.item()])
+    else:
+        own = contest.value_of(axis.name)
+    values = axis.listed()
+    if axis.words:
+        return float(np.searchsorted(values, own)) if own in values else None
+    return own if values[0] <= own <= values[-1] else None
+
+
+def _draw_margin(plot: "Axes", x: Axis, y: Axis, scores: Scores) -> Any:
+    colours = require("matplotlib.colors", "plot").LinearSegmentedColormap.from_list(
+        "margin", [COLOURS[1], "white", COLOURS[5]]
+    )
+    limit = math.log2(_FULL_COLOUR_FACTOR)
+    with np.errstate(all="ignore"):
+        margin = np.clip(np.log2(scores.cpu / scores.pim), -limit, limit)
+    shown = np.where(np.isinf(scores.pim + scores.cpu), np.nan, margin).reshape(len(y), len(x))
+    plot.set_facecolor(_NO_PIM)
+    return plot.pcolormesh(
+        _edges(x), _edges(y), shown, cmap=colours, vmin=-limit, vmax=limit, rasterized=True
+    )
+
+
+def _draw_doubt(
+    plot: "Axes", x: Axis, y: Axis, scores: Scores, low: Scores, high: Scores
+) -> list[Any]:
+    """Draw the break-even line and the band around it, and return their legend."""
+    patch, line = require("matplotlib.patches", "plot").Patch, _line_class()
+    known = np.isfinite(scores.pim + scores.cpu)
+    close = known & (low.pim <= high.cpu) & (low.cpu <= high.pim)
+    handles = []
+    if scores.pim_wins.any() and not scores.pim_wins.all():
+        plot.contour(*_cells(x, y, scores.pim_wins), [0.5], colors="black", linewidths=1.6)
+        handles.append(line([], [], color="black", linewidth=1.6, label="break-even"))
+    if close.any():
+        band = plot.contourf(*_cells(x, y, close), [0.5, 1.5], colors="none", hatches=["///"])
+        band.set(edgecolor="#777777", linewidth=0)
+        style = {"facecolor": "white", "edgecolor": "#777777", "hatch": "///"}
+        handles.append(patch(label="too close to call", **style))
+    if not known.all():
+        label = "PIM cannot run" if np.isfinite(scores.cpu).all() else "a side cannot run"
+        handles.append(patch(facecolor=_NO_PIM, label=label))
+    return handles
+
+
+def _draw_groups(plot: "Axes", x: Axis, y: Axis, scores: Scores, contest: Contest) -> list[Any]:
+    """Write the best number of groups here and there, where PIM wins."""
+    problem = contest.problem
+    groups = problem.api.arguments.groups
+    if {x.name, y.name} & set(problem.widths) or groups not in problem.configuration(0):
+        return []
+    rows, columns = (_spread(axis, 7) for axis in (y, x))
+    cells = [(r, c) for r in rows for c in columns if scores.pim_wins[r * len(x) + c]]
+    for row, column in cells:
+        n_groups = problem.configuration(scores.configuration[row * len(x) + column])[groups]
+        place = _centres(x)[column], _centres(y)[row]
+        plot.annotate(str(n_groups), place, ha="center", va="center", fontsize="small")
+    style = {"marker": "$8$", "color": "black", "linestyle": "", "markeredgewidth": 0}
+    label = f"best number of {problem.api.nouns.group}s"
+    return [_line_class()([], [], label=label, **style)] if cells else []
+
+
+def _draw_workload(plot: "Axes", x: float | None, y: float | None) -> list[Any]:
+    if x is None or y is None:
+        return []
+    return plot.plot(x, y, "k*", label="this workload", mfc="white", ms=13, clip_on=False, zorder=5)
+
+
+def _line_class() -> Any:
+    return require("matplotlib.lines", "plot").Line2D
+
+
+def _spread(axis: Axis, count: int) -> list[int]:
+    """Return positions that lie evenly on the drawn axis."""
+    edges = _edges(axis)
+    space = np.geomspace if _is_logarithmic(axis) else np.linspace
+    targets = space(edges[0], edges[-1], 2 * count + 1)[1::2]
+    return sorted(set((np.searchsorted(edges, targets) - 1).tolist()))
+
+
+def _cells(x: Axis, y: Axis, inside: Any) -> tuple[Floats, Floats, Floats]:
+    """Give each cell four corners, so that outlines follow the cells."""
+    xs, ys = (np.repeat(_edges(axis), 2)[1:-1] for axis in (x, y))
+    corners = inside.reshape(len(y), len(x)).repeat(2, axis=0).repeat(2, axis=1)
+    return xs, ys, corners.astype(np.float64)
+
+
+def _label_axis(plot: "Axes", axis: Axis, side: str) -> None:
+    name = "consecutive operations" if axis.name == OPERATIONS else axis.name
+    scale, edges = "log" if _is_logarithmic(axis) else "linear", _edges(axis)
+    plot.set(**{f"{side}scale": scale, f"{side}label": plain(printable(name))})
+    plot.set(**{f"{side}lim": (edges[0], edges[-1])})
+    if axis.words or len(axis) <= 8:
+        labels = [plain(printable(str(value))) for value in axis.shown(axis.listed())]
+        getattr(plot, f"{side}axis").set_ticks(_centres(axis), labels)

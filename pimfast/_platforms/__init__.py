@@ -1,1 +1,0 @@
-"""The bundled platforms, and the scripts that fit them."""

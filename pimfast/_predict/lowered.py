@@ -1,0 +1,68 @@
+"""A model, a platform and a machine, lowered once: what every kind of prediction starts from."""
+
+from dataclasses import replace
+from functools import lru_cache, partial
+
+from pimfast._errors import InputError, warn
+from pimfast._evaluate.compiler import CompilerUnavailable
+from pimfast._evaluate.runner import Runner
+from pimfast._lower.costs import Costs
+from pimfast._model.workloads import Columns, Workload, Workloads
+from pimfast._predict.caveats import Caveats
+from pimfast._predict.reader import WorkloadReader
+from pimfast._predict.regions import fill_other_regions
+
+
+class LoweredModel:
+    """Threads may share it. `runner` computes one region's total."""
+
+    def __init__(self, costs: Costs, runner: Runner | None = None) -> None:
+        self.costs, self.nest = costs, costs.nest
+        self.runner = runner or Runner([costs.region_total()])
+        self.total = self.runner.outputs[0]
+        self.caveats = Caveats(costs, self.runner)
+        self.reader = WorkloadReader(
+            costs.nest.categories, costs.nest.machine, costs.platform.costs
+        )
+        self.bounds_runner = lru_cache(maxsize=8)(partial(_bounds_runner, costs))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _rebuilt, (self.costs, self.is_compiled)
+
+    @property
+    def is_compiled(self) -> bool:
+        return self.runner.library is not None
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return self.runner.program.inputs
+
+    def compiled(self) -> "LoweredModel":
+        """Return the model with native code. Without a compiler, warn and return it as it is."""
+        if self.is_compiled:
+            return self
+        try:
+            return LoweredModel(self.costs, Runner([self.total], compiled=True))
+        except CompilerUnavailable as error:
+            warn(f"{error}; the interpreter serves instead")
+            return self
+
+    def columns(self, workloads: Workloads, common: Workload | None = None) -> Columns:
+        """Read a user's workloads. `common` has values that all of them share."""
+        columns, _ = self.reader.labelled_columns(workloads, common, needed=self.parameters)
+        return fill_other_regions(self.nest, columns, self.total)
+
+    def one_row(self, workload: Workload) -> Columns:
+        columns = self.columns(workload)
+        if columns.n_rows != 1:
+            raise InputError(f"got {columns.n_rows} workloads where one fits; use predict for more")
+        return replace(columns, shape=(1,))
+
+
+def _bounds_runner(costs: Costs, coverage: float) -> Runner:
+    return Runner([costs.region_total((1 + side * coverage) / 2) for side in (-1, 1)])
+
+
+def _rebuilt(costs: Costs, is_compiled: bool) -> LoweredModel:
+    model = LoweredModel(costs)
+    return model.compiled() if is_compiled else model

@@ -1,0 +1,1 @@
+"""The classes and functions that users call. They check their input, and may use every stage."""

@@ -1,0 +1,108 @@
+"""Fitting platforms and kernel times to measurements."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from pimfast._api.upmem.machine import MachineSource, as_hardware
+from pimfast._calibrate.launches import with_kernel_times
+from pimfast._calibrate.phases import read_totals
+from pimfast._calibrate.platforms import costs_of, filled_in, fit_calls, timed_traces
+from pimfast._calibrate.totals import fit_totals
+from pimfast._errors import InputError
+from pimfast._io.checks import checked_mapping, checked_names, checked_text
+from pimfast._io.types import StrPath
+from pimfast._model.behaviour import BehaviourModel, select_region
+from pimfast._model.loading import as_behaviour, as_platform
+from pimfast._model.platform import Platform
+from pimfast._parse.logs import flat_paths
+from pimfast._parse.traces import Traces
+
+Timings = Traces | StrPath | Iterable[StrPath]
+
+
+def calibrate(
+    *sources: Timings,
+    name: str = "calibrated",
+    base: Platform | StrPath | None = None,
+    metrics: Sequence[str] = (),
+    ignore: Collection[str] = (),
+    force: bool = False,
+    app: BehaviourModel | StrPath | None = None,
+    totals: Mapping[str, str | Sequence[str]] | None = None,
+    rename: Mapping[str, str] | None = None,
+    region: str | None = None,
+    machine: MachineSource = None,
+    progress: bool = False,
+) -> Platform:
+    """Fit a tree for each SDK call and metric, from timed calls or from totals of phases.
+
+    Args:
+        *sources: Logs or CSV files of calls, as for `read_traces`, or what that returned. With
+            `totals`, CSV files with one workload of `app` in each row.
+        name: The name of the new platform.
+        base: A platform to adapt. Measured calls are scaled from it unless a tree of their own
+            does better, and its other calls are kept.
+        metrics: The measurements to fit. The default is all that add up over calls.
+        ignore: Columns that are no arguments.
+        force: Whether to accept timings from a simulator.
+        app: The behaviour model that says which calls are within the `totals`.
+        totals: For each column of totals, the calls or sites within it.
+        rename: For columns of the files of totals, the parameter that each holds.
+        region: The region of `app` that the totals time, if it has several.
+        machine: The machine that was measured, or its path. It decides whichever of `n_dpus` and
+            `n_ranks` the measurements leave out. The default is 40 ranks of 64 DPUs.
+        progress: Whether slow work shows a bar.
+
+    Returns:
+        The platform.
+    """
+    known = None if base is None else as_platform(base)
+    name = checked_text("name", name)
+    if (app is None) != (totals is None) or (rename and not totals):
+        raise InputError("totals need the model of their application; give both app and totals")
+    if app is None:
+        traces = timed_traces(*sources, force=force, progress=progress)
+        hardware = as_hardware(machine, traces.api)
+        caveat = "Fitted to a simulator: it says nothing of hardware." if traces.simulated else ""
+        chosen = checked_names("metrics", metrics), checked_names("ignore", ignore)
+        costs = fit_calls(traces, hardware, known, *chosen, progress)
+    else:
+        app, caveat = as_behaviour(app), ""
+        hardware = as_hardware(machine, app.api)
+        found = read_totals(
+            flat_paths(sources),
+            select_region(app, region),
+            checked_mapping("totals", totals, '{"write_ms": "dpu_push_to_dpu"}'),
+            {
+                c: checked_text(c, p)
+                for c, p in checked_mapping("rename", rename, '{"size": "n"}').items()
+            },
+            hardware,
+        )
+        costs = {m: fit_totals(found[m], costs_of(known, m), hardware) for m in found}
+    if known is None:
+        return Platform(name, costs, caveat, hardware.api)
+    description = f"Adapted from the platform {known.name}. {caveat}".strip()
+    return Platform(name, filled_in(costs, known), description, hardware.api)
+
+
+def calibrate_kernels(
+    app: BehaviourModel | StrPath,
+    *sources: Timings,
+    platform: Platform | StrPath | None = None,
+    machine: MachineSource = None,
+    force: bool = False,
+) -> BehaviourModel:
+    """Fit kernel times to an application's launches on hardware, less the platform's overhead.
+
+    Args:
+        app: The application's behaviour model, or its path.
+        *sources: Logs of the application, with its regions marked.
+        platform: The platform of the machine that was measured. The default is "default".
+        machine: As for `calibrate`.
+        force: Whether to accept timings from a simulator.
+
+    Returns:
+        A copy of the model with kernel times.
+    """
+    app, traces = as_behaviour(app), timed_traces(*sources, force=force)
+    return with_kernel_times(app, traces, as_platform(platform), as_hardware(machine, app.api))

@@ -1,0 +1,85 @@
+"""What is installed, and how to get the rest."""
+
+import importlib.util
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from pimfast._errors import InputError
+from pimfast._io.programs import COMPILERS
+from pimfast._io.results import Table, table_of
+from pimfast._trace.sensors import HWMON, POWERCAP, energy_zones, thermometers
+from pimfast._trace.upmem.toolchain import find_sdk
+
+# The names that a program may have, what it is for, and its Debian package.
+_PROGRAMS = (
+    (("cc", "gcc", "clang"), "building applications and kernels", "gcc"),
+    (COMPILERS["CXX"], "tracing", "g++"),
+    (("make",), "building applications", "make"),
+    (("ag++",), "weaving; LD_PRELOAD serves without it", "aspectc++"),
+    (("addr2line",), "call sites in prebuilt programs", "binutils"),
+    (("cmake",), "applications built with CMake", "cmake"),
+    (("clang",), "roofline; closest to the DPU compiler", "clang"),
+    (("dot",), "drawing automata as SVG", "graphviz"),
+)
+_EXTRAS = {
+    "plot": (("matplotlib",), "pictures"),
+    "tables": (("pandas", "pyarrow", "xarray"), "data frames and Parquet"),
+    "dask": (("dask", "distributed"), "sweeps on a cluster"),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    purpose: str
+    found: str | None
+    remedy: str
+
+
+def doctor() -> Table:
+    """Look for the programs, libraries and devices that some of pimfast's functions need.
+
+    Returns:
+        A table with each part's `name`, its `purpose`, where it was `found` or None, and the
+        `remedy` if it is missing.
+    """
+    return table_of(map(asdict, _findings()))
+
+
+def _findings() -> Iterator[Finding]:
+    on_linux = "bundled" if sys.platform == "linux" else None
+    yield Finding("simulator", "tracing without an SDK", on_linux, "use Linux")
+    for names, purpose, package in _PROGRAMS:
+        found = next(filter(None, map(shutil.which, names)), None)
+        yield Finding(names[0], purpose, found, f"apt install {package}")
+    for extra, (modules, purpose) in _EXTRAS.items():
+        found = ", ".join(modules) if all(map(importlib.util.find_spec, modules)) else None
+        yield Finding(f"pimfast[{extra}]", purpose, found, f"pip install '.[{extra}]'")
+    yield Finding("UPMEM SDK", "timing hardware, with --sdk", _installed_sdk(), "set UPMEM_HOME")
+    n_ranks = len(list(Path("/dev").glob("dpu_rank*")))
+    ranks = f"{n_ranks} ranks" if n_ranks else None
+    yield Finding("UPMEM modules", "timing hardware", ranks, "use the bundled platforms")
+    yield from _sensors()
+
+
+def _installed_sdk() -> str | None:
+    roots = filter(None, (os.environ.get("UPMEM_HOME"), "/usr", "/usr/local"))
+    return next((str(sdk.root) for sdk in map(find_sdk, roots) if sdk), None)
+
+
+def _sensors() -> Iterator[Finding]:
+    for flag, folder, find in (
+        ("energy", POWERCAP, energy_zones),
+        ("temperature", HWMON, thermometers),
+    ):
+        try:
+            found = f"{len(find(Path(folder)))} in {folder}"
+        except InputError:
+            found = None
+        yield Finding(
+            f"{flag} sensors", f"trace --{flag}", found, f"need readable ones in {folder}"
+        )

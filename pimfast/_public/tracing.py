@@ -1,0 +1,117 @@
+"""Building and running applications so that their SDK calls are recorded."""
+
+import shlex
+from collections.abc import Sequence
+
+from pimfast._api.upmem.machine import MachineSource
+from pimfast._errors import PimfastError
+from pimfast._io.checks import checked_number, checked_path, checked_text
+from pimfast._io.programs import run_attached
+from pimfast._io.types import StrPath
+from pimfast._trace.commands import Command, as_builds, as_words, working_folder
+from pimfast._trace.grids import Grid, grid_points
+from pimfast._trace.runs import Application, TraceReport, trace_runs
+from pimfast._trace.sensors import HWMON, POWERCAP, sensor_environment
+from pimfast._trace.upmem.toolchain import toolchain_environment
+
+
+def execute(
+    command: Command,
+    *,
+    sdk: StrPath | None = None,
+    machine: MachineSource = None,
+    weave: bool = True,
+    folder: StrPath | None = None,
+    check: bool = True,
+) -> int:
+    """Run a command, such as an application's build, with the tracing toolchain in place.
+
+    Args:
+        command: Its words, or a line that is split into them. No shell runs it.
+        sdk: The folder of a real UPMEM SDK. The default is the simulator.
+        machine: The simulated machine. The default is 40 ranks of 64 DPUs.
+        weave: Whether to use AspectC++ if it is installed.
+        folder: Where the command runs. The default is the current folder.
+        check: Whether a status other than 0 raises `PimfastError`.
+
+    Returns:
+        The exit status, as a shell reports it.
+    """
+    words, place = as_words("the command", command), working_folder(folder)
+    environment = toolchain_environment(sdk=sdk, machine=machine, weave=weave)
+    status = run_attached(words, environment, folder=place)
+    status = status if status >= 0 else 128 - status
+    if check and status:
+        raise PimfastError(f"{shlex.join(words)} exited with status {status}; see its output")
+    return status
+
+
+def trace(
+    command: Command,
+    output: StrPath,
+    *,
+    parameters: Grid | None = None,
+    build: str | Sequence[Command] = (),
+    name: str | None = None,
+    replace: bool = False,
+    timeout_s: float | None = None,
+    energy: bool | StrPath = False,
+    temperature: bool | StrPath = False,
+    sdk: StrPath | None = None,
+    machine: MachineSource = None,
+    weave: bool = True,
+    folder: StrPath | None = None,
+    progress: bool = False,
+) -> TraceReport:
+    """Record the SDK calls of one run, or of a grid of runs.
+
+    A grid skips the runs that the log holds, hides the program's output, and goes on after a
+    failure, with a warning. A single run that fails raises `PimfastError`.
+
+    Args:
+        command: The program and its arguments, which may mention parameters as `{name}`.
+        output: The log to add to. A name that ends in .gz, .xz, .bz2 or .zst makes it compressed.
+        parameters: The values of each parameter. The program runs once for each combination.
+        build: A command, or a list of them, to run first, and again when a value in it changes.
+        name: The name of the region. The default is that of the program.
+        replace: Whether to start the log afresh.
+        timeout_s: The seconds after which a command is stopped.
+        energy: Whether to record each region's energy, or the folder of the counters.
+        temperature: Whether to record its temperature, or the folder of the sensors.
+        sdk: As for `execute`.
+        machine: As for `execute`.
+        weave: As for `execute`.
+        folder: Where the commands run. It does not affect `output`.
+        progress: Whether a grid shows a bar.
+
+    Returns:
+        What was added. It serves as the log's path.
+    """
+    if timeout_s is not None:
+        checked_number("the timeout", timeout_s, "a positive number of seconds", 1e-9, 1e9)
+    builds = as_builds(build)
+    points = grid_points(parameters, builds)
+    sensors = sensor_environment(
+        _sensors("energy", energy, POWERCAP), _sensors("temperature", temperature, HWMON)
+    )
+    application = Application(
+        as_words("the command", command),
+        toolchain_environment(sdk=sdk, machine=machine, weave=weave) | sensors,
+        builds,
+        None if name is None else checked_text("name", name),
+        working_folder(folder),
+        timeout_s,
+    )
+    is_grid = len(points) > 1
+    report = trace_runs(
+        application, points, output, replace=replace, quiet=is_grid, progress=progress and is_grid
+    )
+    if report.failures and not is_grid:
+        raise PimfastError(f"{report.failures[0]}; {report.path} notes the failed run")
+    return report
+
+
+def _sensors(name: str, wanted: bool | StrPath | None, usual: str) -> str | None:
+    if wanted is None or isinstance(wanted, bool):
+        return usual if wanted else None
+    return checked_path(name, wanted)

@@ -1,1 +1,0 @@
-"""Kernel time and bottlenecks: the extended roofline model, for CPUs and DPUs."""

@@ -1,0 +1,1 @@
+"""Tracing UPMEM programs: the toolchain and the microbenchmark."""

@@ -1,0 +1,167 @@
+"""The folder of headers, libraries and programs that builds and runs a traced application."""
+
+import fcntl
+import hashlib
+import os
+import re
+import shlex
+import shutil
+import stat
+import sys
+import sysconfig
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pimfast._api.upmem.machine import MachineSource, as_hardware
+from pimfast._errors import InputError, PimfastError
+from pimfast._io.checks import checked_path
+from pimfast._io.files import cache_folder
+from pimfast._io.programs import find_compiler, run_tool
+from pimfast._io.shipped import shipped_files, write_files
+from pimfast._io.types import StrPath
+from pimfast._trace.commands import put_first
+
+KERNEL_COMPILER = "dpu-upmem-dpurte-clang"
+
+
+@dataclass(frozen=True)
+class Sdk:
+    """Where an SDK keeps its parts."""
+
+    root: Path
+    library: Path
+
+    @property
+    def headers(self) -> Path:
+        return self.root / "include/dpu"
+
+
+def find_sdk(root: StrPath) -> Sdk | None:
+    root = Path(root).resolve()
+    folders = ("lib", "lib64", f"lib/{sysconfig.get_config_var('MULTIARCH')}")
+    libraries = [root / folder / "libdpu.so" for folder in folders]
+    found = [Sdk(root, library) for library in libraries if library.is_file()]
+    is_overlay = (root / "include/dpu/pimfast_bridge.h").exists()
+    return found[0] if found and (root / "include/dpu/dpu.h").is_file() and not is_overlay else None
+
+
+def toolchain_environment(
+    *, sdk: StrPath | None = None, machine: MachineSource = None, weave: bool = True
+) -> dict[str, str]:
+    """Return this process's environment, with the tracing toolchain first on every search path.
+
+    `sdk` is the folder of a real SDK, to be used instead of the simulator. Unless `weave` is set
+    and AspectC++ is installed, only the preloaded library records calls.
+    """
+    if sys.platform != "linux":
+        raise PimfastError("tracing needs Linux; trace there and copy the log to this machine")
+    real_sdk = None if sdk is None else find_sdk(checked_path("sdk", sdk))
+    if sdk is not None and real_sdk is None:
+        raise InputError(f"{sdk}: no SDK there; name the folder that holds include/dpu and lib")
+    if real_sdk and not _suits_makefiles(real_sdk.root):
+        raise InputError(f"{sdk}: Makefiles cannot handle spaces or punctuation; move the SDK")
+    if real_sdk and machine is not None:
+        raise InputError("a machine description is for the simulator; leave it out with a real SDK")
+    dpus_per_rank = as_hardware(machine).group_sizes
+
+    prefix = _prepared_prefix(real_sdk, weave and shutil.which("ag++") is not None)
+    used = real_sdk or _simulator_in(prefix)
+    # CMake 4 refuses the projects of the SDK's time unless it has this variable.
+    environment = {"CMAKE_POLICY_VERSION_MINIMUM": "3.5", **os.environ}
+    for variable, folders in {
+        "PATH": [prefix / "bin", used.root / "bin"],
+        "CPATH": [prefix / "include/dpu", prefix / "include"],
+        "LIBRARY_PATH": [prefix / "lib"],
+        "LD_LIBRARY_PATH": [prefix / "libexec", used.library.parent],
+        "PKG_CONFIG_PATH": [prefix / "lib/pkgconfig"],
+    }.items():
+        environment[variable] = put_first(folders, environment.get(variable))
+    simulated = " ".join(map(str, dpus_per_rank))
+    return environment | {
+        "UPMEM_HOME": str(real_sdk.root if real_sdk else prefix),
+        "PIMFAST_TOOLCHAIN": str(prefix),
+        "PIMFAST_MACHINE": simulated,
+        # A run on one backend does not stand for the same run on another.
+        "PIMFAST_BACKEND": str(real_sdk.root) if real_sdk else simulated,
+    }
+
+
+def _simulator_in(prefix: Path) -> Sdk:
+    return Sdk(prefix / "simulator", prefix / "simulator/lib/libdpu-simulator.so")
+
+
+def _prepared_prefix(sdk: Sdk | None, weave: bool) -> Path:
+    """Set the toolchain up once for each content; in place, since it holds its own path."""
+    files = _files_to_install(with_simulator=sdk is None)
+    digest = hashlib.sha256(repr((sdk, weave, sdk and sdk.library.stat().st_mtime)).encode())
+    for name, content in files.items():
+        digest.update(name.encode() + content)
+    prefix = _toolchains_folder() / digest.hexdigest()[:16]
+    with prefix.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / "ready").exists():
+            shutil.rmtree(prefix, ignore_errors=True)
+            write_files(files, prefix)
+            for program in prefix.glob("bin/*"):
+                program.chmod(0o755)
+            _build_overlay(prefix, sdk or _simulator_in(prefix), weave)
+            (prefix / "ready").touch()
+    return prefix
+
+
+def _suits_makefiles(path: Path) -> bool:
+    return not re.search(r"""[\s:,;"'`$\\#&|<>()*?[]""", str(path))
+
+
+def _toolchains_folder() -> Path:
+    """Return the user's cache, or a private temporary folder where the cache will not do."""
+    with suppress(OSError):
+        cache = cache_folder("toolchain").resolve()
+        if _suits_makefiles(cache) and os.access(cache, os.W_OK):
+            return cache
+    folder = Path(tempfile.gettempdir()).resolve() / f"pimfast-toolchain-{os.getuid()}"
+    with suppress(FileExistsError):
+        folder.mkdir(mode=0o700)
+    status = folder.lstat()
+    is_private = status.st_uid == os.getuid() and status.st_mode == stat.S_IFDIR | 0o700
+    if not (is_private and _suits_makefiles(folder)):
+        raise InputError(
+            f"neither the cache nor {folder} can hold the toolchain; set XDG_CACHE_HOME to a "
+            "writable folder without spaces or punctuation in its path"
+        )
+    return folder
+
+
+def _files_to_install(*, with_simulator: bool) -> dict[str, bytes]:
+    files = {f"aspects/{name}": text for name, text in shipped_files("_trace/aspects").items()}
+    for name, content in shipped_files("_trace/sdk").items():
+        if name.startswith("libexec/"):
+            files[name] = content
+        elif with_simulator:
+            # The overlay takes the place of the host's headers and library.
+            files[f"simulator/{name}" if name.startswith(("include/", "lib/")) else name] = content
+    if with_simulator:
+        python = shlex.quote(os.path.realpath(sys.executable))
+        script = f'"$(dirname "$(realpath "$0")")/{KERNEL_COMPILER}.py"'
+        launcher = f'#!/bin/sh\nexec {python} -IS {script} "$@"\n'.encode()
+        files |= {f"bin/{KERNEL_COMPILER}": launcher, "bin/dpu-clang": launcher}
+    return files
+
+
+def _build_overlay(prefix: Path, sdk: Sdk, weave: bool) -> None:
+    compiler = find_compiler("CXX")
+    if compiler is None:
+        raise PimfastError(
+            "tracing needs a C++ compiler; install g++, or set CXX (see `pimfast doctor`)"
+        )
+    options = [] if weave else ["--no-weave"]
+    result = run_tool(
+        ["sh", prefix / "aspects/build.sh", *options, sdk.headers, sdk.library, prefix],
+        environment=os.environ | {"CXX": " ".join(compiler), "CXXFLAGS": "-O2"},
+    )
+    if result.returncode:
+        remedy = "; try --no-weave, which does without AspectC++" if weave else ""
+        output = (result.stdout + result.stderr)[:2000]
+        raise PimfastError(f"the tracing toolchain failed to build{remedy}\n{output}")
