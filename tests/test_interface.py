@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import operator
 import re
+from typing import get_args
 
 from numpy.typing import ArrayLike
 
@@ -117,7 +118,12 @@ def test_no_public_input_is_typed_any():
     for name, function, _ in callables():
         for key, parameter in inspect.signature(function).parameters.items():
             # NumPy's own ArrayLike mentions Any, for the shape.
-            written = str(parameter.annotation).replace(str(ArrayLike), "")
+            kinds = set(get_args(parameter.annotation)) - set(get_args(ArrayLike))
+            written = (
+                " ".join(map(str, kinds))
+                if get_args(parameter.annotation)
+                else str(parameter.annotation)
+            )
             is_typed = parameter.annotation is not parameter.empty
             assert key == "self" or (is_typed and not re.search(r"(^|[ \[])typing.Any", written)), (
                 name,

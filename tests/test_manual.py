@@ -1,4 +1,4 @@
-"""The manual's examples run, and its links lead somewhere. The tutorial has a test of its own."""
+"""The manual's examples run, and its links lead somewhere. The tutorials have their own tests."""
 
 import os
 import re
@@ -25,7 +25,7 @@ def anchors(page):
 @needs_program("cc")
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if p.stem != "tutorial" and examples(p, "(?:sh|python)")],
+    [p for p in PAGES if "tutorial" not in p.stem and examples(p, "(?:sh|python)")],
     ids=lambda page: page.stem,
 )
 def test_examples_run(page, cli, tmp_path):

@@ -21,7 +21,7 @@ from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.loading import as_platform
 from pimfast._model.platform import Platform
 from pimfast._model.regions import Region, calls_in
-from pimfast._parse.traces import Traces
+from pimfast._parse.traces import Traces, are_calls_to, sites_of_calls
 
 EMPTY_KERNEL = "empty"
 
@@ -34,7 +34,7 @@ _MOSTLY_KERNEL = 10
 def overhead_rows(traces: Traces, metric: str, launches: Rows) -> Rows | None:
     """Choose the launches that show the overhead, or return None if none does."""
     kernels = np.array([site.kernel for site in traces.sites])[
-        traces.sites_of_calls()[launches.positions]
+        sites_of_calls(traces)[launches.positions]
     ]
     in_region = _in_regions(traces)[launches.positions]
     is_empty = (kernels == EMPTY_KERNEL) | ((kernels == "") & ~in_region)
@@ -69,7 +69,7 @@ def with_kernel_times(
 ) -> BehaviourModel:
     """Give each launch the time that it took in the traces, less the platform's overhead."""
     kernel_us = _kernel_times(traces, platform, machine)
-    sites = traces.sites_of_calls()
+    sites = sites_of_calls(traces)
     # For each region and site: the workload and the mean kernel time of each run.
     found: dict[str, dict[int, list[tuple[Mapping[str, Value], float]]]] = {}
     for run in traces.runs:
@@ -103,7 +103,7 @@ def _in_regions(traces: Traces) -> Mask:
 
 def _kernel_times(traces: Traces, platform: Platform, machine: Hardware) -> Floats:
     launch, latency_us = traces.api.calls.launch, charged(traces, LATENCY)
-    is_timed = traces.are_calls_to(launch)[traces.call_events] & np.isfinite(latency_us)
+    is_timed = are_calls_to(traces, launch)[traces.call_events] & np.isfinite(latency_us)
     rows = rows_at(traces, launch, np.flatnonzero(is_timed), latency_us, machine)
     kernel_us = np.full(len(latency_us), np.nan)
     if len(rows.values):

@@ -13,7 +13,7 @@ from pimfast._errors import InputError, suggest, warn
 from pimfast._fit.samples import Indices
 from pimfast._io.types import Floats, Mask, NamedArrays
 from pimfast._io.units import LATENCY, is_additive
-from pimfast._parse.traces import Column, Traces
+from pimfast._parse.traces import Column, Traces, sites_of_calls
 
 _MOST_ROWS = 200_000
 
@@ -65,7 +65,7 @@ def charged(traces: Traces, metric: str) -> Floats:
     queued = np.nan_to_num(_numbers(traces, names.asynchronous)) != 0
     if not queued.any():
         return values
-    sites = traces.sites_of_calls()
+    sites = sites_of_calls(traces)
     payloads = np.fmax(_numbers(traces, names.total_bytes or names.unit_bytes), 1)
     n_lost = 0
     for start, stop in np.flatnonzero(np.diff(queued, prepend=0, append=0)).reshape(-1, 2):
@@ -93,7 +93,7 @@ def charged(traces: Traces, metric: str) -> Floats:
 def rows_by_call(
     traces: Traces, metric: str, values: Floats, machine: Hardware
 ) -> Iterator[tuple[str, Rows]]:
-    sites = traces.sites_of_calls()
+    sites = sites_of_calls(traces)
     for call in sorted({site.call for site in traces.sites}):
         is_call = np.array([site.call == call for site in traces.sites])
         positions = np.flatnonzero(is_call[sites] & ~np.isnan(values))

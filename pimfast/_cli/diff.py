@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     found = pimfast.diff(
         arguments.first,
         arguments.second,
-        written_pairs(arguments.workload),
+        written_pairs(arguments.workload) or None,
         app=arguments.app,
         machine=arguments.machine,
         metric=arguments.metric,

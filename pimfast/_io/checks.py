@@ -65,9 +65,11 @@ def checked_list(name: str, values: Iterable[Item]) -> list[Item]:
     return list(values)
 
 
-def checked_names(name: str, values: str | Iterable[str]) -> list[str]:
-    """Accept one name, or several."""
-    listed = [values] if isinstance(values, str) else checked_list(name, values or ())
+def checked_names(name: str, values: str | Iterable[str] | None) -> list[str]:
+    """Accept one name, several, or None for none."""
+    if values is None:
+        return []
+    listed = [values] if isinstance(values, str) else checked_list(name, values)
     return [checked_text(f"an item of {name}", value) for value in listed]
 
 

@@ -21,6 +21,7 @@ _MAX_DEPTH = 3
 _N_FOLDS = 5
 # A further term or split must cut the held-out error to this share.
 _REQUIRED_GAIN = 0.8
+_ROUNDING = 1e-9
 _CONSTANT = Number(1.0)
 
 
@@ -86,7 +87,9 @@ class _Regression:
         self._folds = (workloads if len(totals) > 1 else np.arange(len(scope))) % _N_FOLDS
 
     def loss(self, predicted: Floats) -> float:
-        return float(self._weights @ (predicted - self._target.values) ** 2)
+        """Return the weighted squared error, with a floor so that rounding cannot earn a term."""
+        values = self._target.values
+        return float(self._weights @ ((predicted - values) ** 2 + (_ROUNDING * values) ** 2))
 
     def select_terms(self, max_terms: int) -> tuple[Tree, Floats]:
         scope = self._target.scope

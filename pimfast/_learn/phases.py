@@ -9,6 +9,7 @@ import numpy as np
 from pimfast._io.types import Mask
 from pimfast._learn.runs import Runs
 from pimfast._learn.workloads import Integers
+from pimfast._parse.traces import are_calls_to
 
 _MAX_COMPARED_RUNS = 2000
 
@@ -45,8 +46,8 @@ class Phases:
         # Whether nothing but calls outside regions lies between a run and the one before it.
         self._adjacent = np.append(False, touches & (runs.file_codes[1:] == runs.file_codes[:-1]))
         self._roles = roles = runs.traces.api.calls
-        self._allocations = runs.traces.are_calls_to(*roles.acquire)
-        self._frees = runs.traces.are_calls_to(roles.release)
+        self._allocations = are_calls_to(runs.traces, *roles.acquire)
+        self._frees = are_calls_to(runs.traces, roles.release)
 
     @cached_property
     def begins_sequence(self) -> Mask:

@@ -97,19 +97,21 @@ class Traces:
     # The ranges of calls that a `[##] ... | backend=simulator` line covers.
     simulated: tuple[tuple[int, int], ...] = ()
 
-    def sites_of_calls(self) -> NDArray[np.int32]:
-        return self.event_sites[self.call_events]
-
-    def are_calls_to(self, *names: str) -> Mask:
-        """Tell for each event whether it is a call with one of these names."""
-        is_named = np.array([site.call in names for site in self.sites], dtype=np.bool_)
-        return is_named[self.event_sites]
-
     def __repr__(self) -> str:
         return (
             f"<Traces: {len(self.runs)} runs, {len(self.call_events)} calls, "
             f"{len(self.sites)} sites>"
         )
+
+
+def sites_of_calls(traces: Traces) -> NDArray[np.int32]:
+    return traces.event_sites[traces.call_events]
+
+
+def are_calls_to(traces: Traces, *names: str) -> Mask:
+    """Tell for each event whether it is a call with one of these names."""
+    is_named = np.array([site.call in names for site in traces.sites], dtype=np.bool_)
+    return is_named[traces.event_sites]
 
 
 def on_hardware(traces: Traces) -> NDArray[np.bool_]:

@@ -22,11 +22,11 @@ def tabulate(model: LoweredModel, workloads: Workloads, common: Workload | None)
     warn_of_refusals(refusals)
     rows = list(columns.rows())
     table: dict[str, Sequence[Any]] = {
-        **{name: _labels(name, cells, columns.shape) for name, cells in labels.items()},
         **{n: [row[n] for row in rows] for n in columns.arrays if n not in columns.stand_ins},
         model.costs.metric: model.runner.run(columns, threads=None).ravel().tolist(),
         "refusal": refusals,
         "extrapolation": model.caveats.extrapolations(columns).ravel().tolist(),
+        **{name: _labels(name, cells, columns.shape) for name, cells in labels.items()},
     }
     return Table(table, (kernel_note(model.costs),))
 

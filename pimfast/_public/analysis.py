@@ -233,7 +233,7 @@ def _build(
     *,
     is_named: bool,
 ) -> CpuBuild | KernelBuild | FunctionBuild:
-    if cache not in (None, "warm", "cold"):
+    if cache is not None and checked_text("cache", cache) not in ("warm", "cold"):
         raise InputError(f"cache is {cache!r}; give 'warm' or 'cold'")
     if isinstance(target, DpuTarget) and cache:
         raise InputError(f"{target.name} has no caches; leave --cache out")

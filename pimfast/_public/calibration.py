@@ -57,7 +57,8 @@ def calibrate(
     """
     known = None if base is None else as_platform(base)
     name = checked_text("name", name)
-    if (app is None) != (totals is None) or (rename and not totals):
+    renamed = checked_mapping("rename", rename, '{"size": "n"}')
+    if (app is None) != (totals is None) or (renamed and totals is None):
         raise InputError("totals need the model of their application; give both app and totals")
     if app is None:
         traces = timed_traces(*sources, force=force, progress=progress)
@@ -72,10 +73,7 @@ def calibrate(
             flat_paths(sources),
             select_region(app, region),
             checked_mapping("totals", totals, '{"write_ms": "dpu_push_to_dpu"}'),
-            {
-                c: checked_text(c, p)
-                for c, p in checked_mapping("rename", rename, '{"size": "n"}').items()
-            },
+            {column: checked_text(column, parameter) for column, parameter in renamed.items()},
             hardware,
         )
         costs = {m: fit_totals(found[m], costs_of(known, m), hardware) for m in found}

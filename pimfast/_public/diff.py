@@ -86,9 +86,9 @@ def diff(
     Returns:
         The ratios, for each call or site.
     """
-    if app is None and (workload or machine is not None):
+    if app is None and (workload is not None or machine is not None):
         raise InputError(
-            "a workload or machine needs its application;  add --app MODEL, or app= in Python"
+            "a workload or machine needs its application; add --app MODEL, or app= in Python"
         )
     one, other = as_platform(first), as_platform(second)
     names = one.name, other.name

@@ -154,6 +154,10 @@ class RegressionModelTree(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"error is {self.error!r}; {suggest(self.error, self._ERRORS)}")
 
 
+class _CellTypeError(InputError, TypeError):
+    """scikit-learn's conventions demand a `TypeError` for a cell that is no number."""
+
+
 @contextmanager
 def _as_input_error() -> Iterator[None]:
     """Make scikit-learn's complaints about values an `InputError`, which is a `ValueError` too."""
@@ -161,6 +165,8 @@ def _as_input_error() -> Iterator[None]:
         yield
     except ValueError as error:
         raise InputError(str(error)) from None
+    except TypeError as error:
+        raise _CellTypeError(f"{error}; give a table of numbers") from None
 
 
 def _checked_target(y: Any) -> Any:

@@ -153,7 +153,7 @@ class Predictor(FastPath):
             common: Further parameters, which all the workloads share.
 
         Returns:
-            A table with any labels, the parameters, the metric, `refusal` and `extrapolation`.
+            A table with the parameters, the metric, `refusal`, `extrapolation` and any labels.
         """
         return tabulate(self._model, workloads, common)
 

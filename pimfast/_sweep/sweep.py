@@ -12,6 +12,7 @@ import numpy as np
 
 from pimfast._errors import InputError, suggest
 from pimfast._evaluate.runner import Runner, thread_count
+from pimfast._io.checks import is_number
 from pimfast._io.extras import require
 from pimfast._io.progress import progress_bar
 from pimfast._io.results import Result, Row
@@ -102,7 +103,8 @@ class Sweep(Result):
         Returns:
             At most so many points, best first.
         """
-        if not isinstance(count, Integral) or not 1 <= count <= MAX_RESULT_ROWS:
+        is_whole = is_number(count) and isinstance(count, Integral)
+        if not is_whole or not 1 <= count <= MAX_RESULT_ROWS:
             raise InputError(f"cannot keep the top {count!r}; keep 1 to {MAX_RESULT_ROWS:,}")
         return self._search(Reduction("top", int(count)), self._goal)
 

@@ -1,4 +1,6 @@
+import json
 import os
+import pickle
 import re
 import shutil
 import subprocess
@@ -16,14 +18,14 @@ pytestmark = [needs_program("clang"), needs_program("make")]
 PAGE = (ROOT / "docs/tutorial.md").read_text()
 
 
+def copy_of_the_application(destination):
+    return shutil.copytree(ROOT / "docs/tutorial", destination, ignore=lambda *_: ["system.png"])
+
+
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     """The tutorial's folder and everything that its commands printed."""
-    folder = shutil.copytree(
-        ROOT / "docs/tutorial",
-        tmp_path_factory.mktemp("tutorial") / "copy",
-        ignore=lambda *_: ["system.png"],
-    )
+    folder = copy_of_the_application(tmp_path_factory.mktemp("tutorial") / "copy")
     script = "\n".join(re.findall(r"```sh\n(.*?)```", PAGE, re.S))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
@@ -45,6 +47,25 @@ def test_the_tutorial(finished, analyse, cli, monkeypatch):
     assert (folder / "system.png").read_bytes().startswith(b"\x89PNG")
     check_fit_on_a_larger_run(analyse)
     check_system_view(analyse, cli)
+
+
+@pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning")
+def test_the_tutorial_in_python(tmp_path, analyse, cli, monkeypatch, capfd):
+    monkeypatch.chdir(copy_of_the_application(tmp_path / "copy"))
+    page, names = (ROOT / "docs/tutorial-python.md").read_text(), {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), names)
+    check_decisions(capfd.readouterr().out)
+    assert Path("system.png").read_bytes().startswith(b"\x89PNG")
+    check_fit_on_a_larger_run(analyse)
+    check_system_view(analyse, cli)
+    assert names["log"].n_traced == 27
+    assert names["predictor"].predict(names["often"]) == pytest.approx(names["often"].pim.time_us)
+    for result in (names["log"], names["kernels"], names["kernels"].runs[0], names["cpu"]):
+        assert pickle.loads(pickle.dumps(result)).to_dict() == json.loads(
+            json.dumps(result.to_dict())
+        )
+        assert len(result.to_pandas())
+        assert "<table" in result._repr_html_()
 
 
 def check_decisions(printed):

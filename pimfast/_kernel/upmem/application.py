@@ -16,7 +16,7 @@ from pimfast._kernel.upmem.roofs import analyse_runs
 from pimfast._kernel.upmem.slots import Tally
 from pimfast._kernel.upmem.target import DpuTarget
 from pimfast._parse.logs import read_traces
-from pimfast._parse.traces import Site, Traces
+from pimfast._parse.traces import Site, Traces, sites_of_calls
 from pimfast._trace.commands import fill_in
 from pimfast._trace.grids import Point
 from pimfast._trace.runs import Application, trace_runs
@@ -85,7 +85,7 @@ class ApplicationBuild:
         return ApplicationRun(traces, launches, replace(self._analyse(launches), launches=analyses))
 
     def _timed(self, traces: Traces, scheduled: Launches) -> list[TimedLaunch]:
-        sites = traces.sites_of_calls()
+        sites = sites_of_calls(traces)
         is_launch = np.array(
             [site.call == traces.api.calls.launch for site in traces.sites], dtype=np.bool_
         )

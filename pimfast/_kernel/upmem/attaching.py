@@ -16,7 +16,7 @@ from pimfast._kernel.targets import Target
 from pimfast._kernel.upmem.application import ApplicationRun
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.regions import Region, calls_in
-from pimfast._parse.traces import Site
+from pimfast._parse.traces import Site, are_calls_to
 
 
 def attach_kernel_times(
@@ -71,7 +71,7 @@ def _overlap_shares(run: ApplicationRun) -> list[float]:
     traces = run.traces
     events = traces.call_events[[launch.call for launch in run.launches]]
     n_dpus = traces.arguments[traces.api.arguments.units].values
-    allocating = traces.are_calls_to(*traces.api.calls.acquire)
+    allocating = are_calls_to(traces, *traces.api.calls.acquire)
     shares = n_dpus[events] / np.nanmax([*n_dpus[allocating], *n_dpus[events]])
     shares = np.where(traces.arguments["b_async"].values[events] == 1, shares, 1.0)
     if shares.min() < 1:
