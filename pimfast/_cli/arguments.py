@@ -88,9 +88,14 @@ def whole_number(text: str) -> int:
 
 
 def number(text: str) -> float:
-    """Read a number such as 0.5, 64Mi or 10%."""
+    if isinstance(value := parse_value(text), str):
+        raise argparse.ArgumentTypeError(f"expected a number such as 0.1 or 2k, got {text!r}")
+    return value
+
+
+def share(text: str) -> float:
     if isinstance(value := parse_value(text.removesuffix("%")), str):
-        raise argparse.ArgumentTypeError(f"expected a number such as 0.1, 2k or 10%, got {text!r}")
+        raise argparse.ArgumentTypeError(f"expected a share like 0.1 or 10%, got {text!r}")
     return value / 100 if text.endswith("%") else value
 
 

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--max-error", 0.0, "greatest error of an argument with an exact formula (default: 0)"),
         ("--max-latency-error", None, "greatest median error of a run's latency (default: any)"),
     ):
-        parser.add_argument(flag, type=shared.number, default=default, metavar="SHARE", help=what)
+        parser.add_argument(flag, type=shared.share, default=default, metavar="SHARE", help=what)
     shared.add_format(parser, "table", "json")
 
 

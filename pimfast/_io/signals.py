@@ -18,6 +18,8 @@ def termination_as_interrupt() -> Iterator[list[signal.Signals]]:
     """
     taken = []
     if threading.current_thread() is threading.main_thread():
+        # Polars makes system calls restart after Ctrl-C, so that a wait for a program never ends.
+        signal.siginterrupt(signal.SIGINT, True)
         ending = (signal.SIGTERM, signal.SIGHUP)
         taken = [number for number in ending if signal.getsignal(number) == signal.SIG_DFL]
     for number in taken:

@@ -114,6 +114,22 @@ def test_a_termination_removes_temporary_folders_and_stops_the_program(tmp_path)
         os.kill(int(sleeper), 0)
 
 
+def test_ctrl_c_stops_a_program_although_polars_handles_the_signal_too(tmp_path):
+    script = (
+        "import polars\n"
+        "from pimfast._io.programs import run_command\n"
+        "run_command(['sh', '-c', 'sleep 0.2; kill -INT $PPID; sleep 2; touch finished'], {})"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=tmp_path,
+        capture_output=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert b"KeyboardInterrupt" in done.stderr
+    assert not (tmp_path / "finished").exists()
+
+
 def test_a_programs_own_handler_stays(tmp_path):
     previous = signal.signal(signal.SIGTERM, stop)
     try:

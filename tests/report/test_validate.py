@@ -234,7 +234,7 @@ def test_bad_input(files, cli):
     for options, message in (
         ((), "the traces hold no closed run"),
         (("--min-exact", "95"), "min_exact is 95; give a share from 0 to 1"),
-        (("--max-error", "nan"), "--max-error: expected a number"),
+        (("--max-error", "nan"), "--max-error: expected a share"),
         (("--max-error", "some"), "expected a share like 0.1 or 10%"),
     ):
         done = cli("validate", model, trace, *options)
