@@ -1,8 +1,11 @@
 """The exceptions and the warning that pimfast raises."""
 
 import difflib
+import inspect
 import warnings
 from collections.abc import Iterable
+from itertools import takewhile
+from traceback import walk_stack
 
 
 class PimfastError(Exception):
@@ -18,7 +21,12 @@ class PimfastWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, PimfastWarning, stacklevel=3)
+    """Warn, and point at the user's own line."""
+    callers = (
+        frame.f_globals.get("__name__", "") for frame, _ in walk_stack(inspect.currentframe())
+    )
+    n_own = sum(1 for _ in takewhile(lambda name: name.startswith("pimfast."), callers))
+    warnings.warn(message, PimfastWarning, stacklevel=n_own + 1)
 
 
 def listed(names: Iterable[str]) -> str:

@@ -147,7 +147,7 @@ def _draw(view: Offload, path: StrPath) -> None:
                 )
         axes.plot(runs, 1e6 / (_each_run_us(view) + _once_us(view) / runs), "k", label="PIM in all")
         axes.plot(1, 1e6 / view.total_us, "ko", label="this workload")
-        label_log_axes(axes, "kernel runs for each allocation and transfer", "runs a second")
+        label_log_axes(axes, "kernel runs for each allocation and transfer", "runs per second")
         axes.set_xlim(runs[0], runs[-1])
         axes.set_title(view.verdict, fontsize="medium", wrap=True)
         figure.legend(loc="outside right center", fontsize="small")

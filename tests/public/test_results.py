@@ -198,3 +198,9 @@ def test_a_platforms_pieces_give_its_costs():
             platform.latency_us(name, arguments).item()
         )
     assert re.match(r"call +piece +condition +term +coefficient", str(platform.pieces()))
+
+
+def test_a_warning_points_at_the_users_line():
+    with pytest.warns(PimfastWarning, match="cannot run") as caught:
+        PREDICTOR.tabulate(QUERY | {"n_ranks": 10**4})
+    assert caught[0].filename == __file__
