@@ -40,7 +40,7 @@ class Grammar:
     # Size arguments get physical terms, and no coefficient is negative.
     physical: bool = False
     relative: bool = True
-    # NamedArrays that may be split on but stay out of leaves.
+    # Columns that may be split on but stay out of leaves.
     split_only: Collection[str] = ()
     extra_terms: Sequence[Expression] = ()
     max_terms: int = 8

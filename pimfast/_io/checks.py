@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
-from typing import TypeVar
+from typing import TypeGuard, TypeVar
 
 import numpy as np
 
@@ -19,8 +19,12 @@ def is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, np.timedelta64)
 
 
+def is_integer(value: object) -> TypeGuard[Integral]:
+    return is_number(value) and isinstance(value, Integral)
+
+
 def checked_count(name: str, value: object, least: int = 1, most: int = MAX_EXACT_INTEGER) -> int:
-    if not (is_number(value) and isinstance(value, Integral) and least <= int(value) <= most):
+    if not (is_integer(value) and least <= int(value) <= most):
         wanted = (
             f"of at least {least}" if most == MAX_EXACT_INTEGER else f"from {least} to {most:,}"
         )

@@ -21,7 +21,9 @@ _ROWS_SHOWN = 60
 
 
 class Result:
-    """A subclass is a dataclass. It gives `_rows` if it is a table, and may give a `_summary`."""
+    """What every result is: it can be pickled, turned into a dict or a frame, and shown."""
+
+    # A subclass is a dataclass. It gives `_rows` if it is a table, and may give a `_summary`.
 
     # The properties that `to_dict` gives beside the fields.
     _DERIVED: ClassVar[tuple[str, ...]] = ()

@@ -184,7 +184,8 @@ def _cpu_options(
         as_option(cpu_name(way), {}, [t.cpu[:, n, 0, number] for t in totals], problem.goal)
         for n, way in enumerate(problem.sides.ways)
     ]
-    options = [replace(o, workload=problem.sides.columns(problem.fixed).row(0)) for o in options]
+    workload = problem.sides.columns(problem.fixed).row(0)
+    options = [replace(option, workload=workload) for option in options]
     known = sorted((o for o in options if not math.isnan(o.time_us)), key=lambda o: o.score)
     if not known:
         raise InputError(

@@ -5,14 +5,13 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
 from pimfast._errors import InputError, suggest
 from pimfast._evaluate.runner import Runner, thread_count
-from pimfast._io.checks import is_number
+from pimfast._io.checks import is_integer
 from pimfast._io.extras import require
 from pimfast._io.progress import progress_bar
 from pimfast._io.results import Result, Row
@@ -103,8 +102,7 @@ class Sweep(Result):
         Returns:
             At most so many points, best first.
         """
-        is_whole = is_number(count) and isinstance(count, Integral)
-        if not is_whole or not 1 <= count <= MAX_RESULT_ROWS:
+        if not is_integer(count) or not 1 <= int(count) <= MAX_RESULT_ROWS:
             raise InputError(f"cannot keep the top {count!r}; keep 1 to {MAX_RESULT_ROWS:,}")
         return self._search(Reduction("top", int(count)), self._goal)
 

@@ -6,13 +6,12 @@ import os
 import re
 from collections.abc import Mapping, Sequence, Sized
 from enum import Enum
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from pimfast._errors import InputError
-from pimfast._io.checks import checked_mapping, checked_path, is_number
+from pimfast._io.checks import checked_mapping, checked_path, is_integer, is_number
 from pimfast._io.frames import as_array
 from pimfast._io.types import StrPath, Value
 from pimfast._io.units import plain_number
@@ -56,7 +55,7 @@ def _values(key: str, given: Any) -> list[Value]:
 
 def _value(key: str, cell: Any) -> Value:
     value = cell.value if isinstance(cell, Enum) else cell
-    if isinstance(value, Integral | np.bool_) and not isinstance(value, np.timedelta64):
+    if is_integer(value) or isinstance(value, np.bool_):
         return int(value)
     if is_number(value) and math.isfinite(value):
         return plain_number(float(value))

@@ -16,7 +16,7 @@ from pimfast._kernel.upmem.roofs import analyse_runs
 from pimfast._kernel.upmem.slots import Tally
 from pimfast._kernel.upmem.target import DpuTarget
 from pimfast._parse.logs import read_traces
-from pimfast._parse.traces import Site, Traces, sites_of_calls
+from pimfast._parse.traces import Site, Traces, are_calls_to, sites_of_calls
 from pimfast._trace.commands import fill_in
 from pimfast._trace.grids import Point
 from pimfast._trace.runs import Application, trace_runs
@@ -86,10 +86,8 @@ class ApplicationBuild:
 
     def _timed(self, traces: Traces, scheduled: Launches) -> list[TimedLaunch]:
         sites = sites_of_calls(traces)
-        is_launch = np.array(
-            [site.call == traces.api.calls.launch for site in traces.sites], dtype=np.bool_
-        )
-        calls = np.flatnonzero(is_launch[sites]).tolist()
+        is_launch = are_calls_to(traces, traces.api.calls.launch)
+        calls = np.flatnonzero(is_launch[traces.call_events]).tolist()
         runs = [launch.slowest for _, launch in sorted(scheduled.by_serial.items())]
         if not calls:
             raise InputError(f"{self._command[0]} launched no kernel; check its arguments")

@@ -73,7 +73,9 @@ def _overlap_shares(run: ApplicationRun) -> list[float]:
     n_dpus = traces.arguments[traces.api.arguments.units].values
     allocating = are_calls_to(traces, *traces.api.calls.acquire)
     shares = n_dpus[events] / np.nanmax([*n_dpus[allocating], *n_dpus[events]])
-    shares = np.where(traces.arguments["b_async"].values[events] == 1, shares, 1.0)
+    shares = np.where(
+        traces.arguments[traces.api.arguments.asynchronous].values[events] == 1, shares, 1.0
+    )
     if shares.min() < 1:
         warn("asynchronous launches on parts of a set are taken to run at the same time")
     return list(shares)
