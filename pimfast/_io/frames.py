@@ -62,9 +62,14 @@ def as_array(name: str, values: Any, *, keep_objects: bool = False) -> NDArray[A
             return array
     try:
         is_python = keep_objects and isinstance(values, list | tuple | Enum)
-        return np.asarray(values, dtype=object if is_python else None)
+        array = np.asarray(values, dtype=object if is_python else None)
     except (TypeError, ValueError):
         raise InputError(f"{name} has rows of unequal length or kind; give a flat list") from None
+    if isinstance(values, list | tuple) and array.ndim > 1:
+        # NumPy stacks rows without their masks and units, so each is checked alone.
+        for row in values:
+            as_array(name, row, keep_objects=keep_objects)
+    return array
 
 
 def as_numbers(name: str, values: Any) -> NDArray[Any]:

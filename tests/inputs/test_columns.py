@@ -98,6 +98,7 @@ def test_masks_are_refused_everywhere():
     masked = np.ma.array([64.0, 128, 256], mask=[0, 1, 0])
     for attempt in (
         lambda: PLATFORM.latency_us("dpu_launch", {"n_dpus": masked}),
+        lambda: PREDICTOR.predict(QUERY | {"n_elements": [[1, 2, 3], masked]}),
         lambda: PREDICTOR.sweep(QUERY | {"n_elements": masked}),
         lambda: pimfast.Machine().ranks_for_dpus(masked),
         lambda: pimfast.place(PREDICTOR, QUERY, cpu={"cpu_us": masked}),
@@ -145,7 +146,13 @@ def test_one_duration_is_a_time(time):
 
 
 @pytest.mark.parametrize(
-    "column", [*DURATIONS.values(), np.array([2, 4], "datetime64[ns]"), np.ones(3).view(Quantity)]
+    "column",
+    [
+        *DURATIONS.values(),
+        np.array([2, 4], "datetime64[ns]"),
+        np.ones(3).view(Quantity),
+        [np.ones(3).view(Quantity)],
+    ],
 )
 def test_a_parameter_with_a_unit_is_refused(column):
     with pytest.raises(InputError, match=r"n_elements (holds d|carries its own unit|is datetime)"):
