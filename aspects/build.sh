@@ -86,7 +86,9 @@ printf 'INPUT("%s" "%s" -ldl)\n' "$prefix/libexec/libpimfast-bridge.so" "$librar
 
 # Many Makefiles name the libraries before the sources, hence --no-as-needed.
 libs="-L$prefix/lib -Wl,--no-as-needed,-rpath,$search_path -ldpu"
+# The callers of a helper function are found by their lines, in frames that tail calls would drop.
+cflags="-I$prefix/include/dpu -g -fno-optimize-sibling-calls"
 printf 'prefix=%s\nName: dpu\nDescription: UPMEM host API, traced\nVersion: 2024.2\nCflags: %s\nLibs: %s\n' \
-  "$prefix" "-I$prefix/include/dpu" "$libs" > "$prefix/lib/pkgconfig/dpu.pc"
+  "$prefix" "$cflags" "$libs" > "$prefix/lib/pkgconfig/dpu.pc"
 cp dpu-pkg-config "$prefix/bin"
 chmod +x "$prefix/bin/dpu-pkg-config"

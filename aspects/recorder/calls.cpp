@@ -32,6 +32,7 @@ Call begin(Call::Kind kind, Site site, const char* name, dpu_set_t set, Describe
   in_call = true;
   call.kind = kind;
   call.site = site;
+  call.site.callers = callers_on_stack();
   call.name = name;
   call.set = set;
   describe(call);

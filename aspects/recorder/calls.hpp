@@ -18,6 +18,7 @@ struct Site {
   const char* file;
   int line;
   const void* return_address;
+  const char* callers = nullptr;  // As `callers_on_stack` writes them.
 
   // Both give way to the site of an ApplicationSite on this thread.
   static Site in_source(const char* file, int line);

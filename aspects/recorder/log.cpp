@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <chrono>
@@ -37,6 +38,20 @@ bool structures_a_line(unsigned char c) {
 
 bool is_recording() { return trace_path() != nullptr; }
 
+bool is_postprocessed() {
+  static const bool with_origins = getenv("PIMFAST_ORIGINS");
+  return with_origins;
+}
+
+std::string as_word(std::string_view text) {
+  constexpr std::string_view kHex = "0123456789ABCDEF";
+  std::string word;
+  for (const char c : text) {
+    structures_a_line(c) ? word += {'%', kHex[c / 16], kHex[c % 16]} : word += c;
+  }
+  return word;
+}
+
 uint64_t now_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
@@ -49,8 +64,7 @@ void give_up(const char* subject, const char* cause) {
 // `pimfast trace` asks for the origin of each line, "WHO RANK ", to undo the interleaving of
 // threads.
 Line::Line(uint32_t rank, bool is_global) {
-  static const bool with_origin = getenv("PIMFAST_ORIGINS");
-  if (!with_origin) return;
+  if (!is_postprocessed()) return;
   if (current_callback) {
     *this << current_callback->id << " " << current_callback->rank_index << " ";
   } else if (is_global && on_main_thread()) {
@@ -73,15 +87,8 @@ Line& Line::operator<<(uint64_t number) {
 }
 
 Line& Line::word(std::string_view text) {
-  constexpr std::string_view kHex = "0123456789ABCDEF";
-  size_t copied = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (!structures_a_line(text[i])) continue;
-    *this << text.substr(copied, i - copied) << "%" << kHex.substr(text[i] / 16, 1)
-          << kHex.substr(text[i] % 16, 1);
-    copied = i + 1;
-  }
-  return *this << text.substr(copied);
+  const bool is_plain = std::none_of(text.begin(), text.end(), structures_a_line);
+  return is_plain ? *this << text : *this << as_word(text);
 }
 
 Line& Line::decimal(uint64_t thousandths) {

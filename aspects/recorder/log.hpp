@@ -8,6 +8,10 @@
 namespace pimfast {
 
 bool is_recording();
+// Whether `pimfast trace` reads the lines before they go into a log.
+bool is_postprocessed();
+// The text with %XX for the characters that structure a line.
+std::string as_word(std::string_view text);
 uint64_t now_ns();
 // A trace with lines missing would teach a wrong model, so the program ends instead.
 [[noreturn]] void give_up(const char* subject, const char* cause);

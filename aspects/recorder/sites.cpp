@@ -1,11 +1,15 @@
 #include "sites.hpp"
 
 #include <dlfcn.h>
+#include <execinfo.h>
 #include <link.h>
 
+#include <algorithm>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
+#include <vector>
 
 namespace pimfast {
 namespace {
@@ -40,7 +44,46 @@ const CodeAddress& locate_once(const void* return_address) {
   return place->second;
 }
 
+bool is_application(const std::string& binary) {
+  for (const char* library : {"/libpimfast-", "/libdpu", "/libc.so", "/libstdc++", "/libc++",
+                              "/libpthread", "/libgomp", "/libomp", "/libffi", "/libasan"}) {
+    if (binary.find(library) != binary.npos) return false;
+  }
+  return binary != "unknown";
+}
+
+// It ends at the first frame that is not the application's: beyond a callback or a parallel loop,
+// the stack differs from thread to thread.
+std::string describe_callers(const std::vector<void*>& stack) {
+  constexpr size_t kMaxBytes = 4096;
+  std::string text;
+  for (auto frame = stack.begin(); frame != stack.end(); ++frame) {
+    const CodeAddress& code = locate_once(*frame);
+    if (!is_application(code.binary)) {
+      if (text.empty()) continue;
+      break;
+    }
+    if (std::find(stack.begin(), frame, *frame) != frame) continue;
+    if (text.size() + code.binary.size() > kMaxBytes) break;
+    text.append("<").append(as_word(code.binary)).append(":").append(code.address);
+  }
+  return text;
+}
+
 }  // namespace
+
+const char* callers_on_stack() {
+  if (!is_postprocessed()) return "";
+  constexpr int kMaxFrames = 128;
+  std::vector<void*> stack(kMaxFrames);
+  stack.resize(backtrace(stack.data(), kMaxFrames));
+  static std::mutex mutex;
+  static auto& known = *new std::map<std::vector<void*>, std::string>;
+  const std::lock_guard lock(mutex);
+  const auto [place, is_new] = known.try_emplace(stack);
+  if (is_new) place->second = describe_callers(stack);
+  return place->second.c_str();
+}
 
 ApplicationSite::ApplicationSite(const char* file, int line) {
   application_site = {file, line, nullptr};
@@ -63,7 +106,10 @@ bool is_within_sdk(const Site& site) {
 }
 
 Line& operator<<(Line& line, const Site& site) {
-  if (site.file) return line.word(site.file) << ":" << site.line;
+  const std::string_view callers = site.callers ? site.callers : "";
+  if (site.file) return line.word(site.file) << ":" << site.line << callers;
+  // The stack begins with the call's own address.
+  if (!callers.empty()) return line << callers.substr(1);
   const CodeAddress& code = locate_once(site.return_address);
   return line.word(code.binary) << ":" << code.address;
 }

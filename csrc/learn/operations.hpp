@@ -29,12 +29,17 @@ enum class Operation : std::uint8_t {
   ceil_log2,
   shift_left,
   triangle,
+  square_root,
+  shift_right,
+  shift_right_up,
+  divide_into,
 };
 
 inline constexpr std::array operation_names{
-    "add",           "subtract",  "multiply",   "ceil_divide", "floor_divide", "modulo", "minimum",
-    "maximum",       "align_up",  "align_down", "last_chunk",  "remaining",    "chunk",  "share",
-    "pad_unaligned", "next_pow2", "ceil_log2",  "shift_left",  "triangle",
+    "add",      "subtract",    "multiply",      "ceil_divide",    "floor_divide", "modulo",
+    "minimum",  "maximum",     "align_up",      "align_down",     "last_chunk",   "remaining",
+    "chunk",    "share",       "pad_unaligned", "next_pow2",      "ceil_log2",    "shift_left",
+    "triangle", "square_root", "shift_right",   "shift_right_up", "divide_into",
 };
 
 inline constexpr double undefined = std::numeric_limits<double>::quiet_NaN();
@@ -105,6 +110,14 @@ inline double apply(Operation operation, double a, double b, double c) {
       return shifted(b, a);
     case triangle:
       return a * (a + 1) / 2;
+    case square_root:
+      return round_down(std::sqrt(a >= 0 ? a : undefined));
+    case shift_right:
+      return quotient_down(a, shifted(1, b));
+    case shift_right_up:
+      return quotient_up(a, shifted(1, b));
+    case divide_into:
+      return quotient_down(b, a);
   }
   return undefined;
 }

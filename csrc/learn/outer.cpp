@@ -80,6 +80,8 @@ void OuterSolver::solve(TermId term) {
     const int cost = terms_.cost(term) + window.cost;
     if (cost <= solutions_.max_cost()) solve_line(term, window);
     if (cost + rounding_cost < solutions_.max_cost()) solve_stairs(term, window);
+    if (cost + rounding_cost < solutions_.max_cost() && window.cost == 0)
+      solve_quotient(term, window);
   }
 }
 
@@ -136,6 +138,36 @@ void OuterSolver::solve_stairs(TermId term, const Window& window, double divisor
     } else if (is_whole(least) && is_whole(most)) {
       const double shift = roundest(least - built_in, most - built_in);
       offer(term, window, {window.stride, rest, rounding, divisor, shift});
+    }
+  }
+}
+
+// How many items fit into a buffer, or each one's share of a fixed whole.
+void OuterSolver::solve_quotient(TermId term, const Window& window) {
+  const Values x = terms_.samples(term);
+  const std::size_t first = window.rows.front(), last = window.rows.back();
+  const double scale = window.stride;
+  if (scale == 0 || x[last] <= 0 || x[last] >= x[first]) return;
+  if (remainder_of(lowest_, scale) != 0) return;
+  for (const bool up : {false, true}) {
+    // Narrow down the constants that give each sample's quotient.
+    double least = 2, most = max_exact;
+    for (const std::size_t row : window.rows) {
+      const double start = target_[row] / scale * x[row] - (up ? x[row] - 1 : 0);
+      least = std::max(least, start);
+      most = std::min(most, start + x[row] - 1);
+    }
+    if (least > most || !is_whole(least) || !is_whole(most) || !all_whole(x)) continue;
+    const double usual = roundest(least, most);
+    const int cost =
+        terms_.cost(term) + rounding_cost + 1 + constant_cost(usual) + scale_cost(scale);
+    // The ends of the interval are rivals.
+    for (const auto& [whole, extra] : {std::pair{usual, 0}, {least, 1}, {most, 1}}) {
+      if (extra && whole == usual) continue;
+      solutions_.offer(cost + extra, [&, whole = whole] {
+        const char* name = up ? "ceil_divide" : "floor_divide";
+        return affine(scale, combine(name, constant(whole), terms_.formula(term)), 0);
+      });
     }
   }
 }

@@ -1,5 +1,6 @@
 // Solves the outermost part of a formula, whose constants may then be any numbers:
 //     clamp(scale * round((term + shift) / divisor) + offset, low, high)
+// or  scale * round(constant / term)
 #pragma once
 
 #include <vector>
@@ -39,6 +40,7 @@ class OuterSolver {
   void solve_line(TermId term, const Window& window);
   void solve_stairs(TermId term, const Window& window);
   void solve_stairs(TermId term, const Window& window, double divisor);
+  void solve_quotient(TermId term, const Window& window);
   void offer(TermId term, const Window& window, const Shape& shape);
 
   Values target_;

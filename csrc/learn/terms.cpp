@@ -76,6 +76,7 @@ Terms::Terms(const Problem& problem, const Solutions& solutions)
   add_usual_rules();
   for (const double value : problem.constants) {
     unary_.push_back({last_chunk, 4, add_constant(value)});
+    unary_.push_back({divide_into, 5, add_constant(value)});
     add_constant_rules(value, 4);
   }
   for (TermId number = 0; const Atom& atom : problem.atoms) {
@@ -111,6 +112,7 @@ void Terms::add_usual_rules() {
             {maximum, 5, add_constant(0)},
             {next_pow2, 4},
             {ceil_log2, 5},
+            {square_root, 5},
             {shift_left, 5, one},
             {triangle, 5},
             {pad_unaligned, 5, eight, two},
@@ -143,6 +145,7 @@ void Terms::add_constant_rules(double value, int cost) {
 void Terms::add_index_rules(TermId index) {
   binary_.insert(binary_.end(),
                  {{chunk, 4, 0, index}, {remaining, 5, 0, index}, {share, 5, 0, index}});
+  unary_.insert(unary_.end(), {{shift_right, 6, index}, {shift_right_up, 6, index}});
   for (const double value : problem_.constants) {
     const TermId size = add_constant(value);
     unary_.insert(unary_.end(), {{chunk, 5, size, index}, {remaining, 6, size, index}});

@@ -12,6 +12,7 @@ from pimfast._fit.samples import Samples
 from pimfast._formula.formula import Formula
 from pimfast._io.types import Value
 from pimfast._model.regions import Call, Region, with_calls
+from pimfast._model.sites import same_site
 
 
 def workload_samples(
@@ -37,7 +38,14 @@ def with_launch_times(api: Api, region: Region, times: Mapping[tuple[str, str], 
     """Set the kernel time of launches, which `times` names by site and kernel."""
 
     def timed(call: Call) -> Call:
-        time = times.get((call.site, call.kernel))
+        time = times.get((call.site, call.kernel)) or next(
+            (
+                t
+                for (site, k), t in times.items()
+                if k == call.kernel and same_site(site, call.site)
+            ),
+            None,
+        )
         return replace(call, kernel_time=time) if time and call.name == api.calls.launch else call
 
     return with_calls(region, timed)

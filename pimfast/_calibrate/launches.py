@@ -21,6 +21,8 @@ from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.loading import as_platform
 from pimfast._model.platform import Platform
 from pimfast._model.regions import Region, calls_in
+from pimfast._model.sites import same_site
+from pimfast._parse.spelling import spelt_as_in
 from pimfast._parse.traces import Traces, are_calls_to, sites_of_calls
 
 EMPTY_KERNEL = "empty"
@@ -68,6 +70,7 @@ def with_kernel_times(
     app: BehaviourModel, traces: Traces, platform: Platform, machine: Hardware
 ) -> BehaviourModel:
     """Give each launch the time that it took in the traces, less the platform's overhead."""
+    traces = spelt_as_in(app, traces)
     kernel_us = _kernel_times(traces, platform, machine)
     sites = sites_of_calls(traces)
     # For each region and site: the workload and the mean kernel time of each run.
@@ -79,11 +82,11 @@ def with_kernel_times(
             found.setdefault(run.name, {}).setdefault(site, []).append((run.workload, mean_us))
     regions = dict(app.regions)
     for name, by_site in found.items():
-        launches = {(call.site, call.kernel) for call in calls_in(regions[name].body)}
+        sites_of_model = {call.site for call in calls_in(regions[name].body)}
         formulas = {
-            key: _fit_over_workloads(regions[name], runs, machine)
-            for site, runs in by_site.items()
-            if (key := (traces.sites[site].location, traces.sites[site].kernel)) in launches
+            (site.location, site.kernel): _fit_over_workloads(regions[name], runs, machine)
+            for site, runs in ((traces.sites[number], runs) for number, runs in by_site.items())
+            if any(same_site(site.location, own) for own in sites_of_model)
         }
         regions[name] = with_launch_times(app.api, regions[name], formulas)
     if regions == app.regions:

@@ -16,6 +16,7 @@ from pimfast._io.checks import checked_names
 from pimfast._io.types import StrPath, Value
 from pimfast._io.units import LATENCY, MICROSECONDS
 from pimfast._model.regions import Call, Region, calls_in, formulas_in
+from pimfast._model.sites import is_at_or_from
 from pimfast._model.unroll import MadeCall, unroll
 from pimfast._parse.tables import CsvTable, read_table
 
@@ -76,7 +77,8 @@ def _phase(api: Api, column: str, selectors: str | Sequence[str], region: Region
         matches = [
             call
             for call in calls_in(region.body)
-            if call.site == selector.strip() or (call.name == name and kernel in ("", call.kernel))
+            if is_at_or_from(call.site, selector.strip())
+            or (call.name == name and kernel in ("", call.kernel))
         ]
         if not matches:
             known = {

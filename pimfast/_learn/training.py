@@ -1,6 +1,5 @@
 """Learning one phase of a region from a bounded sample of its runs, and replaying all of them."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from zlib import adler32, crc32
@@ -19,6 +18,7 @@ from pimfast._learn.replay import replays
 from pimfast._learn.scope import Scope
 from pimfast._learn.structure import BlockLearner
 from pimfast._learn.workloads import Integers, TrainingSet
+from pimfast._model.sites import file_and_line, frames_of
 from pimfast._parse.traces import Site, Traces
 
 _MAX_RUNS, _MAX_CALLS = 3000, 200_000
@@ -129,9 +129,8 @@ class Trainer:
         return np.argsort(order).astype(np.int32)[self.traces.event_sites]
 
 
-def _source_position(site: Site) -> tuple[str, int]:
-    match = re.fullmatch(r"(.*):(\d{1,9})", site.location)
-    return (match[1], int(match[2])) if match else (site.location, 0)
+def _source_position(site: Site) -> list[tuple[str, int]]:
+    return [file_and_line(frame) for frame in reversed(frames_of(site.location))]
 
 
 def _sample(lengths: Integers, among: Integers) -> Integers:

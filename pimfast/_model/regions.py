@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from pimfast._api.hardware import Hardware
 from pimfast._formula.expression import Expression, apply, names_in
@@ -152,8 +153,8 @@ def calls_in(block: Block) -> list[Call]:
     return [step for step in steps_in(block) if isinstance(step, Call)]
 
 
-def with_calls(region: Region, change: Callable[[Call], Call]) -> Region:
-    """Return the region with each call of its body changed."""
+def with_calls(region: Region, change: Callable[[Call], Call], *, outside: bool = False) -> Region:
+    """Return the region with each call changed: of its body, or also `outside` it."""
 
     def changed(step: Step) -> Step:
         match step:
@@ -163,10 +164,9 @@ def with_calls(region: Region, change: Callable[[Call], Call]) -> Region:
                 return Loop(index, count, tuple(map(changed, body)))
         return change(step)
 
-    before, repeated, after = (
-        tuple(map(changed, block)) for block in (region.before, region.repeated, region.after)
-    )
-    return replace(region, before=before, repeated=repeated, after=after)
+    parts = ("before", "repeated", "after", *(("setup", "teardown") if outside else ()))
+    blocks: dict[str, Any] = {part: tuple(map(changed, getattr(region, part))) for part in parts}
+    return replace(region, **blocks)
 
 
 def formulas_in(block: Block) -> Iterator[Formula]:

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache, partial
 from pathlib import Path
 
 from pimfast._parse.lines import as_word, marker_line
 from pimfast._trace.ordering import ordered_lines
 from pimfast._trace.sensors import combined_readings
-from pimfast._trace.sites import tidy_site
+from pimfast._trace.sites import tidy_sites
 
 _MARKERS = ("[>>]", "[--]", "[<<]")
 _MISSING = "# missing: "
@@ -20,11 +19,12 @@ class Recording:
 
     def __init__(self, file: Path, folder: Path) -> None:
         self._file = file
-        self._tidy_site = cache(partial(tidy_site, folder=folder))
+
         self._backend: str | None = None
         self._has_regions = False
         self.n_calls = 0
         self.missing_calls: list[str] = []
+        sites: set[str] = set()
         for line in ordered_lines(file):
             self.n_calls += line.startswith("[::]")
             self._has_regions |= line.startswith("[>>]")
@@ -32,6 +32,9 @@ class Recording:
                 self.missing_calls.append(line.removeprefix(_MISSING))
             if self._backend is None and line.startswith("[##]"):
                 self._backend = line
+            if site := _SITE.search(line):
+                sites.add(site[0])
+        self._sites = tidy_sites(sites, folder)
 
     def lines(self, name: str, parameters: Mapping[str, object], *, closed: bool) -> Iterator[str]:
         """Add `parameters` to the program's regions. If it has none, put one round the run."""
@@ -47,7 +50,7 @@ class Recording:
         backend = self._backend
         for line in ordered_lines(self._file):
             if not line.startswith("[##]"):
-                yield _SITE.sub(lambda site: self._tidy_site(site[0]), line, count=1)
+                yield _SITE.sub(lambda site: self._sites[site[0]], line, count=1)
             elif line != backend:
                 yield (backend := line)
 

@@ -1,36 +1,95 @@
-"""Turning the recorder's call sites into short FILE:LINE ones."""
+"""Turning the recorder's call sites, with their callers' addresses, into lines of the project."""
 
 import os
 import re
 import shutil
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
 from pimfast._errors import warn
 from pimfast._io.programs import run_tool
+from pimfast._model.sites import joined_site
 from pimfast._parse.lines import as_word
 
+_Frame = tuple[str, str]
 
-def tidy_site(site: str, folder: Path) -> str:
-    """Look up an address in the debug information, and make the file relative to `folder`."""
-    file, _, line = unquote(site, errors="surrogateescape").rpartition(":")
-    if line.startswith("0x"):
-        file, line = _source_of(file, line)
-    if "_agxx_" in file:
+_FRAME = re.compile(r"(.+?):(0x[0-9a-f]+|\d+)(?:<|$)")
+# Code that the application includes, and did not write: the system's and the SDK's headers.
+_FOREIGN = re.compile(r"^/usr/(?!local/src|src)|/include/(dpu|c\+\+)/|/sysdeps/")
+
+
+def tidy_sites(recorded: set[str], folder: Path) -> dict[str, str]:
+    """Look addresses up in the debug information, and make files relative to the project."""
+    parsed = {
+        site: [
+            (unquote(file, errors="surrogateescape"), line) for file, line in _FRAME.findall(site)
+        ]
+        for site in recorded
+    }
+    addresses = {frame for frames in parsed.values() for frame in frames if _is_address(frame)}
+    sources: dict[_Frame, list[_Frame]] = {}
+    for binary in {binary for binary, _ in addresses}:
+        own = tuple(sorted(address for file, address in addresses if file == binary))
+        changed_ns = Path(binary).stat().st_mtime_ns if os.path.exists(binary) else 0  # noqa: PTH110
+        sources |= _sources_of(binary, changed_ns, own)
+    return {site: _tidy(frames, sources, folder) or site for site, frames in parsed.items()}
+
+
+def _tidy(frames: list[_Frame], sources: dict[_Frame, list[_Frame]], folder: Path) -> str:
+    """`frames` are the lines that the application named, if any, then its stack of addresses."""
+    named = [frame for frame in frames if not _is_address(frame)]
+    stack = [frame for frame in frames if _is_address(frame)]
+    lines = [line for address in stack for line in sources[address]]
+    if stack and not named:
+        named = sources[stack[0]][:1] or [_without_source(*stack[0])]
+    if any("_agxx_" in file for file, _ in named):
         warn(
             "call sites lie in AspectC++'s temporary files, which change with every build; "
             "trace a build without the application's own aspects, or learn from their output"
         )
+    callers = [line for line in lines if not _FOREIGN.search(line[0])]
+    # The stack begins with the call itself. A script's stack is its interpreter's.
+    if not callers or Path(callers[0][0]).name != Path(named[0][0]).name:
+        callers = [] if named and named[0][0].endswith(".py") else [*named[:1], *callers]
+    anchors = [folder, *(Path(binary).parent for binary, _ in stack[:1])]
+    shown = (f"{as_word(_in_project(file, anchors))}:{line}" for file, line in named + callers[1:])
+    # Each line stands once, so that recursion makes no site for each depth.
+    return joined_site(dict.fromkeys(shown))
+
+
+def _in_project(file: str, anchors: list[Path]) -> Path:
+    """Leave out what a path shares with the working folder, or else with the program's."""
     path = Path(os.path.normpath(file))
-    return f"{as_word(path.relative_to(folder) if path.is_relative_to(folder) else path)}:{line}"
+    if path.is_relative_to(anchors[0]) or not path.is_absolute():
+        return path.relative_to(anchors[0]) if path.is_absolute() else path
+    root = max((Path(os.path.commonpath([path, anchor])) for anchor in anchors), key=_depth)
+    return path.relative_to(root) if _depth(root) > 1 else path
 
 
-def _source_of(binary: str, address: str) -> tuple[str, str]:
-    source = (
-        run_tool(["addr2line", "-e", binary, address]).stdout if shutil.which("addr2line") else ""
-    )
-    if found := re.match(r"(.+):([1-9]\d*)\b", source):
-        return found[1], found[2]
+def _depth(path: Path) -> int:
+    return len(path.parts)
+
+
+def _is_address(frame: _Frame) -> bool:
+    return frame[1].startswith("0x")
+
+
+@lru_cache(maxsize=64)
+def _sources_of(
+    binary: str, _changed_ns: int, addresses: tuple[str, ...]
+) -> dict[_Frame, list[_Frame]]:
+    """Return the lines of each address: several where functions were inlined, innermost first."""
+    sources: dict[_Frame, list[_Frame]] = {(binary, address): [] for address in addresses}
+    if shutil.which("addr2line"):
+        listing = run_tool(["addr2line", "-a", "-i", "-e", binary], "\n".join(addresses)).stdout
+        entries = re.split(r"^0x[0-9a-f]+$", listing, flags=re.MULTILINE)[1:]
+        for address, entry in zip(addresses, entries, strict=False):
+            sources[binary, address] = re.findall(r"^(.+):([1-9]\d*)\b", entry, re.MULTILINE)
+    return sources
+
+
+def _without_source(binary: str, address: str) -> _Frame:
     warn(
         f"{binary}: no source lines found, so call sites are addresses, which change with every "
         "build; build it under `pimfast exec`, or with -g and binutils installed"

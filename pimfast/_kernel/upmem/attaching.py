@@ -16,7 +16,9 @@ from pimfast._kernel.targets import Target
 from pimfast._kernel.upmem.application import ApplicationRun
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.regions import Region, calls_in
-from pimfast._parse.traces import Site, are_calls_to
+from pimfast._model.sites import same_site
+from pimfast._parse.spelling import spelt_as_in
+from pimfast._parse.traces import Site, Traces, are_calls_to, sites_of_calls
 
 
 def attach_kernel_times(
@@ -25,7 +27,7 @@ def attach_kernel_times(
     """Give each launch the mean time of its site, as a function of the region's workload."""
     samples: dict[tuple[str, str, str], list[Sample]] = defaultdict(list)
     for run in runs:
-        for name, site, sample in _mean_times(run):
+        for name, site, sample in _mean_times(run, spelt_as_in(app, run.traces)):
             # `pimfast trace --name` may have renamed a program's only region.
             is_renamed = len(app.regions) == len(run.traces.runs) == 1
             name = next(iter(app.regions)) if is_renamed else name
@@ -38,7 +40,13 @@ def attach_kernel_times(
         times = {}
         for key, call in launches.items():
             what = call.where
-            if own := samples.get((name, *key)):
+            own = [
+                sample
+                for (region_name, location, kernel), found in samples.items()
+                if (region_name, kernel) == (name, call.kernel) and same_site(location, call.site)
+                for sample in found
+            ]
+            if own:
                 times[key] = fit_time(
                     app.api, region, what, own, target, _sizes_in(app.api, region), is_cpu=False
                 )
@@ -48,20 +56,20 @@ def attach_kernel_times(
         regions[name] = with_launch_times(app.api, region, times)
     if not fitted:
         raise InputError(
-            "none of the launches that ran is in the model; learn it from this application, "
-            "traced from the same folder"
+            "none of the launches that ran is in the model; learn it from this application"
         )
     return replace(app, regions=regions), fitted
 
 
-def _mean_times(run: ApplicationRun) -> Iterator[tuple[str, Site, Sample]]:
+def _mean_times(run: ApplicationRun, traces: Traces) -> Iterator[tuple[str, Site, Sample]]:
     """Yield the mean time of each site in each traced region."""
     shares = _overlap_shares(run)
     positions = np.array([launch.call for launch in run.launches])
-    for region in run.traces.runs:
+    sites = sites_of_calls(traces)
+    for region in traces.runs:
         times_us = defaultdict(list)
         for n in range(*np.searchsorted(positions, [region.start, region.stop])):
-            times_us[run.launches[n].site].append(run.launches[n].time_us * shares[n])
+            times_us[traces.sites[sites[positions[n]]]].append(run.launches[n].time_us * shares[n])
         for site, own in times_us.items():
             yield region.name, site, (region.workload, fmean(own))
 

@@ -7,6 +7,7 @@ from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.platform import Platform
+from pimfast._parse.spelling import spelt_as_in, with_sites_of
 from pimfast._parse.traces import Run, Traces
 from pimfast._report.validation.latency import latency_error, timed_runs
 from pimfast._report.validation.results import ArgumentAccuracy, LatencyAccuracy, Validation
@@ -26,6 +27,8 @@ def judge(
     if not traces.runs:
         raise InputError("the traces hold no closed run; mark each with a [>>] and a [<<] line")
 
+    traces = spelt_as_in(app, traces)
+    app = with_sites_of(traces, app)
     check = SequenceCheck(app, traces, machine)
     for run, is_first, is_last in _with_neighbours(traces.runs):
         check.add_run(run, is_first=is_first, is_last=is_last)

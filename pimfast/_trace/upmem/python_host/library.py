@@ -5,13 +5,16 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Iterator
 from ctypes import POINTER, Structure, byref, c_bool, c_char_p, c_int, c_uint32, c_void_p
 from functools import lru_cache
 from pathlib import Path
+from traceback import walk_stack
 from typing import Any
 
+_MAX_FRAMES = 12
 _PACKAGE = Path(__file__).parent
 _library = ctypes.CDLL(str(_PACKAGE.parents[1] / "libexec/libpimfast-bridge.so"))
 _library.dpu_error_to_string.restype = c_char_p
@@ -57,18 +60,25 @@ def members(whole: Set, kind: str) -> Iterator[Set]:
 
 
 def call(function: str, *arguments: Any) -> None:
-    """Make a traced call, on behalf of the application's innermost line."""
-    frame = sys._getframe(1)
-    while frame.f_back and _site_file(frame.f_code.co_filename) is None:
-        frame = frame.f_back
-    file = _site_file(frame.f_code.co_filename)
-    _check(getattr(_library, f"pimfast_{function}")(file, frame.f_lineno, *arguments))
+    """Make a traced call, on behalf of the application's innermost line and its callers."""
+    places = [(frame.f_code.co_filename, line) for frame, line in walk_stack(sys._getframe(1))]
+    own = [place for place in places if _is_application(place[0])] or places[-1:]
+    # The recorder adds the last line's number itself.
+    *inner, (file, line) = own[:_MAX_FRAMES]
+    site = _kept("".join(f"{name}:{number}<" for name, number in inner) + file)
+    _check(getattr(_library, f"pimfast_{function}")(site, line, *arguments))
 
 
 @lru_cache(maxsize=None)
-def _site_file(path: str) -> bytes | None:
-    """Return None for this package. The cache keeps the name alive for asynchronous calls."""
-    return None if Path(path).parent == _PACKAGE else os.fsencode(path)
+def _is_application(path: str) -> bool:
+    is_python = path.startswith((sysconfig.get_path("stdlib"), "<frozen"))
+    return Path(path).parent != _PACKAGE and (not is_python or "site-packages" in path)
+
+
+@lru_cache(maxsize=None)
+def _kept(site: str) -> bytes:
+    """The cache keeps the text alive for asynchronous calls."""
+    return os.fsencode(site)
 
 
 def find_symbol(program: c_void_p, name: str) -> Symbol | None:
