@@ -40,6 +40,7 @@ from ._public.explain import plot_platform as plot_platform
 from ._public.learning import learn as learn
 from ._public.learning import validate as validate
 from ._public.listing import list_calls as list_calls
+from ._public.modelling import model as model
 from ._public.placement import analyse_offload as analyse_offload
 from ._public.placement import place as place
 from ._public.placement import place_sequence as place_sequence

@@ -25,16 +25,17 @@ def run(arguments: argparse.Namespace) -> int:
     app.save(arguments.output)
     for note in app.notes:
         warn(note)
-    print(f"{arguments.output}: {_summary(app)}")
+    verdict = "confirmed on held-out values" if app.confirmed else "not confirmed"
+    print(f"{arguments.output}: {formulas_summary(app)}; {verdict}")
     return 0
 
 
-def _summary(app: BehaviourModel) -> str:
+def formulas_summary(app: BehaviourModel) -> str:
     steps = tuple(step for region in app.regions.values() for step in region.all_steps)
     formulas = list(formulas_in(steps))
     n_exact = sum(not formula.approximate for formula in formulas)
     n_sites = len({(call.label, call.site) for call in calls_in(steps)})
     return (
         f"{', '.join(app.regions)} with {counted(n_sites, 'call site')}; "
-        f"{n_exact} of {len(formulas)} formulas are exact"
+        f"{n_exact} of {len(formulas)} formulas {'are exact' if app.confirmed else 'fit every run'}"
     )

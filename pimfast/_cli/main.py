@@ -16,6 +16,7 @@ COMMANDS = {
     "demo": "learn a bundled example and decide its placement",
     "doctor": "say what is installed and how to get the rest",
     "exec": "run a build with the tracing toolchain on its PATH",
+    "model": "choose runs, learn from them, and check the model until it holds",
     "trace": "record the SDK calls of one run or of a grid of runs",
     "learn": "learn a behaviour model from traces",
     "calibrate": "fit a platform to timings from hardware",

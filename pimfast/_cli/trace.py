@@ -38,6 +38,10 @@ def add_grid(parser: argparse.ArgumentParser) -> None:
         help="a parameter of the workload, which commands mention as {KEY}; "
         "lists such as 1,2,8 and ranges such as 1..5 or 1k..1M:x4 form a grid",
     )
+    add_build(parser)
+
+
+def add_build(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--build",
         action="append",

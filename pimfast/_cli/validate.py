@@ -46,6 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _print_report(found: Validation) -> None:
+    for failure in found.failures:
+        print(printable(f"FAILED: {failure}."))
     print(
         f"Exact call sequences: {found.n_exact} of {found.n_runs} runs ({found.exact_share:.1%})."
     )
@@ -55,7 +57,7 @@ def _print_report(found: Validation) -> None:
     _print_arguments(found.arguments)
     if found.latency:
         _print_latency(found.latency)
-    verdict = [f"FAILED: {failure}." for failure in found.failures] or ["Passed."]
+    verdict = ["Passed."] if found.passed else []
     print("", *map(printable, (*found.notes, *verdict)), sep="\n")
 
 
@@ -94,7 +96,7 @@ def _print_arguments(arguments: Sequence[ArgumentAccuracy]) -> None:
             f"{a.max_error:.2%}",
             verdict(a),
         )
-        for a in arguments
+        for a in sorted(arguments, key=lambda found: found.passed)
     ]
     if rows:
         print()

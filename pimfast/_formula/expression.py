@@ -41,6 +41,7 @@ class Apply:
 Expression = Number | Word | Name | Apply
 
 UNKNOWN = Number(math.nan)
+_LONGEST_CHAIN = 24
 
 
 def apply(operator: str, *operands: Expression | float) -> Apply:
@@ -68,6 +69,13 @@ def negation(condition: Expression) -> Expression:
 
 def sum_of(terms: Sequence[Expression]) -> Expression:
     return reduce(lambda total, term: apply("+", total, term), terms) if terms else Number(0)
+
+
+def any_of(tests: Sequence[Expression]) -> Expression:
+    """Join tests with `or`: by halves if they are many, as formulas have a greatest depth."""
+    if len(tests) > _LONGEST_CHAIN:
+        return apply("or", any_of(tests[: len(tests) // 2]), any_of(tests[len(tests) // 2 :]))
+    return reduce(lambda joined, test: apply("or", joined, test), tests)
 
 
 def subexpressions(expression: Expression) -> Iterator[Expression]:

@@ -10,8 +10,8 @@ from pimfast._formula.expression import Expression, as_expression
 from pimfast._formula.tree import Leaf, Tree, tree_expression, tree_names
 
 # "exact" reproduces every training sample, "fitted" is a regression, "modelled" comes from a
-# roofline analysis, and "given" is the user's own.
-Origin = Literal["exact", "fitted", "modelled", "given"]
+# roofline analysis, "measured" is fitted to times that pimfast took, and "given" is the user's own.
+Origin = Literal["exact", "fitted", "modelled", "measured", "given"]
 
 
 @dataclass(frozen=True)

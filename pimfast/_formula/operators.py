@@ -94,4 +94,5 @@ OPERATORS = {
     "sqrt": _function(1, np.sqrt, "sqrt", keeps_positive=True),
 }
 FUNCTIONS = {name: operator.arity for name, operator in OPERATORS.items() if operator.is_function}
+DIVISIONS = ("/", "//", "%", "align_up", "align_down")
 COMPARISONS = tuple(name for name, operator in OPERATORS.items() if operator.opposite)

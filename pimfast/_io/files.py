@@ -45,6 +45,14 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
 
 
+def check_writable(path: StrPath) -> None:
+    """Refuse a place that cannot be written, before any work goes into what is to stand there."""
+    if os.path.isdir(path):  # noqa: PTH112
+        raise InputError(f"{path}: is a folder; name a file to write")
+    if not os.access(path if os.path.exists(path) else Path(path).parent, os.W_OK):  # noqa: PTH110
+        raise InputError(f"{path}: cannot write there; name an existing, writable folder")
+
+
 def open_compressing(path: Path) -> BinaryIO:
     """Open a file to write. A name that ends in .gz, .xz, .bz2 or .zst makes it compressed."""
     from xopen import xopen

@@ -1,15 +1,18 @@
 """Finding compilers, and running other programs."""
 
 import os
+import re
 import shlex
 import shutil
 import signal
 import subprocess
 import tempfile
+import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from pimfast._errors import InputError
 from pimfast._io.escaping import printable
@@ -19,6 +22,7 @@ from pimfast._io.types import StrPath
 # For each variable that may name a compiler: what to look for if it does not.
 COMPILERS = {"CC": ("cc", "gcc", "clang", "c++"), "CXX": ("c++", "g++", "clang++")}
 _TAIL_BYTES = 600
+_MEMORY_PERIOD_S = 0.02
 
 
 def find_compiler(variable: str) -> list[str] | None:
@@ -82,6 +86,43 @@ def run_command(
             failure = f"was stopped after {timeout_s:g} s"
         # In one file, buffered output would come last and push the cause out of sight.
         return failure and f"{Path(command[0]).name} {failure}{_tail(errors) or _tail(output)}"
+
+
+class Measured(NamedTuple):
+    failure: str | None
+    output: str
+    wall_s: float
+    # The most memory that the program was seen to hold.
+    memory_B: int
+
+
+def run_measured(command: Sequence[str], folder: Path, timeout_s: float) -> Measured:
+    """Run a program quietly, and take its time and memory."""
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": errors}
+        start, memory_B = time.perf_counter(), 0
+        with _started(command, grouped=True, cwd=folder, **streams) as process:
+            # A thread waits, since a wait with a timeout would notice the end too late.
+            waiter = threading.Thread(target=process.wait)
+            waiter.start()
+            while waiter.is_alive() and time.perf_counter() - start < timeout_s:
+                memory_B = max(memory_B, _peak_memory_B(process.pid))
+                waiter.join(_MEMORY_PERIOD_S)
+            wall_s, status = time.perf_counter() - start, process.returncode
+        failure = (
+            f"was stopped after {timeout_s:.3g} s" if status is None else _describe_status(status)
+        )
+        failure = failure and f"{Path(command[0]).name} {failure}{_tail(errors) or _tail(output)}"
+        output.seek(0)
+        return Measured(failure, output.read().decode(errors="replace"), wall_s, memory_B)
+
+
+def _peak_memory_B(pid: int) -> int:
+    """A child's `ru_maxrss` would include its parent's memory from before it started."""
+    with suppress(OSError):
+        found = re.search(rb"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_bytes())
+        return int(found[1]) * 1024 if found else 0
+    return 0
 
 
 @contextmanager

@@ -16,7 +16,7 @@ def progress_bar(
         return
     from tqdm import tqdm
 
-    is_large = total is None or total >= 10_000
+    is_large = unit == "B" or (total or 0) >= 10_000
     with tqdm(
         desc=label, total=total, unit=unit, unit_scale=is_large, delay=_QUIET_SECONDS, leave=False
     ) as bar:

@@ -58,13 +58,7 @@ def fit_time(
     is_cpu: bool,
 ) -> Formula:
     """Fit the modelled time of some workloads. `sizes` are terms that it is likely to follow."""
-    _check_workloads(api, region, what, [workload for workload, _ in samples], is_cpu)
-    # Analyses run on the simulator's default machine.
-    laid_out = workload_samples(region, samples, default_hardware(api))
-    usable = [
-        size for size in sizes if names_in(size) and names_in(size) <= laid_out.columns.keys()
-    ]
-    formula = with_used_ranges(_simplest_fit(laid_out, usable))
+    formula = fit_over_workloads(api, region, what, samples, sizes, is_cpu=is_cpu)
     # The fit errs against the analysis, and the analysis against hardware.
     ratios = np.geomspace(*target.measured_ratio, len(_RESIDUAL_LEVELS))
     residuals = ratios * [formula.residual_factor(level) for level in _RESIDUAL_LEVELS]
@@ -74,6 +68,24 @@ def fit_time(
         residuals=tuple(residuals.round(4).tolist()),
         source=f"{len(samples)} runs scheduled on {target.name}",
     )
+
+
+def fit_over_workloads(
+    api: Api,
+    region: Region,
+    what: str,
+    samples: Sequence[Sample],
+    sizes: Sequence[Expression],
+    *,
+    is_cpu: bool,
+) -> Formula:
+    _check_workloads(api, region, what, [workload for workload, _ in samples], is_cpu)
+    # Analyses run on the simulator's default machine.
+    laid_out = workload_samples(region, samples, default_hardware(api))
+    usable = [
+        size for size in sizes if names_in(size) and names_in(size) <= laid_out.columns.keys()
+    ]
+    return with_used_ranges(_simplest_fit(laid_out, usable))
 
 
 def _simplest_fit(samples: Samples, sizes: Sequence[Expression]) -> Formula:

@@ -8,11 +8,11 @@ import numpy as np
 from pimfast._api.description import ArgumentNames
 from pimfast._formula.expression import Expression, Name, Word, apply
 from pimfast._formula.formula import Formula, exact
+from pimfast._formula.tidying import tidy
 from pimfast._formula.tree import Leaf
 from pimfast._io.types import Floats
 from pimfast._learn.calls import Calls
 from pimfast._learn.fits import Fit, Fitter, found
-from pimfast._learn.operations import tidy
 from pimfast._learn.parts import Part
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import Finding, Target

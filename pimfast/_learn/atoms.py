@@ -1,19 +1,20 @@
 """What the search builds formulas from."""
 
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from pimfast._api.hardware import default_hardware
 from pimfast._formula.expression import Apply, Expression, Name, Number, Word, apply, names_in
-from pimfast._learn.operations import length, tidy
+from pimfast._formula.tidying import length, tidy
 from pimfast._learn.parts import constants_in
 from pimfast._learn.scope import Level, Scope
 
-MAX_WORDS = 24
 _MAX_KNOWN, _MAX_KNOWN_TESTS = 12, 3
 _MAX_CONSTANTS = 6
+_MAX_WORD_TESTS = 256
 _KNOWN_COST = 4
 
 
@@ -52,8 +53,10 @@ def _parameters(scope: Scope, names: Iterable[str], is_condition: bool) -> Itera
             continue
         seen = np.unique(scope.codes(name))
         if words := workloads.columns[name].words:
-            if is_condition and 1 < len(seen) <= MAX_WORDS:
-                yield from (Atom(apply("==", Name(name), Word(words[int(c)])), 2) for c in seen)
+            if is_condition and len(seen) > 1 and workloads.is_category(name):
+                tests = (apply("==", Name(name), Word(words[int(code)])) for code in seen)
+                # `by_category` sees to tests that name more words than these.
+                yield from (Atom(test, 2) for test in islice(tests, _MAX_WORD_TESTS))
         elif name == groups and units in names:
             # Where the two cannot be told apart, data is divided among units.
             if len(seen) > 1:

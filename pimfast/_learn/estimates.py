@@ -7,11 +7,10 @@ import numpy as np
 
 from pimfast._formula.expression import Expression, Name, Number, apply, names_in, sum_of
 from pimfast._formula.formula import Formula
+from pimfast._formula.tidying import tidy
 from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, Tree
 from pimfast._io.types import Floats
-from pimfast._learn.atoms import MAX_WORDS
 from pimfast._learn.examples import row_keys
-from pimfast._learn.operations import tidy
 from pimfast._learn.search import Target
 
 _MAX_ROWS = 20_000
@@ -57,7 +56,8 @@ def _grow(target: Target, depth: int) -> tuple[Tree, Floats]:
         if not depth or not bar or not target.scope.is_discrete(name):
             continue
         values = np.unique(column).tolist()
-        if not 1 < len(values) <= MAX_WORDS or np.isnan(target.scope.codes(name)).any():
+        is_useless = len(values) < 2 or not target.scope.workloads.is_category(name)
+        if is_useless or np.isnan(target.scope.codes(name)).any():
             continue
         children, held_out = [], np.zeros(len(column))
         for value in values:

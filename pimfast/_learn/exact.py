@@ -8,10 +8,12 @@ from functools import partial
 import numpy as np
 
 from pimfast._formula.expression import Expression, Number, apply, names_in
+from pimfast._formula.tidying import choose_condition, tidy
 from pimfast._io.types import Mask
 from pimfast._learn._native import constant_cost
+from pimfast._learn.categories import by_category
 from pimfast._learn.examples import Examples, distil, distinct_rows, information, looks_random
-from pimfast._learn.operations import choose_condition, tidy
+from pimfast._learn.matching import HintMatcher, better
 from pimfast._learn.parts import Part
 from pimfast._learn.search import (
     DEEP,
@@ -34,6 +36,7 @@ from pimfast._learn.splits import (
     natural_tests,
 )
 from pimfast._limits import MAX_EXACT_INTEGER
+from pimfast._source.hints import Hints
 
 # More effort will hardly improve on a formula up to the first cost, or other means on the second.
 _SETTLED_COST, GOOD_COST = 10, 16
@@ -46,8 +49,9 @@ _MAX_COST_PER_BIT = 0.85
 
 
 class ExactFinder:
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: Budget, hints: Hints | None = None) -> None:
         self.budget = budget
+        self._hints = HintMatcher(hints or Hints(), budget)
         self._examples: dict[bytes, Examples] = {}
         self._settled: dict[bytes, Finding] = {}
         self._searched_deeply: set[bytes] = set()
@@ -55,6 +59,8 @@ class ExactFinder:
 
     def find(self, target: Target, *, thorough: bool) -> Finding | None:
         finding = self._directly(target, QUICK)
+        if thorough or not (finding and finding.cost <= _SURE_COST):
+            finding = better(target, self._hints.find(target, self.examples), finding)
         if not _is_settled(finding):
             finding = _cheapest(finding, *self._at_one_index(target, QUICK))
         if not thorough or _is_settled(finding):
@@ -64,6 +70,10 @@ class ExactFinder:
             self._tried[key] = _cheapest(finding, self._thoroughly(target, nesting=0))
         return self._tried[key]
 
+    def has_searched_fully(self, target: Target) -> bool:
+        """Whether every means was tried on a target for which nothing was found."""
+        return target.fingerprint in self._searched_deeply
+
     def least_cost(self, target: Target) -> float:
         """Return the cost of a very short formula for the target, or infinity."""
         finding = self._directly(target, SLIGHT)
@@ -71,7 +81,7 @@ class ExactFinder:
 
     def parts_in(self, target: Target) -> tuple[Part, ...]:
         """Return the parts of a formula for the target, if one is easily found."""
-        finding = self._directly(target, QUICK) or self._directly(target, FAIR)
+        finding = self.find(target, thorough=False) or self._directly(target, FAIR)
         return finding.parts if finding else ()
 
     def examples(self, target: Target) -> Examples:
@@ -119,7 +129,8 @@ class ExactFinder:
         return finding if finding.cost <= _MAX_COST_PER_BIT * bits else None
 
     def _thoroughly(self, target: Target, nesting: int) -> Finding | None:
-        best = self._directly(target, FAIR)
+        best = self._hints.find(target, self.examples) if nesting else None
+        best = best or self._directly(target, FAIR)
         if not _is_settled(best):
             best = _cheapest(best, *self._at_one_index(target, FAIR))
         if best and best.cost <= GOOD_COST:
@@ -144,6 +155,9 @@ class ExactFinder:
     ) -> Iterator[Finding | None]:
         if nesting == _MAX_NESTING:
             return
+        yield by_category(target, self.examples(target), partial(self._thoroughly, nesting=nesting))
+        if variables := self._hints.parts_for(self.examples(target)):
+            yield self._directly(replace(target, scope=target.scope.knowing(variables)), FAIR)
         if not target.is_condition:
             yield self._factored(target, nesting)
         yield self._directly(target, FAIR, all_names=True)

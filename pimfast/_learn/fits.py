@@ -34,6 +34,8 @@ class Fit:
     is_noise: bool = False
     # Whether an argument is the same throughout each run, however the loops are read.
     is_steady: bool = False
+    # Of an estimate: whether the budget cut the search for an exact formula short.
+    gave_up: bool = False
 
     @property
     def cost(self) -> int:
@@ -70,7 +72,9 @@ class Fitter:
             return Fit(role, subject, target, None, mean_of(target), is_noise)
         self.finder.budget.spent += _ESTIMATE_WORK
         simply = self.finder.budget.is_spent
-        return Fit(role, subject, target, None, estimate(target, simply=simply), is_noise)
+        gave_up = not self.finder.has_searched_fully(target)
+        formula = estimate(target, simply=simply)
+        return Fit(role, subject, target, None, formula, is_noise, gave_up=gave_up)
 
     def find(self, target: Target) -> Finding | None:
         return self.finder.find(target, thorough=self.thorough)
@@ -78,7 +82,7 @@ class Fitter:
 
 def in_step_with(count: Fit, body: Iterable[Part]) -> Fit:
     """Where small runs fit 1000 as well as 1024, count by the chunk size that the body uses."""
-    if count.finding is None:
+    if count.finding is None or count.finding.is_from_source:
         return count
     own = set(constants_in(count.finding.expression))
     used = {constant for part in body for constant in part.constants}

@@ -1,7 +1,8 @@
 """Learning a behaviour model from traces."""
 
-from collections.abc import Callable
-from dataclasses import replace
+import math
+from collections.abc import Callable, Iterable, Sized
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import add
 
@@ -10,9 +11,10 @@ import numpy as np
 from pimfast._errors import InputError
 from pimfast._formula.formula import Formula
 from pimfast._io.progress import progress_bar
+from pimfast._io.types import NamedArrays
 from pimfast._learn.exact import ExactFinder
 from pimfast._learn.learnt import Learnt
-from pimfast._learn.notes import notes_on
+from pimfast._learn.notes import doubts_on, faults_in
 from pimfast._learn.parts import Part
 from pimfast._learn.phases import Phases, Stretches
 from pimfast._learn.runs import Runs, tabulate, workloads_of
@@ -21,16 +23,52 @@ from pimfast._learn.state import learn_next_state
 from pimfast._learn.training import Trained, Trainer
 from pimfast._learn.workloads import Integers, TrainingSet
 from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.evidence import Evidence
 from pimfast._model.regions import Region, formulas_in
 from pimfast._parse.traces import Traces
+from pimfast._source.hints import Hints
 
 # Region names share the work, which takes some ten seconds if nothing at all can be learnt.
 _TOTAL_WORK, _LEAST_WORK = 800_000_000, 60_000_000
+_CHECKING_WORK = 400_000_000
 _N_PHASES = 5
 
 
+@dataclass(frozen=True)
+class Guidance:
+    """What `pimfast model` knows beyond the traces, and how long it can wait."""
+
+    hints: Hints = field(default_factory=Hints)
+    of_interest: NamedArrays = field(default_factory=dict)
+    work: int = _TOTAL_WORK
+    seconds: float = math.inf
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A region as it was learnt, before any check on other runs."""
+
+    region: Region
+    learnt: Learnt
+    workloads: TrainingSet
+    # What is known not to be exact, the worst first.
+    faults: tuple[str, ...]
+
+
 def learn_model(parsed: Traces, progress: bool) -> BehaviourModel:
-    """Learn each region. docs/learner.md explains the method and its words."""
+    """Learn each region, and check it on held-out values. docs/learner.md explains the method."""
+    lessons = learn_regions(parsed, Guidance(), progress)
+    notes: list[str] = []
+    for lesson in lessons:
+        budget = Budget(max(_CHECKING_WORK // len(lessons), _LEAST_WORK))
+        doubts = doubts_on(lesson.learnt, lesson.workloads, budget)
+        notes += in_region(lesson, lessons, (*lesson.faults, *doubts))
+    regions = {lesson.region.name: lesson.region for lesson in lessons}
+    evidence = Evidence("held-out values", not notes, len(parsed.runs))
+    return BehaviourModel(regions, tuple(notes), parsed.api, evidence)
+
+
+def learn_regions(parsed: Traces, guidance: Guidance, progress: bool = False) -> list[Lesson]:
     if not parsed.runs:
         raise InputError(
             "the traces hold no complete region; put each run between `[>>] NAME | parameters` and "
@@ -38,19 +76,31 @@ def learn_model(parsed: Traces, progress: bool) -> BehaviourModel:
         )
     runs = tabulate(parsed)
     phases = Phases(runs)
-    workloads = {name: workloads_of(runs, name) for name in runs.names}
-    work = max(_TOTAL_WORK // len(workloads), _LEAST_WORK)
+    workloads = {
+        name: replace(workloads_of(runs, name), of_interest=guidance.of_interest)
+        for name in runs.names
+    }
+    work = max(guidance.work // len(workloads), _LEAST_WORK)
     states = learn_next_state(runs, workloads, phases.continues_sequence, ExactFinder(Budget(work)))
-    regions, notes = {}, _notes_on_strays(runs, phases.strays())
+    lessons = []
     with progress_bar("learning", _N_PHASES * len(workloads), "parts", enabled=progress) as advance:
         for name, own in workloads.items():
-            trainer = Trainer(parsed, own, ExactFinder(Budget(work)))
+            budget = Budget(work, seconds=guidance.seconds / len(workloads))
+            trainer = Trainer(parsed, own, ExactFinder(budget, guidance.hints))
             trained = _train_phases(trainer, phases, advance)
-            regions[name] = _region(name, own, trained, states[name])
             learnt = reduce(add, (_named(phase, done.learnt) for phase, done in trained.items()))
-            found = [*notes_on(learnt, own, trainer.finder), *_notes_on_replay(runs, own, trained)]
-            notes += [f"{name}: {note}" if len(workloads) > 1 else note for note in found]
-    return BehaviourModel(regions, tuple(notes), parsed.api)
+            faults = (
+                *_notes_on_strays(runs, np.intersect1d(phases.strays(), own.runs)),
+                *faults_in(learnt, trainer.finder),
+                *_notes_on_replay(runs, own, trained),
+            )
+            lessons.append(Lesson(_region(name, own, trained, states[name]), learnt, own, faults))
+    return lessons
+
+
+def in_region(lesson: Lesson, lessons: Sized, notes: Iterable[str]) -> list[str]:
+    """Say which region some notes are about, if there are several."""
+    return [f"{lesson.region.name}: {note}" if len(lessons) > 1 else note for note in notes]
 
 
 def _train_phases(

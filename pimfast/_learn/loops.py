@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 
 from pimfast._formula.expression import Name, apply, names_in
+from pimfast._formula.tidying import factors, tidy
 from pimfast._io.types import Mask
 from pimfast._learn import readings
 from pimfast._learn.calls import Calls
@@ -16,7 +17,6 @@ from pimfast._learn.exact import GOOD_COST
 from pimfast._learn.fits import Fit, found, in_step_with
 from pimfast._learn.learner import Learner
 from pimfast._learn.learnt import Learnt
-from pimfast._learn.operations import factors, tidy
 from pimfast._learn.roles import by_roles
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import Finding, Target

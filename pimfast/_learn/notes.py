@@ -1,42 +1,55 @@
 """Saying what training left uncertain, and which run would settle it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from pimfast._formula.expression import Expression, names_in
+from pimfast._formula.expression import Apply, Expression, apply, names_in, subexpressions
+from pimfast._formula.operators import DIVISIONS
 from pimfast._formula.syntax import format_expression
+from pimfast._formula.tidying import length
+from pimfast._io.types import Floats, Mask
 from pimfast._io.units import plain_number
 from pimfast._learn.exact import ExactFinder
-from pimfast._learn.examples import BITS_PER_COST, distinct_rows, information
-from pimfast._learn.fits import Fit
+from pimfast._learn.fits import Fit, Role
+from pimfast._learn.holding_out import failed_checks
 from pimfast._learn.learnt import Learnt
-from pimfast._learn.operations import length
-from pimfast._learn.parts import constants_in
-from pimfast._learn.search import Finding
+from pimfast._learn.search import Budget, Finding
 from pimfast._learn.workloads import TrainingSet
+from pimfast._limits import MAX_EXACT_INTEGER
 
 _MAX_PER_KIND = 5
 _MAX_LONGER = 5
-_LEAST_HIDDEN_STEP = 8
+_LEAST_VALUES = 3
 
 
-def notes_on(learnt: Learnt, workloads: TrainingSet, finder: ExactFinder) -> Iterator[str]:
-    yield from _unvaried(workloads)
+def faults_in(learnt: Learnt, finder: ExactFinder) -> Iterator[str]:
+    """Say what is not exact, and why. Estimated counts and guards spoil the most, so they lead."""
     for subject in learnt.unordered:
         yield (
             f"{subject} come in no order that loops and guards explain, as with threads; "
             "the model counts their calls but does not keep their order"
         )
-    yield from _few([_estimated(fit, finder) for fit in learnt.fits if fit.finding is None])
+    estimates = [fit for fit in learnt.fits if fit.finding is None]
+    estimates.sort(key=lambda fit: fit.role == "argument")
+    yield from few([_estimated(fit, finder) for fit in estimates])
+
+
+def doubts_on(learnt: Learnt, workloads: TrainingSet, budget: Budget) -> Iterator[str]:
+    """Say which formulas the runs have not borne out, and what the runs lack."""
+    yield from _unvaried(workloads)
     # Sites share formulas, and one note on each is enough.
     found = {fit.finding.expression: (fit, fit.finding) for fit in learnt.fits[::-1] if fit.finding}
-    doubts = [_rivalled(*pair) or _thinly_tested(*pair, finder) for pair in found.values()]
-    yield from _few([doubt for doubt in doubts[::-1] if doubt])
-    yield from _always_round(workloads, {name for used in found for name in names_in(used)})
+    unchecked = failed_checks(learnt.fits, budget)
+    doubts = [
+        _rivalled(fit, finding) or _unchecked(fit, finding, unchecked) or _never_even(fit, finding)
+        for fit, finding in found.values()
+    ]
+    yield from few([doubt for doubt in doubts[::-1] if doubt])
+    yield from _alike_values(workloads, {name for used in found for name in names_in(used)})
 
 
-def _few(notes: Sequence[str]) -> Iterator[str]:
+def few(notes: Sequence[str]) -> Iterator[str]:
     distinct = list(dict.fromkeys(notes))
     yield from distinct[:_MAX_PER_KIND]
     if more := [note.partition(" is ")[0] for note in distinct[_MAX_PER_KIND:]]:
@@ -63,14 +76,25 @@ def _unvaried(workloads: TrainingSet) -> Iterator[str]:
 
 def _estimated(fit: Fit, finder: ExactFinder) -> str:
     error = f"held-out error {100 * (fit.formula.error or 0):.0f} %"
-    if not finder.examples(fit.target).conflicting:
-        cause = "no exact formula fits it; if it depends on the data, log a parameter that fixes it"
-    elif fit.role == "argument":
-        cause = "equal workloads gave different values; log another parameter that tells them apart"
+    examples = finder.examples(fit.target)
+    workloads = fit.target.scope.workloads
+    labels = [n for n in examples.relevant if n in workloads.columns and workloads.is_discrete(n)]
+    if examples.conflicting:
+        shown = "gave different values" if fit.role == "argument" else "took different paths"
+        cause = (
+            f"it depends on data, as equal workloads {shown}; "
+            "log another parameter that tells them apart"
+        )
+    elif fit.is_noise:
+        cause = "it seems to depend on data, as it jumps about from one iteration to the next"
+    elif name := next((name for name in labels if not workloads.is_category(name)), None):
+        cause = f"it may follow {name}, whose words have too few runs each; add runs with each word"
+    elif fit.gave_up:
+        cause = "the search gave up before it had tried everything; an exact formula may exist"
     else:
         cause = (
-            "equal workloads took different paths, so the model uses expected counts; log another "
-            "parameter that tells them apart"
+            "it lies outside the grammar, or follows something that is not logged; "
+            "if the program computes it in steps, log one of those as a parameter"
         )
     return f"{fit.subject} is approximate ({error}): {cause}"
 
@@ -78,51 +102,74 @@ def _estimated(fit: Fit, finder: ExactFinder) -> str:
 def _rivalled(fit: Fit, finding: Finding) -> str | None:
     scope = fit.target.scope
     own = scope.probe_values_of(finding.expression)
-    for rival in finding.rivals():
-        if length(rival) > length(finding.expression) + _MAX_LONGER:
-            continue
+    for rival in close_rivals(finding):
         theirs = scope.probe_values_of(rival)
-        differs = np.isfinite(own + theirs) & (np.maximum(own, 0) != np.maximum(theirs, 0))
-        # Where a size would be zero or less, the program cannot run at all.
-        differs &= (own > 0) | (fit.role != "argument")
+        differs = dispute(fit.role, own, theirs)
         if differs.any() and not len(fit.target.misses(rival)):
-            quantities = [c for c in scope.probes.values() if c.dtype.kind == "f"]
-            size = np.nansum(np.log1p(np.abs(quantities)), axis=0)
-            probe = int(np.where(differs, size, np.inf).argmin())
             return (
-                f"{fit.subject} is taken to be {_shown(finding.expression)}, but "
-                f"{_shown(rival)} fits too; "
-                f"a run with {_workload(fit, probe)} would settle it"
+                f"{fit.subject} is taken to be {shown(finding.expression)}, but "
+                f"{shown(rival)} fits too; "
+                f"a run with {_smallest_probe(fit, differs)} would settle it"
             )
     return None
 
 
-def _thinly_tested(fit: Fit, finding: Finding, finder: ExactFinder) -> str | None:
+def dispute(role: Role, own: Floats, theirs: Floats) -> Mask:
+    """Tell where two formulas would make different calls."""
+    differs = np.isfinite(own + theirs) & (np.maximum(own, 0) != np.maximum(theirs, 0))
+    # Where a size would be zero or less, the program cannot run at all.
+    return np.asarray(differs & ((own > 0) | (role != "argument")))
+
+
+def close_rivals(finding: Finding) -> Iterator[Expression]:
+    longest = length(finding.expression) + _MAX_LONGER
+    return (r for r in finding.rivals() if finding.is_from_source or length(r) <= longest)
+
+
+def _unchecked(fit: Fit, finding: Finding, unchecked: Mapping[Expression, str]) -> str | None:
+    if finding.expression not in unchecked:
+        return None
     names = sorted(names_in(finding.expression) & set(fit.target.scope.names))
-    if all(map(fit.target.scope.is_discrete, names)) or finding.cost <= 3:
-        return None
-    examples = finder.examples(fit.target)
-    values = examples.values[distinct_rows(examples.scope, names)]
-    n_constants = len(constants_in(finding.expression))
-    if len(values) > n_constants and information(values) >= BITS_PER_COST * finding.cost:
-        return None
     return (
-        f"{fit.subject} is taken to be {_shown(finding.expression)} from only {len(values)} "
-        f"distinct samples; add runs with other values of {', '.join(_parameters(fit, names))}"
+        f"{fit.subject} is taken to be {shown(finding.expression)}, but "
+        f"{unchecked[finding.expression]}; "
+        f"add runs with other values of {', '.join(_parameters(fit, names)) or 'the workload'}"
     )
 
 
-def _always_round(workloads: TrainingSet, used: set[str]) -> Iterator[str]:
+def _never_even(fit: Fit, finding: Finding) -> str | None:
+    """`ceil(n / k)` and `n // k + 1` differ only where the division comes out even."""
+    scope = fit.target.scope
+    for part in subexpressions(finding.expression):
+        if not (isinstance(part, Apply) and part.operator in DIVISIONS):
+            continue
+        remainder = apply("%", *part.operands)
+        could = scope.probe_values_of(remainder) == 0
+        if could.any() and scope.values_of(remainder).all():
+            dividend, divisor = map(shown, part.operands)
+            return (
+                f"{fit.subject} is taken to be {shown(finding.expression)}, but {dividend} was "
+                f"never a multiple of {divisor}; "
+                f"a run with {_smallest_probe(fit, could)} would settle it"
+            )
+    return None
+
+
+def _alike_values(workloads: TrainingSet, used: set[str]) -> Iterator[str]:
     for name in filter(used.__contains__, workloads.parameters):
         levels = workloads.levels[name]
         if len(levels) < 2 or workloads.is_discrete(name) or name in workloads.definitions:
             continue
-        step = int(np.gcd.reduce(levels.astype(np.int64))) if levels[-1] < 2**53 else 1
-        if step >= _LEAST_HIDDEN_STEP and not (levels % 1).any():
+        is_whole = levels[-1] < MAX_EXACT_INTEGER and not (levels % 1).any()
+        step = int(np.gcd.reduce(levels.astype(np.int64))) if is_whole else 1
+        if step > 1 or (is_whole and (levels % 2).all()):
+            kind = f"a multiple of {step}" if step > 2 else "even" if step == 2 else "odd"
             yield (
-                f"{name} was always a multiple of {step}, which hides how the program rounds it; "
+                f"{name} was always {kind}, which hides how the program rounds it; "
                 f"a run with {name}={int(levels[-1]) + 1} would show that"
             )
+        elif len(levels) < _LEAST_VALUES:
+            yield f"{name} had only {len(levels)} distinct values; add runs with another"
 
 
 def _parameters(fit: Fit, names: Sequence[str]) -> list[str]:
@@ -130,8 +177,11 @@ def _parameters(fit: Fit, names: Sequence[str]) -> list[str]:
     return [name for name in names if name in workloads.columns] or list(workloads.parameters)
 
 
-def _workload(fit: Fit, probe: int) -> str:
+def _smallest_probe(fit: Fit, among: Mask) -> str:
     scope = fit.target.scope
+    quantities = [column for column in scope.probes.values() if column.dtype.kind == "f"]
+    size = np.nansum(np.log1p(np.abs(quantities)), axis=0)
+    probe = int(np.where(among, size, np.inf).argmin())
     names = (name for name in scope.workloads.parameters if name not in scope.workloads.definitions)
     values = {name: scope.probes[name][probe].item() for name in names}
     return " ".join(
@@ -141,5 +191,5 @@ def _workload(fit: Fit, probe: int) -> str:
     )
 
 
-def _shown(expression: Expression) -> str:
+def shown(expression: Expression) -> str:
     return f"`{format_expression(expression)}`"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pimfast._formula.expression import Apply, Expression, Number, Word, names_in, subexpressions
 from pimfast._formula.operators import COMPARISONS
 from pimfast._formula.syntax import format_expression
-from pimfast._learn.operations import core
+from pimfast._formula.tidying import core
 
 _DIVISIONS = ("/", "//", "%")
 _NOT_PARTS = ("/", "log2", "and", "or", "not")

@@ -1,7 +1,9 @@
 """Searching for one exact formula: on a few rows in C++, then checked on all."""
 
+import math
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from hashlib import blake2b
 from typing import Any
@@ -9,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from pimfast._formula.expression import Expression, names_in
+from pimfast._formula.tidying import length, tidy
 from pimfast._io.types import Floats, Mask
 from pimfast._learn import _native
 from pimfast._learn.atoms import Atom, atoms_for, constants_for
 from pimfast._learn.examples import BITS_PER_COST, Examples, distinct_rows, information
-from pimfast._learn.operations import from_search, length, tidy
+from pimfast._learn.operations import from_search
 from pimfast._learn.parts import Part, parts_of
 from pimfast._learn.scope import Scope
 from pimfast._learn.workloads import Integers
@@ -45,25 +48,34 @@ DEEP = Effort(80_000, 35_000_000)
 
 @dataclass
 class Budget:
-    """Work, counted in terms tried. Counting work and not time keeps results repeatable."""
+    """Work, counted in terms tried. Counting work and not time keeps results repeatable.
+
+    Where there is a limit in seconds too, whichever is used up first counts.
+    """
 
     total: int
     spent: int = 0
+    seconds: float = math.inf
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def _share(self) -> float:
+        return max(self.spent / self.total, (time.monotonic() - self.started) / self.seconds)
 
     @property
     def is_ample(self) -> bool:
         """Whether there is room for unusual readings and the deepest search."""
-        return self.spent < 0.5 * self.total
+        return self._share < 0.5
 
     @property
     def is_spent(self) -> bool:
         """Whether only the likeliest reading and whole formulas are still tried."""
-        return self.spent >= self.total
+        return self._share >= 1
 
     @property
     def is_overdrawn(self) -> bool:
         """Whether nothing is searched any more."""
-        return self.spent >= 1.5 * self.total
+        return self._share >= 1.5
 
 
 @dataclass(frozen=True)
@@ -74,6 +86,7 @@ class Finding:
     cost: int
     # Yields those that are about as simple, and right on the rows that the search saw.
     rivals: Callable[[], Iterable[Expression]] = tuple
+    is_from_source: bool = False
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
@@ -85,6 +98,7 @@ class Finding:
             tidy(outer(self.expression)),
             self.cost + cost,
             lambda: (tidy(outer(rival)) for rival in self.rivals()),
+            self.is_from_source,
         )
 
 
@@ -123,7 +137,7 @@ def search(
     atoms = atoms_for(examples.scope, names, is_condition=target.is_condition)
     write = _writer(atoms, examples.scope)
     find = _native.find_condition if target.is_condition else _native.find_number
-    samples = [_first_rows(target, examples, names)]
+    samples = [first_rows(target, examples, names)]
     last_start = budget.spent + 2 * effort.max_tried
     for _ in range(_MAX_ROUNDS):
         solutions = _run(find, atoms, samples, cost_limit(examples.values), effort, budget)
@@ -143,7 +157,7 @@ def search(
 def search_factor(target: Target, examples: Examples, budget: Budget) -> Finding | None:
     """Return an expression that seems to divide the values."""
     atoms = atoms_for(examples.scope, examples.relevant, is_condition=False)
-    samples = [_first_rows(target, examples, examples.relevant)]
+    samples = [first_rows(target, examples, examples.relevant)]
     solutions = _run(_native.find_factor, atoms, samples, _MAX_COST, FAIR, budget)
     found = _in_order(solutions, _writer(atoms, examples.scope))
     return next((Finding(factor, cost) for cost, factor in found), None)
@@ -192,7 +206,7 @@ def _rivals(solutions: _Solutions, write: _Writer) -> Iterator[Expression]:
     return (write(node) for node, _ in solutions)
 
 
-def _first_rows(target: Target, examples: Examples, names: Collection[str]) -> Target:
+def first_rows(target: Target, examples: Examples, names: Collection[str]) -> Target:
     """Draw rows that hold as many different values as they can, with the least and greatest."""
     rows = np.random.default_rng(0).permutation(distinct_rows(examples.scope, names))
     rows = rows[np.argsort(examples.values[rows], kind="stable")]

@@ -7,15 +7,16 @@ from functools import partial
 import numpy as np
 
 from pimfast._formula.expression import Expression, Name, Number, Word, apply
+from pimfast._formula.tidying import tidy
 from pimfast._io.types import Mask
-from pimfast._learn.atoms import MAX_WORDS
 from pimfast._learn.examples import first_of_each, row_keys
-from pimfast._learn.operations import tidy
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import Target
 
 _COMMON_SHARE = 0.2
 _MAX_QUANTITIES = 6
+# Cases that are split off one by one. `by_category` takes on categories with more words.
+MAX_CHAIN = 24
 
 
 def category_tests(scope: Scope, name: str) -> list[Expression]:
@@ -27,7 +28,7 @@ def category_tests(scope: Scope, name: str) -> list[Expression]:
 def natural_tests(scope: Scope, names: Collection[str]) -> Iterator[Expression]:
     """Yield the conditions under which programs tend to compute something else."""
     for name in filter(scope.is_discrete, names):
-        if 1 < len(tests := category_tests(scope, name)) <= MAX_WORDS:
+        if 1 < len(tests := category_tests(scope, name)) <= MAX_CHAIN:
             # The other side goes on to the other names, so one first test is enough.
             yield tests[0]
             break
@@ -40,7 +41,7 @@ def natural_tests(scope: Scope, names: Collection[str]) -> Iterator[Expression]:
 def is_table(scope: Scope, name: str) -> bool:
     """Whether a program may look values up by this name: a category, or a short fixed loop."""
     counts = [level.count for level in scope.levels if level.index == name]
-    is_short = any(isinstance(count, Number) and count.value <= MAX_WORDS for count in counts)
+    is_short = any(isinstance(count, Number) and count.value <= MAX_CHAIN for count in counts)
     return is_short or scope.is_discrete(name)
 
 

@@ -1,17 +1,14 @@
 """Learning how state parameters change from one region to the next."""
 
-from functools import partial, reduce
-
 import numpy as np
 
-from pimfast._formula.expression import UNKNOWN, Expression, Name, Number, Word, apply
+from pimfast._formula.expression import UNKNOWN, Expression, Name, Number, Word, any_of, apply
 from pimfast._formula.formula import Formula, exact
+from pimfast._formula.tidying import tidy
 from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, Tree, subtrees
 from pimfast._io.types import Mask
-from pimfast._learn.atoms import MAX_WORDS
 from pimfast._learn.exact import ExactFinder
 from pimfast._learn.examples import distinct_rows
-from pimfast._learn.operations import tidy
 from pimfast._learn.runs import Runs
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import SIMPLE_COST, Target
@@ -84,7 +81,8 @@ def _rule(name: str, target: Target, depth: int, finder: ExactFinder) -> Tree:
     for other in list(filter(scope.is_discrete, scope.workloads.parameters))[:_MAX_SPLIT_NAMES]:
         column = scope.column(other)
         values = np.unique(column).tolist()
-        if not 1 < len(values) <= MAX_WORDS or np.isnan(scope.codes(other)).any():
+        is_useless = len(values) < 2 or not scope.workloads.is_category(other)
+        if is_useless or np.isnan(scope.codes(other)).any():
             continue
         children = [_rule(name, target.select(column == v), depth - 1, finder) for v in values]
         if isinstance(values[0], str):
@@ -106,7 +104,7 @@ def _merged(tree: Tree) -> Expression:
         tests.setdefault(_merged(child), []).append(apply("==", Name(tree.name), Word(word)))
     choice, *others = sorted(tests, key=lambda outcome: -len(tests[outcome]))
     for outcome in others:
-        choice = apply("if", reduce(partial(apply, "or"), tests[outcome]), outcome, choice)
+        choice = apply("if", any_of(tests[outcome]), outcome, choice)
     return choice
 
 

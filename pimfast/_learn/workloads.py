@@ -1,7 +1,7 @@
 """The workloads of one region name, as columns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ Integers = NDArray[np.integer[Any]]
 
 _N_PROBES = 256
 _PROBE_REACH = 16
+_FEW_WORDS, _LEAST_RUNS_PER_WORD = 24, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,8 @@ class TrainingSet:
     parameters: Mapping[str, Parameter]
     # One size of the set in terms of the other. `columns` has the values that the trace showed.
     definitions: Mapping[str, Expression]
+    # Values that the probes take, if the workloads of interest are known.
+    of_interest: NamedArrays = field(default_factory=dict)
 
     def values(self, name: str, runs: Integers) -> NDArray[Any]:
         """Return numbers, or words. Those that were not logged are NaN, or empty."""
@@ -52,6 +55,10 @@ class TrainingSet:
             set(self.levels[name][:3]) == {0, 1} and len(self.levels[name]) == 2
         )
 
+    def is_category(self, name: str) -> bool:
+        """Tell words that select a behaviour from ones that merely name each run."""
+        return len(self.levels[name]) <= max(_FEW_WORDS, len(self.runs) / _LEAST_RUNS_PER_WORD)
+
     @cached_property
     def probes(self) -> NamedArrays:
         """Workloads that were not run, on which formulas that agree in training may differ."""
@@ -64,14 +71,22 @@ class TrainingSet:
                 probes[name] = np.where(
                     changed, _draw(self.api, name, levels, random), probes[name]
                 )
-        if self.definitions:
-            units, groups = self.api.arguments.units, self.api.arguments.groups
-            per_group = np.nanmax(self.values(units, self.runs) / self.values(groups, self.runs))
-            if units in self.definitions:
-                probes[units] = np.ceil(probes[groups] * per_group)
-            else:
-                probes[groups] = np.ceil(probes[units] / per_group)
+        for name in self.of_interest.keys() & probes.keys():
+            probes[name] = np.resize(self.of_interest[name], _N_PROBES)
+        for name, definition in self.definitions.items():
+            probes[name] = self._other_width(name, definition, probes)
         return probes
+
+    def _other_width(self, name: str, definition: Expression, probes: NamedArrays) -> Floats:
+        """Size the probes' sets as the traced machine would, or a note names an impossible run."""
+        machine = default_hardware(self.api)
+        traced = {key: self.values(key, self.runs) for key in self.api.arguments.widths}
+        if (machine.evaluate(definition, traced) == traced[name]).all():
+            return machine.evaluate(definition, probes)
+        units, groups = self.api.arguments.units, self.api.arguments.groups
+        per_group = np.nanmax(traced[units] / traced[groups])
+        size = probes[groups] * per_group if name == units else probes[units] / np.ceil(per_group)
+        return np.asarray(np.ceil(size))
 
 
 def _draw(api: Api, name: str, levels: Floats, random: np.random.Generator) -> Floats:

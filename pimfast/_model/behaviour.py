@@ -7,21 +7,28 @@ from pimfast._api.default import DEFAULT_API
 from pimfast._api.description import Api
 from pimfast._errors import InputError, suggest
 from pimfast._io.types import StrPath
+from pimfast._model.evidence import Evidence
 from pimfast._model.regions import Region
 from pimfast._model.saving import save_behaviour
 
 
 @dataclass(frozen=True)
 class BehaviourModel:
-    """Which SDK calls an application makes for any workload. `pimfast.learn` makes one.
+    """Which SDK calls an application makes for any workload. `pimfast.model` makes one.
 
     Attributes:
-        notes: What training left uncertain, and which run would settle it.
+        notes: What training left uncertain, and which run would settle it. The worst is first.
     """
 
     regions: Mapping[str, Region]
     notes: tuple[str, ...] = ()
     api: Api = DEFAULT_API
+    evidence: Evidence | None = None
+
+    @property
+    def confirmed(self) -> bool:
+        """Whether every count, guard and size is exact, and has survived its checks."""
+        return self.evidence is not None and self.evidence.confirmed
 
     def save(self, path: StrPath) -> None:
         """Write the model as JSON, for `pimfast.load`.
@@ -29,7 +36,7 @@ class BehaviourModel:
         Args:
             path: The file. A name that ends in .gz, .xz, .bz2 or .zst makes it compressed.
         """
-        save_behaviour(self.regions, self.notes, path)
+        save_behaviour(self.regions, self.notes, self.evidence, path)
 
     def __repr__(self) -> str:
         return f"<BehaviourModel of {', '.join(self.regions)}>"

@@ -18,24 +18,40 @@ from pimfast._formula.tree import (
 from pimfast._io.document import Field
 from pimfast._limits import MAX_BLOCK_DEPTH, MAX_LOOP_DEPTH, MAX_TREE_DEPTH
 from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.evidence import Evidence
 from pimfast._model.platform import Platform
 from pimfast._model.regions import Block, Branch, Call, Loop, Parameter, Region, Step
 from pimfast._model.saving import BLOCKS
 
 
 def read_behaviour(api: Api, document: Field) -> BehaviourModel:
-    document.allow("format_version", "kind", "notes", "regions")
+    document.allow("format_version", "kind", "notes", "checks", "regions")
     regions = {name: _region(api, name, field) for name, field in document["regions"].entries()}
     if not regions:
         document["regions"].fail("there is no region")
     notes = tuple(note.text() for note in document.get("notes", []).elements())
-    return BehaviourModel(regions, notes, api)
+    evidence = _evidence(api, document["checks"]) if "checks" in document else None
+    return BehaviourModel(regions, notes, api, evidence)
 
 
 def read_platform(api: Api, document: Field) -> Platform:
     document.allow("format_version", "kind", "name", "description", "costs")
     costs = {metric: _quantities(api, calls, None) for metric, calls in document["costs"].entries()}
     return Platform(document["name"].text(), costs, document.get("description", "").text(), api)
+
+
+def _evidence(api: Api, field: Field) -> Evidence:
+    counts = ("n_runs", "n_checks", "n_rejected")
+    field.allow("method", "confirmed", *counts, "domain", "conditions")
+    n_runs, n_checks, n_rejected = (int(field.get(key, 0).number(least=0)) for key in counts)
+    if not isinstance(confirmed := field["confirmed"].value, bool):
+        field["confirmed"].fail("expected true or false")
+    domain = {key: _parameter(entry) for key, entry in field.get("domain", {}).entries()}
+    conditions = [_expression(api, entry) for entry in field.get("conditions", []).elements()]
+    for condition in conditions:
+        _check_names(field["conditions"], names_in(condition), {*domain, *api.arguments.widths})
+    method = field["method"].text()
+    return Evidence(method, confirmed, n_runs, n_checks, n_rejected, domain, tuple(conditions))
 
 
 def _region(api: Api, name: str, field: Field) -> Region:

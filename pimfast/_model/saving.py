@@ -8,26 +8,45 @@ from pimfast._formula.syntax import format_expression
 from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, Tree
 from pimfast._io.files import atomic_write
 from pimfast._io.types import StrPath
-from pimfast._model.regions import Block, Branch, Call, Loop, Region, Step
+from pimfast._model.evidence import Evidence
+from pimfast._model.regions import Block, Branch, Call, Loop, Parameter, Region, Step
 
-FORMAT_VERSION = 1
+# A file gets the oldest version that holds all it has to say, so that more releases read it.
+FORMAT_VERSION = 2
 BLOCKS = ("setup", "before", "repeated", "after", "teardown")
 
 
-def save_behaviour(regions: Mapping[str, Region], notes: Sequence[str], path: StrPath) -> None:
+def save_behaviour(
+    regions: Mapping[str, Region], notes: Sequence[str], evidence: Evidence | None, path: StrPath
+) -> None:
     written = {name: _region(region) for name, region in regions.items()}
-    _write(path, "behaviour", notes=notes, regions=written)
+    if evidence is None:
+        _write(path, "behaviour", 1, notes=notes, regions=written)
+    else:
+        _write(path, "behaviour", 2, notes=notes, checks=written_checks(evidence), regions=written)
+
+
+def written_checks(evidence: Evidence) -> dict[str, object]:
+    return _stated(
+        method=evidence.method,
+        confirmed=evidence.confirmed,
+        n_runs=evidence.n_runs,
+        n_checks=evidence.n_checks,
+        n_rejected=evidence.n_rejected,
+        domain=_parameters(evidence.domain),
+        conditions=[format_expression(condition) for condition in evidence.conditions],
+    )
 
 
 def save_platform(
     name: str, description: str, costs: Mapping[str, Mapping[str, Formula]], path: StrPath
 ) -> None:
     written = {metric: _formulas(formulas) for metric, formulas in costs.items()}
-    _write(path, "platform", name=name, description=description, costs=written)
+    _write(path, "platform", 1, name=name, description=description, costs=written)
 
 
-def _write(path: StrPath, kind: str, **fields: object) -> None:
-    document = {"format_version": FORMAT_VERSION, "kind": kind, **fields}
+def _write(path: StrPath, kind: str, version: int, **fields: object) -> None:
+    document = {"format_version": version, "kind": kind, **fields}
     atomic_write(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
 
 
@@ -38,10 +57,7 @@ def _stated(**fields: object) -> dict[str, object]:
 
 def _region(region: Region) -> object:
     return _stated(
-        parameters={
-            name: {"categories": p.categories} if p.categories else {"range": (p.low, p.high)}
-            for name, p in region.parameters.items()
-        },
+        parameters=_parameters(region.parameters),
         # A list, since their order matters and programs that format JSON may sort keys.
         definitions=[
             {"name": name, "value": format_expression(e)} for name, e in region.definitions.items()
@@ -50,6 +66,13 @@ def _region(region: Region) -> object:
         next_state=_formulas(region.next_state),
         cpu_times=_formulas(region.cpu_times),
     )
+
+
+def _parameters(parameters: Mapping[str, Parameter]) -> dict[str, object]:
+    return {
+        name: {"categories": p.categories} if p.categories else {"range": (p.low, p.high)}
+        for name, p in parameters.items()
+    }
 
 
 def _block(block: Block) -> list[object]:

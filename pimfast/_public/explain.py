@@ -48,7 +48,7 @@ def explain(
         return "".join(f"{line}\n" for line in platform_lines(model))
     regions = list(model.regions.values()) if region is None else [select_region(model, region)]
     if format == "text":
-        return pseudo_code(regions, model.notes)
+        return pseudo_code(model, regions)
     dot = to_dot([flatten(each, default_hardware(model.api)) for each in regions])
     return dot if format == "dot" else to_svg(dot)
 

@@ -3,12 +3,14 @@
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 
+from pimfast._errors import counted
 from pimfast._formula.expression import UNKNOWN, Name
 from pimfast._formula.formula import Formula
 from pimfast._formula.syntax import format_expression
 from pimfast._formula.tree import Leaf, format_tree
 from pimfast._io.escaping import printable
-from pimfast._io.units import format_number
+from pimfast._io.units import format_number, format_range
+from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.regions import Block, Branch, Call, Loop, Parameter, Region, formulas_in
 
 _NOTE_WIDTH = 96
@@ -16,13 +18,37 @@ _INDENT = "    "
 _FITTED_DIGITS = 4
 
 
-def pseudo_code(regions: Iterable[Region], notes: Iterable[str]) -> str:
+def pseudo_code(app: BehaviourModel, regions: Iterable[Region]) -> str:
     lines = []
     for region in regions:
         lines += [f"region {region.name}:", *_indented(_region(region)), ""]
     wrapper = textwrap.TextWrapper(_NOTE_WIDTH, initial_indent="- ", subsequent_indent="  ")
-    lines += _section("notes", (line for note in notes for line in wrapper.wrap(note)))
+    lines += _section("checks", checks_text(app))
+    lines += _section("notes", (line for note in app.notes for line in wrapper.wrap(note)))
     return "".join(f"{printable(line).rstrip()}\n" for line in lines).rstrip() + "\n"
+
+
+def checks_text(app: BehaviourModel) -> list[str]:
+    """Say whether a model is confirmed, how it was checked, and over which workloads."""
+    if (evidence := app.evidence) is None:
+        return []
+    verdict, runs = (
+        "Confirmed" if app.confirmed else "Not confirmed",
+        counted(evidence.n_runs, "run"),
+    )
+    if not evidence.domain:
+        return [f"{verdict}: learnt from {runs}, and checked on {evidence.method}."]
+    lines = [f"{verdict}: {runs}, of which it predicted {evidence.n_checks} after its last change."]
+    for name, wanted in evidence.domain.items():
+        reached = [r.parameters[name] for r in app.regions.values() if name in r.parameters]
+        low, high = (
+            min((p.low for p in reached), default=0),
+            max((p.high for p in reached), default=0),
+        )
+        line = f"{name}: {', '.join(wanted.categories) or format_range(wanted.low, wanted.high)}"
+        is_short = (low, high) != (wanted.low, wanted.high)
+        lines.append(f"{line}; the runs reached {format_range(low, high)}" if is_short else line)
+    return lines + [f"where {format_expression(condition)}" for condition in evidence.conditions]
 
 
 def _formula_text(formula: Formula) -> str:

@@ -17,6 +17,7 @@ from pimfast._io.types import StrPath, Value
 from pimfast._io.units import plain_number
 from pimfast._model.notation import Written, parse_values
 from pimfast._model.workloads import Cells
+from pimfast._parse.lines import as_word
 from pimfast._trace.commands import mentioned
 
 MAX_RUNS = 100_000
@@ -27,7 +28,7 @@ Grid = Mapping[str, Cells | StrPath | range]
 def grid_points(grid: Grid | None, builds: Sequence[Sequence[str]] = ()) -> list[Point]:
     """List every combination, with the parameters of the builds changing least often."""
     given = checked_mapping("parameters", grid, '{"n": [1000, 2001]}')
-    levels = {key: _values(key, values) for key, values in given.items()}
+    levels = {key: distinct_values(checked_key(key), values) for key, values in given.items()}
     if (n_runs := math.prod(map(len, levels.values()))) > MAX_RUNS:
         raise InputError(f"the grid has {n_runs:,} runs; give at most {MAX_RUNS:,}")
     in_builds = mentioned_in_builds(builds)
@@ -40,10 +41,17 @@ def mentioned_in_builds(builds: Sequence[Sequence[str]]) -> set[str]:
     return mentioned([word for build in builds for word in build])
 
 
-def _values(key: str, given: Any) -> list[Value]:
-    """Return the distinct values of one parameter."""
+def as_pairs(point: Point) -> str:
+    return " ".join(f"{key}={as_word(value)}" for key, value in point.items())
+
+
+def checked_key(key: str) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII):
         raise InputError(f"{key!r} cannot name a parameter; use letters, digits and _")
+    return key
+
+
+def distinct_values(key: str, given: Any) -> list[Value]:
     values = parse_values(key, given) if isinstance(given, Written) else given
     if isinstance(values, Sized) and np.iterable(values) and len(values) > MAX_RUNS:
         raise InputError(f"{key} has {len(values):,} values; give at most {MAX_RUNS:,}")

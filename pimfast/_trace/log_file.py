@@ -4,34 +4,41 @@ import fcntl
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
 from pimfast._errors import InputError, PimfastError
 from pimfast._io.checks import checked_path
-from pimfast._io.files import atomic_path, open_compressing, temporary_folder
+from pimfast._io.files import atomic_path, check_writable, open_compressing, temporary_folder
 from pimfast._io.streams import lines_of, read_chunks
 from pimfast._io.types import StrPath
 
-_FINISHED = re.compile(rb"# run (\w+) finished")
+_ENDING = re.compile(r"# run (\w+) (finished|failed):?(.*)")
 
 
 class LogFile:
     def __init__(self, path: StrPath, *, replace: bool) -> None:
-        self._path = Path(checked_path("the log", path))
+        self.path = Path(checked_path("the log", path))
         self._replace = replace
-        if os.path.isdir(self._path):  # noqa: PTH112
-            raise InputError(f"{path}: is a folder; name a file to write")
-        if not os.access(self._path if self._path.exists() else self._path.parent, os.W_OK):
-            raise InputError(f"{path}: cannot write there; name an existing, writable folder")
+        check_writable(path)
 
     def finished_runs(self) -> set[str]:
-        if self._replace or not self._path.is_file():
-            return set()
+        return {run_id for run_id, _, _ in self.runs()}
+
+    def runs(self) -> Iterator[tuple[str, dict[str, str], list[str]]]:
+        """Yield the id, the workload as it is written, and the lines of each finished run."""
+        if self._replace or not self.path.is_file():
+            return
+        lines: list[str] = []
         try:
-            lines = lines_of(read_chunks(self._path.absolute()))
-            return {found[1].decode() for line in lines if (found := _FINISHED.match(line))}
+            for line in map(os.fsdecode, lines_of(read_chunks(self.path.absolute()))):
+                if not (ending := _ENDING.match(line)):
+                    lines.append(line.rstrip("\r\n"))
+                    continue
+                if ending[2] == "finished":
+                    yield ending[1], dict(re.findall(r"(\w+)=(\S+)", ending[3])), lines
+                lines = []
         except InputError as error:
             raise InputError(f"{error}; or name another file, or give --replace") from error
 
@@ -43,7 +50,7 @@ class LogFile:
         ending = " ".join(ending.replace("[", "(").split())
         try:
             with temporary_folder() as folder:
-                file = folder / f"run{self._path.suffix[:8]}"
+                file = folder / f"run{self.path.suffix[:8]}"
                 with open_compressing(file) as stream:
                     # The empty line ends any line that an earlier writer left unfinished.
                     for part in ([""], lines, [ending]):
@@ -52,16 +59,16 @@ class LogFile:
                     self._append(block)
         except OSError as error:
             raise PimfastError(
-                f"{self._path}: writing failed ({error.strerror}); the earlier runs are unchanged"
+                f"{self.path}: writing failed ({error.strerror}); the earlier runs are unchanged"
             ) from error
 
     def _append(self, block: IO[bytes]) -> None:
         if self._replace:
-            with atomic_path(self._path) as temporary, temporary.open("wb") as fresh:
+            with atomic_path(self.path) as temporary, temporary.open("wb") as fresh:
                 shutil.copyfileobj(block, fresh)
             self._replace = False
             return
-        with self._path.open("ab", buffering=0) as file:
+        with self.path.open("ab", buffering=0) as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             size = os.fstat(file.fileno()).st_size
             try:
@@ -69,6 +76,6 @@ class LogFile:
                     while chunk:
                         chunk = chunk[file.write(chunk) :]
             except BaseException:
-                if self._path.is_file():
+                if self.path.is_file():
                     file.truncate(size)
                 raise

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,9 +13,8 @@ from pimfast._io.programs import run_command
 from pimfast._io.progress import progress_bar
 from pimfast._io.results import Result
 from pimfast._io.types import StrPath
-from pimfast._parse.lines import as_word
 from pimfast._trace.commands import fill_in, mentioned, recorder_variables
-from pimfast._trace.grids import Point, mentioned_in_builds
+from pimfast._trace.grids import Point, as_pairs, mentioned_in_builds
 from pimfast._trace.log_file import LogFile
 from pimfast._trace.regions import Recording
 
@@ -34,6 +33,8 @@ class Application:
     run_variables: Mapping[str, str] = field(default_factory=dict)
     # The variables that tell the SDK of a workload.
     workload_variables: Callable[[Point], Mapping[str, str]] = lambda _: {}
+    # Runs of different versions of a program do not stand for one another.
+    version: str = ""
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def trace_runs(
     """
     log = LogFile(output, replace=replace)
     finished = log.finished_runs() if len(points) > 1 else set()
-    runs = [_Run(application, point, quiet) for point in points]
+    runs = [Run(application, point, quiet) for point in points]
     waiting = [run for run in runs if run.id not in finished]
     failures, calls_per_run = [], []
     with progress_bar("tracing", len(waiting), "run", enabled=progress) as advance:
@@ -105,7 +106,7 @@ def trace_runs(
     )
 
 
-class _Run:
+class Run:
     def __init__(self, application: Application, point: Point, quiet: bool) -> None:
         self._application = application
         self._point = point
@@ -113,10 +114,10 @@ class _Run:
         self._command = fill_in(application.command, point)
         self._name = application.name or Path(self._command[0]).name
         self.builds = [fill_in(build, point) for build in application.builds]
-        self.summary = " ".join(f"{key}={as_word(value)}" for key, value in point.items())
+        self.summary = as_pairs(point)
         backend = application.environment["PIMFAST_BACKEND"]
         identity = (sorted(point.items()), self._name, self._command, self.builds, backend)
-        self.id = hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]
+        self.id = hashlib.sha256((ascii(identity) + application.version).encode()).hexdigest()[:12]
 
     def build(self) -> str | None:
         variables = {}
@@ -130,27 +131,41 @@ class _Run:
     def trace(self, log: LogFile, failure: str | None) -> tuple[int, str | None]:
         """Run, unless the build has failed. Return the number of calls and any failure."""
         with temporary_folder() as folder:
-            file = folder / "recording"
-            file.touch()
             try:
-                variables = recorder_variables(self._application.environment, file)
-                failure = failure or self._execute(
-                    self._command, {**variables, **self._application.run_variables}
-                )
+                failure = self._record(folder / "recording", failure)
             except KeyboardInterrupt:
-                self._add_to(log, file, "interrupted")
+                self._add_to(log, folder / "recording", "interrupted")
                 raise
-            return self._add_to(log, file, failure)
+            return self._add_to(log, folder / "recording", failure)
+
+    def lines(self, failure: str | None) -> tuple[list[str], str | None]:
+        """Like `trace`, but return the log's lines. A run that failed has none."""
+        with temporary_folder() as folder:
+            if failure := self._record(folder / "recording", failure):
+                return [], failure
+            _, lines, failure = self._read(folder / "recording", None)
+            return list(lines), failure
+
+    def _record(self, file: Path, failure: str | None) -> str | None:
+        file.touch()
+        variables = recorder_variables(self._application.environment, file)
+        return failure or self._execute(
+            self._command, {**variables, **self._application.run_variables}
+        )
 
     def _add_to(self, log: LogFile, file: Path, failure: str | None) -> tuple[int, str | None]:
+        n_calls, lines, failure = self._read(file, failure)
+        log.add_run(lines, self.id, self.summary, failure)
+        return n_calls, failure
+
+    def _read(self, file: Path, failure: str | None) -> tuple[int, Iterator[str], str | None]:
         recording = Recording(file, self._application.folder.resolve())
         for calls in recording.missing_calls:
             warn(f"the trace lacks {calls}, so predictions from it will be too low")
         if not failure and not recording.n_calls:
             failure = "it made no SDK call; build it under `pimfast exec` and check its arguments"
         lines = recording.lines(self._name, self._point, closed=not failure)
-        log.add_run(lines, self.id, self.summary, failure)
-        return recording.n_calls, failure
+        return recording.n_calls, lines, failure
 
     def _execute(self, command: Sequence[str], variables: Mapping[str, str]) -> str | None:
         try:

@@ -33,7 +33,7 @@ def tidy_sites(recorded: set[str], folder: Path) -> dict[str, str]:
         own = tuple(sorted(address for file, address in addresses if file == binary))
         changed_ns = Path(binary).stat().st_mtime_ns if os.path.exists(binary) else 0  # noqa: PTH110
         sources |= _sources_of(binary, changed_ns, own)
-    return {site: _tidy(frames, sources, folder) or site for site, frames in parsed.items()}
+    return {site: _tidy(own, sources, folder) if own else site for site, own in parsed.items()}
 
 
 def _tidy(frames: list[_Frame], sources: dict[_Frame, list[_Frame]], folder: Path) -> str:
@@ -50,25 +50,24 @@ def _tidy(frames: list[_Frame], sources: dict[_Frame, list[_Frame]], folder: Pat
         )
     callers = [line for line in lines if not _FOREIGN.search(line[0])]
     # The stack begins with the call itself. A script's stack is its interpreter's.
-    if not callers or Path(callers[0][0]).name != Path(named[0][0]).name:
-        callers = [] if named and named[0][0].endswith(".py") else [*named[:1], *callers]
-    anchors = [folder, *(Path(binary).parent for binary, _ in stack[:1])]
-    shown = (f"{as_word(_in_project(file, anchors))}:{line}" for file, line in named + callers[1:])
+    is_script = named[0][0].endswith(".py")
+    if is_script or (callers and Path(callers[0][0]).name == Path(named[0][0]).name):
+        callers = [] if is_script else callers[1:]
+    program = named[-1][0] if is_script or not stack else stack[0][0]
+    shown = (
+        f"{as_word(_in_project(file, folder, program))}:{line}" for file, line in named + callers
+    )
     # Each line stands once, so that recursion makes no site for each depth.
     return joined_site(dict.fromkeys(shown))
 
 
-def _in_project(file: str, anchors: list[Path]) -> Path:
-    """Leave out what a path shares with the working folder, or else with the program's."""
+def _in_project(file: str, folder: Path, program: str) -> Path:
+    """Leave out the working folder, or else what a path shares with that of the program."""
     path = Path(os.path.normpath(file))
-    if path.is_relative_to(anchors[0]) or not path.is_absolute():
-        return path.relative_to(anchors[0]) if path.is_absolute() else path
-    root = max((Path(os.path.commonpath([path, anchor])) for anchor in anchors), key=_depth)
-    return path.relative_to(root) if _depth(root) > 1 else path
-
-
-def _depth(path: Path) -> int:
-    return len(path.parts)
+    if path.is_relative_to(folder) or not path.is_absolute():
+        return path.relative_to(folder) if path.is_absolute() else path
+    root = Path(os.path.commonpath([path, (folder / program).parent]))
+    return path if root == root.parent else path.relative_to(root)
 
 
 def _is_address(frame: _Frame) -> bool:

@@ -43,7 +43,7 @@ def test_calls_are_traced_with_pythons_lines(programs, cli, log, tmp_path):
     done = cli("trace", "-o", log, "--", sys.executable, script)
     assert done.out == "70 [38, 32] 4321\n2 0\n"
     calls = [line.split() for line in without_times(log.read_text()) if line.startswith("[::]")]
-    assert [(call[1], call[3].removeprefix(f"{script}:"), call[5]) for call in calls] == [
+    assert [(call[1], call[3].removeprefix("host.py:"), call[5]) for call in calls] == [
         ("dpu_alloc", "4", "n_dpus=70"),
         ("dpu_load", "4", "n_dpus=70"),
         ("dpu_broadcast_to", "5", "n_dpus=70"),

@@ -60,7 +60,7 @@ class ApplicationBuild:
         self._twins = twin_variables(target, self._function, folder)
         self._built: list[list[str]] = []
 
-    def run(self, point: Point) -> ApplicationRun:
+    def run(self, point: Point, timeout_s: float | None = None) -> ApplicationRun:
         log = self._folder / "calls.log"
         wanted = [fill_in(build, point) for build in self._builds]
         builds, self._built = self._builds if wanted != self._built else (), wanted
@@ -71,6 +71,7 @@ class ApplicationBuild:
                 self._environment,
                 builds,
                 folder=self._working_folder,
+                timeout_s=timeout_s,
                 workload_variables=sizing_variables,
                 run_variables=self._twins | variables,
             )

@@ -17,6 +17,8 @@ from pimfast._report.validation.results import ArgumentAccuracy, Mismatch, relat
 
 # A stated error is itself an estimate from few runs, so new runs get room beyond it.
 _STATED_ERROR_FACTOR, _STATED_ERROR_MARGIN = 2, 0.01
+# An estimate that is further off says nothing, whatever error it has declared.
+_MAX_ALLOWED_ERROR = 0.5
 _LOGGED_DIGITS = 1e-6
 _CACHED_EVENTS = 2**14
 
@@ -42,13 +44,15 @@ class _Tally:
         low, high = np.searchsorted(places, [(places[-1] + 1) // 2, places[-1] // 2 + 1])
         return float(errors[low] + errors[high]) / 2
 
-    def allowed_error(self, max_error: float) -> float | None:
+    def allowed_error(self, max_error: float, *, is_count: bool) -> float | None:
         stated = [formula.error for formula in self.estimates if formula.error is not None]
         if len(stated) < len(self.estimates):
-            return None
+            # The count may follow from a probability, which promises nothing about one run.
+            return None if is_count else max(max_error, _MAX_ALLOWED_ERROR)
         if not stated:
             return max_error
-        return max(max_error, _STATED_ERROR_FACTOR * sum(stated) + _STATED_ERROR_MARGIN)
+        declared = _STATED_ERROR_FACTOR * sum(stated) + _STATED_ERROR_MARGIN
+        return max(max_error, min(declared, _MAX_ALLOWED_ERROR))
 
 
 class ArgumentTallies:
@@ -73,7 +77,10 @@ class ArgumentTallies:
 
     def results(self, max_error: float) -> Iterator[ArgumentAccuracy]:
         for (call, site, argument, approximate), tally in self._tallies.items():
-            median, allowed = tally.median_error(), tally.allowed_error(max_error)
+            median, allowed = (
+                tally.median_error(),
+                tally.allowed_error(max_error, is_count=argument == "count"),
+            )
             judged = median if approximate else tally.max_error
             yield ArgumentAccuracy(
                 call,

@@ -29,9 +29,7 @@ def judge(
 
     traces = spelt_as_in(app, traces)
     app = with_sites_of(traces, app)
-    check = SequenceCheck(app, traces, machine)
-    for run, is_first, is_last in _with_neighbours(traces.runs):
-        check.add_run(run, is_first=is_first, is_last=is_last)
+    check = _compared(app, traces, machine)
     arguments = tuple(check.arguments.results(max_error))
     latency, note = _latency(app, traces, platform, machine)
     if latency is None and max_latency_error is not None:
@@ -58,6 +56,20 @@ def judge(
         latency=latency,
         notes=(note,),
     )
+
+
+def exact_parts_hold(app: BehaviourModel, traces: Traces, machine: Hardware) -> bool:
+    """Tell whether every run makes the calls and has the arguments that a model gives as exact."""
+    check = _compared(app, traces, machine)
+    arguments = check.arguments.results(max_error=0)
+    return not check.divergences and all(a.passed or a.approximate for a in arguments)
+
+
+def _compared(app: BehaviourModel, traces: Traces, machine: Hardware) -> SequenceCheck:
+    check = SequenceCheck(app, traces, machine)
+    for run, is_first, is_last in _with_neighbours(traces.runs):
+        check.add_run(run, is_first=is_first, is_last=is_last)
+    return check
 
 
 def _with_neighbours(runs: Sequence[Run]) -> Iterator[tuple[Run, bool, bool]]:

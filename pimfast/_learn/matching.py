@@ -1,0 +1,158 @@
+"""Trying the formulas that the source suggests on a target, with each way to fill their holes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pimfast._formula.expression import (
+    Expression,
+    Name,
+    Number,
+    apply,
+    names_in,
+    negation,
+    substitute,
+)
+from pimfast._formula.operators import COMPARISONS
+from pimfast._formula.tidying import length
+from pimfast._io.types import Floats
+from pimfast._learn._native import constant_cost
+from pimfast._learn.examples import Examples
+from pimfast._learn.parts import Part, parts_of
+from pimfast._learn.scope import Scope
+from pimfast._learn.search import Budget, Finding, Target, first_rows
+from pimfast._source.hints import Hints, holes_in
+from pimfast._source.idioms import readable
+from pimfast._source.values import INDEX
+
+# However long a hint is, choosing it takes few bits: the program has spelt it out.
+_HINT_COST, _HOLE_COST, _SCALING_COST = 5, 1, 2
+_MAX_COST = 12
+_MAX_FILLINGS, _MAX_MATCHES, _MAX_VERIFIED = 5000, 12, 40
+_LEAST_LEVELS_TO_SCALE = 4
+_WORK_PER_HINT = 5000
+_MAX_PARTS = 10
+
+
+class HintMatcher:
+    def __init__(self, hints: Hints, budget: Budget) -> None:
+        self._budget = budget
+        self._hints = {
+            is_condition: [(hint, holes_in(hint), names_in(hint)) for hint in own]
+            for is_condition, own in ((False, hints.numbers), (True, hints.conditions))
+        }
+        self._found: dict[bytes, Finding | None] = {}
+
+    def find(self, target: Target, distil: Callable[[Target], Examples]) -> Finding | None:
+        """Return the best hint that gives every value, with the others as its rivals."""
+        if not self._hints[target.is_condition] or np.ptp(target.values) == 0:
+            return None
+        if target.fingerprint not in self._found:
+            examples = distil(target)
+            is_futile = examples.conflicting or self._budget.is_overdrawn
+            self._found[target.fingerprint] = None if is_futile else self._best(target, examples)
+        return self._found[target.fingerprint]
+
+    def parts_for(self, examples: Examples) -> list[Part]:
+        """Return the program's variables that use only what a target depends on."""
+        names = set(examples.relevant)
+        own = [hint for hint, _, used in self._hints[False] if used <= names]
+        parts = dict.fromkeys(part for hint in own for part in parts_of(hint))
+        return list(parts)[:_MAX_PARTS][::-1]
+
+    def _best(self, target: Target, examples: Examples) -> Finding | None:
+        sample = first_rows(target, examples, examples.usable)
+        costs: dict[Expression, int] = {}
+        for cost, expression in sorted(self._candidates(sample, examples), key=lambda c: c[0]):
+            costs.setdefault(readable(expression), cost)
+            if len(costs) == _MAX_VERIFIED:
+                break
+        fitting = [hint for hint in costs if not len(target.misses(hint))][:_MAX_MATCHES]
+        if not fitting:
+            return None
+        return Finding(fitting[0], costs[fitting[0]], lambda: fitting[1:], is_from_source=True)
+
+    def _candidates(self, sample: Target, examples: Examples) -> Iterator[tuple[int, Expression]]:
+        scope = sample.scope
+        quantities = [name for name in examples.usable if scope.column(name).dtype.kind == "f"]
+        columns = {name: scope.column(name) for name in quantities}
+        for hint, holes, used in self._hints[sample.is_condition]:
+            choices = [_fillers(hole, quantities, scope) for hole in holes]
+            shape = tuple(map(len, choices))
+            if not used <= {*holes, *quantities} or np.prod(shape) > _MAX_FILLINGS:
+                continue
+            self._budget.spent += _WORK_PER_HINT
+            # Each hole has an axis of its own, and the rows the last.
+            filled = {
+                hole: np.array([columns.get(name, np.zeros(len(scope))) for name in own]).reshape(
+                    -1, *[1] * (len(holes) - axis - 1), len(scope)
+                )
+                for axis, (hole, own) in enumerate(zip(holes, choices, strict=True))
+            }
+            values = np.broadcast_to(scope.evaluate(hint, columns | filled), (*shape, len(scope)))
+            match = _same_truth if sample.is_condition else _in_proportion
+            for filling, extra_cost, outer in match(values.reshape(-1, len(scope)), sample.values):
+                chosen = np.unravel_index(filling, shape) if holes else ()
+                names = (own[place] for own, place in zip(choices, chosen, strict=True))
+                fillers = [Name(name) if name else Number(0) for name in names]
+                cost = _HINT_COST + _HOLE_COST * len(holes) + extra_cost
+                if cost <= _MAX_COST:
+                    yield cost, outer(substitute(hint, dict(zip(holes, fillers, strict=True))))
+
+
+def better(target: Target, hinted: Finding | None, searched: Finding | None) -> Finding | None:
+    """Prefer the source's formula, unless the search has a shorter way to say the same."""
+    if not (hinted and searched):
+        return hinted or searched
+    own, other = (target.scope.probe_values_of(f.expression) for f in (hinted, searched))
+    is_shorter = length(searched.expression) <= length(hinted.expression)
+    first, second = hinted, searched
+    if is_shorter and np.array_equal(own, other):
+        first, second = searched, hinted
+    elif is_shorter and searched.cost < hinted.cost and hinted.cost > _HINT_COST + _HOLE_COST:
+        # A hint that had to be filled in or scaled may fit by chance too.
+        return replace(searched, rivals=lambda: (hinted.expression, *searched.rivals()))
+    cost = min(hinted.cost, searched.cost)
+    return Finding(first.expression, cost, lambda: (second.expression, *hinted.rivals()), True)
+
+
+def _fillers(hole: str, quantities: list[str], scope: Scope) -> list[str]:
+    """An empty name stands for 0, which an index is in a loop's first iteration."""
+    indices = [level.index for level in reversed(scope.levels)]
+    return [*indices, ""] if hole.startswith(INDEX) else quantities or [""]
+
+
+_Match = tuple[int, int, Callable[[Expression], Expression]]
+
+
+def _same_truth(values: Floats, wanted: Floats) -> Iterator[_Match]:
+    agreeing = ((values != 0) == (wanted != 0)).mean(axis=1)
+    yield from ((int(row), 0, _as_test) for row in np.flatnonzero(agreeing == 1))
+    for row in np.flatnonzero(agreeing == 0):
+        yield int(row), 0, lambda test: negation(_as_test(test))
+
+
+def _as_test(hint: Expression) -> Expression:
+    is_test = getattr(hint, "operator", "") in (*COMPARISONS, "and", "or", "not")
+    return hint if is_test else apply("!=", hint, 0)
+
+
+def _in_proportion(values: Floats, wanted: Floats) -> Iterator[_Match]:
+    """Yield the rows that give the wanted values, perhaps after a whole scale and offset."""
+    low, high = wanted.argmin(), wanted.argmax()
+    with np.errstate(all="ignore"):
+        scales = (wanted[high] - wanted[low]) / (values[:, high] - values[:, low])
+        offsets = wanted[low] - scales * values[:, low]
+        fits = (scales[:, None] * values + offsets[:, None] == wanted).all(axis=1)
+        fits &= (scales > 0) & (scales % 1 == 0) & (offsets % 1 == 0)
+    for row in np.flatnonzero(fits)[:_MAX_MATCHES]:
+        scale, offset = float(scales[row]), float(offsets[row])
+        cost = sum(_SCALING_COST + constant_cost(c) for c in (scale - 1 and scale, offset) if c)
+        if not cost or len(np.unique(wanted)) >= _LEAST_LEVELS_TO_SCALE:
+            yield int(row), cost, partial(_scaled, scale, offset)
+
+
+def _scaled(scale: float, offset: float, hint: Expression) -> Expression:
+    return apply("+", apply("*", scale, hint), offset)

@@ -1,0 +1,317 @@
+"""The loop of `pimfast model`: run, learn, try to refute, and learn again."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pimfast._errors import InputError, PimfastError, counted
+from pimfast._formula.syntax import format_expression
+from pimfast._learn.learn import Guidance, in_region, learn_regions
+from pimfast._learn.notes import few
+from pimfast._learn.runs import tabulate, workloads_of
+from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.evidence import Evidence
+from pimfast._model.regions import Parameter, Region
+from pimfast._modelling.acceptance import acceptance
+from pimfast._modelling.choosing import Allowance, Demand
+from pimfast._modelling.domain import Domain
+from pimfast._modelling.hypothesis import Births, Hypothesis, Seen
+from pimfast._modelling.planning import Planner
+from pimfast._modelling.runner import Outcome, Runner
+from pimfast._parse.logs import as_traces
+from pimfast._parse.traces import Traces
+from pimfast._report.validation.verdict import exact_parts_hold
+from pimfast._source.hints import Hints, read_hints
+from pimfast._trace.grids import Point, as_pairs
+
+# Shares of the budget: for one run that is merely useful, for one that settles a doubt, for the
+# first runs, for runs that only add to the evidence, and for anything but doubts.
+_USEFUL_RUN, _NECESSARY_RUN, _FIRST_RUNS, _EXTRA_RUNS, _USEFUL_RUNS = (
+    1 / 60,
+    1 / 10,
+    0.2,
+    0.15,
+    0.55,
+)
+_FIRST_BATCH, _MAX_BATCH = 6, 32
+_N_SEEDS, _N_SEEDS_PER_PARAMETER = 10, 4
+# The runs that a model should predict after it was last learnt: at least, and if runs are cheap.
+_LEAST_CHECKS, _AMPLE_CHECKS = 6, 32
+_MAX_FAILURES = 40
+# Terms that the first learning may try. Each further one that has estimates to mend gets more.
+_FIRST_WORK, _WORK_GROWTH, _MAX_WORK = 150_000_000, 2.5, 3_000_000_000
+_MAX_FRUITLESS = 2
+_N_REPEATS = 2
+
+
+class Inquiry:
+    def __init__(
+        self,
+        domain: Domain,
+        runner: Runner,
+        commands: Sequence[Sequence[str]],
+        budget_s: float,
+        advance: Callable[[int], object],
+    ) -> None:
+        """`commands` are the program's and its builds'. `advance` hears of each run."""
+        self._domain, self._runner, self._commands = domain, runner, commands
+        self._budget_s, self._deadline, self._advance = (
+            budget_s,
+            time.monotonic() + budget_s,
+            advance,
+        )
+        self._planner = Planner(domain, runner)
+        self.outcomes: list[Outcome] = []
+        self._seen: list[Seen] = []
+        self._sites: set[str] = set()
+        self._hints, self._hinted_sites = Hints(), set[str]()
+        self._births: Births = {}
+        # The runs that the present model gets wrong, and how many it has got right.
+        self._refuting: list[Point] = []
+        self._n_checks = 0
+        self._work, self._learning_s, self._n_fruitless = float(_FIRST_WORK), 0.0, 0
+        self._n_runs_at_last_attempt = 0
+
+    def conclude(self) -> BehaviourModel:
+        waiting = self._runner.earlier(self._domain)
+        while True:
+            # An earlier call's runs are taken in turn, so that the later ones serve as checks.
+            size = _FIRST_BATCH if self.hypothesis else self._n_seeds
+            batch, waiting = waiting[:size], waiting[size:]
+            for outcome in batch:
+                self._record(outcome)
+            has_run = bool(batch) or self._run_a_batch()
+            if self._should_learn(has_run):
+                self._learn()
+            elif not has_run:
+                return self._result()
+
+    @property
+    def hypothesis(self) -> Hypothesis | None:
+        return self._planner.hypothesis
+
+    @property
+    def _n_seeds(self) -> int:
+        return _N_SEEDS + _N_SEEDS_PER_PARAMETER * len(self._domain.quantities)
+
+    @property
+    def _accepted(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.log]
+
+    @property
+    def _left_s(self) -> float:
+        return self._deadline - time.monotonic()
+
+    @property
+    def _used_share(self) -> float:
+        return 1 - self._left_s / self._budget_s
+
+    @property
+    def _quickest_s(self) -> float:
+        return min((outcome.seconds for outcome in self._accepted if outcome.seconds), default=0)
+
+    def _run_a_batch(self) -> bool:
+        # Whatever a batch refutes must still be learnt.
+        spare_s = self._left_s - 1.5 * self._learning_s - 0.02 * self._budget_s
+        if spare_s <= self._quickest_s or (
+            len(self.outcomes) >= _MAX_FAILURES and not self._accepted
+        ):
+            return False
+        useful_s = _USEFUL_RUN * self._budget_s + 2 * self._quickest_s
+        necessary_s = min(max(_NECESSARY_RUN * self._budget_s, useful_s), spare_s / 2)
+        if self.hypothesis is None:
+            n_any = max(self._n_seeds - len(self._accepted), 0)
+            allowance = Allowance(
+                useful_s / 2, useful_s, _FIRST_RUNS / 2 * self._budget_s, _FIRST_BATCH
+            )
+        else:
+            is_early = self._used_share < _EXTRA_RUNS
+            n_any = max((_AMPLE_CHECKS if is_early else _LEAST_CHECKS) - self._n_checks, 0)
+            is_late = self._used_share > _USEFUL_RUNS and not n_any
+            allowance = Allowance(
+                0 if is_late else min(useful_s, necessary_s), necessary_s, spare_s / 4, _MAX_BATCH
+            )
+        plan = self._planner.plan(self.outcomes, self._seen, n_any, allowance)
+        served = {as_pairs(point): demands for point, demands in plan}
+        timeout_s = 2 * necessary_s if self._accepted else spare_s / 2
+        deadline, n_before = time.monotonic() + spare_s, len(self.outcomes)
+        for outcome in self._runner.run([point for point, _ in plan], timeout_s, deadline):
+            self._record(outcome)
+            if outcome.failure:
+                self._planner.note_failure(outcome, served[as_pairs(outcome.point)])
+        self._find_a_threshold(plan, timeout_s, deadline)
+        self._narrow(self.outcomes[n_before:])
+        return len(self.outcomes) > n_before
+
+    def _record(self, outcome: Outcome) -> bool:
+        """Add a run, and tell whether the present model predicts it."""
+        self.outcomes.append(outcome)
+        self._advance(1)
+        if outcome.log is None:
+            return False
+        traces = self._traces([outcome])
+        self._sites.update(site.location for site in traces.sites)
+        self._seen += [Seen(len(self.outcomes) - 1, run.name, run.workload) for run in traces.runs]
+        if self.hypothesis is None:
+            return False
+        is_right = exact_parts_hold(self.hypothesis.app, traces, self._domain.machine)
+        self._n_checks += is_right
+        self._refuting += [] if is_right else [outcome.point]
+        return is_right
+
+    def _find_a_threshold(
+        self, plan: Sequence[tuple[Point, Sequence[Demand]]], timeout_s: float, deadline: float
+    ) -> None:
+        """If a threshold was misplaced, move away from it to where the model is right again."""
+        misplaced = (
+            (point, demand.situation.away)
+            for point, demands in plan
+            for demand in demands
+            if demand.situation.away and point in self._refuting
+        )
+        point, away = next(misplaced, ({}, None))
+        if away is None:
+            return
+        (name, direction), start = away, self._domain.batch_of([point])
+        wrong, right = 0, None
+        while right is None or right - wrong > 1:
+            steps = 4 * wrong + 1 if right is None else (wrong + right) // 2
+            moved = start | {name: self._domain.axes[name].moved(start[name], direction * steps)}
+            trial = self._domain.point(moved, 0)
+            is_new = all(trial != outcome.point for outcome in self.outcomes)
+            is_possible = is_new and self._domain.allows(moved).all()
+            outcomes = list(self._runner.run([trial], timeout_s, deadline)) if is_possible else []
+            if any(map(self._record, outcomes)):
+                right = steps
+            elif outcomes and outcomes[0].log:
+                wrong = steps
+            else:
+                return
+
+    def _narrow(self, latest: Sequence[Outcome]) -> None:
+        """Learn what the program accepts again, if the latest runs contradict that."""
+        decided = [outcome for outcome in latest if not outcome.was_stopped]
+        narrowed = self._domain.narrowed(self._planner.accepted_if)
+        expected = narrowed.allows(self._domain.batch_of([outcome.point for outcome in decided]))
+        if (expected == np.array([outcome.was_rejected for outcome in decided], dtype=bool)).any():
+            self._planner.narrow(acceptance(self._domain, self.outcomes, self._fresh_hints()))
+
+    def _should_learn(self, has_run: bool) -> bool:
+        if self.hypothesis is None:
+            is_enough = len(self._accepted) >= self._n_seeds or self._used_share > _FIRST_RUNS
+            return bool(self._accepted) and (is_enough or not has_run)
+        if self._left_s < self._learning_s / 2:
+            return False
+        n_new = len(self._accepted) - self._n_runs_at_last_attempt
+        if self._refuting:
+            return n_new > 0
+        has_hope = self._n_fruitless < _MAX_FRUITLESS and self._left_s > 3 * self._learning_s
+        return (
+            bool(self.hypothesis.n_faults) and has_hope and (n_new >= _LEAST_CHECKS or not has_run)
+        )
+
+    def _learn(self) -> None:
+        former = self.hypothesis
+        if former and former.n_faults:
+            self._repeat_runs()
+            self._work = min(self._work * _WORK_GROWTH, _MAX_WORK)
+        start, hints = time.monotonic(), self._fresh_hints()
+        seconds = max(self._left_s / 4, 0.02 * self._budget_s)
+        guidance = Guidance(hints, self._planner.of_interest, int(self._work), seconds)
+        lessons = learn_regions(self._traces(self._accepted), guidance)
+        learnt = Hypothesis(lessons, hints, self._domain, self._births, len(self.outcomes))
+        is_better = former is None or bool(self._refuting) or learnt.n_faults <= former.n_faults
+        self._n_fruitless += bool(former and 0 < former.n_faults <= learnt.n_faults)
+        if is_better:
+            self._planner.challenge(learnt, self.outcomes)
+            self._refuting, self._n_checks = [], 0
+        self._learning_s = time.monotonic() - start
+        self._n_runs_at_last_attempt = len(self._accepted)
+
+    def _repeat_runs(self) -> None:
+        """Only equal workloads can show that something depends on data."""
+        points = [outcome.point for outcome in self._accepted]
+        built = self._runner.built
+        if built and len(set(map(as_pairs, points))) == len(points):
+            same = [p for p in points if self._runner.build_of(p) == self._runner.build_of(built)]
+            timeout_s = _NECESSARY_RUN * self._budget_s
+            for outcome in self._runner.run(same[-_N_REPEATS:], timeout_s, self._deadline):
+                self._record(outcome)
+
+    def _fresh_hints(self) -> Hints:
+        if self._hinted_sites != self._sites:
+            self._hinted_sites = set(self._sites)
+            self._hints = read_hints(
+                self._runner.project, self._sites, self._domain.axes, self._commands
+            )
+        return self._hints
+
+    def _traces(self, outcomes: Sequence[Outcome]) -> Traces:
+        logs = [outcome.log for outcome in outcomes if outcome.log]
+        return as_traces(logs, api=self._domain.machine.api, measurements=())
+
+    def _result(self) -> BehaviourModel:
+        if self.hypothesis is None:
+            raise self._nothing_ran()
+        lessons = self.hypothesis.lessons
+        doubts = [
+            f"the model is wrong for {as_pairs(point)}, and the budget ended before it was mended"
+            for point in self._refuting[:1]
+        ]
+        doubts += [note for lesson in lessons for note in in_region(lesson, lessons, lesson.faults)]
+        doubts += few(self._planner.doubts(self.outcomes, self._seen))
+        runs = tabulate(self._traces(self._accepted))
+        regions = {
+            name: replace(region, parameters=_widened(region, workloads_of(runs, name).parameters))
+            for name, region in self.hypothesis.app.regions.items()
+        }
+        rejected = [outcome for outcome in self.outcomes if outcome.was_rejected]
+        evidence = Evidence(
+            "chosen runs",
+            confirmed=not doubts,
+            n_runs=len(self._accepted),
+            n_checks=self._n_checks,
+            n_rejected=len(rejected),
+            domain=self._domain.parameters,
+            conditions=self._domain.narrowed(self._planner.accepted_if).conditions,
+        )
+        notes = (*doubts, *self._on_rejections(rejected))
+        return BehaviourModel(regions, notes, self._domain.machine.api, evidence)
+
+    def _on_rejections(self, rejected: Sequence[Outcome]) -> list[str]:
+        if not rejected:
+            return []
+        condition, first = self._planner.accepted_if, rejected[0]
+        rule = (
+            f"the domain is narrowed to `{format_expression(condition)}`, which fits every run"
+            if condition
+            else "no short condition tells them from the others, so give one with --where"
+        )
+        return [
+            f"the program rejected {counted(len(rejected), 'workload')}; {rule}; "
+            f"the first was {as_pairs(first.point)}: {' '.join(str(first.failure).split())}"
+        ]
+
+    def _nothing_ran(self) -> PimfastError:
+        if not self.outcomes:
+            return InputError(f"{self._budget_s:g} s are too few for a run; raise --budget")
+        first = self.outcomes[0]
+        remedy = (
+            "raise --budget, or let the ranges begin lower"
+            if first.was_stopped
+            else "check the command, and say with --where which workloads it accepts"
+        )
+        return PimfastError(
+            f"none of {counted(len(self.outcomes), 'run')} succeeded; {remedy}\n"
+            f"{as_pairs(first.point)}: {first.failure}"
+        )
+
+
+def _widened(region: Region, reached: Mapping[str, Parameter]) -> dict[str, Parameter]:
+    """The runs that checked a model reach further than those that it was learnt from."""
+    return {
+        name: reached[name] if bool(own.categories) == bool(reached[name].categories) else own
+        for name, own in region.parameters.items()
+    }

@@ -1,0 +1,150 @@
+"""The situations in which a wrong model would show: of the domain, and of a formula."""
+
+from collections.abc import Iterator
+from itertools import combinations, product
+from typing import NamedTuple
+
+import numpy as np
+
+from pimfast._formula.expression import (
+    Apply,
+    Expression,
+    Number,
+    apply,
+    names_in,
+    subexpressions,
+    substitute,
+)
+from pimfast._formula.operators import COMPARISONS, DIVISIONS
+from pimfast._io.types import Mask, NamedArrays
+from pimfast._learn.notes import shown
+from pimfast._modelling.domain import Batch, Domain, joined, rows_of
+from pimfast._modelling.survey import Reach
+
+_N_BANDS = 8
+_CORNER = 0.15
+_PARAMETERS_PER_EDGE = 2
+_MAX_HALVINGS = 54
+
+
+class Situation(NamedTuple):
+    key: object
+    # The workloads that are in it.
+    holds: Mask
+    # What stays unchecked without a run in it, if that keeps the model from being confirmed.
+    doubt: str | None = None
+    # Of one side of a threshold: the parameter, and the direction that leads away from it.
+    away: tuple[str, int] | None = None
+
+
+def of_domain(domain: Domain, batch: NamedArrays) -> Iterator[Situation]:
+    """Yield each word, each band of each quantity, the corners, and whole and partial groups."""
+    positions = {name: axis.position(batch[name]) for name, axis in domain.quantities.items()}
+    for name, axis in domain.axes.items():
+        for value in axis.values if axis.words or len(axis) <= _N_BANDS else ():
+            doubt = f"no run had {name}={value}" if axis.words else None
+            yield Situation((name, value), batch[name] == value, doubt)
+            for other, position in positions.items() if axis.words else ():
+                yield Situation((name, value, other), (batch[name] == value) & (position > 0.6))
+    for name, axis in domain.quantities.items():
+        values, bands = batch[name], np.minimum(positions[name] * _N_BANDS // 1, _N_BANDS - 1)
+        kinds = [values == axis.low, values == axis.high, values % 2 == 0, values % 2 == 1]
+        kinds += [bands == band for band in range(_N_BANDS)]
+        yield from (Situation((name, "kind", n), holds) for n, holds in enumerate(kinds))
+    for a, b in combinations(positions, 2):
+        ends = ([positions[name] < _CORNER, positions[name] > 1 - _CORNER] for name in (a, b))
+        kinds = [one & other for one, other in product(*ends)]
+        kinds += [batch[a] < batch[b], batch[a] > batch[b]]
+        yield from (Situation((a, b, "corner", n), holds) for n, holds in enumerate(kinds))
+    if (units := domain.with_widths(batch).get(domain.machine.api.arguments.units)) is not None:
+        groups = domain.machine.groups_for_units(units)
+        is_whole = domain.machine.units_in_groups(groups) == units
+        for several, whole in product((False, True), repeat=2):
+            yield Situation(
+                ("groups", several, whole), ((groups > 1) == several) & (is_whole == whole)
+            )
+
+
+def of_place(subject: str, reach: Reach, domain: Domain) -> Iterator[Situation]:
+    """Yield the two ends of each quantity, among the workloads that get to a place."""
+    for name in filter(reach.values.__contains__, domain.quantities):
+        position = domain.axes[name].position(reach.values[name])
+        for end, rows in enumerate((position < _CORNER, position > 1 - _CORNER)):
+            yield Situation((subject, name, end), reach.workloads(rows))
+
+
+def of_formula(
+    expression: Expression, subject: str, reach: Reach, domain: Domain
+) -> Iterator[Situation]:
+    """Yield both sides of each test, even and uneven divisions, and the edges of every step."""
+    for step in steps_in_formula(expression):
+        values = reach.evaluate(step)
+        is_test = step.operator in COMPARISONS
+        if is_test:
+            for side, verb in ((values != 0, "held"), (values == 0, "failed")):
+                doubt = f"{subject} turns on {shown(step)}, which {verb} in no run"
+                yield Situation((subject, step, verb), reach.workloads(side), doubt)
+        elif step.operator == "//":
+            a, b = map(reach.evaluate, step.operands)
+            with np.errstate(all="ignore"):
+                kinds = [(a % b == 0) & (b > 1), (a % b > 0) & (a > 2 * b), a < b, values == 1]
+            yield from (Situation((step, n), reach.workloads(rows)) for n, rows in enumerate(kinds))
+        if not names_in(step) <= domain.axes.keys():
+            continue
+        for name, direction in product(_stepped_by(step, domain), (1, -1)):
+            neighbours = domain.axes[name].moved(reach.values[name], direction)
+            at_edge = reach.workloads(reach.evaluate(step, {name: neighbours}) != values)
+            away = (name, -direction) if step.operator in ("<", "<=", ">", ">=") else None
+            yield Situation((step, name, direction), at_edge, away=away)
+
+
+def steps_in_formula(expression: Expression) -> list[Apply]:
+    """Return the parts that change by steps, as tests and whole quotients."""
+    steps = []
+    for part in subexpressions(expression):
+        if not (isinstance(part, Apply) and names_in(part)):
+            continue
+        if part.operator in DIVISIONS:
+            steps.append(apply("//", *part.operands))
+        elif part.operator in ("min", "max"):
+            steps.append(apply("<", *part.operands))
+        elif part.operator in ("sqrt", "log2"):
+            steps.append(apply("floor", part))
+        elif part.operator in (*COMPARISONS, "next_pow2"):
+            steps.append(part)
+    return list(dict.fromkeys(steps))
+
+
+def at_edges(step: Apply, bases: Batch, domain: Domain) -> Batch:
+    """Move each workload to both sides of the nearest change in a step, by bisection.
+
+    Loop indices are taken to be 0.
+    """
+    first: Expression = substitute(
+        step, dict.fromkeys(names_in(step) - domain.axes.keys(), Number(0))
+    )
+    if step.operator in ("==", "!=") and isinstance(first, Apply):
+        is_word = any(domain.axes[name].words for name in names_in(first))
+        # A lone value is found where the sides cross.
+        first = first if is_word else apply("<", *first.operands)
+    found = [rows_of(bases, slice(0))]
+    start = domain.machine.evaluate(first, bases)
+    for name in _stepped_by(first, domain):
+        axis = domain.axes[name]
+        for end in (axis.low, axis.high):
+            near, far = bases[name], np.full(len(bases[name]), end)
+            changes = domain.machine.evaluate(first, bases | {name: far}) != start
+            for _ in range(_MAX_HALVINGS if changes.any() else 0):
+                middle = axis.at_least((near + far) // 2)
+                if ((middle == near) | (middle == far) | ~changes).all():
+                    break
+                is_same = domain.machine.evaluate(first, bases | {name: middle}) == start
+                near, far = np.where(is_same, middle, near), np.where(is_same, far, middle)
+            found += [rows_of(bases | {name: side}, changes) for side in (near, far)]
+    return joined(found)
+
+
+def _stepped_by(step: Expression, domain: Domain) -> list[str]:
+    """The parameters with the most values place an edge most finely."""
+    used = names_in(step)
+    return [name for name in domain.quantities if name in used][:_PARAMETERS_PER_EDGE]

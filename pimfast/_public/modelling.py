@@ -1,0 +1,169 @@
+"""From an application's source to a model that has checked itself."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pimfast._api.upmem.machine import MachineSource, as_hardware
+from pimfast._errors import InputError, PimfastError, listed
+from pimfast._io.checks import checked_number, checked_text
+from pimfast._io.files import temporary_folder
+from pimfast._io.progress import progress_bar
+from pimfast._io.types import StrPath
+from pimfast._kernel.upmem.application import ApplicationBuild
+from pimfast._kernel.upmem.attaching import attach_kernel_times
+from pimfast._kernel.upmem.target import DpuTarget
+from pimfast._model.behaviour import BehaviourModel
+from pimfast._modelling.cpu_times import with_cpu_time
+from pimfast._modelling.domain import Domain, as_domain
+from pimfast._modelling.inquiry import Inquiry
+from pimfast._modelling.kernel_times import kernel_runs
+from pimfast._modelling.runner import Runner
+from pimfast._public.analysis import load_target
+from pimfast._trace.commands import Command, as_builds, as_words, fill_in, mentioned, working_folder
+from pimfast._trace.grids import Grid, mentioned_in_builds
+from pimfast._trace.log_file import LogFile
+from pimfast._trace.runs import Application
+from pimfast._trace.upmem.toolchain import sizing_variables, toolchain_environment
+
+# The least shares of the budget for kernel times, and for all CPU programs together.
+_KERNEL_SHARE, _CPU_SHARE = 0.2, 0.3
+_LEAST_KERNEL_RUNS = 3
+
+
+def model(
+    command: Command,
+    parameters: Grid,
+    *,
+    where: str | None = None,
+    build: str | Sequence[Command] = (),
+    budget_s: float = 60,
+    log: StrPath | None = None,
+    kernel_time: bool = False,
+    cpu: Command | Mapping[str, Command] | None = None,
+    name: str | None = None,
+    sdk: StrPath | None = None,
+    machine: MachineSource = None,
+    weave: bool = True,
+    folder: StrPath | None = None,
+    progress: bool = False,
+) -> BehaviourModel:
+    """Choose runs of an application, learn from them, and try to refute the result.
+
+    Args:
+        command: The program and its arguments, which mention parameters as `{name}`.
+        parameters: For each, the `range` or the list of values that will be asked about.
+        where: A formula over the parameters that rules out invalid combinations.
+        build: A command, or a list of them, to run first, and again when a value in it changes.
+        budget_s: The seconds after which it stops, and says what is left open.
+        log: A log that gets each run, and from which the same call resumes.
+        kernel_time: Whether to add each launch's modelled kernel time.
+        cpu: A program that does the same work on the CPU, or several by name. Each is timed here.
+        name: The name of the region. The default is that of the program.
+        sdk: As for `execute`.
+        machine: As for `execute`.
+        weave: As for `execute`.
+        folder: Where the commands run. It does not affect `log`.
+        progress: Whether to show the runs as they are made.
+
+    Returns:
+        The model. `confirmed` says whether it survived its checks, and `notes` what is open.
+    """
+    checked_number("the budget", budget_s, "a positive number of seconds", 1e-9, 1e9)
+    domain = as_domain(parameters, where, as_hardware(machine))
+    words, builds, cpus = as_words("the command", command), as_builds(build), _as_cpus(cpu)
+    _check_mentions(domain, words, builds, list(cpus.values()))
+    application = Application(
+        words,
+        toolchain_environment(sdk=sdk, machine=machine, weave=weave),
+        builds,
+        _region_name(name, words),
+        working_folder(folder),
+        workload_variables=sizing_variables,
+    )
+    deadline = time.monotonic() + budget_s
+    cpu_s = _CPU_SHARE * budget_s if cpus else 0
+    calls_s = budget_s - cpu_s - (_KERNEL_SHARE * budget_s if kernel_time else 0)
+    with (
+        temporary_folder() as scratch,
+        progress_bar("modelling", None, " runs", enabled=progress) as advance,
+    ):
+        kept = LogFile(scratch / "runs.log" if log is None else log, replace=False)
+        runner = Runner(application, kept, scratch, may_share=sdk is None)
+        inquiry = Inquiry(domain, runner, [words, *builds], calls_s, advance)
+        app = inquiry.conclude()
+        domain = replace(domain, conditions=app.evidence.conditions if app.evidence else ())
+        if kernel_time:
+            seconds = min(deadline - time.monotonic() - cpu_s, 2 * _KERNEL_SHARE * budget_s)
+            app = _with_kernel_times(app, application, domain, inquiry, seconds, machine)
+        if cpus and len(app.regions) > 1:
+            raise InputError(
+                "--cpu times a whole program, but this one marks the regions "
+                f"{listed(app.regions)}; give their times to `pimfast place --cpu` instead"
+            )
+        if cpus and runner.built is None:
+            runner.build(inquiry.outcomes[0].point, deadline)
+        for way, cpu_words in cpus.items():
+            app = with_cpu_time(app, domain, way, cpu_words, application.folder, cpu_s / len(cpus))
+    return app
+
+
+def _region_name(name: str | None, words: Sequence[str]) -> str | None:
+    """A program whose name holds a parameter is still one region."""
+    if name is None and mentioned(words[:1]):
+        return Path(words[0]).name.replace("{", "").replace("}", "")
+    return None if name is None else checked_text("name", name)
+
+
+def _as_cpus(cpu: Command | Mapping[str, Command] | None) -> dict[str, list[str]]:
+    if cpu is None:
+        return {}
+    if isinstance(cpu, Mapping):
+        return {checked_text("a name in cpu", k): as_words("--cpu", v) for k, v in cpu.items()}
+    words = as_words("--cpu", cpu)
+    return {Path(words[0]).name: words}
+
+
+def _check_mentions(
+    domain: Domain, words: list[str], builds: list[list[str]], cpus: list[list[str]]
+) -> None:
+    example = {name: axis.words.get(str(axis.values[0]), 1) for name, axis in domain.axes.items()}
+    for command in (words, *builds, *cpus):
+        fill_in(command, example)
+    passed = {*mentioned(words), *mentioned_in_builds(builds), *domain.machine.api.arguments.widths}
+    if unused := [
+        name for name, axis in domain.axes.items() if len(axis) > 1 and name not in passed
+    ]:
+        raise InputError(
+            f"neither the command nor --build mentions {{{unused[0]}}}, so no run could vary it; "
+            "put it where the program reads it"
+        )
+
+
+def _with_kernel_times(
+    app: BehaviourModel,
+    application: Application,
+    domain: Domain,
+    inquiry: Inquiry,
+    seconds: float,
+    machine: MachineSource,
+) -> BehaviourModel:
+    target, deadline = load_target("upmem-dpu"), time.monotonic() + seconds
+    assert isinstance(target, DpuTarget)
+    assert inquiry.hypothesis
+    runs, failure = [], "the budget left no time for it"
+    with temporary_folder() as own:
+        built = ApplicationBuild(
+            application.builds, application.command, target, None, own, application.folder, machine
+        )
+        for point in kernel_runs(domain, inquiry.hypothesis, inquiry.outcomes, seconds):
+            if (left_s := deadline - time.monotonic()) <= 0:
+                break
+            try:
+                runs.append(built.run(point, timeout_s=left_s))
+            except PimfastError as error:
+                failure = " ".join(str(error).split())
+    if not runs:
+        return replace(app, notes=(*app.notes, f"kernel time is missing: {failure}"))
+    return attach_kernel_times(app, target, runs)[0]

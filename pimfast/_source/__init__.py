@@ -1,0 +1,1 @@
+"""Reading a host program's C or C++ source for formulas that runs may then bear out."""
