@@ -84,13 +84,20 @@ class Planner:
         if not n_rows(candidates):
             return []
         is_accepted = self._domain.narrowed(self.accepted_if).allows(candidates)
+        prices = self._prices(candidates, outcomes, loads)
         demands = [
-            demand._replace(
-                situation=demand.situation._replace(holds=demand.situation.holds & is_accepted)
-            )
-            for demand in self._demands(candidates, outcomes, seen, n_any)
-            if self._stops[demand.situation.key] < _MAX_STOPS
+            Demand(situation._replace(holds=situation.holds & is_accepted), missing)
+            for situation, missing in self._demands(candidates, outcomes, seen)
+            if self._stops[situation.key] < _MAX_STOPS
         ]
+        # Each of these has few candidates, or the cheapest corner would get all of them.
+        affordable = np.flatnonzero(is_accepted & (prices.seconds <= allowance.useful_run))
+        n_choices = _N_BUILDS if self._runner.build_parameters else 1
+        for _ in range(n_any if len(affordable) else 0):
+            some = np.isin(
+                np.arange(n_rows(candidates)), self._random.choice(affordable, n_choices)
+            )
+            demands.append(Demand(Situation(None, some)))
         trespass = Situation(("trespass", self.accepted_if), ~is_accepted)
         if self._n_trespasses < _MAX_TRESPASSES:
             demands.append(Demand(trespass, _N_TRESPASSES - self._rejections[trespass.key]))

@@ -43,7 +43,9 @@ def plot_decision_map(contest: Contest, given: Mapping[str, Any] | None, path: S
         handles += _draw_workload(plot, _position(x, contest), _position(y, contest))
         _label_axis(plot, x, "x")
         _label_axis(plot, y, "y")
-        notes = " ".join([kernel_note(problem.sides.costs), *problem.goal.notes()])
+        app = problem.sides.nest.app
+        doubt = ["The model is not confirmed."] if app.evidence and not app.confirmed else []
+        notes = " ".join([*doubt, kernel_note(problem.sides.costs), *problem.goal.notes()])
         plot.set_title(textwrap.fill(plain(printable(notes)), 85), fontsize="medium")
         figure.suptitle("CPU or PIM")
         if handles:

@@ -18,7 +18,7 @@ from pimfast._place.model import OffloadCosts, offload_costs
 from pimfast._place.sides import Sides, Values, cpu_ways
 from pimfast._place.state import State
 from pimfast._place.times import Times
-from pimfast._predict.caveats import as_notes, kernel_note
+from pimfast._predict.caveats import as_notes
 from pimfast._predict.lowered import LoweredModel
 
 MAX_CONFIGURATIONS = 100_000
@@ -117,13 +117,13 @@ class Problem:
                 "kernel time is missing and counts as zero, so PIM looks better than it is; give "
                 "kernel a formula or measurements, or model it with `pimfast roofline`"
             )
-        return [
-            kernel_note(costs),
+        notes = [
             f"CPU time is {', '.join(sorted(origins))}.",
             *(["Allocation and set-up are not included."] if costs.allocated else []),
             *self.goal.notes(),
             *as_notes(beyond),
         ]
+        return list(self.model.caveats.ordered_notes(columns, notes))
 
     def _axes(self, workload: Mapping[str, Any]) -> list[Axis]:
         nest, taken = self.sides.nest, [n for n in self.widths if n in self.sides.parameters]

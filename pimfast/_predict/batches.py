@@ -10,7 +10,6 @@ from pimfast._errors import InputError, warn
 from pimfast._io.frames import as_array
 from pimfast._io.results import Table
 from pimfast._model.workloads import Workload, Workloads, common_shape
-from pimfast._predict.caveats import kernel_note
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.regions import fill_other_regions
 
@@ -28,7 +27,7 @@ def tabulate(model: LoweredModel, workloads: Workloads, common: Workload | None)
         "extrapolation": model.caveats.extrapolations(columns).ravel().tolist(),
         **{name: _labels(name, cells, columns.shape) for name, cells in labels.items()},
     }
-    return Table(table, (kernel_note(model.costs),))
+    return Table(table, model.caveats.ordered_notes(columns))
 
 
 def warn_of_refusals(reasons: Iterable[str]) -> None:

@@ -16,7 +16,6 @@ from pimfast._lower.nest import PlacedCall
 from pimfast._model.workloads import Columns
 from pimfast._predict.breakdown_plot import draw_breakdown
 from pimfast._predict.call_costs import CallCost, call_cost
-from pimfast._predict.caveats import kernel_note
 from pimfast._predict.lowered import LoweredModel
 
 
@@ -50,7 +49,11 @@ class Breakdown(Result):
             The picture.
         """
         once = {"set-up": self.setup, "teardown": self.teardown}
-        draw_breakdown(self.calls, self.total, once, self.metric, self.notes[0], path)
+        # The notes up to the one on kernel time, each cut to its first words if it has more.
+        last = next(n for n, note in enumerate(self.notes) if "kernel" in note.lower()[:30])
+        doubts = (f"{note.partition(':')[0]}." for note in self.notes[:last])
+        caption = " ".join([*doubts, self.notes[last]])
+        draw_breakdown(self.calls, self.total, once, self.metric, caption, path)
         return Picture(path)
 
     def _rows(self) -> Iterable[Row]:
@@ -71,7 +74,6 @@ def break_down(model: LoweredModel, row: Columns) -> Breakdown:
     setup, setup_notes = cost_outside_regions(costs, costs.nest.setup, row)
     teardown, teardown_notes = cost_outside_regions(costs, costs.nest.teardown, row)
     notes = [
-        kernel_note(costs),
         *(f"Approximate: {cost.call} @ {cost.site}." for cost in calls if cost.approximate),
         *caveats.extrapolation_notes(row),
         *setup_notes,
@@ -79,7 +81,7 @@ def break_down(model: LoweredModel, row: Columns) -> Breakdown:
     ]
     overall = float(caveats.runner.run(row).item())
     return Breakdown(
-        tuple(calls), overall, setup, teardown, tuple(dict.fromkeys(notes)), costs.metric
+        tuple(calls), overall, setup, teardown, caveats.ordered_notes(row, notes), costs.metric
     )
 
 

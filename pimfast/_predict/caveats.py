@@ -15,7 +15,8 @@ from pimfast._limits import MAX_LOOP_ITERATIONS
 from pimfast._lower.costs import Costs, Extrapolation
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.paths import Path, total
-from pimfast._model.workloads import REGION, Columns
+from pimfast._model.workloads import Columns
+from pimfast._predict.standing import beyond_runs, doubts_on_calls, in_region, outside_domain
 
 _UNDEFINED = (
     f"loops that use their index run more than {MAX_LOOP_ITERATIONS:,} times, "
@@ -56,10 +57,21 @@ class Caveats:
 
     def extrapolations(self, columns: Columns) -> NDArray[np.object_]:
         joined = np.full(columns.shape, "", dtype=object)
-        for message, rows in self.each_extrapolation(columns).items():
+        outside = outside_domain(self.costs.nest, columns)
+        for message, rows in (outside | self.each_extrapolation(columns)).items():
             joined[rows & (joined != "")] += "; "
             joined[rows] += str(message)
         return joined
+
+    def ordered_notes(self, columns: Columns | None, others: Iterable[str] = ()) -> tuple[str, ...]:
+        """Return the notes of an answer about these rows, with the weightiest first.
+
+        A wrong call outweighs a wrong time. That an old file has no checks says least.
+        """
+        doubts = doubts_on_calls(self.costs.nest, columns)
+        notes = [kernel_note(self.costs), *others]
+        notes = [*doubts, *notes] if self.costs.nest.app.evidence else [*notes, *doubts]
+        return tuple(dict.fromkeys(notes))
 
     def extrapolation_notes(self, columns: Columns) -> list[str]:
         """Return a sentence for each range that any row leaves."""
@@ -68,7 +80,8 @@ class Caveats:
     def each_extrapolation(self, columns: Columns) -> dict[Extrapolation, NDArray[np.bool_]]:
         """Return the rows for which each message holds, if there are any."""
         columns.require(self.runner.program.inputs)
-        found = self._beyond_ranges.holding(columns) | self._never_varied(columns)
+        found = beyond_runs(self.costs.nest, columns) | self._beyond_ranges.holding(columns)
+        found |= self._never_varied(columns)
         return {message: rows for message, rows in found.items() if rows.any()}
 
     @cached_property
@@ -91,14 +104,11 @@ class Caveats:
         nest, found = self.costs.nest, {}
         given = columns.arrays.keys() - columns.stand_ins
         for name, context in nest.regions.items():
-            in_region = True
-            if len(nest.regions) > 1:
-                in_region = columns.arrays[REGION] == nest.categories[REGION].index(name)
             for key, parameter in context.region.parameters.items():
                 is_unknown = key in nest.api.arguments.widths and parameter.high == 0
                 is_fixed = not parameter.categories and parameter.low == parameter.high
                 if key in given and is_fixed and not is_unknown:
-                    rows = in_region & (columns.arrays[key] != parameter.low)
+                    rows = in_region(nest, columns, name) & (columns.arrays[key] != parameter.low)
                     message = Extrapolation(
                         name, f"traced with {key} {format_number(parameter.low)} only"
                     )

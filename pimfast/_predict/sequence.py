@@ -17,7 +17,6 @@ from pimfast._lower.nest import Nest
 from pimfast._model.regions import Region
 from pimfast._model.workloads import Columns, Workload, Workloads, as_columns
 from pimfast._predict.breakdown import cost_outside_regions
-from pimfast._predict.caveats import kernel_note
 from pimfast._predict.lowered import LoweredModel
 
 # Whether the named parameter matters to a workload.
@@ -76,7 +75,6 @@ def predict_sequence(model: LoweredModel, operations: Workloads, start: Workload
     setup, setup_notes = cost_outside_regions(costs, nest.setup, first)
     teardown, teardown_notes = _teardown(costs, workloads[-1], needed)
     notes = [
-        kernel_note(costs),
         *caveats.extrapolation_notes(columns),
         *(
             f"Approximate: {name} after an operation of {context.region.name}."
@@ -89,7 +87,7 @@ def predict_sequence(model: LoweredModel, operations: Workloads, start: Workload
     ]
     total = setup + float(each.sum()) + teardown
     return SequenceCost(
-        workloads, each, setup, teardown, total, tuple(dict.fromkeys(notes)), costs.metric
+        workloads, each, setup, teardown, total, caveats.ordered_notes(columns, notes), costs.metric
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from pimfast._api.upmem.machine import MachineSource, as_hardware
-from pimfast._errors import InputError
+from pimfast._errors import InputError, warn
 from pimfast._io.types import StrPath
 from pimfast._io.units import LATENCY
 from pimfast._lower.nest import Nest
@@ -14,6 +14,7 @@ from pimfast._model.workloads import Workload, Workloads
 from pimfast._predict.batches import warn_of_refusals
 from pimfast._predict.listing import TraceWriter
 from pimfast._predict.sequence import SequenceCost
+from pimfast._predict.standing import doubts_on_calls
 
 
 def list_calls(
@@ -54,4 +55,6 @@ def list_calls(
     if isinstance(workloads, Mapping) and len(refusals) == 1 and refusals[0]:
         raise InputError(f"this workload cannot run: {refusals[0]}; change it, or the machine")
     warn_of_refusals(refusals)
+    for note in doubts_on_calls(nest, columns) if app.evidence else ():
+        warn(note)
     return (line for row in columns.rows() for line in writer.lines(row))

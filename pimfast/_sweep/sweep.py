@@ -20,7 +20,6 @@ from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.program import flatten
 from pimfast._model.axes import Axis, AxisValues, Positions, as_axes, count_points, values_at
 from pimfast._model.workloads import REGION, Columns, as_columns
-from pimfast._predict.caveats import kernel_note
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.regions import fill_other_regions
 from pimfast._sweep.chunks import evaluate_chunk, search_chunk
@@ -87,7 +86,7 @@ class Sweep(Result):
     @property
     def notes(self) -> tuple[str, ...]:
         """Sentences on what the costs leave out."""
-        return (kernel_note(self._costs),)
+        return self._caveats.ordered_notes(None)
 
     def best(self) -> Configuration:
         """Return the point with the least objective, which `predict` and `place` take as it is."""
@@ -232,9 +231,9 @@ class Sweep(Result):
         nodes = [self._objectives.node(name) for name in names]
         columns = self._columns(points, nodes)
         values = dict(zip(names, Runner(nodes).run(columns, self._threads), strict=True))
-        beyond = self._caveats.extrapolation_notes(columns)
+        notes = self._caveats.ordered_notes(columns, self._caveats.extrapolation_notes(columns))
         rows = {**self._parameters(points), **values}
-        return Configurations(rows, self.includes_kernel_time, (*self.notes, *beyond), tuple(names))
+        return Configurations(rows, self.includes_kernel_time, notes, tuple(names))
 
     def _value_names(self, formulas: Sequence[str]) -> list[str]:
         given = {axis.name for axis in self._axes}

@@ -81,7 +81,9 @@ INDEXED_GUARDS = [
 ]
 
 
-class _Author:
+class Author:
+    sizes, indexed_sizes, guards, item_sizes_B = SIZES, INDEXED_SIZES, GUARDS, (4, 8)
+
     def __init__(self, seed):
         self.random = random.Random(seed)
 
@@ -98,7 +100,7 @@ class _Author:
         if len(loops) < 3 and draw < (0.5, 0.35, 0.3)[len(loops)]:
             return self.loop(loops, n_branches)
         if n_branches < 2 and draw > 0.75:
-            guard = self.formula(GUARDS, INDEXED_GUARDS, loops, 0.75)
+            guard = self.formula(self.guards, INDEXED_GUARDS, loops, 0.75)
             then = self.block(loops, n_branches + 1)
             has_else = self.random.random() < 0.3
             return when(
@@ -111,8 +113,8 @@ class _Author:
         if chunks and self.random.random() < 0.5:
             size = self.random.choice(chunks)
         else:
-            size = self.formula(SIZES, INDEXED_SIZES, loops, 0.3)
-        return push(0, f"{self.random.choice([4, 8])} * ({size})")
+            size = self.formula(self.sizes, self.indexed_sizes, loops, 0.3)
+        return push(0, f"{self.random.choice(self.item_sizes_B)} * ({size})")
 
     def loop(self, loops, n_branches):
         index = "abc"[len(loops)]
@@ -176,16 +178,16 @@ def _fitting(program, workloads, wanted, max_calls):
     return kept
 
 
-def _numbered(block, lines):
+def numbered(block, lines):
     """Give the calls their lines in source order."""
 
     def renumber(step):
         if isinstance(step, Call):
             return replace(step, site=f"app.c:{next(lines)}")
         if isinstance(step, Branch):
-            then = _numbered(step.then, lines)
-            return replace(step, then=then, otherwise=_numbered(step.otherwise, lines))
-        return replace(step, body=_numbered(step.body, lines))
+            then = numbered(step.then, lines)
+            return replace(step, then=then, otherwise=numbered(step.otherwise, lines))
+        return replace(step, body=numbered(step.body, lines))
 
     return tuple(map(renumber, block))
 
@@ -194,7 +196,7 @@ def _program_and_runs(author):
     """Draw programs until the training runs exercise every call site of one."""
     growths = [(GROWTH, GROWTH, GROWTH), (1, GROWTH, 1), (GROWTH, GROWTH, 1), (1, GROWTH, GROWTH)]
     while True:
-        program = _numbered(author.block(), count(10, 5))
+        program = numbered(author.block(), count(10, 5))
         small = (author.workload() for _ in range(2 * N_TRAINING_RUNS))
         training = _fitting(program, small, N_TRAINING_RUNS, MAX_TRAINING_CALLS)
         reached = [np.unique(calls_of(program, workload)[:, 0]) for workload in training]
@@ -210,7 +212,7 @@ def trial(seed):
 
     So are n_dpus and w, in those runs that then stay short enough to list.
     """
-    program, training, tests = _program_and_runs(_Author(seed))
+    program, training, tests = _program_and_runs(Author(seed))
     app = learn_program(program, training)
     wrong = (wrong_lines(app, program, test, MAX_TEST_CALLS) for test in tests)
     return Trial(app.notes, set().union(*wrong))
