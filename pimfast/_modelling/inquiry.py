@@ -44,6 +44,8 @@ _MAX_FAILURES = 40
 _FIRST_WORK, _WORK_GROWTH, _MAX_WORK = 150_000_000, 2.5, 3_000_000_000
 _MAX_FRUITLESS = 2
 _N_REPEATS = 2
+# A run is stopped when it takes so many times as long as expected.
+_PATIENCE = 3
 
 
 class Inquiry:
@@ -124,7 +126,10 @@ class Inquiry:
         if self.hypothesis is None:
             n_any = max(self._n_seeds - len(self._accepted), 0)
             allowance = Allowance(
-                useful_s / 2, useful_s, _FIRST_RUNS / 2 * self._budget_s, _FIRST_BATCH
+                useful_s / 2,
+                useful_s,
+                _FIRST_RUNS / 2 * self._budget_s,
+                min(_FIRST_BATCH, 2 + len(self.outcomes)),
             )
         else:
             is_early = self._used_share < _EXTRA_RUNS
@@ -135,7 +140,9 @@ class Inquiry:
             )
         plan = self._planner.plan(self.outcomes, self._seen, n_any, allowance)
         served = {as_pairs(point): demands for point, demands in plan}
-        timeout_s = 2 * necessary_s if self._accepted else spare_s / 2
+        n_stopped = sum(outcome.was_stopped for outcome in self.outcomes)
+        expected_s = self._planner.longest_planned_s if self._accepted else useful_s * 2**n_stopped
+        timeout_s = min(useful_s + _PATIENCE * expected_s, spare_s / 2)
         deadline, n_before = time.monotonic() + spare_s, len(self.outcomes)
         for outcome in self._runner.run([point for point, _ in plan], timeout_s, deadline):
             self._record(outcome)
@@ -222,7 +229,11 @@ class Inquiry:
         guidance = Guidance(hints, self._planner.of_interest, int(self._work), seconds)
         lessons = learn_regions(self._traces(self._accepted), guidance)
         learnt = Hypothesis(lessons, hints, self._domain, self._births, len(self.outcomes))
-        is_better = former is None or bool(self._refuting) or learnt.n_faults <= former.n_faults
+        # A refuted model gives way to one with more estimates, unless those are due to haste.
+        is_due = bool(self._refuting) and (
+            time.monotonic() - start < seconds or self._left_s > 4 * seconds / 3
+        )
+        is_better = former is None or is_due or learnt.n_faults <= former.n_faults
         self._n_fruitless += bool(former and 0 < former.n_faults <= learnt.n_faults)
         if is_better:
             self._planner.challenge(learnt, self.outcomes)

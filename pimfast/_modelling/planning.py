@@ -50,6 +50,7 @@ class Planner:
         self.accepted_if: Expression | None = None
         self._rejections, self._stops = Counter[object](), Counter[object]()
         self._n_trespasses = 0
+        self.longest_planned_s = 0.0
 
     @property
     def of_interest(self) -> Batch:
@@ -102,6 +103,7 @@ class Planner:
         if self._n_trespasses < _MAX_TRESPASSES:
             demands.append(Demand(trespass, _N_TRESPASSES - self._rejections[trespass.key]))
         chosen = choose(demands, prices, allowance)
+        self.longest_planned_s = float(prices.seconds[list(chosen)].max(initial=0))
         self._n_trespasses += int(np.count_nonzero(~is_accepted[list(chosen)]))
         return [(self._domain.point(candidates, row), served) for row, served in chosen.items()]
 

@@ -18,7 +18,9 @@ _MAX_LEAP = 64
 _STOPPED_FACTOR = 3
 _N_NEIGHBOURS = 3
 # Before any run: the size of a parameter that is taken to cost nothing.
-_SMALL = 64
+_SMALL = 8
+# Before there is a model, time is taken to grow with this power of each parameter.
+_GROWTH = 1.3
 
 
 def run_seconds(
@@ -33,14 +35,15 @@ def run_seconds(
         _log_sizes(domain, rows) for rows in (batch, domain.batch_of([o.point for o in outcomes]))
     )
     if not kept.any():
-        return np.asarray(0.01 * np.exp(np.maximum(wanted - np.log(_SMALL), 0).sum(axis=1) / 2))
+        # The smallest workloads come first. Each rejection lets larger ones in.
+        sizes = np.maximum(wanted - np.log(_SMALL), 0).sum(axis=1)
+        return np.asarray(0.02 * np.exp((sizes - sizes.min()) / (1 + len(outcomes) / 4)))
     done, stopped = done[kept], np.array([outcome.was_stopped for outcome in outcomes])[kept]
     taken = np.array([outcome.seconds or np.nan for outcome in outcomes])[kept]
     taken *= np.where(stopped, _STOPPED_FACTOR, 1)
     beyond = wanted[:, None, :] - done[None, :, :]
     if loads is None:
-        # Time is taken to grow with each parameter, from the run for which that gives least.
-        growth = np.exp(np.maximum(beyond, 0).sum(axis=2))
+        growth = np.exp(_GROWTH * np.maximum(beyond, 0).sum(axis=2))
         seconds = (np.nan_to_num(taken, nan=_LEAST_SECONDS[0]) * growth).min(axis=1)
     else:
         seconds = _from_loads(loads[0], loads[1][kept], taken, np.abs(beyond).sum(axis=2))

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from functools import partial, reduce
+from itertools import combinations, islice, pairwise
 
 from pimfast._formula.expression import (
     Apply,
@@ -78,7 +79,10 @@ def read_hints(
     variables = (stated for own in found.assignments.values() for stated in own)
     compared = (side for test in conditions for side in _compared(test))
     numbers = [*meanings(arguments), *counts, *compared, *meanings(variables)]
-    return Hints(_usable(numbers), _usable(conditions))
+    nests = dict.fromkeys(argument.place.guards for argument in arguments)
+    likeliest = ([next(meanings([guard]), Number(1)) for guard in nest] for nest in nests)
+    joined = [test for nest in likeliest for test in _conjunctions(nest)]
+    return Hints(_usable(numbers), _usable([*conditions, *joined]))
 
 
 def _given_by(commands: Sequence[Sequence[str]], names: Collection[str]) -> dict[str, Expression]:
@@ -106,6 +110,12 @@ def _iterations(test: Expression, index: str) -> Iterator[Expression]:
     if test.operator in ("<=", ">="):
         first = apply("+", first, 1)
     yield readable(first if step == Number(1) else apply("ceil", apply("/", first, step)))
+
+
+def _conjunctions(guards: Sequence[Expression]) -> Iterator[Expression]:
+    """Runs cannot tell nested branches from one whose condition joins theirs."""
+    for start, stop in combinations(range(len(guards) + 1), 2):
+        yield reduce(partial(apply, "and"), guards[start:stop])
 
 
 def _compared(test: Expression) -> Iterator[Expression]:

@@ -10,7 +10,7 @@ from itertools import count, groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from pimfast._formula.expression import Apply, Expression, Name, Number, Word
+from pimfast._formula.expression import Apply, Expression, Name, Number, Word, substitute
 from pimfast._source.syntax import FLOAT_TYPES, Token, end_of_group, parse, split_at, tokens_of
 
 _UPDATES = ("+=", "-=", "*=", "/=", "%=", ">>=", "<<=", "&=")
@@ -37,9 +37,15 @@ class Stated(NamedTuple):
     place: Place
 
 
-class Function(NamedTuple):
-    """A macro is a function too."""
+class Macro(NamedTuple):
+    parameters: tuple[str, ...]
+    body: Expression
 
+    def used_with(self, arguments: Sequence[Expression]) -> Expression:
+        return substitute(self.body, dict(zip(self.parameters, arguments, strict=False)))
+
+
+class Function(NamedTuple):
     parameters: tuple[str, ...]
     results: list[Stated]
 
@@ -49,6 +55,7 @@ class Statements:
         self.assignments: dict[str, list[Stated]] = defaultdict(list)
         self.tables: dict[str, list[Stated]] = {}
         self.functions: dict[str, Function] = {}
+        self.macros: dict[str, Macro] = {}
         self.calls: dict[str, list[list[Stated]]] = defaultdict(list)
         self.conditions: list[Stated] = []
         # By the loop's number.
@@ -78,7 +85,7 @@ class Statements:
         names = [word for word in body[1 : stop - 1] if word != ","]
         is_list = body[0] == "(" and all(map(str.isidentifier, names))
         if is_list and not set(names).isdisjoint(body[stop:]):
-            self.functions[name] = Function(tuple(names), [Stated(parse(body[stop:]), place)])
+            self.macros[name] = Macro(tuple(names), parse(body[stop:]))
             return
         self.aliases[name].append(" ".join(body))
         self.assignments[name].append(Stated(parse(body), place))

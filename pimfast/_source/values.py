@@ -39,14 +39,14 @@ _LIBRARY = {"min": 2, "max": 2, "abs": 1, "ceil": 1, "floor": 1, "sqrt": 1, "log
 _READS_A_NUMBER = re.compile(r"ato(i|l+)|(str|s)to(i|u?l+|umax)")
 _TYPE_BYTES = {"char": 1, "bool": 1, "short": 2, "double": 8, "long": 8, "size_t": 8}
 _TYPE_BYTES |= {"int": 4, "unsigned": 4, "float": 4}
-_MAX_TABLE, _MAX_OPTIONS, _MAX_CALL_DEPTH = 256, 12, 6
+_MAX_TABLE, _MAX_OPTIONS, _MAX_CALL_DEPTH = 256, 12, 12
 _MAX_STEPS, _MAX_NODES = 400, 2000
 
 
 @dataclass(frozen=True)
 class _Context:
     place: Place
-    # The arguments of the function or macro that is being followed.
+    # The arguments of the function that is being followed.
     bound: tuple[tuple[str, Expression], ...] = ()
     depth: int = 0
 
@@ -110,6 +110,10 @@ class Values:
                 return apply("floor", value) if is_cut else value
             case Apply("index", (array, index)):
                 return self._entry(array, self._lower(index, context), context)
+            case Apply("call", (Word(name), *arguments)) if name in self._found.macros:
+                if context.depth < _MAX_CALL_DEPTH:
+                    inner = replace(context, depth=context.depth + 1)
+                    return self._lower(self._found.macros[name].used_with(arguments), inner)
             case Apply("call", (Word(name), *arguments)):
                 return self._call(name, [self._lower(x, context) for x in arguments], context)
             case Apply(operator, operands):
@@ -158,12 +162,8 @@ class Values:
         bound = tuple(zip(function.parameters if function else (), arguments, strict=False))
 
         def options() -> Iterator[Expression]:
-            # A macro's other names are those of the place where it is used.
             for result, place in reversed(results):
-                inner = _Context(place, bound, context.depth + 1)
-                if not place.number:
-                    inner = replace(inner, place=context.place, bound=context.bound + bound)
-                yield self._lower(result, inner)
+                yield self._lower(result, _Context(place, bound, context.depth + 1))
 
         return self._symbol((name, tuple(arguments), context), options)
 
@@ -239,8 +239,8 @@ class Values:
     ) -> Iterator[Expression]:
         """Yield the value in any iteration of a variable that each iteration changes alike."""
         index = Name(f"{INDEX}{update.place.loops[-1]}")
-        inner = _Context(update.place, (*context.bound, (name, _ITSELF)), context.depth + 1)
-        if inner.depth > _MAX_CALL_DEPTH:
+        inner = _Context(update.place, (*context.bound, (name, _ITSELF)))
+        if len(inner.bound) > _MAX_CALL_DEPTH:
             return
         for step in islice(self._followed(self._lower(update.expression, inner)), 2):
             yield from _iterated(step, first, index)
