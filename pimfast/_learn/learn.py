@@ -86,7 +86,9 @@ def learn_regions(parsed: Traces, guidance: Guidance, progress: bool = False) ->
     with progress_bar("learning", _N_PHASES * len(workloads), "parts", enabled=progress) as advance:
         for name, own in workloads.items():
             budget = Budget(work, seconds=guidance.seconds / len(workloads))
-            trainer = Trainer(parsed, own, ExactFinder(budget, guidance.hints))
+            trainer = Trainer(
+                parsed, own, ExactFinder(budget, guidance.hints), guidance.hints.outline
+            )
             trained = _train_phases(trainer, phases, advance)
             learnt = reduce(add, (_named(phase, done.learnt) for phase, done in trained.items()))
             faults = (

@@ -15,7 +15,6 @@ from pimfast._formula.expression import (
     negation,
     substitute,
 )
-from pimfast._formula.operators import COMPARISONS
 from pimfast._formula.tidying import length
 from pimfast._io.types import Floats
 from pimfast._learn._native import constant_cost
@@ -24,7 +23,7 @@ from pimfast._learn.parts import Part, parts_of
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import Budget, Finding, Target, first_rows
 from pimfast._source.hints import Hints, holes_in
-from pimfast._source.idioms import readable
+from pimfast._source.idioms import as_test, readable
 from pimfast._source.values import INDEX
 
 # However long a hint is, choosing it takes few bits: the program has spelt it out.
@@ -77,11 +76,11 @@ class HintMatcher:
     def _candidates(self, sample: Target, examples: Examples) -> Iterator[tuple[int, Expression]]:
         scope = sample.scope
         quantities = [name for name in examples.usable if scope.column(name).dtype.kind == "f"]
-        columns = {name: scope.column(name) for name in quantities}
+        columns = {name: scope.column(name) for name in examples.usable}
         for hint, holes, used in self._hints[sample.is_condition]:
             choices = [_fillers(hole, quantities, scope) for hole in holes]
             shape = tuple(map(len, choices))
-            if not used <= {*holes, *quantities} or np.prod(shape) > _MAX_FILLINGS:
+            if not used <= {*holes, *columns} or np.prod(shape) > _MAX_FILLINGS:
                 continue
             self._budget.spent += _WORK_PER_HINT
             # Each hole has an axis of its own, and the rows the last.
@@ -129,14 +128,9 @@ _Match = tuple[int, int, Callable[[Expression], Expression]]
 
 def _same_truth(values: Floats, wanted: Floats) -> Iterator[_Match]:
     agreeing = ((values != 0) == (wanted != 0)).mean(axis=1)
-    yield from ((int(row), 0, _as_test) for row in np.flatnonzero(agreeing == 1))
+    yield from ((int(row), 0, as_test) for row in np.flatnonzero(agreeing == 1))
     for row in np.flatnonzero(agreeing == 0):
-        yield int(row), 0, lambda test: negation(_as_test(test))
-
-
-def _as_test(hint: Expression) -> Expression:
-    is_test = getattr(hint, "operator", "") in (*COMPARISONS, "and", "or", "not")
-    return hint if is_test else apply("!=", hint, 0)
+        yield int(row), 0, lambda test: negation(as_test(test))
 
 
 def _in_proportion(values: Floats, wanted: Floats) -> Iterator[_Match]:

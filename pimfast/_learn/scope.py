@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
-from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from pimfast._formula.formula import Formula
 from pimfast._io.types import Floats, Mask, NamedArrays
 from pimfast._learn.parts import Part
 from pimfast._learn.workloads import Integers, TrainingSet
-from pimfast._model.regions import value_in_one_run
+from pimfast._model.regions import index_names, value_in_one_run
 
 _MAX_KNOWN = 40
 _ROWS_AT_ONCE = 1 << 18
@@ -131,9 +130,9 @@ class Scope:
         return replace(self, counters={**self.counters, index: values})
 
     def next_index(self) -> str:
-        choices = chain("ijklmn", (f"i{number}" for number in count(7)))
+
         taken = {*self.names, *self.workloads.parameters}
-        return next(name for name in choices if name not in taken)
+        return next(name for name in index_names() if name not in taken)
 
     @property
     def estimated_counts(self) -> dict[str, Expression]:

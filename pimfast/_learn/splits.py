@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from pimfast._formula.expression import Expression, Name, Number, Word, apply
+from pimfast._formula.expression import Expression, Name, Number, Word, apply, names_in
 from pimfast._formula.tidying import tidy
 from pimfast._io.types import Mask
 from pimfast._learn.examples import first_of_each, row_keys
@@ -90,8 +90,9 @@ def index_bounds(guard: Target) -> Iterator[tuple[Target, Callable[[Expression],
         for relation, rows in changes:
             if len(rows) and len(np.unique(passes[rows])) == len(rows):
                 scope = guard.scope.select(rows)
-                counters = {name: scope.counters[name] for name in outer_indices}
-                levels = tuple(outer for outer in scope.levels[:depth])
+                levels = scope.levels[:depth]
+                kept = set(outer_indices).union(*(names_in(outer.count) for outer in levels))
+                counters = {name: c for name, c in scope.counters.items() if name in kept}
                 outside = replace(scope, counters=counters, levels=levels)
                 yield (
                     Target(outside, scope.codes(level.index)),

@@ -12,12 +12,14 @@ from pimfast._learn.exact import ExactFinder
 from pimfast._learn.examples import mixed, row_keys
 from pimfast._learn.fits import Fitter
 from pimfast._learn.learnt import Learnt
+from pimfast._learn.outlined import learn_outlined
 from pimfast._learn.parts import Part
 from pimfast._learn.phases import Stretches
 from pimfast._learn.replay import replays
 from pimfast._learn.scope import Scope
 from pimfast._learn.structure import BlockLearner
 from pimfast._learn.workloads import Integers, TrainingSet
+from pimfast._model.regions import Block
 from pimfast._model.sites import file_and_line, frames_of
 from pimfast._parse.traces import Site, Traces
 
@@ -40,6 +42,7 @@ class Trainer:
     traces: Traces
     workloads: TrainingSet
     finder: ExactFinder
+    outline: Block | None = None
 
     def train(self, stretches: Stretches, known: list[Part]) -> Trained:
         if not stretches.lengths.any():
@@ -104,6 +107,9 @@ class Trainer:
             ArgumentLearner.of(self.traces, calls), Fitter(self.finder, thorough=True)
         )
         scope = scope.knowing(known)
+        outlined = self.outline and learn_outlined(self.outline, learner, calls, scope)
+        if outlined and replays(outlined.steps, sample, self.workloads, self.traces).all():
+            return outlined
         best = learner.learn(calls, scope)
         assert best is not None
         for _ in range(_MAX_PASSES - 1):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain, count
 from typing import Any
 
 from pimfast._api.hardware import Hardware
@@ -64,6 +65,11 @@ class Loop:
     def iterations(self) -> Expression:
         """What one run makes."""
         return apply("max", 0, apply("ceil", value_in_one_run(self.count)))
+
+
+def index_names() -> Iterator[str]:
+    """Yield the names that loops take for their indices, from the outermost inwards."""
+    return chain("ijklmn", (f"i{number}" for number in count(7)))
 
 
 def value_in_one_run(formula: Formula) -> Expression:

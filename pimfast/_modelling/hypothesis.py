@@ -1,7 +1,7 @@
 """A model that has been learnt, and the runs that it still has to survive."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -28,6 +28,8 @@ from pimfast._source.hints import Hints
 
 # Each formula must predict so many runs that it was not learnt from, with values new to it.
 _N_CHECKS = 3
+# One that the source does not vouch for needs another run for so much of its length.
+_COST_PER_CHECK = 3
 _MAX_RIVALS, _MAX_EDGES = 12, 120
 
 # For each formula that has been learnt, the number of runs that had been made by then.
@@ -53,7 +55,7 @@ class Hypothesis:
         )
         self._fits = {id(fit.formula): fit for lesson in lessons for fit in lesson.learnt.fits}
         self._rivals: dict[int, list[Expression]] = {}
-        self._births = births
+        self._births, self._outline = births, hints.outline
         self._tests = [test for test in hints.conditions if names_in(test) <= domain.axes.keys()]
 
     @property
@@ -105,11 +107,26 @@ class Hypothesis:
             for situation in of_formula(expression, visit.subject, visit.reach, self._domain):
                 other = found.get(situation.key, situation)
                 found[situation.key] = situation._replace(holds=situation.holds | other.holds)
+        for visit in self._source_tests(region, survey):
+            situations = of_formula(
+                visit.formula.expression, "the source", visit.reach, self._domain
+            )
+            found |= {(s.key, visit.subject, id(visit)): s for s in situations if s.doubt}
         for subject, reach in {id(v.reach): (v.subject, v.reach) for v in survey.visits}.values():
             found |= {s.key: s for s in of_place(subject, reach, self._domain)}
         for test in self._tests if set(self._domain.axes) <= survey.start.values.keys() else ():
             found |= {s.key: s for s in of_formula(test, "the source", survey.start, self._domain)}
         yield from ((situation, 1) for situation in found.values())
+
+    def _source_tests(self, region: str, survey: Survey) -> list[Visit]:
+        """Return the outline's branches, with those in which no run has made a call yet."""
+        own = replace(self.app.regions[region], setup=(), before=(), after=(), teardown=())
+        if not (self._outline and self._domain.axes.keys() <= own.parameters.keys()):
+            return []
+        walked = Survey(
+            replace(own, repeated=self._outline), survey.start.values, self._domain.machine
+        )
+        return [visit for visit in walked.visits if visit.role == "guard"]
 
     def _checks(
         self,
@@ -126,13 +143,22 @@ class Hypothesis:
         reached, used = visit.reach.workloads(), sorted(names_in(expression) & batch.keys())
         is_new = ~is_among(batch, rows_of(batch, is_old & reached), used) if used else ~is_old
         doubt = f"{visit.subject} is taken to be {shown(expression)}, but too few runs checked that"
-        yield Situation((key, "again"), reached & ~is_old, doubt), _N_CHECKS
+        fit = self._fits.get(id(visit.formula))
+        is_guessed = fit and fit.finding and not fit.finding.is_from_source
+        n_checks = _N_CHECKS + (fit.cost // _COST_PER_CHECK if fit and is_guessed else 0)
+        yield Situation((key, "again"), reached & ~is_old, doubt), n_checks
+        for side in (False, True) if visit.role == "guard" and is_guessed else ():
+            rows = (visit.reach.evaluate(expression) != 0) == side
+            yield (
+                Situation((key, side), visit.reach.workloads(rows) & ~is_old, doubt),
+                n_checks // 2,
+            )
         yield Situation((key, "anew"), reached & is_new, doubt), _N_CHECKS - 1
         if visit.role == "count":
             counts = visit.reach.evaluate(expression)
             kinds = (counts <= 0, counts == 1, counts == 2, counts > 3)
             for number, rows in enumerate(kinds):
-                yield Situation((key, number), visit.reach.workloads(rows)), 1
+                yield Situation((key, "count", number), visit.reach.workloads(rows)), 1
 
     def _disputes(
         self, visit: Visit, expression: Expression, survey: Survey

@@ -20,6 +20,7 @@ from pimfast._modelling.domain import Domain
 from pimfast._modelling.hypothesis import Births, Hypothesis, Seen
 from pimfast._modelling.planning import Planner
 from pimfast._modelling.runner import Outcome, Runner
+from pimfast._modelling.survey import CALLS
 from pimfast._parse.logs import as_traces
 from pimfast._parse.traces import Traces
 from pimfast._report.validation.verdict import exact_parts_hold
@@ -30,7 +31,7 @@ from pimfast._trace.grids import Point, as_pairs
 # first runs, for runs that only add to the evidence, and for anything but doubts.
 _USEFUL_RUN, _NECESSARY_RUN, _FIRST_RUNS, _EXTRA_RUNS, _USEFUL_RUNS = (
     1 / 60,
-    1 / 10,
+    1 / 5,
     0.2,
     0.15,
     0.55,
@@ -44,6 +45,7 @@ _MAX_FAILURES = 40
 _FIRST_WORK, _WORK_GROWTH, _MAX_WORK = 150_000_000, 2.5, 3_000_000_000
 _MAX_FRUITLESS = 2
 _N_REPEATS = 2
+_FAR_OFF = 20
 # A run is stopped when it takes so many times as long as expected.
 _PATIENCE = 3
 
@@ -163,7 +165,12 @@ class Inquiry:
         self._seen += [Seen(len(self.outcomes) - 1, run.name, run.workload) for run in traces.runs]
         if self.hypothesis is None:
             return False
-        is_right = exact_parts_hold(self.hypothesis.app, traces, self._domain.machine)
+        # Listing the calls of a model that is far off could take hours.
+        predicted = self.hypothesis.loads(self._domain.batch_of([outcome.point]))[0, CALLS]
+        is_near = predicted <= _FAR_OFF * (len(traces.call_events) + _FAR_OFF**2)
+        is_right = bool(is_near) and exact_parts_hold(
+            self.hypothesis.app, traces, self._domain.machine
+        )
         self._n_checks += is_right
         self._refuting += [] if is_right else [outcome.point]
         return is_right
@@ -254,8 +261,13 @@ class Inquiry:
     def _fresh_hints(self) -> Hints:
         if self._hinted_sites != self._sites:
             self._hinted_sites = set(self._sites)
+            prefix = self._domain.machine.api.call_prefix
             self._hints = read_hints(
-                self._runner.project, self._sites, self._domain.axes, self._commands
+                self._runner.project,
+                sorted(self._sites),
+                self._domain.parameters,
+                self._commands,
+                prefix,
             )
         return self._hints
 

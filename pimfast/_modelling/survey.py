@@ -76,7 +76,7 @@ class Survey:
             if isinstance(step, Call):
                 self._call(step, reach)
                 continue
-            first = next(iter(calls_in((step,))), Call("no call"))
+            first = next(iter(calls_in((step,))), Call("a branch"))
             if isinstance(step, Branch):
                 self.visits.append(Visit("guard", f"the guard of {first.where}", step.guard, reach))
                 taken = reach.evaluate(self.in_parameters(step.is_taken)) != 0

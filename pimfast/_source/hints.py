@@ -1,10 +1,11 @@
 """The formulas that a program's source suggests for its sizes, counts and guards."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from itertools import combinations, islice, pairwise
+from pathlib import Path
 
 from pimfast._formula.expression import (
     Apply,
@@ -12,15 +13,15 @@ from pimfast._formula.expression import (
     Name,
     Number,
     apply,
-    names_in,
     subexpressions,
     substitute,
 )
 from pimfast._formula.operators import COMPARISONS
+from pimfast._model.regions import Block, Parameter
 from pimfast._model.sites import file_and_line, frames_of
 from pimfast._source.files import Project
-from pimfast._source.idioms import readable
-from pimfast._source.statements import Place, Stated
+from pimfast._source.outline import iterations, outline_of
+from pimfast._source.statements import Place, Stated, Statements
 from pimfast._source.values import HOLE, INDEX, Values
 
 _MAX_EXPRESSIONS, _MAX_MEANINGS, _MAX_HINTS = 250, 16, 400
@@ -35,6 +36,8 @@ class Hints:
 
     numbers: tuple[Expression, ...] = ()
     conditions: tuple[Expression, ...] = ()
+    # The nest around the sites, if all of it could be read.
+    outline: Block | None = None
 
 
 def holes_in(hint: Expression) -> list[str]:
@@ -46,27 +49,30 @@ def holes_in(hint: Expression) -> list[str]:
 def read_hints(
     project: Project,
     sites: Iterable[str],
-    parameters: Collection[str],
+    parameters: Mapping[str, Parameter],
     commands: Sequence[Sequence[str]],
+    call_prefix: str,
 ) -> Hints:
     """Read the functions that hold these sites. `commands` are the program's, then its builds'."""
-    places = {file_and_line(frame) for site in sites for frame in frames_of(site)}
-    lines = {(file, line) for name, line in places if (file := project.find(name))}
-    found = project.read(sorted({file for file, _ in lines}))
+    frames = {site: [file_and_line(frame) for frame in frames_of(site)] for site in sites}
+    files = {name: project.find(name) for own in frames.values() for name, _ in own}
+    found = project.read(sorted(set(filter(None, files.values()))))
     given: dict[str, Expression] = {k: Number(v) for k, v in project.make_variables().items()}
-    values = Values(found, given | _given_by(commands, parameters))
-
-    def is_site(place: Place) -> bool:
-        return any((place.file, place.line + n) in lines for n in range(_LINES_OF_A_CALL))
-
+    values = Values(found, given | _given_by(commands, parameters), parameters)
+    places = {
+        site: _places(found, [(files[name], line) for name, line in own], call_prefix)
+        for site, own in frames.items()
+    }
+    at_sites = {place for chain in places.values() for place in chain}
     calls = (call for calls in found.calls.values() for call in calls)
-    arguments = [argument for call in calls for argument in call if is_site(argument.place)]
-    functions = {argument.place.function for argument in arguments}
+    arguments = [argument for call in calls for argument in call if argument.place in at_sites]
+    functions = {place.function for place in at_sites}
+    likely = cache(lambda stated: list(islice(values.meanings(stated), _MAX_MEANINGS)))
 
     def meanings(stated: Iterable[Stated]) -> Iterator[Expression]:
         near = (each for each in stated if each.place.function in functions)
         for each in islice(near, _MAX_EXPRESSIONS):
-            yield from islice(values.meanings(each), _MAX_MEANINGS)
+            yield from likely(each)
 
     guards = [guard for argument in arguments for guard in argument.place.guards]
     conditions = list(meanings(dict.fromkeys([*guards, *found.conditions])))
@@ -74,7 +80,7 @@ def read_hints(
         count
         for number, test in found.loop_conditions.items()
         for meaning in meanings([test])
-        for count in _iterations(meaning, f"{INDEX}{number}")
+        for count in iterations(meaning, f"{INDEX}{number}")
     )
     variables = (stated for own in found.assignments.values() for stated in own)
     compared = (side for test in conditions for side in _compared(test))
@@ -82,7 +88,30 @@ def read_hints(
     nests = dict.fromkeys(argument.place.guards for argument in arguments)
     likeliest = ([next(meanings([guard]), Number(1)) for guard in nest] for nest in nests)
     joined = [test for nest in likeliest for test in _conjunctions(nest)]
-    return Hints(_usable(numbers), _usable([*conditions, *joined]))
+    outline = outline_of(
+        found, likely, {s: chain for s, chain in places.items() if chain}, parameters
+    )
+    return Hints(_usable(numbers), _usable([*conditions, *joined]), outline)
+
+
+def _places(
+    found: Statements, frames: Sequence[tuple[Path | None, int]], callee: str
+) -> list[Place]:
+    """Return the statement behind each frame, the outermost first, as far as any can be found."""
+    chain: list[Place] = []
+    for file, line in frames:
+        near = [
+            (name.startswith(callee), place.line, place.number, place)
+            for name, calls in found.calls.items()
+            for place in (call[0].place for call in calls)
+            if place.file == file and 0 <= line - place.line < _LINES_OF_A_CALL
+        ]
+        if not near:
+            break
+        # The nearest line decides, and on it the call that is looked for.
+        chain.insert(0, max(near, key=lambda entry: (entry[1], entry[0], entry[2]))[-1])
+        callee = chain[0].function
+    return chain
 
 
 def _given_by(commands: Sequence[Sequence[str]], names: Collection[str]) -> dict[str, Expression]:
@@ -98,18 +127,6 @@ def _given_by(commands: Sequence[Sequence[str]], names: Collection[str]) -> dict
     texts |= dict(re.findall(r"(?:-D)?(\w+)=(\S+)", " ".join(w for c in commands for w in c)))
     given = {key: found for key, text in texts.items() if (found := value(text))}
     return {name: Name(name) for name in names} | given
-
-
-def _iterations(test: Expression, index: str) -> Iterator[Expression]:
-    """Yield the count of a loop whose condition closes a gap by the same amount each time."""
-    if not (isinstance(test, Apply) and test.operator in COMPARISONS and index in names_in(test)):
-        return
-    low, high = test.operands[::-1] if test.operator.startswith(">") else test.operands
-    first, second = (substitute(apply("-", high, low), {index: Number(n)}) for n in (0, 1))
-    step = readable(apply("-", first, second))
-    if test.operator in ("<=", ">="):
-        first = apply("+", first, 1)
-    yield readable(first if step == Number(1) else apply("ceil", apply("/", first, step)))
 
 
 def _conjunctions(guards: Sequence[Expression]) -> Iterator[Expression]:

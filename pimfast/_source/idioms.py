@@ -12,7 +12,16 @@ from pimfast._formula.expression import (
     subexpressions,
 )
 from pimfast._formula.numeric import evaluate
+from pimfast._formula.operators import COMPARISONS
 from pimfast._formula.tidying import tidy
+
+_TESTS = (*COMPARISONS, "and", "or", "not")
+
+
+def as_test(condition: Expression) -> Expression:
+    """C takes any number but 0 as true."""
+    is_test = isinstance(condition, Apply) and condition.operator in _TESTS
+    return condition if is_test else readable(apply("!=", condition, 0))
 
 
 def readable(expression: Expression) -> Expression:
@@ -32,6 +41,12 @@ def readable(expression: Expression) -> Expression:
             return Number(0)
         case Apply("==" | "<", (Apply("+" | "-", (_, Number())), Number())):
             return readable(tidy(inner))
+        case Apply("==" | "!=" as relation, (Apply(kind) as test, Number(0))) if kind in _TESTS:
+            return negation(test) if relation == "==" else test
+        case Apply("and" | "or" as operator, (Number(holds), other) | (other, Number(holds))):
+            return (
+                as_test(other) if bool(holds) == (operator == "and") else Number(float(bool(holds)))
+            )
         case Apply("not", (test,)):
             return negation(test)
         case Apply("//" | "align_down" as operator, (x, by)):

@@ -11,7 +11,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pimfast._formula.expression import Apply, Expression, Name, Number, Word, substitute
-from pimfast._source.syntax import FLOAT_TYPES, Token, end_of_group, parse, split_at, tokens_of
+from pimfast._source.syntax import (
+    FLOAT_TYPES,
+    UNREAD,
+    Token,
+    end_of_group,
+    parse,
+    split_at,
+    tokens_of,
+)
 
 _UPDATES = ("+=", "-=", "*=", "/=", "%=", ">>=", "<<=", "&=")
 _KEYWORDS = ("if", "for", "while", "do", "else", "case")
@@ -30,6 +38,8 @@ class Place:
     loops: tuple[int, ...] = ()
     # The letter of the last `case`, by which `optarg` has its meaning.
     option: str = ""
+    # Of a guard: whether it is the opposite of the one that is written.
+    is_else: bool = False
 
 
 class Stated(NamedTuple):
@@ -121,6 +131,7 @@ class _Reader:
             elif word in ("for", "while"):
                 self._loop(place)
             elif word == "do":
+                self._found.loop_conditions[place.number] = Stated(UNREAD, place)
                 self._statement(replace(place, loops=(*place.loops, place.number)))
             elif word == "case":
                 self._option, self._at = self._next.strip("'"), self._at + 2
@@ -143,7 +154,7 @@ class _Reader:
         self._statement(replace(place, guards=(*place.guards, test)))
         if self._next == "else":
             self._at += 1
-            opposite = Stated(Apply("unary !", (test.expression,)), place)
+            opposite = Stated(Apply("unary !", (test.expression,)), replace(place, is_else=True))
             self._statement(replace(place, guards=(*place.guards, opposite)))
 
     def _loop(self, place: Place) -> None:
@@ -220,7 +231,7 @@ class _Reader:
                 arguments = split_at(",", words[at + 1 : end_of_group(words, at) - 1])
                 stated = [Stated(parse(argument), place) for argument in arguments]
                 self._found.calls[words[at - 1]].append(stated)
-                self._found.conditions += stated if words[at - 1] == "assert" else []
+                self._found.conditions += stated[:1] if words[at - 1] == "assert" else []
 
 
 def _last_name(words: Iterable[str]) -> str:

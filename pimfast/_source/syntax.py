@@ -1,7 +1,8 @@
 """C's tokens and expressions, as far as sizes need them. The rest is `UNREAD`.
 
 A parsed expression has C's operators, and these: "call" with the function's name first, "index",
-"cast" and "sizeof" with a type's name first, and "member" for the last name of `a.b` or `a->b`.
+"cast" and "sizeof" with a type's name first, "text" for a string, and "member" for
+ the last name of `a.b` or `a->b`.
 """
 
 import re
@@ -113,6 +114,8 @@ class _Parser:
         word = self._take()
         while self._skip("::"):
             word = self._take()
+        if word.startswith('"'):
+            return Apply("text", (Word(word[1:-1]),))
         if word.isidentifier():
             return self._after_name(word)
         digits = word.replace("'", "")

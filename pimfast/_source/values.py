@@ -6,7 +6,7 @@ A variable may have several meanings, such as its default and its option. It sta
 
 import heapq
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, islice
 
@@ -25,6 +25,7 @@ from pimfast._formula.expression import (
 )
 from pimfast._formula.numeric import evaluate
 from pimfast._formula.operators import COMPARISONS
+from pimfast._model.regions import Parameter
 from pimfast._source.idioms import looked_up, readable
 from pimfast._source.statements import Place, Stated, Statements
 from pimfast._source.syntax import FLOAT_TYPES
@@ -52,9 +53,15 @@ class _Context:
 
 
 class Values:
-    def __init__(self, found: Statements, given: Mapping[str, Expression]) -> None:
+    def __init__(
+        self,
+        found: Statements,
+        given: Mapping[str, Expression],
+        parameters: Mapping[str, Parameter],
+    ) -> None:
         """`given` has what comes from outside: parameters, `-D` names, `argv[1]` and `-n`."""
         self._found, self._given = found, given
+        self._words = {name: parameter.categories for name, parameter in parameters.items()}
         self._symbols: dict[object, Name] = {}
         self._makers: dict[str, Callable[[], Iterator[Expression]]] = {}
         self._options: dict[str, list[Expression]] = {}
@@ -76,12 +83,28 @@ class Values:
             if len(parts) == _MAX_NODES:
                 continue
             if symbol is None:
-                yield readable(expression)
+                if self._keeps_words_apart(parts):
+                    yield readable(expression)
                 continue
             options = [chosen[symbol]] if symbol in chosen else self._options_of(symbol)
             for place, option in enumerate(options):
                 entry = substitute(expression, {symbol: option}), chosen | {symbol: option}
                 heapq.heappush(waiting, (penalty + place, -next(order), *entry))
+
+    def _keeps_words_apart(self, parts: Sequence[Expression]) -> bool:
+        """Whether words stand only where a category is compared with one of its own."""
+        n_words = 0
+        for part in parts:
+            match part:
+                case Apply("==" | "!=", (Name(name), Word(word))) if word in self._words.get(
+                    name, ()
+                ):
+                    n_words -= 2
+                case Word():
+                    n_words += 1
+                case Name(name):
+                    n_words += bool(self._words.get(name))
+        return n_words == 0
 
     def _options_of(self, symbol: str) -> list[Expression]:
         if symbol not in self._options:
@@ -108,6 +131,10 @@ class Values:
                 value = self._lower(operand, context)
                 is_cut = kind not in FLOAT_TYPES and self._is_float(operand)
                 return apply("floor", value) if is_cut else value
+            case Apply("call", (Word("strcmp"), a, b)) if _is_text(a) or _is_text(b):
+                return apply("!=", *(self._lower(x, context) for x in sorted((a, b), key=_is_text)))
+            case Apply("text", (word,)):
+                return word
             case Apply("index", (array, index)):
                 return self._entry(array, self._lower(index, context), context)
             case Apply("call", (Word(name), *arguments)) if name in self._found.macros:
@@ -282,6 +309,10 @@ def _operation(operator: str, operands: list[Expression]) -> Expression | None:
         case "/" | "//", _:
             return apply(operator, *operands)
     return Apply(_AS_THEY_ARE[operator], tuple(operands)) if operator in _AS_THEY_ARE else None
+
+
+def _is_text(value: Expression) -> bool:
+    return isinstance(value, Apply) and value.operator == "text"
 
 
 def _is_float_cast(value: Expression) -> bool:
