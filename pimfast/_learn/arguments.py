@@ -90,7 +90,8 @@ class ArgumentLearner:
             if is_steady and not fitter.thorough:
                 continue
             values = column.values[events]
-            target = Target(scope, values)
+            is_length = name in (names.unit_bytes, names.single_bytes)
+            target = Target(scope, values, site=site.location if is_length else "")
             if not (given := np.isfinite(values)).all():
                 target = target.select(given)
             fit = _fit(name, f"{name} of {describe(site)}", target, column.words, fitter)

@@ -1,6 +1,6 @@
 """Trying the formulas that the source suggests on a target, with each way to fill their holes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -35,36 +35,46 @@ _WORK_PER_HINT = 5000
 _MAX_PARTS = 10
 
 
+# A hint, its holes, and all of its names.
+_Prepared = tuple[Expression, list[str], set[str]]
+
+
 class HintMatcher:
     def __init__(self, hints: Hints, budget: Budget) -> None:
         self._budget = budget
-        self._hints = {
-            is_condition: [(hint, holes_in(hint), names_in(hint)) for hint in own]
-            for is_condition, own in ((False, hints.numbers), (True, hints.conditions))
-        }
-        self._found: dict[bytes, Finding | None] = {}
+        self._numbers, self._conditions = _prepared(hints.numbers), _prepared(hints.conditions)
+        self._at_site = {site: _prepared(own) for site, own in hints.arguments.items()}
+        self._found: dict[tuple[bytes, str], Finding | None] = {}
 
     def find(self, target: Target, distil: Callable[[Target], Examples]) -> Finding | None:
-        """Return the best hint that gives every value, with the others as its rivals."""
-        if not self._hints[target.is_condition] or np.ptp(target.values) == 0:
-            return None
-        if target.fingerprint not in self._found:
+        """Return the best hint that gives every value, with the others as its rivals.
+
+        The call's own arguments come first. Only they can say that a constant is none.
+        """
+        own = self._at_site.get(target.site, [])
+        others = self._conditions if target.is_condition else self._numbers
+        others = others if np.ptp(target.values) else []
+        if (key := (target.fingerprint, target.site)) not in self._found and (own or others):
             examples = distil(target)
-            is_futile = examples.conflicting or self._budget.is_overdrawn
-            self._found[target.fingerprint] = None if is_futile else self._best(target, examples)
-        return self._found[target.fingerprint]
+            if not (examples.conflicting or self._budget.is_overdrawn):
+                self._found[key] = self._best(target, examples, own) or self._best(
+                    target, examples, others
+                )
+        return self._found.get(key)
 
     def parts_for(self, examples: Examples) -> list[Part]:
         """Return the program's variables that use only what a target depends on."""
         names = set(examples.relevant)
-        own = [hint for hint, _, used in self._hints[False] if used <= names]
+        own = [hint for hint, _, used in self._numbers if used <= names]
         parts = dict.fromkeys(part for hint in own for part in parts_of(hint))
         return list(parts)[:_MAX_PARTS][::-1]
 
-    def _best(self, target: Target, examples: Examples) -> Finding | None:
+    def _best(self, target: Target, examples: Examples, hints: list[_Prepared]) -> Finding | None:
         sample = first_rows(target, examples, examples.usable)
         costs: dict[Expression, int] = {}
-        for cost, expression in sorted(self._candidates(sample, examples), key=lambda c: c[0]):
+        for cost, expression in sorted(
+            self._candidates(sample, examples, hints), key=lambda c: c[0]
+        ):
             costs.setdefault(readable(expression), cost)
             if len(costs) == _MAX_VERIFIED:
                 break
@@ -73,11 +83,13 @@ class HintMatcher:
             return None
         return Finding(fitting[0], costs[fitting[0]], lambda: fitting[1:], is_from_source=True)
 
-    def _candidates(self, sample: Target, examples: Examples) -> Iterator[tuple[int, Expression]]:
+    def _candidates(
+        self, sample: Target, examples: Examples, hints: list[_Prepared]
+    ) -> Iterator[tuple[int, Expression]]:
         scope = sample.scope
         quantities = [name for name in examples.usable if scope.column(name).dtype.kind == "f"]
         columns = {name: scope.column(name) for name in examples.usable}
-        for hint, holes, used in self._hints[sample.is_condition]:
+        for hint, holes, used in hints:
             choices = [_fillers(hole, quantities, scope) for hole in holes]
             shape = tuple(map(len, choices))
             if not used <= {*holes, *columns} or np.prod(shape) > _MAX_FILLINGS:
@@ -110,11 +122,15 @@ def better(target: Target, hinted: Finding | None, searched: Finding | None) -> 
     first, second = hinted, searched
     if is_shorter and np.array_equal(own, other):
         first, second = searched, hinted
-    elif is_shorter and searched.cost < hinted.cost and hinted.cost > _HINT_COST + _HOLE_COST:
+    elif is_shorter and searched.cost < hinted.cost > _HINT_COST + _HOLE_COST:
         # A hint that had to be filled in or scaled may fit by chance too.
         return replace(searched, rivals=lambda: (hinted.expression, *searched.rivals()))
     cost = min(hinted.cost, searched.cost)
     return Finding(first.expression, cost, lambda: (second.expression, *hinted.rivals()), True)
+
+
+def _prepared(hints: Iterable[Expression]) -> list[_Prepared]:
+    return [(hint, holes_in(hint), names_in(hint)) for hint in hints]
 
 
 def _fillers(hole: str, quantities: list[str], scope: Scope) -> list[str]:
@@ -138,12 +154,15 @@ def _in_proportion(values: Floats, wanted: Floats) -> Iterator[_Match]:
     low, high = wanted.argmin(), wanted.argmax()
     with np.errstate(all="ignore"):
         scales = (wanted[high] - wanted[low]) / (values[:, high] - values[:, low])
+        if low == high:
+            scales = np.ones(len(values))
         offsets = wanted[low] - scales * values[:, low]
         fits = (scales[:, None] * values + offsets[:, None] == wanted).all(axis=1)
         fits &= (scales > 0) & (scales % 1 == 0) & (offsets % 1 == 0)
     for row in np.flatnonzero(fits)[:_MAX_MATCHES]:
         scale, offset = float(scales[row]), float(offsets[row])
-        cost = sum(_SCALING_COST + constant_cost(c) for c in (scale - 1 and scale, offset) if c)
+        changes = [c for c, neutral in ((scale, 1), (offset, 0)) if c != neutral]
+        cost = sum(_SCALING_COST + constant_cost(change) for change in changes)
         if not cost or len(np.unique(wanted)) >= _LEAST_LEVELS_TO_SCALE:
             yield int(row), cost, partial(_scaled, scale, offset)
 

@@ -109,6 +109,8 @@ class Target:
     scope: Scope
     values: Floats
     is_condition: bool = False
+    # Of a size: the site of its call.
+    site: str = ""
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -117,7 +119,7 @@ class Target:
         return digest.digest()
 
     def select(self, rows: Integers | Mask) -> "Target":
-        return Target(self.scope.select(rows), self.values[rows], self.is_condition)
+        return replace(self, scope=self.scope.select(rows), values=self.values[rows])
 
     def knowing(self, finding: Finding) -> "Target":
         return replace(self, scope=self.scope.knowing(finding.parts))

@@ -63,9 +63,8 @@ def _from_loads(wanted: Floats, done: Floats, taken: Floats, distances: Floats) 
     from scipy.optimize import nnls  # Slow to import.
 
     def terms(loads: Floats) -> Floats:
-        return (
-            np.column_stack([np.ones(len(loads)), loads[:, :LARGEST_TRANSFER_B]]) * _LEAST_SECONDS
-        )
+        amounts = np.column_stack([np.ones(len(loads)), loads[:, :LARGEST_TRANSFER_B]])
+        return np.asarray(amounts * _LEAST_SECONDS)
 
     seconds, timed = terms(wanted).sum(axis=1), np.isfinite(taken + done.sum(axis=1))
     if timed.any():
@@ -74,4 +73,4 @@ def _from_loads(wanted: Floats, done: Floats, taken: Floats, distances: Floats) 
         misses = np.log(taken / (known @ factors))
         nearest = np.argsort(distances[:, timed], axis=1)[:, :_N_NEIGHBOURS]
         seconds = terms(wanted) @ factors * np.exp(np.maximum(misses[nearest].mean(axis=1), 0))
-    return np.where(wanted[:, LARGEST_TRANSFER_B] <= _MAX_TRANSFER_B, seconds, np.inf)
+    return np.asarray(np.where(wanted[:, LARGEST_TRANSFER_B] <= _MAX_TRANSFER_B, seconds, np.inf))

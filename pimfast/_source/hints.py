@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial, reduce
 from itertools import combinations, islice, pairwise
 from pathlib import Path
@@ -21,10 +21,11 @@ from pimfast._model.regions import Block, Parameter
 from pimfast._model.sites import file_and_line, frames_of
 from pimfast._source.files import Project
 from pimfast._source.outline import iterations, outline_of
-from pimfast._source.statements import Place, Stated, Statements
+from pimfast._source.statements import Stated, Statements
 from pimfast._source.values import HOLE, INDEX, Values
 
 _MAX_EXPRESSIONS, _MAX_MEANINGS, _MAX_HINTS = 250, 16, 400
+_MAX_OWN_MEANINGS = 6
 _MAX_HOLES, _MAX_NODES = 4, 400
 # A call that spans lines is logged with any of them.
 _LINES_OF_A_CALL = 4
@@ -36,6 +37,8 @@ class Hints:
 
     numbers: tuple[Expression, ...] = ()
     conditions: tuple[Expression, ...] = ()
+    # What the arguments of the call at each site may be.
+    arguments: Mapping[str, tuple[Expression, ...]] = field(default_factory=dict)
     # The nest around the sites, if all of it could be read.
     outline: Block | None = None
 
@@ -59,10 +62,11 @@ def read_hints(
     found = project.read(sorted(set(filter(None, files.values()))))
     given: dict[str, Expression] = {k: Number(v) for k, v in project.make_variables().items()}
     values = Values(found, given | _given_by(commands, parameters), parameters)
-    places = {
-        site: _places(found, [(files[name], line) for name, line in own], call_prefix)
+    chains = {
+        site: _calls_behind(found, [(files[name], line) for name, line in own], call_prefix)
         for site, own in frames.items()
     }
+    places = {site: [call[0].place for call in chain] for site, chain in chains.items() if chain}
     at_sites = {place for chain in places.values() for place in chain}
     calls = (call for calls in found.calls.values() for call in calls)
     arguments = [argument for call in calls for argument in call if argument.place in at_sites]
@@ -88,29 +92,36 @@ def read_hints(
     nests = dict.fromkeys(argument.place.guards for argument in arguments)
     likeliest = ([next(meanings([guard]), Number(1)) for guard in nest] for nest in nests)
     joined = [test for nest in likeliest for test in _conjunctions(nest)]
-    outline = outline_of(
-        found, likely, {s: chain for s, chain in places.items() if chain}, parameters
-    )
-    return Hints(_usable(numbers), _usable([*conditions, *joined]), outline)
+    own = {
+        site: _usable(
+            meaning
+            for argument in chain[-1]
+            for meaning in islice(values.meanings_from(chain[:-1], argument), _MAX_OWN_MEANINGS)
+        )
+        for site, chain in chains.items()
+        if chain
+    }
+    outline = outline_of(found, likely, places, parameters)
+    return Hints(_usable(numbers), _usable([*conditions, *joined]), own, outline)
 
 
-def _places(
+def _calls_behind(
     found: Statements, frames: Sequence[tuple[Path | None, int]], callee: str
-) -> list[Place]:
-    """Return the statement behind each frame, the outermost first, as far as any can be found."""
-    chain: list[Place] = []
+) -> list[list[Stated]]:
+    """Return the arguments of each frame's call, the outermost first, as far as any are found."""
+    chain: list[list[Stated]] = []
     for file, line in frames:
         near = [
-            (name.startswith(callee), place.line, place.number, place)
+            # The nearest line decides, and on it the call that is looked for.
+            ((call[0].place.line, name.startswith(callee), call[0].place.number), call)
             for name, calls in found.calls.items()
-            for place in (call[0].place for call in calls)
-            if place.file == file and 0 <= line - place.line < _LINES_OF_A_CALL
+            for call in calls
+            if call[0].place.file == file and 0 <= line - call[0].place.line < _LINES_OF_A_CALL
         ]
         if not near:
             break
-        # The nearest line decides, and on it the call that is looked for.
-        chain.insert(0, max(near, key=lambda entry: (entry[1], entry[0], entry[2]))[-1])
-        callee = chain[0].function
+        chain.insert(0, max(near, key=lambda entry: entry[0])[1])
+        callee = chain[0][0].place.function
     return chain
 
 

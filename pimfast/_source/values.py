@@ -70,6 +70,18 @@ class Values:
         """Yield the formulas that an expression may stand for, the likeliest first."""
         return self._followed(self._lower(stated.expression, _Context(stated.place)))
 
+    def meanings_from(
+        self, callers: Sequence[Sequence[Stated]], stated: Stated
+    ) -> Iterator[Expression]:
+        """Like `meanings`, in a function that is reached through calls with these arguments."""
+        bound: tuple[tuple[str, Expression], ...] = ()
+        callees = [*(arguments[0].place for arguments in callers[1:]), stated.place]
+        for arguments, callee in zip(callers, callees, strict=False):
+            lowered = [self._lower(value, _Context(place, bound)) for value, place in arguments]
+            function = self._found.functions.get(callee.function)
+            bound = tuple(zip(function.parameters if function else (), lowered, strict=False))
+        return self._followed(self._lower(stated.expression, _Context(stated.place, bound)))
+
     def _followed(self, start: Expression) -> Iterator[Expression]:
         order = count()
         waiting: list[tuple[int, int, Expression, dict[str, Expression]]] = [(0, 0, start, {})]
@@ -201,8 +213,9 @@ class Values:
         everywhere = self._found.assignments.get(name, [])
         own = [s for s in everywhere if s.place.function == place.function and not is_member]
         earlier = [s for s in own if s.place.number < place.number]
-        # The last change to the variable in a loop that is under way.
+        # Changes in the loops that are under way, the innermost last.
         updates = [s for s in own if s.place.loops and s.place.loops[-1] in place.loops]
+        updates.sort(key=lambda update: len(update.place.loops))
         is_carried = updates and not (
             earlier and set(earlier[-1].place.loops) >= set(updates[-1].place.loops)
         )
