@@ -30,6 +30,9 @@ class CallNames:
     wait: str = ""
     callback: str = ""
     release: str = ""
+    # These write the size of a set into their last argument. They are not traced.
+    count_units: str = ""
+    count_groups: str = ""
     # A transfer, for messages.
     example: str = ""
 

@@ -17,7 +17,7 @@ from pimfast._learn.learnt import Learnt
 from pimfast._learn.notes import doubts_on, faults_in
 from pimfast._learn.parts import Part
 from pimfast._learn.phases import Phases, Stretches
-from pimfast._learn.runs import Runs, tabulate, workloads_of
+from pimfast._learn.runs import tabulate, workloads_of
 from pimfast._learn.search import Budget
 from pimfast._learn.state import learn_next_state
 from pimfast._learn.training import Trained, Trainer
@@ -40,6 +40,10 @@ class Guidance:
 
     hints: Hints = field(default_factory=Hints)
     of_interest: NamedArrays = field(default_factory=dict)
+    # The parts of an earlier model's formulas.
+    known: tuple[Part, ...] = ()
+    # Whether the traces' files are the user's own, so that notes may point into them.
+    may_cite_files: bool = True
     work: int = _TOTAL_WORK
     seconds: float = math.inf
 
@@ -89,12 +93,13 @@ def learn_regions(parsed: Traces, guidance: Guidance, progress: bool = False) ->
             trainer = Trainer(
                 parsed, own, ExactFinder(budget, guidance.hints), guidance.hints.outline
             )
-            trained = _train_phases(trainer, phases, advance)
+            trained = _train_phases(trainer, phases, list(guidance.known), advance)
             learnt = reduce(add, (_named(phase, done.learnt) for phase, done in trained.items()))
+            where = runs.where if guidance.may_cite_files else runs.workload_text
             faults = (
-                *_notes_on_strays(runs, np.intersect1d(phases.strays(), own.runs)),
+                *_notes_on_strays(where, np.intersect1d(phases.strays(), own.runs)),
                 *faults_in(learnt, trainer.finder),
-                *_notes_on_replay(runs, own, trained),
+                *_notes_on_replay(where, own, trained),
             )
             lessons.append(Lesson(_region(name, own, trained, states[name]), learnt, own, faults))
     return lessons
@@ -106,10 +111,10 @@ def in_region(lesson: Lesson, lessons: Sized, notes: Iterable[str]) -> list[str]
 
 
 def _train_phases(
-    trainer: Trainer, phases: Phases, advance: Callable[[int], object]
+    trainer: Trainer, phases: Phases, known: list[Part], advance: Callable[[int], object]
 ) -> dict[str, Trained]:
     trained: dict[str, Trained] = {}
-    known: list[Part] = []
+
     for phase, stretches in phases.of_region(trainer.workloads.runs).items():
         trained[phase] = trainer.train(stretches, known)
         if phase == "repeated" and not trained[phase].learnt.is_exact:
@@ -159,7 +164,9 @@ def _region(
     )
 
 
-def _notes_on_replay(runs: Runs, workloads: TrainingSet, trained: dict[str, Trained]) -> list[str]:
+def _notes_on_replay(
+    where: Callable[[int], str], workloads: TrainingSet, trained: dict[str, Trained]
+) -> list[str]:
     failed = np.unique(np.concatenate([phase.failed for phase in trained.values()]))
     if not len(failed):
         return []
@@ -169,14 +176,14 @@ def _notes_on_replay(runs: Runs, workloads: TrainingSet, trained: dict[str, Trai
     )
     return [
         f"{len(failed)} of {len(workloads.runs)} training runs do not replay call for call, the "
-        f"first at {runs.where(int(failed[0]))}; {remedy}"
+        f"first at {where(int(failed[0]))}; {remedy}"
     ]
 
 
-def _notes_on_strays(runs: Runs, followers: Integers) -> list[str]:
+def _notes_on_strays(where: Callable[[int], str], followers: Integers) -> list[str]:
     if not len(followers):
         return []
     return [
-        f"{len(followers)} regions, the first at {runs.where(int(followers[0]))}, follow calls "
+        f"{len(followers)} regions, the first at {where(int(followers[0]))}, follow calls "
         "that are neither set-up nor teardown; the model leaves those out, so put them in a region"
     ]

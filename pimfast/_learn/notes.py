@@ -93,8 +93,8 @@ def _estimated(fit: Fit, finder: ExactFinder) -> str:
         cause = "the search gave up before it had tried everything; an exact formula may exist"
     else:
         cause = (
-            "it lies outside the grammar, or follows something that is not logged; "
-            "if the program computes it in steps, log one of those as a parameter"
+            "it lies outside the grammar, or follows something that is not logged, such as the "
+            "data; if the program computes it in steps, log one of those as a parameter"
         )
     return f"{fit.subject} is approximate ({error}): {cause}"
 

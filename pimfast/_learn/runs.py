@@ -11,6 +11,7 @@ from pimfast._formula.expression import Expression
 from pimfast._io.types import Floats, Mask, Value
 from pimfast._learn.workloads import Integers, TrainingSet
 from pimfast._model.regions import Parameter
+from pimfast._parse.lines import pairs_field
 from pimfast._parse.traces import Column, Traces
 
 # A set's units and groups share one integer, so that the largest set is one maximum.
@@ -43,6 +44,9 @@ class Runs:
         by_call[:-1] = by_event[self.traces.call_events]
         bounds = np.stack([start, stop], axis=1).ravel()
         return np.where(stop > start, np.maximum.reduceat(by_call, bounds)[::2], 0)
+
+    def workload_text(self, number: int) -> str:
+        return pairs_field(self.traces.runs[number].workload)
 
     def where(self, number: int) -> str:
         run = self.traces.runs[number]

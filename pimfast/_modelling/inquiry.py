@@ -233,7 +233,17 @@ class Inquiry:
             self._work = min(self._work * _WORK_GROWTH, _MAX_WORK)
         start, hints = time.monotonic(), self._fresh_hints()
         seconds = max(self._left_s / 4, 0.02 * self._budget_s)
-        guidance = Guidance(hints, self._planner.of_interest, int(self._work), seconds)
+        known = [
+            part for lesson in (former.lessons if former else ()) for part in lesson.learnt.parts
+        ]
+        guidance = Guidance(
+            hints,
+            self._planner.of_interest,
+            tuple(known),
+            may_cite_files=False,
+            work=int(self._work),
+            seconds=seconds,
+        )
         lessons = learn_regions(self._traces(self._accepted), guidance)
         learnt = Hypothesis(lessons, hints, self._domain, self._births, len(self.outcomes))
         # A refuted model gives way to one with more estimates, unless those are due to haste.
@@ -261,13 +271,13 @@ class Inquiry:
     def _fresh_hints(self) -> Hints:
         if self._hinted_sites != self._sites:
             self._hinted_sites = set(self._sites)
-            prefix = self._domain.machine.api.call_prefix
+
             self._hints = read_hints(
                 self._runner.project,
                 sorted(self._sites),
                 self._domain.parameters,
                 self._commands,
-                prefix,
+                self._domain.machine.api,
             )
         return self._hints
 

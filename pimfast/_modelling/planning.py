@@ -35,7 +35,6 @@ _MAX_REJECTIONS = 3
 _MAX_STOPS = 2
 # Runs on the wrong side of each condition of acceptance, in case it is too narrow.
 _N_TRESPASSES, _MAX_TRESPASSES = 2, 10
-_REJECTION_PENALTY = 4
 
 
 class Planner:

@@ -7,12 +7,14 @@ from functools import cache, partial, reduce
 from itertools import combinations, islice, pairwise
 from pathlib import Path
 
+from pimfast._api.description import Api
 from pimfast._formula.expression import (
     Apply,
     Expression,
     Name,
     Number,
     apply,
+    names_in,
     subexpressions,
     substitute,
 )
@@ -54,16 +56,17 @@ def read_hints(
     sites: Iterable[str],
     parameters: Mapping[str, Parameter],
     commands: Sequence[Sequence[str]],
-    call_prefix: str,
+    api: Api,
 ) -> Hints:
     """Read the functions that hold these sites. `commands` are the program's, then its builds'."""
     frames = {site: [file_and_line(frame) for frame in frames_of(site)] for site in sites}
     files = {name: project.find(name) for own in frames.values() for name, _ in own}
     found = project.read(sorted(set(filter(None, files.values()))))
     given: dict[str, Expression] = {k: Number(v) for k, v in project.make_variables().items()}
+    given |= _set_sizes(found, api, parameters)
     values = Values(found, given | _given_by(commands, parameters), parameters)
     chains = {
-        site: _calls_behind(found, [(files[name], line) for name, line in own], call_prefix)
+        site: _calls_behind(found, [(files[name], line) for name, line in own], api.call_prefix)
         for site, own in frames.items()
     }
     places = {site: [call[0].place for call in chain] for site, chain in chains.items() if chain}
@@ -72,6 +75,18 @@ def read_hints(
     arguments = [argument for call in calls for argument in call if argument.place in at_sites]
     functions = {place.function for place in at_sites}
     likely = cache(lambda stated: list(islice(values.meanings(stated), _MAX_MEANINGS)))
+
+    # What matters most is read first, as the work is bounded.
+    own = {
+        site: _usable(
+            meaning
+            for argument in chain[-1]
+            for meaning in islice(values.meanings_from(chain[:-1], argument), _MAX_OWN_MEANINGS)
+        )
+        for site, chain in chains.items()
+        if chain
+    }
+    outline = outline_of(found, likely, places, parameters)
 
     def meanings(stated: Iterable[Stated]) -> Iterator[Expression]:
         near = (each for each in stated if each.place.function in functions)
@@ -92,16 +107,6 @@ def read_hints(
     nests = dict.fromkeys(argument.place.guards for argument in arguments)
     likeliest = ([next(meanings([guard]), Number(1)) for guard in nest] for nest in nests)
     joined = [test for nest in likeliest for test in _conjunctions(nest)]
-    own = {
-        site: _usable(
-            meaning
-            for argument in chain[-1]
-            for meaning in islice(values.meanings_from(chain[:-1], argument), _MAX_OWN_MEANINGS)
-        )
-        for site, chain in chains.items()
-        if chain
-    }
-    outline = outline_of(found, likely, places, parameters)
     return Hints(_usable(numbers), _usable([*conditions, *joined]), own, outline)
 
 
@@ -123,6 +128,20 @@ def _calls_behind(
         chain.insert(0, max(near, key=lambda entry: entry[0])[1])
         callee = chain[0][0].place.function
     return chain
+
+
+def _set_sizes(found: Statements, api: Api, parameters: Collection[str]) -> dict[str, Expression]:
+    """Return the variables into which the program reads the size of its set."""
+    sizes = {
+        api.calls.count_units: api.arguments.units,
+        api.calls.count_groups: api.arguments.groups,
+    }
+    return {
+        variable: Name(size)
+        for query, size in sizes.items()
+        for arguments in (found.calls.get(query, []) if size in parameters else [])
+        for variable in names_in(arguments[-1].expression)
+    }
 
 
 def _given_by(commands: Sequence[Sequence[str]], names: Collection[str]) -> dict[str, Expression]:

@@ -41,7 +41,8 @@ _READS_A_NUMBER = re.compile(r"ato(i|l+)|(str|s)to(i|u?l+|umax)")
 _TYPE_BYTES = {"char": 1, "bool": 1, "short": 2, "double": 8, "long": 8, "size_t": 8}
 _TYPE_BYTES |= {"int": 4, "unsigned": 4, "float": 4}
 _MAX_TABLE, _MAX_OPTIONS, _MAX_CALL_DEPTH = 256, 12, 12
-_MAX_STEPS, _MAX_NODES = 400, 2000
+# Nodes: of one formula, of all that are looked at for one expression, and for the whole program.
+_MAX_NODES, _WORK_PER_EXPRESSION, _TOTAL_WORK = 500, 8000, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Values:
         """`given` has what comes from outside: parameters, `-D` names, `argv[1]` and `-n`."""
         self._found, self._given = found, given
         self._words = {name: parameter.categories for name, parameter in parameters.items()}
+        self._work = 0
         self._symbols: dict[object, Name] = {}
         self._makers: dict[str, Callable[[], Iterator[Expression]]] = {}
         self._options: dict[str, list[Expression]] = {}
@@ -85,13 +87,14 @@ class Values:
     def _followed(self, start: Expression) -> Iterator[Expression]:
         order = count()
         waiting: list[tuple[int, int, Expression, dict[str, Expression]]] = [(0, 0, start, {})]
-        for _ in range(_MAX_STEPS):
-            if not waiting:
-                return
+        work = 0
+        while waiting and work < _WORK_PER_EXPRESSION and self._work < _TOTAL_WORK:
             penalty, _, expression, chosen = heapq.heappop(waiting)
+            expression = substitute(expression, chosen)
             parts = list(islice(subexpressions(expression), _MAX_NODES))
             names = (part.name for part in parts if isinstance(part, Name))
             symbol = next((name for name in names if name.startswith(_SYMBOL)), None)
+            work, self._work = work + len(parts), self._work + len(parts)
             if len(parts) == _MAX_NODES:
                 continue
             if symbol is None:
@@ -100,8 +103,8 @@ class Values:
                 continue
             options = [chosen[symbol]] if symbol in chosen else self._options_of(symbol)
             for place, option in enumerate(options):
-                entry = substitute(expression, {symbol: option}), chosen | {symbol: option}
-                heapq.heappush(waiting, (penalty + place, -next(order), *entry))
+                entry = (penalty + place, -next(order), expression, chosen | {symbol: option})
+                heapq.heappush(waiting, entry)
 
     def _keeps_words_apart(self, parts: Sequence[Expression]) -> bool:
         """Whether words stand only where a category is compared with one of its own."""
