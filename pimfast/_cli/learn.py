@@ -32,7 +32,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def formulas_summary(app: BehaviourModel) -> str:
     steps = tuple(step for region in app.regions.values() for step in region.all_steps)
-    formulas = list(formulas_in(steps))
+    times = [call.kernel_time for call in calls_in(steps)]
+    formulas = [formula for formula in formulas_in(steps) if formula not in times]
     n_exact = sum(not formula.approximate for formula in formulas)
     n_sites = len({(call.label, call.site) for call in calls_in(steps)})
     return (

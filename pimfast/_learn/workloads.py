@@ -17,7 +17,7 @@ from pimfast._parse.traces import Column
 
 Integers = NDArray[np.integer[Any]]
 
-_N_PROBES = 256
+_N_PROBES, _N_ROUND = 256, 48
 _PROBE_REACH = 16
 _FEW_WORDS, _LEAST_RUNS_PER_WORD = 24, 2
 
@@ -97,4 +97,7 @@ def _draw(api: Api, name: str, levels: Floats, random: np.random.Generator) -> F
     largest = {api.arguments.units: machine.n_units, api.arguments.groups: machine.n_groups}
     high = max(levels[-1], min(levels[-1] * _PROBE_REACH, largest.get(name, np.inf)))
     logarithms = random.uniform(np.log1p(levels[0]), np.log1p(high), _N_PROBES)
-    return np.asarray(np.round(np.expm1(logarithms)), dtype=np.float64)
+    drawn = np.round(np.expm1(logarithms))
+    # With powers of two, divisions come out even.
+    drawn[-_N_ROUND:] = np.minimum(2 ** np.ceil(np.log2(np.maximum(drawn[-_N_ROUND:], 1))), high)
+    return np.asarray(drawn, dtype=np.float64)

@@ -15,7 +15,6 @@ from pimfast._lower.costs import Costs, Extrapolation
 from pimfast._lower.graph import Graph, Node
 from pimfast._lower.nest import Nest, PlacedCall
 from pimfast._lower.paths import Repeat, total
-from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.calls import informative_widths
 from pimfast._model.categories import check_words_in
 from pimfast._model.regions import Call, Parameter, Region, calls_in, with_calls
@@ -112,7 +111,9 @@ def offload_costs(
     }
     named = given.get(REGION) if len(regions) > 1 else None
     whole = Nest(
-        BehaviourModel(completed, api=api), nest.machine, named if isinstance(named, str) else None
+        replace(nest.app, regions=completed),
+        nest.machine,
+        named if isinstance(named, str) else None,
     )
     return OffloadCosts(whole, costs.platform, allocated=allocated, kernel_is_total="" in kernels)
 

@@ -20,7 +20,9 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")
-_BINDING = {operator: rank for rank, level in enumerate(_LEVELS) for operator in level.split()}
+_BINDING = {
+    operator: strength for strength, level in enumerate(_LEVELS) for operator in level.split()
+}
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 _TYPE_WORD = re.compile(r"\w+_t|T|unsigned|signed|const|int|long|short|char|bool|float|double")
 

@@ -17,7 +17,7 @@ _SITE = re.compile(r"(?<= @ )\S+|(?<= at )\S+(?= failed: )")
 class Recording:
     """What the recorder wrote during one run, in `folder`."""
 
-    def __init__(self, file: Path, folder: Path) -> None:
+    def __init__(self, file: Path, folder: Path, toolchain: Path) -> None:
         self._file = file
 
         self._backend: str | None = None
@@ -34,7 +34,7 @@ class Recording:
                 self._backend = line
             if site := _SITE.search(line):
                 sites.add(site[0])
-        self._sites = tidy_sites(sites, folder)
+        self._sites = tidy_sites(sites, folder, toolchain)
 
     def lines(self, name: str, parameters: Mapping[str, object], *, closed: bool) -> Iterator[str]:
         """Add `parameters` to the program's regions. If it has none, put one round the run."""

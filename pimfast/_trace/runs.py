@@ -159,7 +159,8 @@ class Run:
         return n_calls, failure
 
     def _read(self, file: Path, failure: str | None) -> tuple[int, Iterator[str], str | None]:
-        recording = Recording(file, self._application.folder.resolve())
+        toolchain = Path(self._application.environment["PIMFAST_TOOLCHAIN"])
+        recording = Recording(file, self._application.folder.resolve(), toolchain)
         for calls in recording.missing_calls:
             warn(f"the trace lacks {calls}, so predictions from it will be too low")
         if not failure and not recording.n_calls:

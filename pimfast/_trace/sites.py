@@ -15,11 +15,11 @@ from pimfast._parse.lines import as_word
 _Frame = tuple[str, str]
 
 _FRAME = re.compile(r"(.+?):(0x[0-9a-f]+|\d+)(?:<|$)")
-# Code that the application includes, and did not write: the system's and the SDK's headers.
-_FOREIGN = re.compile(r"^/usr/(?!local/src|src)|/include/(dpu|c\+\+)/|/sysdeps/")
+# Code that the application includes, and did not write: the system's and the compiler's headers.
+_FOREIGN = re.compile(r"^/usr/(?!local/src|src)|/include/c\+\+/|/sysdeps/")
 
 
-def tidy_sites(recorded: set[str], folder: Path) -> dict[str, str]:
+def tidy_sites(recorded: set[str], folder: Path, toolchain: Path) -> dict[str, str]:
     """Look addresses up in the debug information, and make files relative to the project."""
     parsed = {
         site: [
@@ -33,10 +33,15 @@ def tidy_sites(recorded: set[str], folder: Path) -> dict[str, str]:
         own = tuple(sorted(address for file, address in addresses if file == binary))
         changed_ns = Path(binary).stat().st_mtime_ns if os.path.exists(binary) else 0  # noqa: PTH110
         sources |= _sources_of(binary, changed_ns, own)
-    return {site: _tidy(own, sources, folder) if own else site for site, own in parsed.items()}
+    return {
+        site: _tidy(own, sources, folder, toolchain) if own else site
+        for site, own in parsed.items()
+    }
 
 
-def _tidy(frames: list[_Frame], sources: dict[_Frame, list[_Frame]], folder: Path) -> str:
+def _tidy(
+    frames: list[_Frame], sources: dict[_Frame, list[_Frame]], folder: Path, toolchain: Path
+) -> str:
     """`frames` are the lines that the application named, if any, then its stack of addresses."""
     named = [frame for frame in frames if not _is_address(frame)]
     stack = [frame for frame in frames if _is_address(frame)]
@@ -48,7 +53,11 @@ def _tidy(frames: list[_Frame], sources: dict[_Frame, list[_Frame]], folder: Pat
             "call sites lie in AspectC++'s temporary files, which change with every build; "
             "trace a build without the application's own aspects, or learn from their output"
         )
-    callers = [line for line in lines if not _FOREIGN.search(line[0])]
+    callers = [
+        line
+        for line in lines
+        if not (_FOREIGN.search(line[0]) or Path(line[0]).is_relative_to(toolchain))
+    ]
     # The stack begins with the call itself. A script's stack is its interpreter's.
     is_script = named[0][0].endswith(".py")
     if is_script or (callers and Path(callers[0][0]).name == Path(named[0][0]).name):
