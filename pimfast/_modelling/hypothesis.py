@@ -100,6 +100,7 @@ class Hypothesis:
         self, region: str, survey: Survey, numbers: np.typing.NDArray[np.intp]
     ) -> Iterator[tuple[Situation, int]]:
         found: dict[object, Situation] = {}
+        tests = [test for test in self._tests if names_in(test) <= survey.start.values.keys()]
         for visit in (visit for visit in survey.visits if not visit.formula.approximate):
             expression = survey.in_parameters(visit.formula.expression)
             yield from self._checks(region, visit, expression, survey, numbers)
@@ -113,8 +114,8 @@ class Hypothesis:
             )
             found |= {(s.key, visit.subject, id(visit)): s for s in situations if s.doubt}
         for subject, reach in {id(v.reach): (v.subject, v.reach) for v in survey.visits}.values():
-            found |= {s.key: s for s in of_place(subject, reach, self._domain)}
-        for test in self._tests if set(self._domain.axes) <= survey.start.values.keys() else ():
+            found |= {s.key: s for s in of_place(subject, reach, self._domain, tests)}
+        for test in tests:
             found |= {s.key: s for s in of_formula(test, "the source", survey.start, self._domain)}
         yield from ((situation, 1) for situation in found.values())
 

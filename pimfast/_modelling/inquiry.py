@@ -40,6 +40,8 @@ _FIRST_BATCH, _MAX_BATCH = 6, 32
 _N_SEEDS, _N_SEEDS_PER_PARAMETER = 10, 4
 # The runs that a model should predict after it was last learnt: at least, and if runs are cheap.
 _LEAST_CHECKS, _AMPLE_CHECKS = 6, 32
+# And if the source has calls that no run has reached.
+_SEARCHING_CHECKS = 150
 _MAX_FAILURES = 40
 # Terms that the first learning may try. Each further one that has estimates to mend gets more.
 _FIRST_WORK, _WORK_GROWTH, _MAX_WORK = 150_000_000, 2.5, 3_000_000_000
@@ -135,7 +137,8 @@ class Inquiry:
             )
         else:
             is_early = self._used_share < _EXTRA_RUNS
-            n_any = max((_AMPLE_CHECKS if is_early else _LEAST_CHECKS) - self._n_checks, 0)
+            ample = _SEARCHING_CHECKS if self._hints.has_unseen_calls else _AMPLE_CHECKS
+            n_any = max((ample if is_early else _LEAST_CHECKS) - self._n_checks, 0)
             is_late = self._used_share > _USEFUL_RUNS and not n_any
             allowance = Allowance(
                 0 if is_late else min(useful_s, necessary_s), necessary_s, spare_s / 4, _MAX_BATCH

@@ -1,6 +1,6 @@
 """The situations in which a wrong model would show: of the domain, and of a formula."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from pimfast._modelling.survey import Reach
 _N_BANDS = 8
 _CORNER = 0.15
 _PARAMETERS_PER_EDGE = 2
+_MAX_TESTS_PER_PLACE = 12
 _MAX_HALVINGS = 54
 
 
@@ -65,8 +66,12 @@ def of_domain(domain: Domain, batch: NamedArrays) -> Iterator[Situation]:
             )
 
 
-def of_place(subject: str, reach: Reach, domain: Domain) -> Iterator[Situation]:
-    """Yield the two ends of each quantity, among the workloads that get to a place."""
+def of_place(
+    subject: str, reach: Reach, domain: Domain, tests: Sequence[Expression]
+) -> Iterator[Situation]:
+    """Yield the ends of each quantity and both sides of some tests, at one place of a model."""
+    for test, side in product(tests[:_MAX_TESTS_PER_PLACE], (False, True)):
+        yield Situation((subject, test, side), reach.workloads((reach.evaluate(test) != 0) == side))
     for name in filter(reach.values.__contains__, domain.quantities):
         position = domain.axes[name].position(reach.values[name])
         for end, rows in enumerate((position < _CORNER, position > 1 - _CORNER)):

@@ -43,6 +43,8 @@ class Hints:
     arguments: Mapping[str, tuple[Expression, ...]] = field(default_factory=dict)
     # The nest around the sites, if all of it could be read.
     outline: Block | None = None
+    # Whether those functions have calls under a condition that no run has reached.
+    has_unseen_calls: bool = False
 
 
 def holes_in(hint: Expression) -> list[str]:
@@ -107,7 +109,17 @@ def read_hints(
     nests = dict.fromkeys(argument.place.guards for argument in arguments)
     likeliest = ([next(meanings([guard]), Number(1)) for guard in nest] for nest in nests)
     joined = [test for nest in likeliest for test in _conjunctions(nest)]
-    return Hints(_usable(numbers), _usable([*conditions, *joined]), own, outline)
+    callees = {
+        name
+        for name, calls in found.calls.items()
+        if name in functions or any(c[0].place in at_sites for c in calls)
+    }
+    traced = (name for name in callees if name in functions or name.startswith(api.call_prefix))
+    guarded = (
+        call[0].place for name in traced for call in found.calls[name] if call[0].place.guards
+    )
+    has_unseen_calls = any(p.function in functions and p not in at_sites for p in guarded)
+    return Hints(_usable(numbers), _usable([*conditions, *joined]), own, outline, has_unseen_calls)
 
 
 def _calls_behind(

@@ -204,8 +204,13 @@ class Values:
         bound = tuple(zip(function.parameters if function else (), arguments, strict=False))
 
         def options() -> Iterator[Expression]:
-            for result, place in reversed(results):
-                yield self._lower(result, _Context(place, bound, context.depth + 1))
+            inner = _Context(context.place, bound, context.depth + 1)
+            values = [self._lower(result, replace(inner, place=at)) for result, at in results]
+            # An early return under a condition wins over all that follow it.
+            chosen = values[-1:]
+            for value, (_, at) in list(zip(values, results, strict=True))[-2::-1]:
+                chosen = [self._guarded(at.guards, value, chosen[0], inner)]
+            yield from (*chosen, *reversed(values))
 
         return self._symbol((name, tuple(arguments), context), options)
 
@@ -253,16 +258,37 @@ class Values:
     ) -> Iterator[Expression]:
         value, place = earlier[-1]
         there = replace(context, place=place)
+        if place.loops and place.loops[-1] not in context.place.loops:
+            yield from self._doubled_until(name, earlier[-1], there)
         new = self._lower(value, there)
         guards = [guard for guard in place.guards if guard not in context.place.guards]
         if not guards or len(earlier) == 1:
             yield new
             return
         old = self._variable(name, there, is_member=False)
-        chosen = new
-        for test, at in reversed(guards):
-            chosen = apply("if", self._lower(test, replace(context, place=at)), chosen, old)
+        chosen = self._guarded(guards, new, old, context)
         yield from (new, old, chosen) if place.option else (chosen, new, old)
+
+    def _guarded(
+        self, guards: Sequence[Stated], then: Expression, otherwise: Expression, context: _Context
+    ) -> Expression:
+        for test, at in reversed(guards):
+            then = apply("if", self._lower(test, replace(context, place=at)), then, otherwise)
+        return then
+
+    def _doubled_until(self, name: str, update: Stated, context: _Context) -> Iterator[Expression]:
+        """Yield the value after `while (x < bound) x *= 2`."""
+        loop = update.place.loops[-1]
+        test, place = self._found.loop_conditions[loop]
+        doublings = (Apply("*", (Name(name), Number(2))), Apply("<<", (Name(name), Number(1))))
+        match test, update.expression:
+            case Apply("<", (tested, bound)), Apply("cast", (_, step)) if (
+                tested == Name(name) and step in doublings
+            ):
+                before = replace(context, place=replace(place, loops=place.loops[:-1]))
+                first = self._variable(name, before, is_member=False)
+                steps = apply("ceil", apply("/", self._lower(bound, before), first))
+                yield apply("*", first, apply("next_pow2", steps))
 
     def _from_elsewhere(self, name: str, others: list[Stated], at: Place) -> Iterator[Expression]:
         """A function's parameter comes from its callers, and anything else from any assignment."""
