@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pimfast._formula.expression import Expression
+from pimfast._formula.tidying import length
 from pimfast._learn.exact import GOOD_COST, ExactFinder
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import Budget, Target
@@ -17,6 +18,7 @@ from pimfast._source.hints import Hints
 _WORK, _SECONDS = 20_000_000, 1
 # Fewer runs on either side are told apart by too many conditions.
 _LEAST_RUNS = 3
+_MAX_LENGTH = 20
 
 
 def acceptance(domain: Domain, outcomes: Sequence[Outcome], hints: Hints) -> Expression | None:
@@ -31,4 +33,5 @@ def acceptance(domain: Domain, outcomes: Sequence[Outcome], hints: Hints) -> Exp
     workloads = TrainingSet(domain.machine.api, columns, runs, domain.parameters, {})
     target = Target(Scope(workloads, runs, probes=workloads.probes), accepted, is_condition=True)
     finding = ExactFinder(Budget(_WORK, seconds=_SECONDS), hints).find(target, thorough=True)
-    return finding.expression if finding and finding.cost <= GOOD_COST else None
+    is_short = finding and finding.cost <= GOOD_COST and length(finding.expression) <= _MAX_LENGTH
+    return finding.expression if finding and is_short else None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pimfast._formula.expression import Expression, names_in
+from pimfast._formula.tidying import length
 from pimfast._io.types import Floats, NamedArrays, Value
 from pimfast._learn.fits import Fit
 from pimfast._learn.learn import Lesson
@@ -30,6 +31,9 @@ from pimfast._source.hints import Hints
 _N_CHECKS = 3
 # One that the source does not vouch for needs another run for so much of its length.
 _COST_PER_CHECK = 3
+_MAX_PART_LENGTH = 13
+# Where this many formulas have failed in turn, the next is likely to be a coincidence too.
+_MANY_FAILURES = 3
 _MAX_RIVALS, _MAX_EDGES = 12, 120
 
 # For each formula that has been learnt, the number of runs that had been made by then.
@@ -62,6 +66,12 @@ class Hypothesis:
     def n_faults(self) -> int:
         estimates = sum(fit.finding is None for fit in self._fits.values())
         return estimates + sum(len(s.learnt.unordered) + bool(s.faults) for s in self.lessons)
+
+    @property
+    def short_parts(self) -> list[Part]:
+        """Long parts would let each refuted formula grow into a longer one."""
+        parts = (part for lesson in self.lessons for part in lesson.learnt.parts)
+        return [part for part in parts if length(part.expression) <= _MAX_PART_LENGTH]
 
     def edges(self, bases: Batch) -> Batch:
         """Return workloads at which a formula, a rival or a test in the source changes its step."""
@@ -147,6 +157,13 @@ class Hypothesis:
         fit = self._fits.get(id(visit.formula))
         is_guessed = fit and fit.finding and not fit.finding.is_from_source
         n_checks = _N_CHECKS + (fit.cost // _COST_PER_CHECK if fit and is_guessed else 0)
+        n_failures = sum(other[:2] == key[:2] for other in self._births) - 1
+        if is_guessed and n_failures >= _MANY_FAILURES:
+            n_checks += _N_CHECKS * n_failures
+            doubt = (
+                f"{visit.subject} may lie outside the grammar: {n_failures} formulas for it have "
+                f"failed, and too few runs checked the present one"
+            )
         yield Situation((key, "again"), reached & ~is_old, doubt), n_checks
         for side in (False, True) if visit.role == "guard" and is_guessed else ():
             rows = (visit.reach.evaluate(expression) != 0) == side

@@ -236,9 +236,7 @@ class Inquiry:
             self._work = min(self._work * _WORK_GROWTH, _MAX_WORK)
         start, hints = time.monotonic(), self._fresh_hints()
         seconds = max(self._left_s / 4, 0.02 * self._budget_s)
-        known = [
-            part for lesson in (former.lessons if former else ()) for part in lesson.learnt.parts
-        ]
+        known = former.short_parts if former else []
         guidance = Guidance(
             hints,
             self._planner.of_interest,

@@ -97,6 +97,5 @@ def _n_terms(expression: Expression) -> float:
     """Count the terms of a sum. A smaller constant counts for a little less."""
     if isinstance(expression, Apply) and expression.operator in ("+", "-"):
         left, right = expression.operands
-        is_taken_off = expression.operator == "-" and isinstance(right, Number)
-        return _n_terms(left) + _n_terms(right) + is_taken_off
+        return _n_terms(left) + _n_terms(right)
     return 1 - 1 / (2 + abs(expression.value)) if isinstance(expression, Number) else 1

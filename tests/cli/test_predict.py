@@ -32,6 +32,7 @@ def test_the_table_has_each_call_then_the_total(predict):
         "Paid once, and not in the total: set-up 2.00 ms, teardown 12.0 µs.",
         "90% interval of the total: 114.6 µs to 263.5 µs.",
         "Kernel time is not included.",
+        "Not confirmed: the file has no record of checks.",
     ]
 
 

@@ -55,6 +55,7 @@ NEEDED = {
     "y": [1, 2, 3],
 }
 OWN_VALUES = {
+    "model": {"parameters": {"n_dpus": [1]}},
     "log_range": {"first": 1, "last": 8},
     "place": {"cpu": 1},
     "place_sequence": {"cpu": 1, "operations": [{"e_op": "count"}], "start": QUERY},

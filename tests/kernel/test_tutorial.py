@@ -58,9 +58,9 @@ def test_the_tutorial_in_python(tmp_path, analyse, cli, monkeypatch, capfd):
     assert Path("system.png").read_bytes().startswith(b"\x89PNG")
     check_fit_on_a_larger_run(analyse)
     check_system_view(analyse, cli)
-    assert names["log"].n_traced == 27
+
     assert names["predictor"].predict(names["often"]) == pytest.approx(names["often"].pim.time_us)
-    for result in (names["log"], names["kernels"], names["kernels"].runs[0], names["cpu"]):
+    for result in (names["kernels"], names["kernels"].runs[0]):
         assert pickle.loads(pickle.dumps(result)).to_dict() == json.loads(
             json.dumps(result.to_dict())
         )
@@ -69,23 +69,45 @@ def test_the_tutorial_in_python(tmp_path, analyse, cli, monkeypatch, capfd):
 
 
 def check_decisions(printed):
-    winners = re.findall(r"^(CPU|PIM) .* wins by", printed, re.M)
-    assert winners == re.findall(r"^(CPU|PIM) .* wins by", PAGE, re.M) == ["CPU", "PIM"]
-    assert "Kernel time is not included" in printed
+    assert re.findall(r"^(CPU|PIM) .* wins by", printed, re.M) == ["PIM"]
+    assert "Not confirmed" not in printed
     assert "Kernel time is included (modelled)" in printed
-    assert "CPU time is modelled" in printed
+    assert "CPU time is measured" in printed
     assert "Bound by transfers" in printed
 
 
 def check_fit_on_a_larger_run(analyse):
-    region = pimfast.load("count.json").regions["count"]
-    (launch,) = (call for call in calls_in(region.body) if call.kernel_time)
-    assert launch.kernel_time.origin == region.cpu_times["zen4"].origin == "modelled"
-    assert region.cpu_times["zen4"].residual_factor(1) == pytest.approx(4, rel=0.05)
+    app = pimfast.load("count.json")
+    assert app.confirmed
+    (launch,) = (call for call in calls_in(app.regions["host"].body) if call.kernel_time)
+    assert launch.kernel_time.origin == "modelled"
+    assert app.regions["host"].cpu_times["cpu"].names == {"n_values", "n_queries"}
     direct = analyse("--target", "upmem-dpu", "--", "./host", 3, 10_000_001, 2)
     fitted = analyse("count.json", "n_dpus=3", "n_values=10000001", "n_queries=2")
     assert direct["launches"][0]["site"] == launch.site
     assert fitted["parts_us"]["kernel"] == pytest.approx(direct["time_us"], rel=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning")
+def test_modelled_times_attach_to_a_learnt_model(tmp_path, analyse, cli, monkeypatch):
+    monkeypatch.chdir(copy_of_the_application(tmp_path / "copy"))
+    host = "./host {n_dpus} {n_values} {n_queries}"
+    grid = {"n_dpus": [1, 3, 70], "n_values": [30_000, 76_801, 250_000], "n_queries": [1, 2, 5]}
+    log = pimfast.trace(host, "count.log", build="make", name="count", parameters=grid)
+    pimfast.learn(log).save("count.json")
+    sizes = "-p n_values=128Ki,256Ki,1Mi"
+    for words in (
+        f"--target upmem-dpu -p n_dpus=1,2,4 {sizes} -p n_queries=1 -- {host}",
+        f"cpu.c --function count_below --target zen4 --cache cold {sizes} -p n_queries=1,2,3 "
+        "-- {n_values} {n_queries}",
+    ):
+        assert cli("roofline", "--attach", "count.json", *words.split()).status == 0
+    cpu_time = pimfast.load("count.json").regions["count"].cpu_times["zen4"]
+    assert cpu_time.origin == "modelled"
+    assert cpu_time.residual_factor(1) == pytest.approx(4, rel=0.05)
+    sides = [pimfast.place("count.json", {"n_values": 5e8, "n_queries": n}).side for n in (1, 200)]
+    assert sides == ["cpu", "pim"]
+    check_system_view(analyse, cli)
 
 
 def check_system_view(analyse, cli):
@@ -96,7 +118,7 @@ def check_system_view(analyse, cli):
 
     def saving(n):
         pim_us = parts["allocation"] + parts["transfers"] + n * (parts["launch"] + parts["kernel"])
-        return n * view["cpu_us"]["zen4"] - pim_us
+        return n * min(view["cpu_us"].values()) - pim_us
 
     assert saving(runs - 1) < 0 < saving(runs)
     small = cli("roofline", "count.json", "n_dpus=2048", "n_values=1000", "n_queries=1")

@@ -1,13 +1,16 @@
 """What cannot be learnt is said."""
 
+import math
 import random
 import re
 
 import pytest
 
 import pimfast
+from pimfast._learn.learn import Guidance, learn_regions
 from tests.learn.hosts import (
     assert_predicts,
+    call,
     call_at,
     ceil_div,
     copy,
@@ -97,3 +100,78 @@ def test_round_sizes_are_said_to_hide_rounding():
 def test_a_log_without_regions_says_how_to_mark_them():
     with pytest.raises(pimfast.InputError, match=r"put each run between `\[>>\]"):
         pimfast.learn(traces_of(launch(1, 4) + "\n"))
+
+
+def test_varied_runs_confirm_a_model_within_their_range():
+    app = learn_host(lambda n_dpus, n: [push(1, n_dpus, 8 * ceil_div(n, n_dpus))], RUNS)
+    assert app.confirmed
+    predictor = pimfast.Predictor(app)
+    assert predictor.breakdown({"n_dpus": 4, "n": 5000}).notes[0] == "The model launches no kernel."
+    far = {"n_dpus": 4, "n": 10**7}
+    for answer in (
+        predictor.breakdown(far),
+        predictor.tabulate(far),
+        predictor.sweep(far).best(),
+        pimfast.place(app, far, cpu=1),
+    ):
+        assert answer.notes[0].startswith("Outside the checked domain: n was checked for")
+    assert "n was checked" in predictor.extrapolations(far).item()
+
+
+def test_a_formula_that_needs_every_run_to_be_found_is_not_confirmed():
+    def host(n_dpus, n):
+        return [push(1, n_dpus, 8 * math.isqrt(n_dpus) + 16)]
+
+    app = learn_host(host, [{"n_dpus": d, "n": 100 + d} for d in (1, 4, 17)])
+    assert not app.confirmed
+    assert "app.c:1 is taken to be" in app.notes[0]
+    for answer in (pimfast.Predictor(app).sweep(RUNS[0]), pimfast.place(app, {"n_dpus": 4}, cpu=1)):
+        assert answer.notes[0].startswith(f"Not confirmed: {app.notes[0]}")
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [((4, 8, 14), "always even"), ((5, 9, 15), "always odd"), ((4, 9), "only 2 distinct values")],
+)
+def test_alike_values_are_named(values, words):
+    runs = [{"n_dpus": n_dpus, "n": n} for n_dpus in (1, 2, 5) for n in values]
+    app = learn_host(lambda n_dpus, n: [push(1, n_dpus, 8 * n)], runs)
+    assert note_with(app, words).startswith("n ")
+    assert not app.confirmed
+
+
+def test_a_division_that_never_came_out_even_names_a_run_in_which_it_does():
+    uneven = [run for run in RUNS if run["n"] % 100]
+    app = learn_host(lambda n_dpus, n: [push(1, n_dpus, 8 * (n // 100))], uneven)
+    assert int(re.search(r"\bn=(\d+)", note_with(app, "would settle it"))[1]) % 100 == 0
+
+
+def test_no_note_asks_for_a_run_that_the_machine_cannot_make():
+    def host(n_dpus):
+        yield call("dpu_alloc", 1, n_dpus=n_dpus, n_ranks=ceil_div(n_dpus, 64))
+        yield from [launch(2, 1)] * ceil_div(n_dpus, 64)
+
+    app = learn_host(host, [{"n_dpus": n} for n in (8, 13, 64, 70, 130, 128, 200, 333)])
+    assert not [note for note in app.notes if "n_ranks" in note]
+
+
+def test_what_is_outside_the_grammar_is_told_from_a_search_that_gave_up():
+    def host(n_dpus, n):
+        return [push(1, n_dpus, 8 * sum(map(int, str(n))))]
+
+    traces = traces_of(log_of(host, RUNS))
+    assert "outside the grammar" in pimfast.learn(traces).notes[0]
+    (hasty,) = learn_regions(traces, Guidance(seconds=1e-9))
+    assert "the search gave up" in hasty.faults[0]
+
+
+@pytest.mark.parametrize("own_sites", [True, False])
+def test_a_category_may_have_any_number_of_words(own_sites):
+    def host(n_dpus, n, e_query):
+        number = int(e_query[1:])
+        yield push(number + 1 if own_sites else 1, n_dpus, 8 * (number + 1) * ceil_div(n, n_dpus))
+
+    def runs(chosen):
+        return [run | {"e_query": f"q{number}"} for number in range(60) for run in chosen]
+
+    assert_predicts(learn_host(host, runs(RUNS[:8])), log_of(host, runs(RUNS[8:10])))

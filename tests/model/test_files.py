@@ -29,10 +29,22 @@ def test_files_of_format_version_1_open_whole(tmp_path):
     assert predicted == pytest.approx(push_us + launch_us + kernel_us + read_us)
 
 
+def test_files_of_format_version_2_open_whole(tmp_path):
+    """Never rewrite this file. Its CPU time is synthetic."""
+    app = pimfast.load(SAVED / "behaviour-v2.json")
+    app.save(tmp_path / "again.json")
+    again = json.loads((tmp_path / "again.json").read_text())
+    assert again == json.loads((SAVED / "behaviour-v2.json").read_text())
+    assert app.confirmed
+    assert not pimfast.load(SAVED / "behaviour-v1.json").confirmed
+    reasons = pimfast.Predictor(app).extrapolations({"n_dpus": 4, "n": [1000, 1001, 10**6]})
+    assert ["checked" in reason for reason in reasons] == [False, True, True]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 1', '"format_version": 2', "newer than this pimfast.*upgrade"),
+        ('"format_version": 1', '"format_version": 3', "newer than this pimfast.*upgrade"),
         ('"kind": "behaviour"', '"kind": "other"', "kind: expected 'behaviour' or 'platform'"),
         (
             '"otherwise"',

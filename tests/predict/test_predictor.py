@@ -152,7 +152,7 @@ def test_kernel_time_and_other_metrics():
     assert timed.predict(QUERY) == pytest.approx(QUERY_US + 100)
     assert energy.predict(QUERY) == 3 * 3 * 128
     assert (timed.includes_kernel_time, energy.includes_kernel_time) == (True, False)
-    assert timed.breakdown(QUERY).notes == ("Kernel time is included (given).",)
+    assert timed.breakdown(QUERY).notes[0] == "Kernel time is included (given)."
 
 
 def test_an_interval_scales_each_call_by_its_residuals(predictor):

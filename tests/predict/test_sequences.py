@@ -44,7 +44,7 @@ def test_state_may_stay_undetermined_until_it_matters():
 
     unsettled = predictor.predict_sequence(operations[:2], START | {"b_changed": 0})
     assert (found.teardown, unsettled.teardown) == (0, 11)
-    assert "teardown takes its costlier value" in unsettled.notes[-1]
+    assert "teardown takes its costlier value" in unsettled.notes[-2]
 
 
 def test_operations_may_be_columns(predictor):

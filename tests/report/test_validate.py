@@ -179,6 +179,15 @@ def test_an_approximate_size_is_judged_by_its_stated_error(files, stated, passed
     assert size.median_error == pytest.approx(0.1)
 
 
+@pytest.mark.parametrize("stated", [60, None])
+def test_an_estimate_that_is_far_off_fails_whatever_it_declared(files, cli, stated):
+    paths = files(copies("n", formula(61_000, "fitted", error=stated)), copies_log({2: [1000] * 2}))
+    done = cli("validate", *paths)
+    assert done.status == 1
+    assert done.out.startswith("FAILED: ")
+    assert "6000.0%" in done.out.splitlines()[0]
+
+
 def test_an_approximate_count_is_judged_by_its_stated_error(files):
     log = copies_log({10: [8] * 11, 20: [8] * 20, 30: [8] * 28})
     found = validate(*files(copies(formula("n", "fitted", error=0.05), 8), log))
