@@ -13,6 +13,7 @@ from pimfast._io.types import Floats, NamedArrays, Value
 from pimfast._learn.fits import Fit
 from pimfast._learn.learn import Lesson
 from pimfast._learn.notes import close_rivals, dispute, shown
+from pimfast._learn.parts import Part
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.regions import Region
 from pimfast._modelling.choosing import Demand

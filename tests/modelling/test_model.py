@@ -118,7 +118,8 @@ def test_the_command_keeps_its_log_and_resumes_until_the_program_changes(cli):
 def test_a_program_that_writes_a_file_is_run_alone():
     build(
         'FILE *file = fopen("scratch", "w+");\nfprintf(file, "%zu", n);\nfflush(file);\n'
-        'usleep(20000);\nrewind(file);\nsize_t read = 0;\nfscanf(file, "%zu", &read);\nsend(8 * read);'
+        "usleep(20000);\nrewind(file);\nsize_t read = 0;\n"
+        'fscanf(file, "%zu", &read);\nsend(8 * read);'
     )
     app = pimfast.model(COMMAND, RANGES)
     assert app.confirmed, app.notes
