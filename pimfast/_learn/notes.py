@@ -17,10 +17,12 @@ from pimfast._learn.learnt import Learnt
 from pimfast._learn.search import Budget, Finding
 from pimfast._learn.workloads import TrainingSet
 from pimfast._limits import MAX_EXACT_INTEGER
+from pimfast._lower.translate import Scope
 
 _MAX_PER_KIND = 5
 _MAX_LONGER = 5
 _LEAST_VALUES = 3
+_N_SHIFTS = 2**16
 
 
 def faults_in(learnt: Learnt, finder: ExactFinder) -> Iterator[str]:
@@ -144,15 +146,30 @@ def _never_even(fit: Fit, finding: Finding) -> str | None:
         if not (isinstance(part, Apply) and part.operator in DIVISIONS):
             continue
         remainder = apply("%", *part.operands)
+        if not scope.values_of(remainder).all():
+            continue
         could = scope.probe_values_of(remainder) == 0
-        if could.any() and scope.values_of(remainder).all():
+        if could.any() or _could_be_zero(remainder, scope):
             dividend, divisor = map(shown, part.operands)
+            # Only a probe is known to get to this place.
+            remedy = (
+                f"a run with {_smallest_probe(fit, could)} would settle it"
+                if could.any()
+                else "add a run in which it is"
+            )
             return (
                 f"{fit.subject} is taken to be {shown(finding.expression)}, but {dividend} was "
-                f"never a multiple of {divisor}; "
-                f"a run with {_smallest_probe(fit, could)} would settle it"
+                f"never a multiple of {divisor}; {remedy}"
             )
     return None
+
+
+def _could_be_zero(remainder: Expression, scope: Scope) -> bool:
+    """Whether it is, for some greater value of one parameter than in the first run."""
+    first = {name: scope.column(name)[:1] for name in names_in(remainder)}
+    quantities = (n for n in first if n in scope.workloads.columns and not scope.is_discrete(n))
+    shifted = (first | {name: first[name] + np.arange(_N_SHIFTS)} for name in quantities)
+    return any((scope.evaluate(remainder, columns) == 0).any() for columns in shifted)
 
 
 def _alike_values(workloads: TrainingSet, used: set[str]) -> Iterator[str]:

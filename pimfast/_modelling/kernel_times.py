@@ -15,6 +15,7 @@ from pimfast._trace.grids import Point
 _N_CANDIDATES, _N_RUNS = 4000, 14
 # Counting and scheduling a kernel's instructions takes some times as long as running it.
 _SLOWDOWN = 6
+_SPAN_OF_SHARES = 32
 # Every launch works through its data again, which no load shows.
 _SECONDS_PER_BYTE = 2e-8
 
@@ -31,6 +32,10 @@ def kernel_runs(
     prices[loads[:, LARGEST_SHARE_B] > max(domain.machine.api.capacities_B.values())] = np.inf
     limit = max(seconds / _N_RUNS, np.sort(prices)[min(3 * _N_RUNS, len(prices)) - 1])
     rows = np.flatnonzero(prices <= limit)
+    # A share too small to keep a unit busy would bend the slope on which large workloads rest.
+    largest = np.sort(loads[rows, LARGEST_SHARE_B])[::-1]
+    least_B = min(largest[0] / _SPAN_OF_SHARES, largest[: 3 * _N_RUNS][-1])
+    rows = rows[loads[rows, LARGEST_SHARE_B] >= least_B]
     shares = np.sqrt(loads[rows, LARGEST_SHARE_B])
     columns = [2 * shares / (shares.max() or 1)]
     columns += [axis.position(batch[name][rows]) for name, axis in domain.quantities.items()]

@@ -42,7 +42,7 @@ class Project:
         found, waiting = Statements(), list(dict.fromkeys(files))
         for file in islice(waiting, _MAX_READ):
             if file.suffix in C_SUFFIXES and file.stat().st_size <= _MAX_FILE_B:
-                names = found.add_file(file, file.read_text(encoding="latin-1"))
+                names = found.add_file(file, file.read_text("utf-8-sig", errors="replace"))
                 included = {self.find(name, beside=file) for name in names} - set(waiting)
                 waiting += sorted(filter(None, included))
         return found
@@ -50,7 +50,7 @@ class Project:
     def make_variables(self) -> dict[str, int]:
         """Return the Makefile's plain numbers, which tend to reach the source through -D."""
         makefile = self._folder / "Makefile"
-        text = makefile.read_text(encoding="latin-1") if makefile.is_file() else ""
+        text = makefile.read_text("utf-8-sig", errors="replace") if makefile.is_file() else ""
         pairs = re.findall(r"^(\w+)\s*[?:]?=\s*(\d{1,15})\s*$", text, re.MULTILINE)
         return {name: int(value) for name, value in pairs}
 

@@ -23,6 +23,8 @@ _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* /
 _BINDING = {
     operator: strength for strength, level in enumerate(_LEVELS) for operator in level.split()
 }
+# No size is longer, and following it would overflow the stack.
+_MAX_WORDS = 200
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 _TYPE_WORD = re.compile(r"\w+_t|T|unsigned|signed|const|int|long|short|char|bool|float|double")
 
@@ -66,6 +68,8 @@ def split_at(separator: str, words: Sequence[str]) -> list[list[str]]:
 
 
 def parse(words: Sequence[str]) -> Expression:
+    if len(words) > _MAX_WORDS:
+        return UNREAD
     parser = _Parser(words)
     try:
         expression = parser.choice()

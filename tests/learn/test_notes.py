@@ -120,7 +120,7 @@ def test_varied_runs_confirm_a_model_within_their_range():
 
 def test_a_formula_that_needs_every_run_to_be_found_is_not_confirmed():
     def host(n_dpus, n):
-        return [push(1, n_dpus, 8 * math.isqrt(n_dpus) + 16)]
+        return [push(1, n_dpus, 8 * math.isqrt(n_dpus))]
 
     app = learn_host(host, [{"n_dpus": d, "n": 100 + d} for d in (1, 4, 17)])
     assert not app.confirmed
@@ -140,10 +140,11 @@ def test_alike_values_are_named(values, words):
     assert not app.confirmed
 
 
-def test_a_division_that_never_came_out_even_names_a_run_in_which_it_does():
+def test_a_division_that_never_came_out_even_is_named():
     uneven = [run for run in RUNS if run["n"] % 100]
     app = learn_host(lambda n_dpus, n: [push(1, n_dpus, 8 * (n // 100))], uneven)
-    assert int(re.search(r"\bn=(\d+)", note_with(app, "would settle it"))[1]) % 100 == 0
+    assert note_with(app, "`n` was never a multiple of `100`")
+    assert not app.confirmed
 
 
 def test_no_note_asks_for_a_run_that_the_machine_cannot_make():

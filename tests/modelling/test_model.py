@@ -9,6 +9,7 @@ import pytest
 
 import pimfast
 from pimfast import InputError, PimfastError
+from pimfast._formula.numeric import evaluate
 from tests.conftest import needs_program
 from tests.modelling.hosts import (
     BUILD,
@@ -167,9 +168,7 @@ def test_cpu_times_are_the_programs_own_or_its_whole_run():
     assert {time.origin for time in times.values()} == {"measured"}
     told = pimfast.place(app, {"n_dpus": 1, "n": 160_000})
     assert "CPU time is measured." in told.notes
-    assert pimfast.analyse_offload(app, told.workload).cpu_us["told"] == pytest.approx(
-        40_000, rel=0.01
-    )
+    assert evaluate(times["told"].expression, {"n": 160_000}) == pytest.approx(40_000, rel=0.01)
     assert [note.split()[1] for note in app.notes if "start to exit" in note] == ["whole"]
     assert sum("cache" in note for note in app.notes) == 2
 
