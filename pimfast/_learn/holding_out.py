@@ -15,6 +15,8 @@ from pimfast._learn.search import Budget, Finding, Target
 
 _HELD_OUT_SHARE = 0.25
 _LEAST_WORKLOADS = 3
+# With fewer, one of a formula's many rivals would give the held-out values by chance.
+_MANY_WORKLOADS = 12
 # A formula up to this cost is a parameter or a multiple of one.
 _PLAIN_COST = 3
 
@@ -62,7 +64,8 @@ def _fault(target: Target, finding: Finding, finder: ExactFinder) -> str | None:
     if again is None and not finder.budget.is_ample:
         return "the search gave up before it was checked on held-out values"
     # Where a formula as short fits the other runs, the held-out ones chose between the two.
-    if again and any(not len(target.misses(rival)) for rival in again.rivals()):
+    rivals = again.rivals() if again and workloads.max() + 1 >= _MANY_WORKLOADS else ()
+    if any(not len(target.misses(rival)) for rival in rivals):
         return None
     return "it is not found again when a quarter of the workloads are held out"
 
