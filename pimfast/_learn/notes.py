@@ -14,10 +14,10 @@ from pimfast._learn.exact import ExactFinder
 from pimfast._learn.fits import Fit, Role
 from pimfast._learn.holding_out import failed_checks
 from pimfast._learn.learnt import Learnt
+from pimfast._learn.scope import Scope
 from pimfast._learn.search import Budget, Finding
 from pimfast._learn.workloads import TrainingSet
 from pimfast._limits import MAX_EXACT_INTEGER
-from pimfast._lower.translate import Scope
 
 _MAX_PER_KIND = 5
 _MAX_LONGER = 5

@@ -165,7 +165,7 @@ class Hypothesis:
                 f"{visit.subject} may lie outside the grammar: {n_failures} formulas for it have "
                 f"failed, and too few runs checked the present one"
             )
-        yield Situation((key, "again"), reached & ~is_old, doubt), n_checks
+        yield Situation((key, "again"), reached & ~is_old, doubt, is_check=True), n_checks
         for side in (False, True) if visit.role == "guard" and is_guessed else ():
             rows = (visit.reach.evaluate(expression) != 0) == side
             yield (

@@ -27,15 +27,11 @@ from pimfast._report.validation.verdict import exact_parts_hold
 from pimfast._source.hints import Hints, read_hints
 from pimfast._trace.grids import Point, as_pairs
 
-# Shares of the budget: for one run that is merely useful, for one that settles a doubt, for the
-# first runs, for runs that only add to the evidence, and for anything but doubts.
-_USEFUL_RUN, _NECESSARY_RUN, _FIRST_RUNS, _EXTRA_RUNS, _USEFUL_RUNS = (
-    1 / 60,
-    1 / 5,
-    0.2,
-    0.15,
-    0.55,
-)
+# Shares of the budget for one run: that is merely useful, and that settles a doubt.
+_USEFUL_RUN, _NECESSARY_RUN = 1 / 60, 1 / 5
+# The shares after which no more runs are made: for the first model, for the sake of their number,
+# and for anything but a doubt.
+_FIRST_RUNS, _EXTRA_RUNS, _USEFUL_RUNS = 0.2, 0.15, 0.55
 _FIRST_BATCH, _MAX_BATCH = 6, 32
 _N_SEEDS, _N_SEEDS_PER_PARAMETER = 10, 4
 # The runs that a model should predict after it was last learnt: at least, and if runs are cheap.
@@ -47,6 +43,7 @@ _MAX_FAILURES = 40
 _FIRST_WORK, _WORK_GROWTH, _MAX_WORK = 150_000_000, 2.5, 3_000_000_000
 _MAX_FRUITLESS = 2
 _N_REPEATS = 2
+# A model that predicts so many times the calls of a run is wrong without a closer look.
 _FAR_OFF = 20
 # A run is stopped when it takes so many times as long as expected.
 _PATIENCE = 3
@@ -63,11 +60,8 @@ class Inquiry:
     ) -> None:
         """`commands` are the program's and its builds'. `advance` hears of each run."""
         self._domain, self._runner, self._commands = domain, runner, commands
-        self._budget_s, self._deadline, self._advance = (
-            budget_s,
-            time.monotonic() + budget_s,
-            advance,
-        )
+        self._budget_s, self._deadline = budget_s, time.monotonic() + budget_s
+        self._advance = advance
         self._planner = Planner(domain, runner)
         self.outcomes: list[Outcome] = []
         self._seen: list[Seen] = []
@@ -81,11 +75,11 @@ class Inquiry:
         self._n_runs_at_last_attempt = 0
 
     def conclude(self) -> BehaviourModel:
-        waiting = self._runner.earlier(self._domain)
+        waiting = self._runner.earlier(self._domain, self._deadline)
         while True:
             # An earlier call's runs are taken in turn, so that the later ones serve as checks.
             size = _FIRST_BATCH if self.hypothesis else self._n_seeds
-            batch, waiting = waiting[:size], waiting[size:]
+            batch, waiting = waiting[:size], waiting[size:] if self._left_s > 0 else []
             for outcome in batch:
                 self._record(outcome)
             has_run = bool(batch) or self._run_a_batch()
@@ -272,7 +266,6 @@ class Inquiry:
     def _fresh_hints(self) -> Hints:
         if self._hinted_sites != self._sites:
             self._hinted_sites = set(self._sites)
-
             self._hints = read_hints(
                 self._runner.project,
                 sorted(self._sites),

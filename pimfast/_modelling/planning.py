@@ -1,7 +1,7 @@
 """Deciding which workloads to run next."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from statistics import median
 
 import numpy as np
@@ -32,6 +32,8 @@ _SHARE_ON_FEW_BUILDS = 0.8
 _LEAST_VALUES = 4
 # A situation whose runs are rejected this often lies outside what the program accepts.
 _MAX_REJECTIONS = 3
+# A formula's checks are never excused, and are tried for longer.
+_MAX_REJECTED_CHECKS = 30
 _MAX_STOPS = 2
 # Runs on the wrong side of each condition of acceptance, in case it is too narrow.
 _N_TRESPASSES, _MAX_TRESPASSES = 2, 10
@@ -88,7 +90,7 @@ class Planner:
         demands = [
             Demand(situation._replace(holds=situation.holds & is_accepted), missing)
             for situation, missing in self._demands(candidates, outcomes, seen)
-            if self._stops[situation.key] < _MAX_STOPS
+            if self._stops[situation.key] < _MAX_STOPS and not self._is_rejected(situation)
         ]
         # Each of these has few candidates, or the cheapest corner would get all of them.
         affordable = np.flatnonzero(is_accepted & (prices.seconds <= allowance.useful_run))
@@ -115,7 +117,8 @@ class Planner:
         seconds = np.minimum(self._prices(candidates, outcomes, loads).seconds, 1e30)
         found: dict[str, str] = {}
         for situation, _ in self._demands(candidates, outcomes, seen):
-            if situation.doubt and (holds := situation.holds & is_accepted).any():
+            is_moot = self._is_rejected(situation) and not situation.is_check
+            if situation.doubt and not is_moot and (holds := situation.holds & is_accepted).any():
                 point = self._domain.point(
                     candidates, int(np.where(holds, seconds, np.inf).argmin())
                 )
@@ -124,6 +127,11 @@ class Planner:
             f"{doubt}; the budget had no room for a run such as {run}"
             for doubt, run in found.items()
         ]
+
+    def _is_rejected(self, situation: Situation) -> bool:
+        return self._rejections[situation.key] >= (
+            _MAX_REJECTED_CHECKS if situation.is_check else _MAX_REJECTIONS
+        )
 
     def _drawn(self, domain: Domain) -> Batch:
         """Most candidates share a few builds, so that one build serves many runs."""
@@ -150,14 +158,14 @@ class Planner:
 
     def _on_present_build(self) -> Batch:
         built, batch = self._runner.built, rows_of(self._usual, slice(_N_CANDIDATES // _N_BUILDS))
-        if built:
+        if built and self._runner.build_parameters:
             present = self._domain.batch_of([built] * n_rows(batch))
             batch |= {name: present[name] for name in self._runner.build_parameters}
         return rows_of(batch, self._domain.allows(batch))
 
     def _demands(
         self, candidates: Batch, outcomes: Sequence[Outcome], seen: Sequence[Seen]
-    ) -> Iterator[Demand]:
+    ) -> list[Demand]:
         done = self._domain.batch_of([outcome.point for outcome in outcomes if outcome.log])
         met = {s.key for s in of_domain(self._domain, done) if s.holds.any()}
         demands = [Demand(s) for s in of_domain(self._domain, candidates) if s.key not in met]
@@ -168,7 +176,7 @@ class Planner:
             demands += [Demand(situation, _LEAST_VALUES - n_values)] * (n_values < _LEAST_VALUES)
 
         demands += self.hypothesis.demands(candidates, seen) if self.hypothesis else ()
-        return (d for d in demands if self._rejections[d.situation.key] < _MAX_REJECTIONS)
+        return demands
 
     def _prices(
         self, candidates: Batch, outcomes: Sequence[Outcome], loads: Floats | None

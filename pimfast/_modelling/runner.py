@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count, islice
 from pathlib import Path
@@ -18,7 +19,7 @@ from pimfast._trace.log_file import LogFile
 from pimfast._trace.runs import Application, Run
 
 _MAX_WORKERS = 8
-_MAX_WATCHED_FILES = 5000
+_MAX_WATCHED_FILES, _MAX_COMPARED_B = 5000, 2**26
 # So many failures are tried again alone, in case runs get in each other's way.
 _N_RETRIES = 2
 _STOPPED = "was stopped after"
@@ -48,7 +49,7 @@ class Runner:
     ) -> None:
         """`may_share` says whether the device can serve several runs at once."""
         self.project = Project(application.folder)
-        self._application = replace(application, version=_version(application, self.project))
+        self._application = application
         self._log, self._scratch, self._numbers = log, scratch, count()
         self.build_parameters = sorted(mentioned_in_builds(application.builds))
         self.build_seconds: list[float] = []
@@ -61,8 +62,13 @@ class Runner:
     def n_workers(self) -> int:
         return min(len(os.sched_getaffinity(0)), _MAX_WORKERS) if self._is_safe else 1
 
-    def earlier(self, domain: Domain) -> list[Outcome]:
-        """Return the log's runs that this very program made for workloads of the domain."""
+    def earlier(self, domain: Domain, deadline: float) -> list[Outcome]:
+        """Return the log's runs that this very program made in the domain. Call this first."""
+        if not self.build_parameters:
+            self.build(dict.fromkeys(domain.axes, 0), deadline)
+        self._application = replace(
+            self._application, version=_version(self._application, self.project)
+        )
         outcomes, n_others = [], 0
         for run_id, pairs, lines in self._log.runs():
             point = domain.logged_point(pairs)
@@ -104,7 +110,8 @@ class Runner:
         if self._application.builds:
             self.build_seconds.append(time.monotonic() - start)
         if self._build_failure and not self.build_parameters:
-            raise PimfastError(self._build_failure)
+            remedy = "\nraise --budget, or build first" if _STOPPED in self._build_failure else ""
+            raise PimfastError(self._build_failure + remedy)
 
     def _together(
         self, points: list[Point], timeout_s: float, deadline: float
@@ -165,9 +172,13 @@ def _changes(folder: Path) -> dict[Path, int]:
 def _version(application: Application, project: Project) -> str:
     """Tell one state of the program from another: by its sources, and by the files that it runs."""
     suffixes = (*C_SUFFIXES, ".py")
-    files = [f for f in project.files if f.suffix in suffixes or f.name == "Makefile"]
-    if not application.builds:
+    files = [file for file in project.files if file.suffix in suffixes or file.name == "Makefile"]
+    files = files[:_MAX_WATCHED_FILES]
+    if not mentioned_in_builds(application.builds):
         words = [word for word in application.command if not mentioned([word])]
         files += [application.folder / word for word in fill_in(words, {})]
-    states = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files if os.path.isfile(f)]  # noqa: PTH113
-    return hashlib.sha256(ascii(states).encode()).hexdigest()
+    digest = hashlib.sha256()
+    for file in filter(os.path.isfile, files):
+        with suppress(OSError), file.open("rb") as content:
+            digest.update(f"{file.stat().st_size} ".encode() + content.read(_MAX_COMPARED_B))
+    return digest.hexdigest()

@@ -36,6 +36,8 @@ class Situation(NamedTuple):
     doubt: str | None = None
     # Of one side of a threshold: the parameter, and the direction that leads away from it.
     away: tuple[str, int] | None = None
+    # Whether it is one of the checks that every formula needs.
+    is_check: bool = False
 
 
 def of_domain(domain: Domain, batch: NamedArrays) -> Iterator[Situation]:

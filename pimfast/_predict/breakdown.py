@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -49,10 +50,10 @@ class Breakdown(Result):
             The picture.
         """
         once = {"set-up": self.setup, "teardown": self.teardown}
-        # The notes up to the one on kernel time, each cut to its first words if it has more.
-        last = next(n for n, note in enumerate(self.notes) if "kernel" in note.lower()[:30])
-        doubts = (f"{note.partition(':')[0]}." for note in self.notes[:last])
-        caption = " ".join([*doubts, self.notes[last]])
+        # Notes on the model's checks have a heading, which is all that a title has room for.
+        headings = takewhile(lambda note: ": " in note, self.notes)
+        doubts = [f"{note.partition(': ')[0]}." for note in headings]
+        caption = " ".join([*doubts, self.notes[len(doubts)]])
         draw_breakdown(self.calls, self.total, once, self.metric, caption, path)
         return Picture(path)
 

@@ -29,7 +29,6 @@ from pimfast._trace.upmem.toolchain import sizing_variables, toolchain_environme
 
 # The least shares of the budget for kernel times, and for all CPU programs together.
 _KERNEL_SHARE, _CPU_SHARE = 0.2, 0.3
-_LEAST_KERNEL_RUNS = 3
 
 
 def model(
