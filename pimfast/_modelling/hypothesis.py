@@ -69,6 +69,12 @@ class Hypothesis:
         return estimates + sum(len(s.learnt.unordered) + bool(s.faults) for s in self.lessons)
 
     @property
+    def has_stand_ins(self) -> bool:
+        """Whether the program logs parameters of its own, which a candidate cannot choose."""
+        known = {*self._domain.axes, *self.app.api.arguments.widths}
+        return any(region.parameters.keys() - known for region in self.app.regions.values())
+
+    @property
     def short_parts(self) -> list[Part]:
         """Long parts would let each refuted formula grow into a longer one."""
         parts = (part for lesson in self.lessons for part in lesson.learnt.parts)

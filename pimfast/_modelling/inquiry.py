@@ -145,8 +145,7 @@ class Inquiry:
         deadline, n_before = time.monotonic() + spare_s, len(self.outcomes)
         for outcome in self._runner.run([point for point, _ in plan], timeout_s, deadline):
             self._record(outcome)
-            if outcome.failure:
-                self._planner.note_failure(outcome, served[as_pairs(outcome.point)])
+            self._planner.note(outcome, served[as_pairs(outcome.point)])
         self._find_a_threshold(plan, timeout_s, deadline)
         self._narrow(self.outcomes[n_before:])
         return len(self.outcomes) > n_before

@@ -30,7 +30,8 @@ from pimfast._trace.grids import Point, as_pairs
 _N_CANDIDATES, _N_BASES, _N_BUILDS = 3000, 12, 14
 _SHARE_ON_FEW_BUILDS = 0.8
 _LEAST_VALUES = 4
-# A situation whose runs are rejected this often lies outside what the program accepts.
+# A situation whose runs are rejected this often lies outside what the program accepts. So does one
+# that they miss this often, because the program sets a parameter itself.
 _MAX_REJECTIONS = 3
 # A formula's checks are never excused, and are tried for longer.
 _MAX_REJECTED_CHECKS = 30
@@ -74,9 +75,13 @@ class Planner:
             self._usual = joined([drawn, rows_of(self._usual, slice(_N_CANDIDATES))])
         self.accepted_if = accepted_if
 
-    def note_failure(self, outcome: Outcome, served: Sequence[Demand]) -> None:
+    def note(self, outcome: Outcome, served: Sequence[Demand]) -> None:
+        """Count the runs that may not have met their demands, so that none is tried for ever."""
         keys = [demand.situation.key for demand in served]
-        (self._stops if outcome.was_stopped else self._rejections).update(keys)
+        if outcome.was_stopped:
+            self._stops.update(keys)
+        elif outcome.was_rejected or (self.hypothesis and self.hypothesis.has_stand_ins):
+            self._rejections.update(keys)
 
     def plan(
         self, outcomes: Sequence[Outcome], seen: Sequence[Seen], n_any: int, allowance: Allowance

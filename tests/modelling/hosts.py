@@ -9,6 +9,7 @@ from pimfast._model.regions import calls_in
 PRELUDE = """\
 #include <dpu.h>
 #include <math.h>
+#include <pimfast.h>
 #include <stdlib.h>
 #include <unistd.h>
 #define DIV_UP(a, b) (((a) + (b) - 1) / (b))

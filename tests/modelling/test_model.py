@@ -152,6 +152,17 @@ def test_each_word_of_a_category_is_run():
     assert sizes(app, n_dpus=2, n=5, e_kind="c") == [40, 24]
 
 
+def test_a_program_may_mark_regions_with_parameters_of_its_own():
+    build(
+        'pimfast_begin("A", "k=%zu", n % 7 + 1);\nsend(8 * (n % 7 + 1));\npimfast_end();\n'
+        'pimfast_begin("B", "half=%zu", n / 2);\nsend(8 * n_dpus);\npimfast_end();'
+    )
+    app = pimfast.model(COMMAND, RANGES)
+    assert app.confirmed, app.notes
+    assert sizes(app, region="A", n_dpus=2, n=12, k=6) == [48]
+    assert sizes(app, region="B", n_dpus=2) == [16]
+
+
 def test_a_small_domain_is_confirmed_by_running_all_of_it():
     build("send(8 * n * n);")
     app = pimfast.model(COMMAND, {"n_dpus": [2], "n": [3, 5, 6]}, log="log")

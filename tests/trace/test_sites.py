@@ -25,7 +25,7 @@ def test_each_use_of_a_helper_is_a_site(weave, tmp_path, monkeypatch):
     build("send(8 * n);\nsend(16);")
     pimfast.execute(["sh", "-c", BUILD], weave=weave)
     log = pimfast.trace("./host 1 1", "log", weave=weave)
-    assert transfer_sites(log) == [f"host.c:9<host.c:{FIRST_LINE + n}" for n in (0, 1)]
+    assert transfer_sites(log) == [f"host.c:10<host.c:{FIRST_LINE + n}" for n in (0, 1)]
 
 
 def test_sites_do_not_depend_on_where_the_project_is_run(tmp_path, monkeypatch):
@@ -36,7 +36,7 @@ def test_sites_do_not_depend_on_where_the_project_is_run(tmp_path, monkeypatch):
     (elsewhere := tmp_path / "elsewhere").mkdir()
     (elsewhere / "kernel").symlink_to(project / "kernel")
     log = pimfast.trace([project / "host", 1, 1], "log", folder=elsewhere)
-    assert transfer_sites(log) == [f"host.c:9<host.c:{FIRST_LINE}"]
+    assert transfer_sites(log) == [f"host.c:10<host.c:{FIRST_LINE}"]
 
 
 def test_models_and_logs_without_callers_work_with_those_that_have_them(tmp_path, monkeypatch):
@@ -44,7 +44,7 @@ def test_models_and_logs_without_callers_work_with_those_that_have_them(tmp_path
     build("send(8 * n);\nsend(16);")
     new = Path(pimfast.trace(COMMAND, "new.log", parameters=GRID).path).read_text()
     Path("old.log").write_text(re.sub(r"<host.c:\d+", "", new).replace("@ ", "@ /home/me/app/"))
-    Path("wrong.log").write_text(new.replace("host.c:9<", "host.c:8<"))
+    Path("wrong.log").write_text(new.replace("host.c:10<", "host.c:8<"))
     for learnt in ("new.log", "old.log"):
         app = pimfast.learn(learnt)
         assert [
