@@ -96,9 +96,8 @@ def _largest(
         while trial[key][0] < axis.high:
             is_in_cache = not place and (isinstance(best, str) or _may_fit_in_cache(best))
             is_first_step = trial is batch and place and batch[key][0] == _least(domain)[key][0]
-            is_long = not isinstance(best, str) and best.wall_s > limit_s * (
-                2 if is_in_cache else 0.5
-            )
+            longest_s = limit_s * (2 if is_in_cache else 0.5)
+            is_long = not isinstance(best, str) and best.wall_s > longest_s
             if is_long and not is_first_step:
                 break
             factor = _GROWTH if isinstance(best, str) or best.wall_s < limit_s / 4 or place else 2
@@ -126,7 +125,7 @@ def _least(domain: Domain) -> Batch:
 
 
 def _workloads(domain: Domain, largest: Batch) -> list[Point]:
-    """Spread workloads below the largest. The size stays within a factor of two or so."""
+    """Spread workloads below the largest. The size stays within a factor of three."""
     if not domain.axes:
         return [{}]
     random = np.random.default_rng(0)
