@@ -16,6 +16,12 @@ extern "C" {
 }
 #endif
 
+// GCC would merge equal calls in two branches, and one would get the other's caller. Before
+// version 12, this pragma also undoes options of the command line.
+#if __GNUC__ >= 12 && defined(__OPTIMIZE__) && !defined(__clang__) && !defined(__acweaving)
+#pragma GCC optimize("no-crossjumping", "no-tree-tail-merge")
+#endif
+
 // Unlike __LINE__, the built-in agrees with debug information when a call spans several lines.
 #define PIMFAST_HERE __FILE__, __builtin_LINE()
 

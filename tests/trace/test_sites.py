@@ -28,6 +28,13 @@ def test_each_use_of_a_helper_is_a_site(weave, tmp_path, monkeypatch):
     assert transfer_sites(log) == [f"host.c:10<host.c:{FIRST_LINE + n}" for n in (0, 1)]
 
 
+def test_equal_calls_in_two_branches_keep_their_callers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    build("if (n % 2) {\nsend(8 * n);\n} else {\nsend(16);\nsend(8 * n);\n}")
+    log = pimfast.trace(COMMAND, "log", parameters={"n_dpus": 1, "n": [1, 2]})
+    assert transfer_sites(log) == [f"host.c:10<host.c:{FIRST_LINE + n}" for n in (1, 3, 4)]
+
+
 def test_sites_do_not_depend_on_where_the_project_is_run(tmp_path, monkeypatch):
     (project := tmp_path / "project").mkdir()
     monkeypatch.chdir(project)
