@@ -32,7 +32,8 @@ from pimfast._source.hints import Hints
 _N_CHECKS = 3
 # One that the source does not vouch for needs another run for so much of its length.
 _COST_PER_CHECK = 3
-_MAX_PART_LENGTH = 13
+# The lengths of `8 * ceil(n / k)`, and of the longest part that a later model may reuse.
+_PLAIN_LENGTH, _MAX_PART_LENGTH = 5, 13
 # Where this many formulas have failed in turn, the next is likely to be a coincidence too.
 _MANY_FAILURES = 3
 _MAX_RIVALS, _MAX_EDGES = 12, 120
@@ -73,6 +74,12 @@ class Hypothesis:
         """Whether the program logs parameters of its own, which a candidate cannot choose."""
         known = {*self._domain.axes, *self.app.api.arguments.widths}
         return any(region.parameters.keys() - known for region in self.app.regions.values())
+
+    @property
+    def has_long_guesses(self) -> bool:
+        """Whether the search found a long formula that the source does not vouch for."""
+        findings = filter(None, (fit.finding for fit in self._fits.values()))
+        return any(not f.is_from_source and length(f.expression) > _PLAIN_LENGTH for f in findings)
 
     @property
     def short_parts(self) -> list[Part]:

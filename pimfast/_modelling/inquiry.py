@@ -36,8 +36,9 @@ _FIRST_BATCH, _MAX_BATCH = 6, 32
 _N_SEEDS, _N_SEEDS_PER_PARAMETER = 10, 4
 # The runs that a model should predict after it was last learnt: at least, and if runs are cheap.
 _LEAST_CHECKS, _AMPLE_CHECKS = 6, 32
-# And if the source has calls that no run has reached.
-_SEARCHING_CHECKS = 150
+# And if the source has calls that no run has reached, or a long formula is a guess. What such a
+# formula misses may show in few workloads, so it gets a larger share of the budget too.
+_SEARCHING_CHECKS, _RUNS_ON_GUESSES = 150, 0.7
 _MAX_FAILURES = 40
 # Terms that the first learning may try. Each further one that has estimates to mend gets more.
 _FIRST_WORK, _WORK_GROWTH, _MAX_WORK = 150_000_000, 2.5, 3_000_000_000
@@ -130,8 +131,9 @@ class Inquiry:
                 min(_FIRST_BATCH, 2 + len(self.outcomes)),
             )
         else:
-            is_early = self._used_share < _EXTRA_RUNS
-            ample = _SEARCHING_CHECKS if self._hints.has_unseen_calls else _AMPLE_CHECKS
+            is_guess = self.hypothesis.has_long_guesses
+            is_early = self._used_share < (_RUNS_ON_GUESSES if is_guess else _EXTRA_RUNS)
+            ample = _SEARCHING_CHECKS if is_guess or self._hints.has_unseen_calls else _AMPLE_CHECKS
             n_any = max((ample if is_early else _LEAST_CHECKS) - self._n_checks, 0)
             is_late = self._used_share > _USEFUL_RUNS and not n_any
             allowance = Allowance(

@@ -1,6 +1,6 @@
 from tests.learn.random_programs import trial
 
-# A sample that is quick enough for every run. docs/accuracy.md has the share on many more.
+# A sample that is quick enough for every run.
 SEEDS = range(20, 60)
 
 
