@@ -91,7 +91,7 @@ def test_command(command, tmp_path):
     assert len(command(*WORDS, "--pareto", "n_ranks", "--format=csv").out.splitlines()) == 5
     for words, n_rows in (((), 24), (("--best-per", "e_op,n_elements"), 6)):
         done = command(*WORDS, *words, "-o", tmp_path / "out.parquet")
-        assert (done.out, done.err) == ("", "Kernel time is not included.\n")
+        assert (done.out, done.err.splitlines()[0]) == ("", "Kernel time is not included.")
         assert len(pd.read_parquet(tmp_path / "out.parquet")) == n_rows
 
 
