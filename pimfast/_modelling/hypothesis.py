@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pimfast._formula.expression import Expression, names_in
+from pimfast._formula.expression import Expression, apply, names_in
 from pimfast._formula.tidying import length
 from pimfast._io.types import Floats, NamedArrays, Value
 from pimfast._learn.fits import Fit
@@ -133,9 +133,9 @@ class Hypothesis:
                 other = found.get(situation.key, situation)
                 found[situation.key] = situation._replace(holds=situation.holds | other.holds)
         for visit in self._source_tests(region, survey):
-            situations = of_formula(
-                visit.formula.expression, "the source", visit.reach, self._domain
-            )
+            test = visit.formula.expression
+            test = apply(">", test, 0) if visit.role == "count" else test
+            situations = of_formula(test, "the source", visit.reach, self._domain)
             found |= {(s.key, visit.subject, id(visit)): s for s in situations if s.doubt}
         for subject, reach in {id(v.reach): (v.subject, v.reach) for v in survey.visits}.values():
             found |= {s.key: s for s in of_place(subject, reach, self._domain, tests)}
@@ -144,14 +144,14 @@ class Hypothesis:
         yield from ((situation, 1) for situation in found.values())
 
     def _source_tests(self, region: str, survey: Survey) -> list[Visit]:
-        """Return the outline's branches, with those in which no run has made a call yet."""
+        """Return the outline's branches and loops, also those in which no run has made a call."""
         own = replace(self.app.regions[region], setup=(), before=(), after=(), teardown=())
         if not (self._outline and self._domain.axes.keys() <= own.parameters.keys()):
             return []
         walked = Survey(
             replace(own, repeated=self._outline), survey.start.values, self._domain.machine
         )
-        return [visit for visit in walked.visits if visit.role == "guard"]
+        return walked.visits
 
     def _checks(
         self,

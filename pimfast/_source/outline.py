@@ -41,15 +41,15 @@ def outline_of(
     places: Mapping[str, Sequence[Place]],
     parameters: Iterable[str],
 ) -> Block | None:
-    """Return the nest, with calls that have only a site, and with the tests that guard none.
+    """Return the nest, with calls that have only a site, and with tests and loops that hold none.
 
     `places` has each site's statements, from `main` inwards.
     """
-    leaves = set()
+    leaves, conditions = set(), [*found.conditions, *found.loop_conditions.values()]
     for site, chain in places.items():
         way: tuple[_Turn, ...] = ()
         for place in chain:
-            tests = (t.place for t in found.conditions if t.place.function == place.function)
+            tests = (t.place for t in conditions if t.place.function == place.function)
             leaves |= {_Leaf((*way, *_way_to(test)), "") for test in tests}
             way += _way_to(place)
         leaves.add(_Leaf(way, site))
@@ -122,7 +122,7 @@ class _Builder:
         taken = self._parameters.union(*map(names_in, indices.values()))
         index = next(name for name in index_names() if name not in taken)
         body = self.block(leaves, depth + 1, indices | {hole: Name(index)})
-        return (Loop(index, exact(count), body),) if body else ()
+        return (Loop(index, exact(count), body),)
 
     def _first(self, meanings: Iterable[Expression], indices: dict[str, Expression]) -> Expression:
         for meaning in meanings:

@@ -59,6 +59,12 @@ def test_a_branch_that_one_workload_takes_is_found_in_the_source():
     assert [sizes(app, n_dpus=2, n=n) for n in (77776, 77777)] == [[8], [8, 16]]
 
 
+def test_a_loop_that_few_workloads_enter_is_found_in_the_source():
+    build("send(8);\nif (n % 1000 < 30)\nfor (size_t i = 250; i < n_dpus; i++) send(16);")
+    app = pimfast.model(COMMAND, RANGES)
+    assert sizes(app, n_dpus=252, n=7001) == [8, 16, 16]
+
+
 def test_a_bound_beyond_every_affordable_run_leaves_the_model_unconfirmed():
     build("for (size_t i = 0; i < n; i++) send(8);\nif (n > 50000000) send(16);")
     app = pimfast.model(COMMAND, RANGES | {"n": range(1, 10**8)}, budget_s=20)
