@@ -11,3 +11,4 @@ MAX_PROGRAM_VALUES = 200_000
 # Iterations of loops that use their index, nested counts multiplied. Other loops have no limit.
 MAX_LOOP_ITERATIONS = 2**30
 MAX_LISTED_STEPS = 10**8
+MAX_TALLIED_ITERATIONS = 2**24

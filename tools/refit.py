@@ -6,52 +6,77 @@ docs/platforms.md says what the data folder holds.
 import argparse
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 
-from pimfast._api.hardware import default_hardware
 from pimfast._api.upmem.machine import UPMEM
-from pimfast._calibrate.costs import fit_cost
-from pimfast._calibrate.measurements import Rows, rows_by_call
+from pimfast._calibrate.costs import finished_cost
 from pimfast._calibrate.platforms import borrowed, charged_elsewhere
+from pimfast._calibrate.scaling import scaled_tree
+from pimfast._fit.fitting import predict_held_out
+from pimfast._fit.samples import group_rows
 from pimfast._formula.expression import Apply, Expression, Number
 from pimfast._formula.formula import Formula
-from pimfast._formula.tree import CategorySplit, Leaf, map_leaves
+from pimfast._formula.tree import Leaf, map_leaves
 from pimfast._io.types import Floats
 from pimfast._io.units import LATENCY
 from pimfast._model.platform import Platform
-from pimfast._parse.logs import read_traces
-from pimfast._parse.tables import read_table
 from tools import vpim
-
-MACHINE = default_hardware(UPMEM)
-_CINNAMON = "tud-ccc/Cinnamon, TU Dresden (MIT)"
-_BPFOREST = "plasgroup/bp-forest-exp"
-_READS = (
-    "MRAM: Morteza1814/prim-benchmarks, Morteza Baradaran (MIT), Loremkang/upmem-sdk-light, "
-    "Hongbo Kang (MIT), and 852866031/prim-benchmarks-insight (MIT), three machines pooled. "
-    "WRAM: borrowed from dpu_push_to_dpu"
+from tools.machines import (
+    MACHINE,
+    SIZES,
+    calibrate_on_phases,
+    columns_of,
+    early_sdk,
+    read_machines,
+    read_phases,
 )
+from tools.typical import typical_costs
+
 _KMEANS = "upmem/dpu_kmeans, UPMEM (MIT), 2022"
 _VPIM = "brisco007/vPIM, Teguia, Chen, Bitchebe, Balmau and Tchana (MIT), SDK 2021.3"
 
-# Every prediction pays for each term, and machines differ by far more than further terms gain.
-_MOST_TERMS = 5
-
-# Calls that no public data set times alone, and the nearest that one does.
-_LENDERS = {
-    "dpu_alloc_ranks": "dpu_alloc",
-    "dpu_copy_to": "dpu_push_to_dpu",
-    "dpu_copy_from": "dpu_push_from_dpu",
-    "dpu_push_sg_to_dpu": "dpu_push_to_dpu",
-    "dpu_push_sg_from_dpu": "dpu_push_from_dpu",
+# Each real machine with enough data: its SDK and date, and whose data they are.
+_TIMED_CALLS = {
+    "bpforest": ("SDK unknown, 2023", "plasgroup/bp-forest-exp"),
+    "cinnamon": ("SDK 2025.1, 2025 or later", "tud-ccc/Cinnamon, TU Dresden (MIT)"),
+    "ferraz": ("SDK unknown, published in 2025", "oscarferraz/MLP_UPMEM, Oscar Ferraz"),
+    "kang": ("SDK 2023.2, 2023 or later", "Loremkang/upmem-sdk-light, Hongbo Kang (MIT)"),
+    "penschuck": ("SDK unknown, March 2024", "manpen/dpu-communication-bench, Manuel Penschuck"),
+    "szewczyk": (
+        "SDK unknown, December 2020",
+        "auto-ndp/ndp-auto-offload, Jakub Szewczyk (Apache-2.0)",
+    ),
+}
+_TIMED_PHASES = {
+    "baradaran-gemv": (
+        "SDK unknown, published in 2025",
+        "Morteza1814/prim-benchmarks, Morteza Baradaran (MIT)",
+    ),
+    "upimulator-prim": (
+        "SDK unknown, published in 2024",
+        "VIA-Research/uPIMulator; Hyun, Kim, Lee and Rhu (MIT)",
+    ),
 }
 
 
 def fit_platforms(folder: Path) -> list[Platform]:
-    default = _default(folder)
-    return [default, _sdk_2022(folder, default), *vpim_platforms(vpim.read_runs(folder), default)]
+    machines = read_machines(folder)
+    description = (
+        "A typical machine on an SDK of 2023 or later. Its intervals cover the spread between "
+        "machines; calibrate your own where it matters."
+    )
+    default = _platform("default", typical_costs(machines), None, description)
+    machines["szewczyk"] = early_sdk(folder)
+    return [
+        default,
+        *(_from_calls(name, machines[name], default) for name in _TIMED_CALLS),
+        *(_from_phases(name, folder, default) for name in _TIMED_PHASES),
+        _sdk_2022(folder, default),
+        *vpim_platforms(vpim.read_runs(folder), default),
+    ]
 
 
 def vpim_platforms(runs: Sequence[vpim.Run], default: Platform) -> list[Platform]:
@@ -72,64 +97,48 @@ def vpim_platforms(runs: Sequence[vpim.Run], default: Platform) -> list[Platform
     ]
 
 
-def _default(folder: Path) -> Platform:
-    costs = _calls(folder / "cinnamon-launch", f"{_CINNAMON}, SDK 2025.1")
-    costs |= _calls(folder / "bpforest-transfer", _BPFOREST)
-    costs["dpu_free"] = _calls(folder / "cinnamon-gemv-trace", _CINNAMON)["dpu_free"]
-    reads, writes = _mram_reads(folder), costs["dpu_push_to_dpu"].tree
-    assert isinstance(writes, CategorySplit)
-    either = CategorySplit("memory", {**writes.children, "MRAM": reads.tree})
-    costs["dpu_push_from_dpu"] = replace(reads, tree=either, source=_READS)
-    description = (
-        "A composite of several machines and SDK versions, since no public data set covers every "
-        "call. Machines differ by a factor of 3 and more: calibrate your own where it matters."
-    )
-    return _platform("default", costs, None, description)
+def _from_calls(name: str, table: pd.DataFrame, default: Platform) -> Platform:
+    when, credit = _TIMED_CALLS[name]
+    costs = {}
+    for call, rows in table.groupby("call"):
+        base = default.costs[LATENCY][call]
+        names = [*SIZES, "memory"] if "memory" in base.names else SIZES[:2]
+        names += [trait for trait in UPMEM.traits if trait in base.names]
+        costs[call] = replace(_scaled(base, rows[names], rows[LATENCY].to_numpy()), source=credit)
+    description = f"One real machine; {when}. Calls that it did not time are the default's."
+    return _platform(name, costs, default, description)
 
 
-def _calls(folder: Path, credit: str) -> dict[str, Formula]:
-    traces = read_traces(folder / "calls.csv")
-    return {
-        call: replace(fit_cost(rows, max_terms=_MOST_TERMS), source=credit)
-        for call, rows in rows_by_call(traces, LATENCY, traces.measurements[LATENCY], MACHINE)
+def _scaled(base: Formula, arguments: pd.DataFrame, latency_us: Floats) -> Formula:
+    """Keep the default's shape, which stays sound far beyond what one data set covers."""
+    samples = group_rows(columns_of(arguments), latency_us, MACHINE)
+    method = partial(scaled_tree, base.tree)
+    return finished_cost(method(samples), samples, predict_held_out(samples, method), base)
+
+
+def _from_phases(machine: str, folder: Path, default: Platform) -> Platform:
+    when, credit = _TIMED_PHASES[machine]
+    phases = read_phases(folder).query("machine == @machine")
+    fitted = calibrate_on_phases(phases, folder / "prim-phases" / "models", default)
+    costs = {
+        call: replace(formula, source=f"{credit}; phases of PrIM")
+        for call, formula in fitted.costs[LATENCY].items()
+        if formula.source.startswith("totals")
     }
-
-
-def _mram_reads(folder: Path) -> Formula:
-    """Pool small reads on many DPU counts, large ones on 2,048 DPUs, and large ones on a rank."""
-    found = []
-    for name in ("baradaran-gemv", "kang-sdk-light"):
-        table = read_table(folder / name / "calls.csv")
-        is_read = np.array(table["call"].tolist()) == "dpu_push_from_dpu"
-        found.append([table.numbers(n)[is_read] for n in ("n_dpus", "dpu_payload_B", LATENCY)])
-    # The last phase of vector addition is one read, of 4 bytes for each element.
-    table = read_table(folder / "vpim-insight-prim" / "apps.csv")
-    is_va = np.array(table["app"].tolist()) == "VA"
-    n_dpus, n_elements, read_ms = (
-        table.numbers(n)[is_va] for n in ("n_dpus", "n_elements", "dpu_cpu_ms")
-    )
-    found.append([n_dpus, 8 * np.ceil(n_elements / n_dpus / 2), 1000 * read_ms])
-    n_dpus, payload_B, latency_us = np.concatenate(found, axis=1)
-    return _fit({"n_dpus": n_dpus, "dpu_payload_B": payload_B}, latency_us)
+    description = f"One real machine; {when}. Calls that it did not time are the default's."
+    return _platform(machine.partition("-")[0], costs, default, description)
 
 
 def _sdk_2022(folder: Path, default: Platform) -> Platform:
-    table = read_table(folder / "upmem-kmeans" / "apps.csv")
-    sizes = {"n_dpus": table.numbers("n_dpus_requested")}
-    load_us = default.latency_us("dpu_load", sizes)
-    alloc = _fit(sizes, 1000 * table.numbers("alloc_plus_load_ms") - load_us)
+    table = pd.read_csv(folder / "upmem-kmeans" / "apps.csv")
+    sizes = pd.DataFrame({"n_dpus": table.n_dpus_requested})
+    sizes["n_ranks"] = MACHINE.groups_for_units(sizes.n_dpus)
+    alloc_us = 1000 * table.alloc_plus_load_ms.to_numpy() - default.latency_us("dpu_load", sizes)
+    alloc = _scaled(default.costs[LATENCY]["dpu_alloc"], sizes, alloc_us)
     source = f"{_KMEANS}; timed with one dpu_load, whose default cost is taken off"
     costs = {"dpu_alloc": replace(alloc, source=source)}
     description = "Allocation as it was in 2022. The other calls are the default platform's."
     return _platform("sdk-2022", costs, default, description)
-
-
-def _fit(sizes: dict[str, Floats], latency_us: Floats) -> Formula:
-    sizes = MACHINE.completed(sizes)
-    sizes.pop("payload_B", None)
-    return fit_cost(
-        Rows(sizes, latency_us, np.arange(len(latency_us)), MACHINE), max_terms=_MOST_TERMS
-    )
 
 
 def _platform(
@@ -138,9 +147,10 @@ def _platform(
     others = base.costs[LATENCY] if base else {}
     costs = {call: borrowed(f, "the platform default") for call, f in others.items()}
     costs |= {call: replace(f, tree=map_leaves(f.tree, _short_leaf)) for call, f in own.items()}
-    costs |= {call: borrowed(costs[lender], lender) for call, lender in _LENDERS.items()}
+    lenders = {call: like for call, like in UPMEM.priced_like.items() if call not in own}
+    costs |= {call: borrowed(costs[lender], lender) for call, lender in lenders.items()}
     costs |= charged_elsewhere(UPMEM)
-    lenders_first = sorted(costs, key=lambda call: (call in _LENDERS, call))
+    lenders_first = sorted(costs, key=lambda call: (call in UPMEM.priced_like, call))
     return Platform(name, {LATENCY: {call: costs[call] for call in lenders_first}}, description)
 
 

@@ -85,6 +85,8 @@ class MachineFacts:
     group_size: int = 1
     # A group serves this many units at a time, so its cost does not rise up to there.
     served_together: int = 1
+    # Beyond so many bytes for one unit, a machine may move bytes at another rate.
+    large_payload_B: int = 2**62
     # The functions with which formulas turn groups into units, and units into groups.
     units_function: str = ""
     groups_function: str = ""
@@ -121,6 +123,10 @@ class Api:
     # The bytes that one unit holds in each kind of memory, the default kind first.
     capacities_B: Mapping[str, int]
     implied: tuple[Implication, ...]
+    # Arguments that change a call's cost but not what it does, with the value that each has in a
+    # typical application. A call that lacks one is priced with that value.
+    traits: Mapping[str, float]
+    priced_like: Mapping[str, str]
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -176,6 +182,8 @@ def read_api(text: str, file: str) -> Api:
         machine=machine,
         capacities_B={memory: int(size.number(least=1)) for memory, size in capacities},
         implied=tuple(_implication(e, machine) for e in document.get("implied", []).elements()),
+        traits={name: value.number() for name, value in document.get("traits", {}).entries()},
+        priced_like={call: like.text() for call, like in document.get("priced_like", {}).entries()},
     )
 
 

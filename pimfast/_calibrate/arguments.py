@@ -10,10 +10,14 @@ from pimfast._calibrate.measurements import Rows
 from pimfast._fit.samples import Indices, configuration_numbers, group_medians, is_words
 from pimfast._fit.vocabulary import Grammar
 from pimfast._io.types import Floats, NamedArrays
+from pimfast._io.units import is_result
 
 _BOOKKEEPING = re.compile(
     r"(n_|i_)?(iter|iteration|rep|repeat|repetition|run|sample|seed|sweep|trial|averaged|timestamp)"
     r"s?(_id)?|id"
+)
+_STATISTIC = re.compile(
+    r"(?i)min|max|mean|avg|median|sd|std|stddev|stdev|variance|p\d\d|time|(.*_)?(bandwidth|[kmg]i?bps)"
 )
 # A column with up to this many values is a setting, and one with more is a quantity.
 _FEW_VALUES = 8
@@ -23,12 +27,14 @@ _SHARE_LEFT = 0.8
 
 def relevant_columns(rows: Rows, ignore: Collection[str]) -> NamedArrays:
     """Keep sizes, words, and the other numbers that may explain something."""
+    names = rows.machine.api.arguments
+    unwanted = {*ignore, *names.addresses}
     offered = {
         name: column
         for name, column in rows.columns.items()
-        if name not in ignore and not _BOOKKEEPING.fullmatch(name)
+        if name not in unwanted and not _BOOKKEEPING.fullmatch(name) and not _is_outcome(name)
     }
-    sizes = rows.machine.api.arguments.physical_sizes
+    sizes = names.physical_sizes
     kept = {n: column for n, column in offered.items() if n in sizes or is_words(column)}
     logarithms = np.log(rows.values + 1e-3 * np.mean(rows.values) * (rows.values == 0) + 1e-300)
     # A weak effect shows only once the stronger ones are accounted for.
@@ -55,6 +61,10 @@ def call_grammar(api: Api, columns: NamedArrays) -> Grammar:
     sizes_vary = any(np.ptp(columns[name]) > 0 for name in columns.keys() - others.keys())
     most = _FEW_VALUES if sizes_vary else 2
     return Grammar(physical=True, split_only=[name for name in others if others[name] <= most])
+
+
+def _is_outcome(name: str) -> bool:
+    return is_result(name) or bool(_STATISTIC.fullmatch(name))
 
 
 def _matters(column: Floats, sizes: list[Floats], groups: Indices, logarithms: Floats) -> bool:

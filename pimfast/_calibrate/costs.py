@@ -10,14 +10,23 @@ from pimfast._api.description import Api
 from pimfast._calibrate.arguments import call_grammar, relevant_columns
 from pimfast._calibrate.measurements import Rows
 from pimfast._calibrate.scaling import scaled_tree
+from pimfast._errors import InputError
 from pimfast._fit.fitting import Method, assessed, predict_held_out
 from pimfast._fit.regression import Scale
 from pimfast._fit.samples import Samples, group_rows, is_words
 from pimfast._fit.trees import grow_tree
 from pimfast._fit.vocabulary import Grammar
+from pimfast._formula.expression import names_in
 from pimfast._formula.formula import Formula
-from pimfast._formula.tree import CategorySplit, ThresholdSplit, Tree, map_leaves, tree_names
-from pimfast._io.types import Floats
+from pimfast._formula.tree import (
+    CategorySplit,
+    ThresholdSplit,
+    Tree,
+    map_leaves,
+    tree_expression,
+    tree_names,
+)
+from pimfast._io.types import Floats, NamedArrays
 
 # With fewer configurations, held-out errors say too little to replace a known shape or spread.
 _ENOUGH_CONFIGURATIONS = 12
@@ -29,14 +38,33 @@ def fit_cost(
     ignore: Collection[str] = (),
     max_terms: int = Grammar.max_terms,
 ) -> Formula:
-    columns = relevant_columns(rows, ignore)
-    api, samples = rows.machine.api, group_rows(columns, rows.values, rows.machine)
+    api, columns = rows.machine.api, relevant_columns(rows, ignore)
+    if base is not None:
+        columns = _with_what_it_needs(base, columns, rows)
+    samples = group_rows(columns, rows.values, rows.machine)
     afresh = partial(grow_tree, grammar=replace(call_grammar(api, columns), max_terms=max_terms))
     tree, held_out, is_scaled = best_fit(samples, afresh, base.tree if base else None)
     memory = api.arguments.memory
     if not is_scaled and memory in columns and is_words(columns[memory]):
         tree = _by_memory(api, tree, np.unique(columns[memory]).tolist())
     return finished_cost(tree, samples, held_out, base if is_scaled else None)
+
+
+def _with_what_it_needs(base: Formula, columns: NamedArrays, rows: Rows) -> NamedArrays:
+    """Add the traits that a base uses. Those that were not measured take their typical value."""
+    api = rows.machine.api
+    traits = {
+        name: rows.columns.get(name, np.full(len(rows.values), typical))
+        for name, typical in api.traits.items()
+        if name in base.names
+    }
+    available = {**traits, **columns}
+    if missing := names_in(tree_expression(base.tree, available)) - available.keys():
+        raise InputError(
+            f"{rows.where} has no column {', '.join(sorted(missing))}, which the base platform "
+            f"needs; it has {', '.join(rows.columns) or 'none'}. Rename the column that holds it"
+        )
+    return available
 
 
 def best_fit(samples: Samples, afresh: Method, base: Tree | None) -> tuple[Tree, Floats, bool]:
@@ -60,7 +88,9 @@ def finished_cost(tree: Tree, samples: Samples, held_out: Floats, base: Formula 
     names = samples.machine.api.arguments
     # Groups and total bytes follow from the other sizes, and would only repeat their warnings.
     width = names.units if names.units in formula.ranges else names.groups
-    shown = {width, names.unit_bytes} | (tree_names(tree) - {names.groups, names.total_bytes})
+    shown = {width, names.unit_bytes} | (
+        tree_names(tree) - {names.groups, names.total_bytes, *samples.machine.api.traits}
+    )
     ranges = {name: span for name, span in formula.ranges.items() if name in shown and span[1]}
     if {names.units, names.unit_bytes} <= ranges.keys():
         least_B, most_B = np.multiply(ranges[names.units], ranges[names.unit_bytes]).tolist()
@@ -104,7 +134,8 @@ def _by_memory(api: Api, tree: Tree, memories: list[str]) -> Tree:
 
 def _covers(samples: Samples, base: Tree) -> bool:
     """Tell whether the samples vary in everything that the base depends on."""
-    names = tree_names(base) & samples.columns.keys() - {samples.machine.api.arguments.memory}
+    api = samples.machine.api
+    names = tree_names(base) & samples.columns.keys() - {api.arguments.memory, *api.traits}
     numbers = (samples.columns[name] for name in names if not is_words(samples.columns[name]))
     varied = all(len(np.unique(column)) > 2 for column in numbers)
     return varied and len(samples) >= _ENOUGH_CONFIGURATIONS

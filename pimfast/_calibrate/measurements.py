@@ -1,7 +1,7 @@
 """From traces to the rows that each call's tree is fitted on."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from pimfast._api.description import Api
 from pimfast._api.hardware import Hardware
-from pimfast._errors import InputError, suggest, warn
+from pimfast._errors import InputError, listed, suggest, warn
 from pimfast._fit.samples import Indices
 from pimfast._io.types import Floats, Mask, NamedArrays
-from pimfast._io.units import LATENCY, is_additive
+from pimfast._io.units import LATENCY, is_additive, is_result
 from pimfast._parse.traces import Column, Traces, sites_of_calls
 
 _MOST_ROWS = 200_000
@@ -26,19 +26,30 @@ class Rows:
     values: Floats
     positions: Indices
     machine: Hardware
+    # The call and its files, for messages.
+    where: str = ""
 
     def take(self, chosen: Mask) -> "Rows":
         columns = {name: column[chosen] for name, column in self.columns.items()}
-        return Rows(columns, self.values[chosen], self.positions[chosen], self.machine)
+        return replace(
+            self, columns=columns, values=self.values[chosen], positions=self.positions[chosen]
+        )
 
 
 def additive_metrics(traces: Traces) -> list[str]:
     """Return latency and whatever else adds up over calls, which rates and readings do not."""
     found = list(filter(is_additive, traces.measurements))
     if not found:
+        results = [name for name in (*traces.measurements, *traces.arguments) if is_result(name)]
+        if results:
+            raise InputError(
+                f"{_files_of(traces)}: no call has latency_us, but some have {listed(results)}; "
+                "rename the one that holds a call's time, or choose it with --metric"
+            )
         raise InputError(
-            f"found no timed call; give a log with lines like `[::] {traces.api.calls.example} | "
-            "... | latency_us=310`, or a CSV file with the columns call and latency_us"
+            f"{_files_of(traces)}: found no timed call; give a log with lines like "
+            f"`[::] {traces.api.calls.example} | ... | latency_us=310`, "
+            "or a CSV file with the columns call and latency_us"
         )
     return found
 
@@ -134,13 +145,19 @@ def rows_at(
                 f"{call}: left out {lacking.sum()} of {len(lacking)} calls without a usable {name}"
             )
             complete &= ~lacking
-    return Rows({**sizes, **kept}, values[positions], positions, machine).take(complete)
+    where = f"{_files_of(traces)}: {call}"
+    return Rows({**sizes, **kept}, values[positions], positions, machine, where).take(complete)
 
 
 def check_names(names: Sequence[str], known: Collection[str], what: str) -> None:
     for name in names:
         if name not in known:
             raise InputError(f"there is no {what} {name!r}; {suggest(name, known)}")
+
+
+def _files_of(traces: Traces) -> str:
+    first, *others = traces.files or ("the traces",)
+    return f"{first} and {len(others)} more" if others else first
 
 
 def _numbers(traces: Traces, name: str) -> Floats:
@@ -175,6 +192,6 @@ def _filled(api: Api, name: str, column: Column) -> NDArray[Any] | None:
             [*column.words, api.default_memory if name == api.arguments.memory else "unstated"]
         )
         return np.asarray(words[np.where(absent, -1, column.values).astype(np.intp)])
-    if name == api.arguments.asynchronous:
-        return np.where(absent, 0.0, column.values)
+    if name == api.arguments.asynchronous or name in api.traits:
+        return np.where(absent, api.traits.get(name, 0.0), column.values)
     return None if absent.any() else column.values

@@ -4,7 +4,7 @@ Every number is a float64, so integer arithmetic is exact up to 2^53. Truth is 1
 """
 
 import math
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -69,6 +69,22 @@ def negation(condition: Expression) -> Expression:
 
 def sum_of(terms: Sequence[Expression]) -> Expression:
     return reduce(lambda total, term: apply("+", total, term), terms) if terms else Number(0)
+
+
+def added_terms(expression: Expression) -> list[Expression]:
+    if isinstance(expression, Apply) and expression.operator == "+":
+        return [term for operand in expression.operands for term in added_terms(operand)]
+    return [expression]
+
+
+def with_coefficient(term: Expression, change: Callable[[float], float]) -> Expression:
+    """Change a term's leading coefficient, which is 1 if it has none."""
+    match term:
+        case Number(value):
+            return Number(change(value))
+        case Apply("*" | "/" as operator, (first, second)):
+            return apply(operator, with_coefficient(first, change), second)
+    return apply("*", change(1), term)
 
 
 def any_of(tests: Sequence[Expression]) -> Expression:

@@ -1,6 +1,7 @@
 """Reading JSON files, with errors that a user can act on."""
 
 import json
+from collections.abc import Iterable
 
 from pimfast._errors import InputError
 from pimfast._io.streams import read_chunks
@@ -10,8 +11,12 @@ from pimfast._limits import MAX_MODEL_FILE_B
 
 def read_json(path: StrPath) -> object:
     """Read UTF-8 or UTF-16, with or without a byte-order mark, plain or compressed."""
+    return parse_json(read_chunks(path), path)
+
+
+def parse_json(chunks: Iterable[bytes], path: StrPath) -> object:
     data = bytearray()
-    for chunk in read_chunks(path):
+    for chunk in chunks:
         data += chunk
         if len(data) > MAX_MODEL_FILE_B:
             limit_MiB = MAX_MODEL_FILE_B >> 20

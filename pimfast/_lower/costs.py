@@ -11,10 +11,10 @@ from pimfast._io.units import LATENCY, format_range
 from pimfast._lower.bounds import narrowed
 from pimfast._lower.checks import Check, bounds_on, call_checks, input_checks, without_redundant
 from pimfast._lower.graph import Node, inputs_of
-from pimfast._lower.nest import Nest, PlacedCall
+from pimfast._lower.nest import Context, Nest, PlacedCall
 from pimfast._lower.paths import Path, total
 from pimfast._lower.translate import Scope
-from pimfast._model.calls import cost_expression, platform_scope, range_tests
+from pimfast._model.calls import bound_factor, cost_expression, platform_scope, range_tests
 from pimfast._model.platform import Platform, cost_formula
 
 
@@ -77,21 +77,28 @@ class Costs:
             return () if isinstance(value := scope[name], Node) else value.keys()
 
         try:
-            expression = cost_expression(formula, scope, words_of)
+            expression = cost_expression(self.nest.api, formula, scope, words_of)
         except InputError as error:
             raise InputError(f"{placed.where}: platform {self.platform.name} {error}") from None
-        return self.at_level(formula, self.nest.translator.number(expression, scope), level)
+        return self._at_level(formula, self.nest.translator.number(expression, scope), scope, level)
 
     def of_kernel(self, placed: PlacedCall, level: float | None = None) -> Node:
         """The run time of one launch's kernel; zero for other calls, or if it is not known."""
         formula = placed.call.kernel_time
         if formula is None or self.metric != LATENCY:
             return self.nest.graph.zero
-        return self.at_level(formula, self.nest.number(formula, placed.context), level)
+        return self.of_formula(formula, placed.context, level)
 
-    def at_level(self, formula: Formula, prediction: Node, level: float | None) -> Node:
-        factor = 1 if level is None else formula.residual_factor(level)
-        return self.nest.graph.apply("*", factor, prediction)
+    def of_formula(self, formula: Formula, context: Context, level: float | None) -> Node:
+        return self._at_level(formula, self.nest.number(formula, context), context.scope, level)
+
+    def _at_level(
+        self, formula: Formula, prediction: Node, scope: Scope, level: float | None
+    ) -> Node:
+        if level is None:
+            return prediction
+        factor = bound_factor(formula, level, _numbers_in(scope))
+        return self.nest.graph.apply("*", self.nest.translator.number(factor, scope), prediction)
 
     @property
     def includes_kernel_time(self) -> bool:
@@ -121,8 +128,7 @@ class Costs:
     def beyond_ranges(
         self, what: str, formula: Formula, scope: Scope
     ) -> Iterator[tuple[Extrapolation, Node]]:
-        numbers = {name for name, value in scope.items() if isinstance(value, Node)}
-        for name, test in range_tests(formula, numbers):
+        for name, test in range_tests(formula, _numbers_in(scope)):
             known = f"fitted on {name} {format_range(*formula.ranges[name])}"
             yield Extrapolation(what, known), self.nest.translator.number(test, scope)
 
@@ -136,3 +142,7 @@ class Costs:
             for placed in calls
             for part in (self.of_call, self.of_kernel)
         ]
+
+
+def _numbers_in(scope: Scope) -> set[str]:
+    return {name for name, value in scope.items() if isinstance(value, Node)}

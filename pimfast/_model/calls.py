@@ -4,6 +4,8 @@ Predictions hold values as graph nodes, and listings as numbers. Both go through
 """
 
 from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from functools import partial, reduce
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,11 +13,15 @@ from numpy.typing import ArrayLike
 from pimfast._api.description import Api, Known
 from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError, suggest
-from pimfast._formula.expression import Expression, Name, apply, names_in
+from pimfast._formula.expression import Expression, Name, Number, apply, names_in, substitute
 from pimfast._formula.formula import Formula
 from pimfast._formula.tree import tree_categories, tree_expression
 from pimfast._io.types import Floats, Mask
 from pimfast._model.regions import Region
+
+# By how much the power with which a cost grows is off, beyond the data: a standard deviation.
+# docs/accuracy.md has the data behind it.
+_SPREAD_OF_POWERS = 0.15
 
 
 def call_arguments(
@@ -59,7 +65,10 @@ def platform_scope(
 
 
 def cost_expression(
-    formula: Formula, available: Collection[str], words_of: Callable[[str], Collection[str]]
+    api: Api,
+    formula: Formula,
+    available: Collection[str],
+    words_of: Callable[[str], Collection[str]],
 ) -> Expression:
     """Return a call's cost over the `available` names; `words_of` gives a category's values.
 
@@ -72,7 +81,8 @@ def cost_expression(
                 f"was never measured with {name}={word}; calibrate it on such calls, "
                 f"or {suggest(word, known)}"
             )
-    expression = tree_expression(formula.tree, available)
+    typical = {name: Number(value) for name, value in api.traits.items() if name not in available}
+    expression = substitute(tree_expression(formula.tree, {*available, *typical}), typical)
     if missing := names_in(expression).difference(available):
         raise InputError(
             f"needs {', '.join(sorted(missing))}, which the call lacks; add it to the arguments "
@@ -88,6 +98,29 @@ def range_tests(formula: Formula, available: Container[str]) -> Iterator[tuple[s
             yield name, apply("or", apply("<", Name(name), low), apply(">", Name(name), high))
 
 
+def bound_factor(formula: Formula, level: float, available: Container[str]) -> Expression:
+    """Return what takes a prediction to the quantile `level` of measurements, and never past it.
+
+    Beyond the fitted ranges, the cost may grow by another power of a size than the formula has it.
+    """
+    nearest = min if level < 0.5 else max
+    factor: Expression = Number(nearest(1, formula.residual_factor(level)))
+    ratios = [
+        apply("max", apply("/", _past_zero(name), high + 1), apply("/", low + 1, _past_zero(name)))
+        for name, (low, high) in formula.ranges.items()
+        if name in available and low >= 0
+    ]
+    if not ratios or not formula.approximate:
+        return factor
+    furthest = reduce(partial(apply, "max"), ratios, Number(1))
+    power = _SPREAD_OF_POWERS * NormalDist().inv_cdf(min(max(level, 1e-9), 1 - 1e-9))
+    return apply("*", factor, apply("**", furthest, power))
+
+
+def _past_zero(name: str) -> Expression:
+    return apply("+", apply("max", Name(name), 0), 1)
+
+
 def numeric_cost(
     machine: Hardware, formula: Formula, scope: Mapping[str, ArrayLike], subject: str
 ) -> Floats:
@@ -97,7 +130,7 @@ def numeric_cost(
         return [str(word) for word in np.unique(scope[name])]
 
     try:
-        return machine.evaluate(cost_expression(formula, scope, words_of), scope)
+        return machine.evaluate(cost_expression(machine.api, formula, scope, words_of), scope)
     except InputError as error:
         raise InputError(f"{subject} {error}") from None
 

@@ -1,6 +1,6 @@
 """A region of an application: its automaton, kept as a loop nest."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from typing import Any
@@ -173,6 +173,20 @@ def with_calls(region: Region, change: Callable[[Call], Call], *, outside: bool 
     parts = ("before", "repeated", "after", *(("setup", "teardown") if outside else ()))
     blocks: dict[str, Any] = {part: tuple(map(changed, getattr(region, part))) for part in parts}
     return replace(region, **blocks)
+
+
+def only_calls(block: Block, kept: Sequence[Call]) -> Block:
+    """Drop the other calls, and the loops and branches that are left without any."""
+
+    def pruned(step: Step) -> Step:
+        match step:
+            case Branch(guard, then, otherwise):
+                return Branch(guard, only_calls(then, kept), only_calls(otherwise, kept))
+            case Loop(index, count, body):
+                return Loop(index, count, only_calls(body, kept))
+        return step
+
+    return tuple(pruned(step) for step in block if any(call in kept for call in calls_in((step,))))
 
 
 def formulas_in(block: Block) -> Iterator[Formula]:

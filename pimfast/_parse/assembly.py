@@ -40,6 +40,7 @@ def assemble(api: Api, log: "Log", files: Sequence[str]) -> Traces:
         call_events=log["call_events"],
         measurements={name: v for name, v in measurements.items() if _has_any(v)},
         simulated=tuple(log["simulated"]),
+        files=tuple(files),
     )
 
 

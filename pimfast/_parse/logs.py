@@ -5,10 +5,13 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
-from pimfast._api.default import DEFAULT_API
+from pimfast._api.default import DEFAULT_API, profiled_calls
 from pimfast._api.description import Api
 from pimfast._errors import InputError, warn
 from pimfast._io.checks import checked_path
+from pimfast._io.chrome_traces import is_chrome_trace, read_spans
+from pimfast._io.document import Field
+from pimfast._io.json_files import parse_json
 from pimfast._io.progress import progress_bar
 from pimfast._io.streams import STANDARD_INPUT, as_utf8, display_name, peek, read_chunks
 from pimfast._io.types import StrPath
@@ -24,7 +27,7 @@ _EXPECTED = "expected lines like `[::] CALL | arguments | measurements`, or CSV 
 
 
 def read_traces(*paths: Paths, progress: bool = False) -> Traces:
-    """Read logs, or CSV files with one call in each row.
+    """Read logs, CSV files with one call in each row, or the JSON of the SDK's profiler.
 
     Args:
         *paths: Each is a file, a folder, `-` for standard input, or a list of these. Files may be
@@ -115,7 +118,14 @@ def _read_file(
     file = display_name(path)
     start, chunks = peek(read_chunks(path, advance))
     try:
-        if is_call_table(b"".join(as_utf8(iter([start])))):
+        text = b"".join(as_utf8(iter([start])))
+        if is_chrome_trace(text):
+            spans = read_spans(Field(parse_json(chunks, file), file))
+            for number, (name, arguments, time_us) in enumerate(profiled_calls(spans, file), 1):
+                parser.add_call(
+                    f"{name} @ profile", [*arguments.items()], [(LATENCY, time_us)], number
+                )
+        elif is_call_table(text):
             for call in read_calls(api, chunks, file):
                 parser.add_call(*call)
         else:

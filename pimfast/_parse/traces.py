@@ -96,6 +96,7 @@ class Traces:
     measurements: Mapping[str, NDArray[np.float64]]
     # The ranges of calls that a `[##] ... | backend=simulator` line covers.
     simulated: tuple[tuple[int, int], ...] = ()
+    files: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return (

@@ -182,7 +182,7 @@ class Sides:
         for context in self.nest.regions.values():
             time = self.graph.constant(math.nan)
             if formula := context.region.cpu_times.get(way):
-                time = self.costs.at_level(formula, self.nest.number(formula, context), level)
+                time = self.costs.of_formula(formula, context, level)
             terms.append((context.path, time))
         return checked_time(self.graph, total(self.graph, terms))
 

@@ -26,7 +26,7 @@ def calibrate(
     metrics: Sequence[str] = (),
     ignore: Collection[str] = (),
     force: bool = False,
-    app: BehaviourModel | StrPath | None = None,
+    app: BehaviourModel | StrPath | Mapping[str, BehaviourModel | StrPath] | None = None,
     totals: Mapping[str, str | Sequence[str]] | None = None,
     rename: Mapping[str, str] | None = None,
     region: str | None = None,
@@ -37,15 +37,17 @@ def calibrate(
 
     Args:
         *sources: Logs or CSV files of calls, as for `read_traces`, or what that returned. With
-            `totals`, CSV files with one workload of `app` in each row.
+            `app`, CSV files of phases. A row has `sites` (`FILE:LINE`, parted by spaces), the
+            program's parameters and a column such as `latency_ms`; or else see `totals`.
         name: The name of the new platform.
         base: A platform to adapt. Measured calls are scaled from it unless a tree of their own
             does better, and its other calls are kept.
         metrics: The measurements to fit. The default is all that add up over calls.
         ignore: Columns that are no arguments.
         force: Whether to accept timings from a simulator.
-        app: The behaviour model that says which calls are within the `totals`.
-        totals: For each column of totals, the calls or sites within it.
+        app: The behaviour model that says which calls are within each phase, or several by name.
+            The column `app` then names each row's.
+        totals: For files with a column for each phase: the calls or sites within each column.
         rename: For columns of the files of totals, the parameter that each holds.
         region: The region of `app` that the totals time, if it has several.
         machine: The machine that was measured, or its path. It decides whichever of `n_dpus` and
@@ -58,7 +60,7 @@ def calibrate(
     known = None if base is None else as_platform(base)
     name = checked_text("name", name)
     renamed = checked_mapping("rename", rename, '{"size": "n"}')
-    if (app is None) != (totals is None) or (renamed and totals is None):
+    if app is None and (totals is not None or renamed):
         raise InputError("totals need the model of their application; give both app and totals")
     if app is None:
         traces = timed_traces(*sources, force=force, progress=progress)
@@ -67,20 +69,31 @@ def calibrate(
         chosen = checked_names("metrics", metrics), checked_names("ignore", ignore)
         costs = fit_calls(traces, hardware, known, *chosen, progress)
     else:
-        app, caveat = as_behaviour(app), ""
-        hardware = as_hardware(machine, app.api)
+        apps, caveat = _named_apps(app), ""
+        hardware = as_hardware(machine, next(iter(apps.values())).api)
+        example = '{"write_ms": "dpu_push_to_dpu"}'
         found = read_totals(
             flat_paths(sources),
-            select_region(app, region),
-            checked_mapping("totals", totals, '{"write_ms": "dpu_push_to_dpu"}'),
+            {program: select_region(model, region) for program, model in apps.items()},
+            None if totals is None else checked_mapping("totals", totals, example),
             {column: checked_text(column, parameter) for column, parameter in renamed.items()},
             hardware,
         )
-        costs = {m: fit_totals(found[m], costs_of(known, m), hardware) for m in found}
+        costs = {m: fit_totals(found[m], costs_of(known, m), hardware, m) for m in found}
     if known is None:
         return Platform(name, costs, caveat, hardware.api)
     description = f"Adapted from the platform {known.name}. {caveat}".strip()
     return Platform(name, filled_in(costs, known), description, hardware.api)
+
+
+def _named_apps(
+    app: BehaviourModel | StrPath | Mapping[str, BehaviourModel | StrPath],
+) -> dict[str, BehaviourModel]:
+    if not isinstance(app, Mapping):
+        return {"": as_behaviour(app)}
+    if not app:
+        raise InputError('app is empty; give each program\'s model, as in {"VA": "va.json"}')
+    return {checked_text("a name in app", name): as_behaviour(model) for name, model in app.items()}
 
 
 def calibrate_kernels(

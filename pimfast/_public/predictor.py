@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pimfast._api.upmem.machine import MachineSource, as_hardware
 from pimfast._errors import warn
 from pimfast._evaluate.c_source import c_header
-from pimfast._io.checks import checked_coverage, checked_text
+from pimfast._io.checks import checked_coverage, checked_names, checked_text
 from pimfast._io.files import atomic_write
 from pimfast._io.results import Table
 from pimfast._io.types import Floats, StrPath
@@ -20,6 +20,7 @@ from pimfast._model.axes import AxisValues
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.loading import as_behaviour, as_platform
 from pimfast._model.platform import Platform
+from pimfast._model.selection import with_selected_calls
 from pimfast._model.workloads import Workload, Workloads
 from pimfast._predict.batches import tabulate
 from pimfast._predict.breakdown import Breakdown, break_down
@@ -44,6 +45,8 @@ class Predictor(FastPath):
         region: One of the model's several regions. Without it, such a model takes the workload
             parameter `region`.
         repetitions: How often the region's repeated part runs.
+        sites: Lines of the source, as `FILE:LINE`. The predictor then counts only the calls that
+            are made at these lines, or by functions that are called there.
     """
 
     def __init__(
@@ -55,8 +58,11 @@ class Predictor(FastPath):
         metric: str = LATENCY,
         region: str | None = None,
         repetitions: int = 1,
+        sites: Sequence[str] | None = None,
     ) -> None:
         app = as_behaviour(app)
+        if sites is not None:
+            app = with_selected_calls(app, checked_names("sites", sites))
         nest = Nest(app, as_hardware(machine, app.api), region, repetitions)
         self._use(LoweredModel(Costs(nest, as_platform(platform), checked_text("metric", metric))))
 
@@ -108,6 +114,8 @@ class Predictor(FastPath):
         self, workloads: Workloads, *, coverage: float = 0.9, threads: int | None = None
     ) -> tuple[Floats, Floats]:
         """Bound each prediction, from held-out residuals. It assumes that all calls err alike.
+
+        The bounds always hold the prediction, and widen as a call leaves its fitted range.
 
         Args:
             workloads: As for `predict`.

@@ -1,0 +1,74 @@
+"""Chrome's trace format, in which profilers write calls and which Perfetto shows."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from pimfast._errors import InputError, warn
+from pimfast._io.document import Field
+from pimfast._io.files import atomic_write
+from pimfast._io.types import StrPath
+
+_START = re.compile(rb'\s*(\{.*"traceEvents"|\[\s*\{.*"ph")', re.DOTALL)
+
+
+class Span(NamedTuple):
+    name: str
+    thread: str
+    start_us: float
+    duration_us: float
+    arguments: Mapping[str, object]
+
+    @property
+    def end_us(self) -> float:
+        return self.start_us + self.duration_us
+
+
+def is_chrome_trace(start: bytes) -> bool:
+    return bool(_START.match(start, 0, 2**14))
+
+
+def read_spans(document: Field) -> list[Span]:
+    """Return the complete events, and the pairs of a beginning and an end, by their start."""
+    events = document if isinstance(document.value, list) else document["traceEvents"]
+    timed = [e for e in events.elements() if e.get("ph", "").text() in ("B", "E", "X")]
+    spans, n_unpaired = [], 0
+    begun: dict[str, list[Span]] = defaultdict(list)
+    for event in sorted(timed, key=lambda event: event["ts"].number()):
+        thread, time_us = str(event.get("tid", "").value), event["ts"].number()
+        if (kind := event["ph"].text()) != "E":
+            arguments = {name: entry.value for name, entry in event.get("args", {}).entries()}
+            duration_us = event.get("dur", 0).number(least=0)
+            span = Span(event["name"].text(), thread, time_us, duration_us, arguments)
+            (begun[thread] if kind == "B" else spans).append(span)
+        elif begun[thread]:
+            span = begun[thread].pop()
+            spans.append(span._replace(duration_us=time_us - span.start_us))
+        else:
+            n_unpaired += 1
+    if n_unpaired := n_unpaired + sum(map(len, begun.values())):
+        warn(f"{document.file}: left out {n_unpaired} events that lack their beginning or end")
+    if not spans:
+        raise InputError(f"{document.file}: holds no timed call; record the profile again")
+    return sorted(spans, key=lambda span: span.start_us)
+
+
+def write_spans(path: StrPath, spans: Iterable[Span], threads: Iterable[str]) -> None:
+    """`threads` gives the order of the tracks."""
+    numbers = {thread: number for number, thread in enumerate(threads, start=1)}
+    events: list[dict[str, object]] = [
+        {"ph": "M", "pid": 1, "tid": number, "name": key, "args": value}
+        for thread, number in numbers.items()
+        for key, value in (
+            ("thread_name", {"name": thread}),
+            ("thread_sort_index", {"sort_index": number}),
+        )
+    ]
+    events += [
+        {"ph": "X", "pid": 1, "tid": numbers[span.thread], "name": span.name}
+        | {"ts": span.start_us, "dur": span.duration_us, "args": span.arguments}
+        for span in spans
+    ]
+    atomic_write(path, json.dumps({"traceEvents": events}, allow_nan=False) + "\n")
