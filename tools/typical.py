@@ -109,8 +109,11 @@ def typical_trees(machines: Machines) -> dict[str, Tree]:
         ]
         return _pooled(tables, terms)
 
-    # A broadcast to MRAM is a push with equal pointers.
-    terms = fit([WRITE, BROADCAST], "MRAM", [*_FIXED, _FIRST_THREAD, _OTHER_THREADS, *_OTHER_RANKS])
+    # A broadcast to MRAM is a push with equal pointers, which it must set up first.
+    per_byte = [_FIRST_THREAD, _OTHER_THREADS, *_OTHER_RANKS]
+    terms = fit([WRITE, BROADCAST], "MRAM", [*_FIXED, "is_broadcast", *per_byte])
+    extra = [term for term in terms if "is_broadcast" in names_in(term)]
+    terms = [term for term in terms if term not in extra]
     own, shared = (Leaf(_given(sum_of(terms), shared=flag)) for flag in (False, True))
     # Reads go through the same lines and threads, and no set times large ones on part of a rank.
     one_rank = [_given(term, shared=False) for term in terms if _is_of_first_rank(term)]
@@ -119,10 +122,12 @@ def typical_trees(machines: Machines) -> dict[str, Tree]:
     variables = sum_of(fit(_TRANSFERS, "WRAM", [*_FIXED, *_WRAM]))
     to_all = [_on_one_line(term) for term in added_terms(variables)]
 
+    first, *others = added_terms(shared.expression)
+    fixed_us = float(MACHINE.value_of(sum_of([first, *extra]), {"is_broadcast": 1}))
     trees: dict[str, Tree] = {
         WRITE: _by_memory(ThresholdSplit("shared_buffer", 0.5, own, shared), variables),
         READ: _by_memory(Leaf(read), variables),
-        BROADCAST: _by_memory(shared, sum_of(to_all)),
+        BROADCAST: _by_memory(Leaf(sum_of([Number(fixed_us), *others])), sum_of(to_all)),
     }
     for call in (ALLOC, LAUNCH, FREE):
         if terms := fit([call], "MRAM", _FIXED):
@@ -190,7 +195,8 @@ def _pooled(
     terms = [UPMEM.parse(term) if isinstance(term, str) else term for term in written]
     if not (tables := [table for table in tables if len(table)]):
         return []
-    keys = [*SIZES, *UPMEM.traits]
+    tables = [table.assign(is_broadcast=(table.call == BROADCAST) * 1) for table in tables]
+    keys = [*SIZES, *UPMEM.traits, "is_broadcast"]
     tables = [table.groupby(keys, as_index=False)[LATENCY].median() for table in tables]
     rows = pd.concat(tables)
     owners = np.repeat(np.arange(len(tables)), [*map(len, tables)])

@@ -44,7 +44,7 @@ _SPREADS = {
     "call": 0.5,
     "shape": 0.5,
     "term": 0.3,
-    "part": 0.3,
+    "part": 0.5,
 }
 # Fixed costs are held closer, since they would otherwise stand in for whatever the shape lacks.
 _SHARE_FOR_FIXED_COSTS = 0.5

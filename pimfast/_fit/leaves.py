@@ -14,7 +14,7 @@ from pimfast._fit.regression import (
     robust_weights,
 )
 from pimfast._fit.samples import Samples
-from pimfast._fit.vocabulary import Grammar, Term, Vocabulary
+from pimfast._fit.vocabulary import MOST_KNEES, Grammar, Term, Vocabulary
 from pimfast._formula.expression import Expression, apply, sum_of
 from pimfast._io.types import Floats
 
@@ -28,8 +28,11 @@ _SHORTLIST = 3
 # Efron's .632 estimate. Held-out error alone would discard a lone large transfer as an outlier.
 _HELD_OUT_SHARE = 0.632
 _ASSUMED_NOISE = 0.05
-# A loss that is not worth another term.
-NEGLIGIBLE_LOSS = 0.005
+# A loss that is not worth another term, among values that differ by the usual spread or more.
+_NEGLIGIBLE_LOSS = 0.005
+_USUAL_SPREAD = 0.2
+# Among so many candidates, some curve or knee beats a straight line by this score through chance.
+_CHANCE_GAIN = 4.0
 _NEGATIVE_COMPLEXITY = 2.0
 
 
@@ -62,8 +65,22 @@ class LeafSearch:
             [*map(self.vocabulary.complexity, self.vocabulary.seeds)]
         )
         self._folds = self._subset.folds(_FOLDS)
+        values = self._subset.values
+        spread = scale.losses(values, np.full_like(values, np.median(values))).mean()
+        # Where values hardly differ, what tells them apart is small too.
+        self._fineness = float(np.clip(spread / _USUAL_SPREAD, 1e-6, 1))
+        self.negligible_loss = _NEGLIGIBLE_LOSS * self._fineness
         self._tried: set[Terms] = set()
-        self.best = self._search()
+        self.best = self._search([(self.vocabulary.seeds[0],)])
+        for reach in (1 / MOST_KNEES, 1 / (5 * MOST_KNEES)):
+            if self.vocabulary.add_knees_near(self.best.terms, reach):
+                self._tried.clear()
+                self.best = self._search([self.best.terms])
+        if (
+            not grammar.physical
+            and (line := self._best_line()).score < self.best.score + _CHANCE_GAIN
+        ):
+            self.best = line
 
     @property
     def rises(self) -> bool:
@@ -93,17 +110,28 @@ class LeafSearch:
         )
         return apply("max", total, 0) if signed and self._scale.relative else total
 
-    def _search(self) -> Choice:
+    def _best_line(self) -> Choice:
+        """Start from all columns as they are, and drop one at a time."""
+        terms, best = tuple(self.vocabulary.linear_terms), _NO_CHOICE
+        most = min(self._grammar.max_terms, len(self._subset) - 2)
+        proposals = [terms] if len(terms) <= min(2 * most, len(self._subset) - 2) else []
+        while proposals:
+            choice = min(self._judge(proposals), key=lambda choice: choice.score)
+            if len(terms := choice.terms) <= most and choice.score < best.score:
+                best = choice
+            proposals = [terms[:i] + terms[i + 1 :] for i in range(len(terms)) if len(terms) > 1]
+        return best
+
+    def _search(self, proposals: list[Terms]) -> Choice:
         """Keep the best set of each size, and step from each: a good set may lie past a worse."""
         by_size: dict[int, Choice] = {}
         explored: set[Terms] = set()
-        proposals: list[Terms] = [(self.vocabulary.seeds[0],)]
         for _ in range(_MOST_STEPS):
             for choice in self._judge([terms for terms in proposals if terms not in self._tried]):
                 if choice.score < by_size.get(len(choice.terms), _NO_CHOICE).score:
                     by_size[len(choice.terms)] = choice
             best, *others = sorted(by_size.values(), key=lambda choice: choice.score)
-            reach = len(best.terms) + (_LOOKAHEAD if best.loss > NEGLIGIBLE_LOSS else 0)
+            reach = len(best.terms) + (_LOOKAHEAD if best.loss > self.negligible_loss else 0)
             pending = [
                 choice
                 for choice in (best, *others)
@@ -172,7 +200,7 @@ class LeafSearch:
             losses += _HELD_OUT_SHARE * (held_out - losses)
         # One imagined sample of typical noise keeps a tiny leaf from looking perfect by luck.
         noise = self._subset.noise if scale.relative else None
-        imagined = _ASSUMED_NOISE if noise is None else noise
+        imagined = _ASSUMED_NOISE * self._fineness if noise is None else noise
         loss = (losses.sum(axis=1) + imagined) / (len(values) + 1)
 
         complexity = np.array([sum(map(self.vocabulary.complexity, terms)) for terms in proposals])
@@ -180,5 +208,5 @@ class LeafSearch:
             negative_price = np.inf if self._grammar.physical else _NEGATIVE_COMPLEXITY
             complexity += np.where(coefficients < 0, negative_price, 0).sum(axis=1)
         size = len(self.samples)
-        scores = size * np.log(loss + NEGLIGIBLE_LOSS) + price_of_complexity(size) * complexity
+        scores = size * np.log(loss + self.negligible_loss) + price_of_complexity(size) * complexity
         return list(map(Choice, proposals, loss, scores, predicted))

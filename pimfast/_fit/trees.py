@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pimfast._fit.leaves import NEGLIGIBLE_LOSS, LeafSearch, price_of_complexity
+from pimfast._fit.leaves import LeafSearch, price_of_complexity
 from pimfast._fit.regression import Scale, combine, fit_robustly
 from pimfast._fit.samples import Samples, is_words
 from pimfast._fit.vocabulary import Grammar
@@ -21,6 +21,8 @@ _CATEGORY_COMPLEXITY = 1.0
 _THRESHOLD_COMPLEXITY = 10.0
 # A threshold gets leaves of its own only if a quick fit leaves at most this share of the loss.
 _PROMISING_SHARE = 0.7
+# As a share of a column's distinct values.
+_WIDEST_RAMP = 0.15
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,10 @@ class _Grower:
 
     def _best_split(self, leaf: LeafSearch) -> tuple[_Split, list[LeafSearch]] | None:
         samples, best, best_score = leaf.samples, None, leaf.best.score
-        if leaf.best.loss < NEGLIGIBLE_LOSS:
+        if leaf.best.loss < leaf.negligible_loss:
             return None
-        for split in self._shortlist(leaf):
+        steps = self._steps_in(leaf)
+        for split in dict.fromkeys([*steps, *self._shortlist(leaf)]):
             leaves = [
                 LeafSearch(samples.take(side), self.grammar, self.scale)
                 for side in split.sides(samples)
@@ -71,12 +74,29 @@ class _Grower:
             if self.grammar.physical and is_payload and not leaves[-1].rises:
                 continue  # Larger transfers would come free.
             searched = split.threshold is not None and split.name not in self.grammar.split_only
-            complexity = _THRESHOLD_COMPLEXITY if searched else _CATEGORY_COMPLEXITY
+            complexity = (
+                _THRESHOLD_COMPLEXITY if searched and split not in steps else _CATEGORY_COMPLEXITY
+            )
             score = sum(child.best.score for child in leaves)
             score += complexity * price_of_complexity(len(samples))
             if score < best_score:
                 best, best_score = (split, leaves), score
         return best
+
+    def _steps_in(self, leaf: LeafSearch) -> list[_Split]:
+        """Two knees close together draw a ramp, for which a step is the simpler explanation."""
+        samples, vocabulary = leaf.samples.at_most(10 * _MOST_CONFIGURATIONS), leaf.vocabulary
+        factors = [vocabulary.factors[index] for term in leaf.best.terms for index in term]
+        steps = []
+        for name in sorted({factor.axis for factor in factors if factor.knee is not None}):
+            distinct = np.unique(samples.columns[name])
+            knees = sorted({f.knee for f in factors if f.axis == name and f.knee is not None})
+            if (np.diff(np.searchsorted(distinct, knees)) <= _WIDEST_RAMP * len(distinct)).any():
+                terms = [vocabulary.without_knees(term, name) for term in leaf.best.terms]
+                terms = list(dict.fromkeys([*terms, *vocabulary.linear_terms]))
+                design = vocabulary.values(terms, samples)
+                steps += [s for _, s in self._best_threshold(name, distinct, samples, design)]
+        return steps
 
     def _shortlist(self, leaf: LeafSearch) -> list[_Split]:
         """Return the best category and the best threshold, judged with the leaf's own terms."""

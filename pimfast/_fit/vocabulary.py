@@ -5,7 +5,7 @@ column gets powers, logarithms and knees, and multiplies whatever has been chose
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, product
 from typing import Literal
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from pimfast._api.description import Api
 from pimfast._fit.samples import Indices, Samples, is_words
-from pimfast._formula.expression import Expression, Name, Number, Word, apply
+from pimfast._formula.expression import Apply, Expression, Name, Number, Word, apply, subexpressions
 from pimfast._formula.numeric import evaluate
 from pimfast._io.types import Floats, NamedArrays
 
@@ -24,7 +24,8 @@ Term = tuple[int, ...]
 KIND = "kind of call"
 
 _MOST_FACTORS = 5
-_MOST_KNEES = 14
+MOST_KNEES = 14
+_NEAR_KNEES = 11
 _MOST_MONOMIALS = 1500
 _LARGEST_SMALL_COUNT = 32
 _CONSTANT = 0.3
@@ -58,6 +59,8 @@ class Factor:
     tail: Literal["", "flat", "rising"] = ""
     # For the factor that is 1 on one call's parts of a total: that call.
     kind: str = ""
+    # For a line with a bend in a free column: where that is.
+    knee: float | None = None
 
 
 class Vocabulary:
@@ -74,7 +77,7 @@ class Vocabulary:
         }
         physical = self._api.arguments.physical_sizes if grammar.physical else ()
         self._free_axes = {
-            name: self._add(_free_factors(name, column))
+            name: list(self._add(_free_factors(name, column)))
             for name, column in varying.items()
             if name not in physical
         }
@@ -107,6 +110,31 @@ class Vocabulary:
             if len(stem) < _MOST_FACTORS:
                 found += [stem, *(tuple(sorted((*stem, factor))) for factor in factors)]
         return found
+
+    def add_knees_near(self, terms: Sequence[Term], reach: float) -> bool:
+        """Offer knees around those of the terms, within a share `reach` of the distinct values."""
+        new: dict[Factor, None] = {}
+        for factor in (self.factors[index] for term in terms for index in term):
+            if factor.knee is not None:
+                values = np.unique(self.samples.columns[factor.axis])[1:-2]
+                shifts = np.linspace(-reach, reach, _NEAR_KNEES) * len(values)
+                places = np.searchsorted(values, factor.knee) + shifts.round().astype(int)
+                for knee in values[places[(places >= 0) & (places < len(values))]].tolist():
+                    new[_with_knee(factor, knee)] = None
+        added = self._add([factor for factor in new if factor not in self.factors])
+        for index in added:
+            self._free_axes[self.factors[index].axis].append(index)
+        self._values = self._factor_values(self.samples) if added else self._values
+        return bool(added)
+
+    def without_knees(self, term: Term, axis: str) -> Term:
+        factors = self.factors
+        return tuple(i for i in term if factors[i].axis != axis or factors[i].knee is None)
+
+    @property
+    def linear_terms(self) -> list[Term]:
+        """The constant, and each free column as it is."""
+        return [(), *((factors[0],) for factors in self._free_axes.values())]
 
     def complexity(self, term: Term) -> float:
         """A constant is nearly free, so that no other term comes to stand in for it."""
@@ -218,7 +246,7 @@ def _move_together(api: Api, sizes: NamedArrays) -> bool:
 def _knees(column: Floats) -> list[float]:
     """Return inner values of the column, spread evenly over the distinct ones."""
     inner = np.unique(column)[1:-1]
-    picks = np.linspace(0, len(inner) - 1, min(len(inner), _MOST_KNEES)).round().astype(int)
+    picks = np.linspace(0, len(inner) - 1, min(len(inner), MOST_KNEES)).round().astype(int)
     return [float(knee) for knee in inner[picks]]
 
 
@@ -228,6 +256,17 @@ def _bends(name: str, column: Floats) -> tuple[list[Expression], list[Expression
     levelling: list[Expression] = [apply("min", Name(name), knee) for knee in knees]
     # A steeper tail decides every extrapolation, so it must rest on two values at least.
     return levelling, [apply("max", apply("-", Name(name), knee), 0) for knee in knees[:-1]]
+
+
+def _knee_of(bend: Expression) -> float:
+    return next(part.value for part in subexpressions(bend) if isinstance(part, Number))
+
+
+def _with_knee(factor: Factor, knee: float) -> Factor:
+    x = Name(factor.axis)
+    levels_off = isinstance(factor.expression, Apply) and factor.expression.operator == "min"
+    bend = apply("min", x, knee) if levels_off else apply("max", apply("-", x, knee), 0)
+    return replace(factor, expression=bend, knee=knee)
 
 
 def _width_factors(api: Api, sizes: NamedArrays) -> list[Factor]:
@@ -279,7 +318,11 @@ def _free_factors(name: str, column: Floats) -> list[Factor]:
     levelling, setting_in = _bends(name, column)
     if is_count:
         levelling = [apply("min", x, knee) for knee in range(int(np.unique(column)[1]), int(high))]
-    factors += [Factor(bend, name, 2 * _KNEE) for bend in (*levelling, *setting_in)]
+    factors += [
+        Factor(bend, name, 2 * _KNEE, knee=_knee_of(bend)) for bend in (*levelling, *setting_in)
+    ]
     if low > 0:
-        factors += [Factor(bend, name, 2 * _KNEE, divides=True) for bend in levelling]
+        factors += [
+            Factor(bend, name, 2 * _KNEE, divides=True, knee=_knee_of(bend)) for bend in levelling
+        ]
     return factors
