@@ -10,7 +10,8 @@ project(
 py = import('python').find_installation(pure: false)
 pybind11 = dependency('pybind11', include_type: 'system')
 threads = dependency('threads')
-csrc = include_directories('csrc')
+# The timeline's rules are part of the package, which copies them into the C that it writes.
+csrc = include_directories('csrc', 'pimfast/_evaluate')
 
 install_subdir(
   'pimfast',

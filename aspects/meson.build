@@ -10,6 +10,7 @@ install_subdir('.', install_dir: aspects_dir, strip_directory: true, exclude_fil
 recorder = static_library(
   'recorder',
   'recorder/calls.cpp',
+  'recorder/images.cpp',
   'recorder/log.cpp',
   'recorder/participants.cpp',
   'recorder/regions.cpp',

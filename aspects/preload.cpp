@@ -16,19 +16,19 @@ dpu_error_t dpu_alloc_ranks(uint32_t n_ranks, const char* profile, dpu_set_t* se
   RECORD(allocate(CALLER, "dpu_alloc_ranks", set), dpu_alloc_ranks, n_ranks, profile, set);
 }
 
-dpu_error_t dpu_free(dpu_set_t set) { RECORD(on_set(CALLER, "dpu_free", set), dpu_free, set); }
+dpu_error_t dpu_free(dpu_set_t set) { RECORD(release(CALLER, set), dpu_free, set); }
 
 dpu_error_t dpu_load(dpu_set_t set, const char* path, dpu_program_t** program) {
-  RECORD(on_set(CALLER, "dpu_load", set), dpu_load, set, path, program);
+  RECORD(load(CALLER, set, path, nullptr, 0), dpu_load, set, path, program);
 }
 
 dpu_error_t dpu_load_from_memory(dpu_set_t set, uint8_t* image, size_t size,
                                  dpu_program_t** program) {
-  RECORD(on_set(CALLER, "dpu_load", set), dpu_load_from_memory, set, image, size, program);
+  RECORD(load(CALLER, set, nullptr, image, size), dpu_load_from_memory, set, image, size, program);
 }
 
 dpu_error_t dpu_load_from_incbin(dpu_set_t set, dpu_incbin_t* image, dpu_program_t** program) {
-  RECORD(on_set(CALLER, "dpu_load", set), dpu_load_from_incbin, set, image, program);
+  RECORD(load(CALLER, set, image), dpu_load_from_incbin, set, image, program);
 }
 
 dpu_error_t dpu_launch(dpu_set_t set, dpu_launch_policy_t policy) {
@@ -43,7 +43,8 @@ dpu_error_t dpu_status(dpu_set_t set, bool* done, bool* fault) {
 
 dpu_error_t dpu_callback(dpu_set_t set, CallbackFunction function, void* context,
                          dpu_callback_flags_t flags) {
-  RECORD(callback(set, function, context, flags), dpu_callback, set, function, context, flags);
+  RECORD(callback(CALLER, set, function, context, flags), dpu_callback, set, function, context,
+         flags);
 }
 
 dpu_error_t dpu_prepare_xfer(dpu_set_t set, void* buffer) {
@@ -60,8 +61,8 @@ dpu_error_t dpu_prepare_xfer(dpu_set_t set, void* buffer) {
   }                                                                                                \
   dpu_error_t dpu_copy_from##form(dpu_set_t set, Target target, uint32_t offset,                   \
                                   void* destination, size_t length) {                              \
-    RECORD(copy(CALLER, set, DPU_XFER_FROM_DPU, target, length), dpu_copy_from##form, set, target, \
-           offset, destination, length);                                                           \
+    RECORD(copy(CALLER, set, DPU_XFER_FROM_DPU, target, length, destination), dpu_copy_from##form, \
+           set, target, offset, destination, length);                                              \
   }                                                                                                \
   dpu_error_t dpu_broadcast_to##form(dpu_set_t set, Target target, uint32_t offset,                \
                                      const void* source, size_t length, dpu_xfer_flags_t flags) {  \

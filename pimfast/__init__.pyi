@@ -23,6 +23,7 @@ from ._place.system import Offload as Offload
 from ._predict.breakdown import Breakdown as Breakdown
 from ._predict.call_costs import CallCost as CallCost
 from ._predict.sequence import SequenceCost as SequenceCost
+from ._predict.timeline import Timeline as Timeline
 from ._public.analysis import Analyses as Analyses
 from ._public.analysis import analyse_function as analyse_function
 from ._public.analysis import analyse_kernels as analyse_kernels

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.optimize import least_squares
 from scipy.stats import t as student
 
+from pimfast._api.upmem.machine import UPMEM
 from pimfast._calibrate.platforms import borrowed
 from pimfast._formula.expression import (
     Apply,
@@ -39,7 +40,6 @@ from tools.machines import (
     MACHINE,
     READ,
     SIZES,
-    UPMEM,
     WRITE,
     columns_of,
 )
@@ -110,8 +110,8 @@ def typical_trees(machines: Machines) -> dict[str, Tree]:
         return _pooled(tables, terms)
 
     # A broadcast to MRAM is a push with equal pointers, which it must set up first.
-    per_byte = [_FIRST_THREAD, _OTHER_THREADS, *_OTHER_RANKS]
-    terms = fit([WRITE, BROADCAST], "MRAM", [*_FIXED, "is_broadcast", *per_byte])
+    threads = [_FIRST_THREAD, _OTHER_THREADS, *_OTHER_RANKS]
+    terms = fit([WRITE, BROADCAST], "MRAM", [*_FIXED, "is_broadcast", *threads])
     extra = [term for term in terms if "is_broadcast" in names_in(term)]
     terms = [term for term in terms if term not in extra]
     own, shared = (Leaf(_given(sum_of(terms), shared=flag)) for flag in (False, True))
@@ -239,10 +239,11 @@ def _assessed(call: str, tree: Tree, held_out: pd.DataFrame, machines: Machines)
     # A broadcast is fitted together with the push.
     alike = (WRITE, BROADCAST) if call == BROADCAST else (call,)
     rows = pd.concat(table[table.call.isin(alike)] for table in machines.values())
+    width = "n_dpus" if call in _TRANSFERS else "n_ranks"
     # Payloads count as far as they were timed both on one rank and on several.
     largest_B = rows.groupby(rows.n_ranks > 1).dpu_payload_B.max().min()
     ranges = {
-        "n_dpus": (float(rows.n_dpus.min()), float(rows.n_dpus.max())),
+        width: (float(rows[width].min()), float(rows[width].max())),
         "dpu_payload_B": (float(rows.dpu_payload_B.min()), float(largest_B)),
     }
     names = [name for name, table in machines.items() if (table.call == call).any()]

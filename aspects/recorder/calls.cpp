@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "images.hpp"
 #include "participants.hpp"
 #include "regions.hpp"
 #include "scatter_gather.hpp"
@@ -36,6 +37,7 @@ Call begin(Call::Kind kind, Site site, const char* name, dpu_set_t set, Describe
   call.name = name;
   call.set = set;
   describe(call);
+  if (kind != Call::ALLOCATION) note_submission(call);
   call.start_ns = now_ns();
   return call;
 }
@@ -81,8 +83,16 @@ void write_call(const Call& call, uint64_t latency_ns) {
     line << " total_payload_B=" << call.total_payload_B << " dpu_payload_B=" << call.dpu_payload_B;
   }
   if (call.memory) line << " memory=" << call.memory;
-  if (call.kind == Call::TRANSFER || call.kind == Call::LAUNCH) {
+  if (call.kind == Call::TRANSFER || call.kind == Call::LAUNCH || call.kind == Call::CALLBACK) {
     line << " b_async=" << call.asynchronous;
+  }
+  if (call.may_overlap) line << " first_rank=" << call.queue << " order=" << call.order;
+  const std::pair<const char*, int64_t> traits[] = {{" iram_image_B=", call.iram_image_B},
+                                                    {" wram_image_B=", call.wram_image_B},
+                                                    {" shared_buffer=", call.shared_buffer},
+                                                    {" first_touch=", call.first_touch}};
+  for (const auto& [key, value] : traits) {
+    if (value >= 0) line << key << static_cast<uint64_t>(value);
   }
   (line << " | latency_us=").decimal(latency_ns).write();
 }
@@ -117,12 +127,12 @@ struct WrappedCallback {
   CallbackFunction function;
   void* context;
   std::string id;
-  bool blocking;
+  bool blocking, is_single;
   std::atomic<uint32_t> runs_left;
 
   static dpu_error_t run(dpu_set_t set, uint32_t rank_index, void* erased) {
     auto* self = static_cast<WrappedCallback*>(erased);
-    const CallbackRun here{self->id, rank_index, self->blocking};
+    const CallbackRun here{self->id, rank_index, self->blocking, self->is_single};
     const ApplicationSite unknown_site(nullptr, 0);
     const CallbackRun* outer = std::exchange(current_callback, &here);
     const bool was_in_call = std::exchange(in_call, false);
@@ -139,16 +149,17 @@ struct WrappedCallback {
 dpu_error_t Call::finish(dpu_error_t result) {
   if (kind == SKIPPED) return result;
   const uint64_t latency_ns = now_ns() - start_ns;
-  if (clears_prepared && forgets_buffers(set, result)) set_prepared(set, false);
+  if (clears_prepared && forgets_buffers(set, result)) set_prepared(set, nullptr);
   if (kind == ALLOCATION && result == DPU_OK) {
     set = *allocated;
     count_members(*this);
     note_activity();
     write_backend(note_allocation(set));
   }
+  if (kind == RELEASE && result == DPU_OK) note_release(n_ranks);
   if (counter && result == DPU_OK) {
     counter->call_returned(latency_ns);
-  } else if (kind != CALLBACK) {
+  } else {
     result == DPU_OK ? write_call(*this, latency_ns) : write_failure(*this, result);
   }
   in_call = false;
@@ -163,6 +174,25 @@ Call on_set(Site site, const char* name, dpu_set_t set) {
   return begin(Call::ON_SET, site, name, set, count_members);
 }
 
+Call release(Site site, dpu_set_t set) {
+  return begin(Call::RELEASE, site, "dpu_free", set, count_members);
+}
+
+Call load(Site site, dpu_set_t set, const char* path, const uint8_t* image, size_t size) {
+  return begin(Call::ON_SET, site, "dpu_load", set, [&](Call& call) {
+    count_members(call);
+    if (set.kind == DPU_SET_DPU) call.order = "bypass";
+    const auto sizes = image  ? sizes_of_image({reinterpret_cast<const char*>(image), size})
+                       : path ? sizes_of_file(path)
+                              : std::nullopt;
+    if (sizes) call.iram_image_B = sizes->iram_B, call.wram_image_B = sizes->wram_B;
+  });
+}
+
+Call load(Site site, dpu_set_t set, const dpu_incbin_t* image) {
+  return load(site, set, nullptr, image ? image->buffer : nullptr, image ? image->size : 0);
+}
+
 Call launch(Site site, dpu_set_t set, dpu_launch_policy_t policy) {
   return begin(Call::LAUNCH, site, "dpu_launch", set, [&](Call& call) {
     count_members(call);
@@ -170,7 +200,8 @@ Call launch(Site site, dpu_set_t set, dpu_launch_policy_t policy) {
   });
 }
 
-Call copy(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t length) {
+Call copy(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t length,
+          const void* buffer) {
   const bool to_dpu = direction == DPU_XFER_TO_DPU;
   if (to_dpu && set.kind != DPU_SET_DPU) {
     return broadcast(site, set, target, length, DPU_XFER_DEFAULT);
@@ -179,6 +210,7 @@ Call copy(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t 
     count_members(call);
     call.memory = memory_of(set, target);
     call.dpu_payload_B = length;
+    if (!to_dpu && buffer) call.first_touch = is_untouched(buffer, length);
   });
 }
 
@@ -192,6 +224,9 @@ Call push(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t 
   return begin_transfer(site, push_name(direction), set, target, length, flags & DPU_XFER_ASYNC,
                         [&](Call& call) {
                           count_prepared(call);
+                          describe_buffers(call, direction);
+                          if (flags & DPU_XFER_PARALLEL && set.kind == DPU_SET_RANKS)
+                            call.order = "parallel";
                           call.clears_prepared = !(flags & DPU_XFER_NO_RESET);
                         });
 }
@@ -223,13 +258,23 @@ Call scatter_gather(Site site, dpu_set_t set, dpu_xfer_t direction, Target targe
       });
 }
 
-Call callback(dpu_set_t set, CallbackFunction& function, void*& context,
+Call callback(Site site, dpu_set_t set, CallbackFunction& function, void*& context,
               dpu_callback_flags_t flags) {
-  return begin(Call::CALLBACK, {}, "dpu_callback", set, [&](Call& call) {
+  return begin(Call::CALLBACK, site, "dpu_callback", set, [&](Call& call) {
     count_members(call);
-    context = new WrappedCallback{function, context, reserve_place(call),
+    const bool is_single = flags & DPU_CALLBACK_SINGLE_CALL;
+    call.asynchronous = flags & DPU_CALLBACK_ASYNC;
+    call.order = flags & DPU_CALLBACK_NONBLOCKING ? "detached"
+                 : flags & DPU_CALLBACK_PARALLEL  ? "parallel"
+                 : is_single && call.asynchronous ? "barrier"
+                                                  : "fifo";
+    context = new WrappedCallback{function,
+                                  context,
+                                  reserve_place(call),
                                   !(flags & DPU_CALLBACK_NONBLOCKING),
-                                  flags & DPU_CALLBACK_SINGLE_CALL ? 1 : call.n_ranks};
+                                  is_single,
+                                  is_single ? 1 : call.n_ranks};
+    if (is_single && !call.asynchronous) count_first_rank(call);
     function = WrappedCallback::run;
   });
 }
@@ -242,7 +287,7 @@ void note_missing(const char* calls) {
 }
 
 void prepared(dpu_set_t set, const void* buffer, dpu_error_t result) {
-  if (result == DPU_OK && is_recording()) set_prepared(set, buffer != nullptr);
+  if (result == DPU_OK && is_recording()) set_prepared(set, buffer);
 }
 
 }  // namespace pimfast

@@ -47,7 +47,7 @@ class BlockCounter;
 
 // A call under way. Calls that begin before it finishes are part of it, and are not recorded.
 struct Call {
-  enum Kind { SKIPPED, CALLBACK, ALLOCATION, ON_SET, LAUNCH, COPY, TRANSFER };
+  enum Kind { SKIPPED, CALLBACK, ALLOCATION, RELEASE, ON_SET, LAUNCH, COPY, TRANSFER };
 
   // Writes the call's line and returns `result`.
   dpu_error_t finish(dpu_error_t result);
@@ -61,6 +61,12 @@ struct Call {
   uint64_t dpu_payload_B = 0, total_payload_B = 0;
   const char* memory = nullptr;
   bool asynchronous = false, clears_prepared = false;
+  // The place of its first rank among those allocated, and how it goes through their queues.
+  uint32_t queue = 0;
+  const char* order = "fifo";
+  bool may_overlap = false;
+  // These are negative where they do not apply, or are not known.
+  int64_t iram_image_B = -1, wram_image_B = -1, shared_buffer = -1, first_touch = -1;
   BlockCounter* counter = nullptr;  // If it is set, it writes the line.
   uint64_t start_ns = 0;
 };
@@ -69,8 +75,13 @@ typedef dpu_error_t (*CallbackFunction)(dpu_set_t, uint32_t, void*);
 
 Call allocate(Site site, const char* name, const dpu_set_t* allocated);
 Call on_set(Site site, const char* name, dpu_set_t set);
+Call release(Site site, dpu_set_t set);
+// Without an `image`, it is read from the `path`.
+Call load(Site site, dpu_set_t set, const char* path, const uint8_t* image, size_t size);
+Call load(Site site, dpu_set_t set, const dpu_incbin_t* image);
 Call launch(Site site, dpu_set_t set, dpu_launch_policy_t policy);
-Call copy(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t length);
+Call copy(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t length,
+          const void* buffer = nullptr);
 Call broadcast(Site site, dpu_set_t set, Target target, size_t length, dpu_xfer_flags_t flags);
 Call push(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t length,
           dpu_xfer_flags_t flags);
@@ -82,7 +93,7 @@ Call push_matrix(Site site, dpu_rank_t** rank, dpu_xfer_t direction, Target targ
 Call scatter_gather(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t length,
                     get_block_t*& blocks, dpu_sg_xfer_flags_t flags);
 // Replaces `function` and `context` with a pair that notes which callback a thread is in.
-Call callback(dpu_set_t set, CallbackFunction& function, void*& context,
+Call callback(Site site, dpu_set_t set, CallbackFunction& function, void*& context,
               dpu_callback_flags_t flags);
 void prepared(dpu_set_t set, const void* buffer, dpu_error_t result);
 // Says in the log, once, that the trace lacks these calls.

@@ -25,16 +25,16 @@ int trace_file() {
   return file;
 }
 
-bool on_main_thread() {
-  thread_local const bool is_main = syscall(SYS_gettid) == getpid();
-  return is_main;
-}
-
 bool structures_a_line(unsigned char c) {
   return c <= ' ' || c == '|' || c == '@' || c == '%' || c == '=' || c == '[';
 }
 
 }  // namespace
+
+bool on_main_thread() {
+  thread_local const bool is_main = syscall(SYS_gettid) == getpid();
+  return is_main;
+}
 
 bool is_recording() { return trace_path() != nullptr; }
 

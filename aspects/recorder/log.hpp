@@ -13,6 +13,7 @@ bool is_postprocessed();
 // The text with %XX for the characters that structure a line.
 std::string as_word(std::string_view text);
 uint64_t now_ns();
+bool on_main_thread();
 // A trace with lines missing would teach a wrong model, so the program ends instead.
 [[noreturn]] void give_up(const char* subject, const char* cause);
 
@@ -21,6 +22,7 @@ struct CallbackRun {
   std::string id;
   uint32_t rank_index;
   bool blocking;
+  bool is_single = false;
 };
 inline thread_local const CallbackRun* current_callback = nullptr;
 

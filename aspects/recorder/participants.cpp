@@ -1,7 +1,12 @@
 #include "participants.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
+#include <utility>
 #include <vector>
 
 #include "log.hpp"
@@ -14,18 +19,27 @@ namespace {
 constexpr uint32_t kMaxRanks = 1 << 12;
 constexpr uint32_t kIramBit = 1u << 31, kMramBit = 1u << 27;
 
-struct RankState {
-  // One bit for each DPU. A blocking callback has buffers of its own.
-  std::atomic<uint64_t> prepared_by_application, prepared_by_callback;
-  uint32_t first_dpu_index;
+struct Prepared {
+  std::atomic<uint64_t> bits;  // One for each DPU.
+  std::atomic<const void*> first_buffer;
+  std::atomic<bool> has_other_buffers;
+};
 
-  std::atomic<uint64_t>& prepared() {
-    return current_callback && current_callback->blocking ? prepared_by_callback
-                                                          : prepared_by_application;
+struct RankState {
+  // A blocking callback has buffers of its own.
+  Prepared by_application, by_callback;
+  uint32_t first_dpu_index, queue;
+  // Whether the main thread has queued work here, and not waited for it since.
+  bool is_busy;
+
+  Prepared& prepared() {
+    return current_callback && current_callback->blocking ? by_callback : by_application;
   }
 };
 
 RankState rank_states[kMaxRanks];
+std::atomic<uint32_t> n_allocated_ranks;
+uint32_t n_busy_ranks;
 
 uint32_t number_of(dpu_rank_t* rank) { return SDK(dpu_get_rank_id)(rank) % kMaxRanks; }
 RankState& state_of(dpu_rank_t* rank) { return rank_states[number_of(rank)]; }
@@ -69,7 +83,10 @@ uint64_t bits_of(dpu_set_t part) {
 
 void add_rank(Call& call, dpu_rank_t* rank, uint32_t n_dpus) {
   if (n_dpus == 0) return;
-  if (call.n_ranks++ == 0) call.first_rank = number_of(rank);
+  if (call.n_ranks++ == 0) {
+    call.first_rank = number_of(rank);
+    call.queue = state_of(rank).queue;
+  }
   call.n_dpus += n_dpus;
 }
 
@@ -85,8 +102,15 @@ void count_prepared(Call& call) {
   if (!is_usable(call.set)) return;
   for_each_rank(call.set, [&](dpu_rank_t* rank, dpu_set_t part) {
     const uint64_t members = part.kind == DPU_SET_DPU ? bit_of(part.dpu) : UINT64_MAX;
-    add_rank(call, rank, __builtin_popcountll(state_of(rank).prepared() & members));
+    add_rank(call, rank, __builtin_popcountll(state_of(rank).prepared().bits & members));
   });
+}
+
+void count_first_rank(Call& call) {
+  if (!is_usable(call.set) || call.set.kind != DPU_SET_RANKS) return;
+  call.n_dpus = call.n_ranks = 0;
+  call.set.list.nr_ranks = 1;
+  count_members(call);
 }
 
 void count_with_data(Call& call, const std::vector<uint64_t>& bytes_by_dpu) {
@@ -115,7 +139,8 @@ bool note_allocation(dpu_set_t set) {
   bool is_hardware = true;
   for_each_rank(set, [&](dpu_rank_t* rank, dpu_set_t part) {
     RankState& state = state_of(rank);
-    state.prepared_by_application = state.prepared_by_callback = 0;
+    state.by_application.bits = state.by_callback.bits = 0;
+    state.queue = n_allocated_ranks++;
     state.first_dpu_index = n_dpus;
     n_dpus += size_of(part);
     is_hardware &= SDK(dpu_get_rank_id)(rank) / kMaxRanks == HW;
@@ -123,16 +148,63 @@ bool note_allocation(dpu_set_t set) {
   return is_hardware;
 }
 
-void set_prepared(dpu_set_t set, bool is_prepared) {
+void note_release(uint32_t n_ranks) { n_allocated_ranks -= n_ranks; }
+
+// Only the main thread's calls come in the same order in every run, so only they are followed.
+void note_submission(Call& call) {
+  if (current_callback) call.order = current_callback->is_single ? "inline_barrier" : "inline";
+  call.may_overlap = call.asynchronous || current_callback || call.kind == Call::CALLBACK;
+  if (!on_main_thread() || current_callback || !is_usable(call.set)) return;
+  call.may_overlap |= n_busy_ranks > 0;
+  const bool waits = !call.asynchronous && strcmp(call.order, "fifo") == 0;
+  if (!call.may_overlap || (!waits && !call.asynchronous)) return;
+  for_each_rank(call.set, [&](dpu_rank_t* rank, dpu_set_t) {
+    n_busy_ranks += call.asynchronous - std::exchange(state_of(rank).is_busy, call.asynchronous);
+  });
+}
+
+void set_prepared(dpu_set_t set, const void* buffer) {
   if (!is_usable(set)) return;
   for_each_rank(set, [&](dpu_rank_t* rank, dpu_set_t part) {
-    std::atomic<uint64_t>& bits = state_of(rank).prepared();
-    if (is_prepared) {
-      bits |= bits_of(part);
-    } else {
-      bits &= part.kind == DPU_SET_DPU ? ~bit_of(part.dpu) : 0;
+    Prepared& prepared = state_of(rank).prepared();
+    if (!buffer) {
+      prepared.bits &= part.kind == DPU_SET_DPU ? ~bit_of(part.dpu) : 0;
+    } else if (prepared.bits.fetch_or(bits_of(part)) == 0 || part.kind != DPU_SET_DPU) {
+      prepared.first_buffer = buffer;
+      prepared.has_other_buffers = false;
+    } else if (buffer != prepared.first_buffer) {
+      prepared.has_other_buffers = true;
     }
   });
+}
+
+void describe_buffers(Call& call, dpu_xfer_t direction) {
+  if (call.n_dpus == 0) return;
+  const void* common = nullptr;
+  bool is_shared = true;
+  uint32_t n_untouched = 0;
+  for_each_rank(call.set, [&](dpu_rank_t* rank, dpu_set_t) {
+    const Prepared& prepared = state_of(rank).prepared();
+    if (prepared.bits == 0) return;
+    if (!common) common = prepared.first_buffer;
+    is_shared &= !prepared.has_other_buffers && prepared.first_buffer == common;
+    if (direction == DPU_XFER_FROM_DPU) {
+      n_untouched += is_untouched(prepared.first_buffer, call.dpu_payload_B);
+    }
+  });
+  if (direction == DPU_XFER_FROM_DPU) call.first_touch = 2 * n_untouched > call.n_ranks;
+  if (direction == DPU_XFER_TO_DPU && call.n_dpus > 1) call.shared_buffer = is_shared;
+}
+
+// The middle page stands for all: an allocator may have written to those at the ends.
+bool is_untouched(const void* buffer, size_t length) {
+  static const uintptr_t page_B = sysconf(_SC_PAGESIZE);
+  const uintptr_t page = (reinterpret_cast<uintptr_t>(buffer) + length / 2) / page_B * page_B;
+  const int application_errno = errno;
+  unsigned char state = 1;
+  mincore(reinterpret_cast<void*>(page), 1, &state);
+  errno = application_errno;
+  return !(state & 1);
 }
 
 const char* memory_of(dpu_set_t set, Target target) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <string>
+#include <tuple>
 #include <utility>
 
 #include "evaluate/batch.hpp"
@@ -95,6 +96,24 @@ double run_row(const Schedule& schedule, const std::vector<double>& inputs,
   return outputs.at(0);
 }
 
+using EventRow = std::tuple<int, int, int, double, double>;
+
+std::vector<EventRow> record(const Schedule& schedule, const std::vector<double>& inputs,
+                             std::size_t limit) {
+  Interpreter interpreter(schedule, *supported_kernels().front(), raise_pending_signal);
+  for (std::size_t n = 0; n < schedule.program.n_inputs; ++n) {
+    interpreter.set_input(n, {&inputs.at(n), true});
+  }
+  Recording recording{limit};
+  interpreter.record_into(recording);
+  interpreter.run(1);
+  std::vector<EventRow> rows;
+  for (const auto& [kind, label, queue, start, end] : recording.events) {
+    rows.emplace_back(static_cast<int>(kind), label, queue, start, end);
+  }
+  return rows;
+}
+
 std::map<std::string, std::string> operation_texts() {
 #define X(name, n_operands, value) {#name, #value},
   return {PIMFAST_BASIC_OPERATIONS(X)};
@@ -116,6 +135,7 @@ PYBIND11_MODULE(_native, module) {
       .def("run", run, py::arg("columns"), py::arg("n_categories"), py::arg("n_rows"),
            py::arg("n_threads"), py::arg("compiled_block") = 0, py::arg("instruction_set") = 0)
       .def("run_row", run_row)
+      .def("record", record)
       .def("single_entry", [](const Schedule& schedule) {
         return std::pair(reinterpret_cast<std::uintptr_t>(&run_one),
                          reinterpret_cast<std::uintptr_t>(&schedule));

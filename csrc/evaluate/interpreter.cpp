@@ -74,7 +74,8 @@ void Interpreter::run_steps(const Scope& scope, std::size_t first, std::size_t l
   for (std::size_t position = first; position < last; ++position) {
     const Step& step = scope.steps[position];
     if (step.opcode == Opcode::loop) [[unlikely]] {
-      run_loop(scope, step, n_lanes);
+      const bool is_timeline = schedule_.scopes[step.operands[1]].opener == Opcode::timeline;
+      is_timeline ? run_timeline(step, n_lanes) : run_loop(scope, step, n_lanes);
     } else if (step.opcode == Opcode::lookup) [[unlikely]] {
       run_lookup(step, n_lanes);
     } else if (is_idle_check(step, n_lanes)) {
@@ -93,15 +94,31 @@ void Interpreter::run_lookup(const Step& step, std::size_t n_lanes) {
   values_[step.result] = {out, positions.uniform};
 }
 
+bool Interpreter::are_uniform(const std::vector<Capture>& captures) const {
+  return std::ranges::all_of(captures, [&](const Capture& c) { return values_[c.outer].uniform; });
+}
+
+void Interpreter::run_timeline(const Step& step, std::size_t n_lanes) {
+  if (!timelines_) timelines_ = std::make_unique<TimelineRunner>(schedule_, checkpoint_);
+  const Scope& timeline = schedule_.scopes[step.operands[1]];
+  const Lanes n_queues = values_[step.operands[0]];
+  const bool uniform = n_queues.uniform && are_uniform(timeline.captures);
+  double* times = space(step.result);
+  for (std::size_t lane = 0; lane < (uniform ? 1 : n_lanes); ++lane) {
+    for (const Capture& capture : timeline.captures) {
+      timelines_->value(capture.inner) = values_[capture.outer][lane];
+    }
+    times[lane] = timelines_->run(timeline, n_queues[lane], recording_);
+  }
+  values_[step.result] = {times, uniform};
+}
+
 // Packs the iterations of all lanes into full blocks, so short and long loops both use every lane.
 void Interpreter::run_loop(const Scope& outer, const Step& step, std::size_t n_lanes) {
   const Scope& loop = schedule_.scopes[step.operands[1]];
   std::vector<Segment>& segments = segments_[step.operands[1]];
   const Lanes counts = values_[step.operands[0]], enclosing = values_[outer.iterations];
-  const bool uniform = counts.uniform && enclosing.uniform &&
-                       std::ranges::all_of(loop.captures, [&](const Capture& capture) {
-                         return values_[capture.outer].uniform;
-                       });
+  const bool uniform = counts.uniform && enclosing.uniform && are_uniform(loop.captures);
   double* sums = space(step.result);
   std::size_t room = kBlockLanes;
   for (std::size_t lane = 0; lane < (uniform ? 1 : n_lanes); ++lane) {

@@ -7,6 +7,7 @@
 
 #include "evaluate/kernels.hpp"
 #include "evaluate/schedule.hpp"
+#include "evaluate/timeline.hpp"
 
 namespace pimfast::evaluate {
 
@@ -49,6 +50,9 @@ class Interpreter {
   }
   std::size_t top_level_steps() const { return schedule_.scopes[0].steps.size(); }
 
+  // Makes timelines note their events.
+  void record_into(Recording& recording) { recording_ = &recording; }
+
   Lanes output(std::size_t number) const { return values_[schedule_.program.outputs[number]]; }
 
  private:
@@ -66,6 +70,8 @@ class Interpreter {
   void run_arithmetic(const Step& step, std::size_t n_lanes);
   void run_lookup(const Step& step, std::size_t n_lanes);
   void run_loop(const Scope& outer, const Step& step, std::size_t n_lanes);
+  void run_timeline(const Step& step, std::size_t n_lanes);
+  bool are_uniform(const std::vector<Capture>& captures) const;
   void run_segments(const Scope& loop, std::vector<Segment>& segments, double* sums);
   template <typename ValueOf>
   void spread(ValueId value, const std::vector<Segment>& segments, bool uniform, ValueOf value_of);
@@ -78,6 +84,8 @@ class Interpreter {
   std::vector<double*> spaces_;
   std::vector<Lanes> values_;
   std::vector<std::vector<Segment>> segments_;  // For each scope.
+  std::unique_ptr<TimelineRunner> timelines_;
+  Recording* recording_ = nullptr;
 };
 
 // Returns the first output for one row. It never throws: running out of memory gives NaN.

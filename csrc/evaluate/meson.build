@@ -30,6 +30,7 @@ evaluate = static_library(
   'kernels.cpp',
   'program.cpp',
   'schedule.cpp',
+  'timeline.cpp',
   'workers.cpp',
   cpp_args: arithmetic_args + dispatch_args,
   dependencies: threads,

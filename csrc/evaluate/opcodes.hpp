@@ -62,6 +62,15 @@ enum class Opcode : std::uint8_t {
       lookup,  // (position, table number): the table's entry, with the position clamped
   loop,        // (count): opens a loop, and is its index
   sum,         // (term): closes the innermost loop, and is the sum of the term over its iterations
+  // A timeline is a block like a loop. Each instruction in it takes the one before as its first
+  // operand, which only keeps them in order. clocks.h has the rules.
+  timeline,  // (number of queues): opens it
+  rounds,    // (count): opens a loop of alike iterations
+  turns,     // (count): opens a loop whose iterations differ, and is its index
+  end,       // (last): closes the innermost of these; for a timeline, it is when all work is done
+  after,     // (previous, value): the value
+  choose,    // (previous, first queue, number of queues, mode): says where the next job goes
+  job,       // (previous, time to submit, time in its queues, time of its kernel)
 };
 
 inline constexpr std::size_t kArithmeticOpcodes = static_cast<std::size_t>(Opcode::lookup);
@@ -79,9 +88,22 @@ static constexpr std::size_t operand_count(Opcode opcode) {
     return n_operands;
     PIMFAST_OPERATIONS(X)
 #undef X
+    case Opcode::after:
+      return 2;
+    case Opcode::choose:
+    case Opcode::job:
+      return 4;
     default:
       return 1;
   }
+}
+
+static constexpr bool opens_block(Opcode opcode) {
+  return opcode == Opcode::loop || (opcode >= Opcode::timeline && opcode <= Opcode::turns);
+}
+
+static constexpr bool closes_block(Opcode opcode) {
+  return opcode == Opcode::sum || opcode == Opcode::end;
 }
 
 static inline double next_power_of_two(double x) {

@@ -35,6 +35,13 @@ Opcode opcode_named(std::string_view name) {
   X(lookup, )
   X(loop, )
   X(sum, )
+  X(timeline, )
+  X(rounds, )
+  X(turns, )
+  X(end, )
+  X(after, )
+  X(choose, )
+  X(job, )
 #undef X
   throw std::invalid_argument("unknown operation " + std::string(name));
 }
@@ -47,18 +54,23 @@ void verify(const Program& program) {
   const auto is_visible = [&](ValueId value) { return std::ranges::binary_search(visible, value); };
 
   std::vector<std::size_t> loop_starts;
-  std::size_t position = 0;
+  std::size_t position = 0, timeline_depth = 0;
   for (const auto& [opcode, operands] : program.instructions) {
-    require(opcode <= Opcode::sum, "unknown operation", position);
+    require(opcode <= Opcode::job, "unknown operation", position);
+    const bool is_outside = opcode >= Opcode::loop && opcode <= Opcode::timeline;
+    require(timeline_depth ? !is_outside : opcode <= Opcode::timeline,
+            "it stands on the wrong side of a timeline's bounds", position);
+    if (opcode > Opcode::sum)
+      timeline_depth += opens_block(opcode), timeline_depth -= closes_block(opcode);
     for (std::size_t n = 0; n < operand_count(opcode); ++n) {
       require(is_visible(operands[n]), "an operand is not defined here", position);
     }
     if (opcode == Opcode::lookup) {
       require(operands[1] < program.tables.size(), "no such table", position);
-    } else if (opcode == Opcode::loop) {
+    } else if (opens_block(opcode)) {
       require(loop_starts.size() < kMaxLoopDepth, "loops are nested too deeply", position);
       loop_starts.push_back(visible.size());
-    } else if (opcode == Opcode::sum) {
+    } else if (closes_block(opcode)) {
       require(!loop_starts.empty(), "no loop is open", position);
       visible.resize(loop_starts.back());
       loop_starts.pop_back();

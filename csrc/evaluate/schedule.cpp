@@ -35,11 +35,12 @@ class Nester {
     for (std::size_t n = 0; n < operand_count(opcode); ++n) {
       operands[n] = reach(operands[n], open_.size() - 1);
     }
-    if (opcode == Opcode::loop) {
+    if (opens_block(opcode)) {
       open_.push_back({static_cast<ValueId>(scopes_.size()), operands[0], {}});
       scopes_.emplace_back().index = result;
+      innermost().opener = opcode;
       innermost().iterations = new_value();
-    } else if (opcode == Opcode::sum) {
+    } else if (closes_block(opcode)) {
       innermost().term = operands[0];
       const Step loop{Opcode::loop, result, {open_.back().count, open_.back().scope}};
       open_.pop_back();

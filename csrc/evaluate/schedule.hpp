@@ -7,7 +7,8 @@
 
 namespace pimfast::evaluate {
 
-// For a loop, the first operand is the count and the second the number of its scope.
+// Every block is a step `loop`. Its first operand is the count and the second the number of its
+// scope.
 struct Step {
   Opcode opcode;
   ValueId result;
@@ -22,6 +23,7 @@ struct Capture {
 };
 
 struct Scope {
+  Opcode opener = Opcode::loop;
   std::vector<Step> steps;
   std::vector<Capture> captures;
   ValueId index = 0;

@@ -33,6 +33,8 @@ class CallNames:
     # These write the size of a set into their last argument. They are not traced.
     count_units: str = ""
     count_groups: str = ""
+    # The transfers that read from the device.
+    towards_host: tuple[str, ...] = ()
     # A transfer, for messages.
     example: str = ""
 
@@ -48,6 +50,9 @@ class ArgumentNames:
     single_bytes: str = ""
     memory: str = ""
     asynchronous: str = ""
+    # The first group that a call is queued on, and how it goes through that queue.
+    queue: str = ""
+    order: str = ""
     # These say where a call goes, which no cost depends on.
     addresses: tuple[str, ...] = ()
     # These configure the device, and so mean nothing to a CPU.
@@ -87,6 +92,11 @@ class MachineFacts:
     served_together: int = 1
     # Beyond so many bytes for one unit, a machine may move bytes at another rate.
     large_payload_B: int = 2**62
+    # So many neighbouring groups share the link to the default memory.
+    groups_per_link: int = 1
+    # What the host takes to queue a call.
+    submit_us: int = 0
+    submit_per_group_us: int = 0
     # The functions with which formulas turn groups into units, and units into groups.
     units_function: str = ""
     groups_function: str = ""

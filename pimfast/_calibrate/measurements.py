@@ -85,7 +85,8 @@ def charged(traces: Traces, metric: str) -> Floats:
         is_work = calls != roles.callback
         if waiter and waiter.call == roles.wait and len(set(calls[is_work])) == 1:
             shares = np.where(is_work, payloads[start:stop], np.nan)
-            values[start:stop] = values[start : stop + 1].sum() * shares / np.nansum(shares)
+            in_turn = _longest_turn(traces, shares, slice(start, stop), calls[is_work][0])
+            values[start:stop] = values[start : stop + 1].sum() * shares / in_turn
             values[stop] = np.nan
         else:
             # Rows of a CSV file without sites need not be in the order of the calls.
@@ -99,6 +100,24 @@ def charged(traces: Traces, metric: str) -> Floats:
             f"or drop {names.asynchronous} if times hold the wait"
         )
     return values
+
+
+def _longest_turn(traces: Traces, shares: Floats, calls: slice, call: str) -> float:
+    """Add up the shares that follow one another. The timeline overlaps the others again."""
+    api, events = traces.api, traces.call_events[calls]
+    firsts, counts = (traces.arguments.get(n) for n in (api.arguments.queue, api.arguments.groups))
+    if firsts is None or counts is None:
+        return float(np.nansum(shares))
+    first, count = firsts.values[events], counts.values[events]
+    if np.isnan(first + count).any():
+        return float(np.nansum(shares))
+    memories = traces.arguments.get(api.arguments.memory)
+    is_linked = call != api.calls.launch and (
+        memories is None or memories.take(events).tolist()[0] in (None, api.default_memory)
+    )
+    width = api.machine.groups_per_link if is_linked else 1
+    first, last = first // width, (first + count - 1) // width
+    return max(float(np.nansum(shares[(first <= n) & (n <= last)])) for n in np.unique(first))
 
 
 def rows_by_call(

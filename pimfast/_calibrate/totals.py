@@ -77,7 +77,7 @@ def fit_totals(
     timed = {part.call for total in totals for part in total.parts}
     if len({total.program for total in totals}) >= _FEWEST_PROGRAMS and timed <= base.keys():
         return _adapted_to_programs(totals, base, machine, _USUAL_SURPLUS_US * (metric == LATENCY))
-    costs = {}
+    costs: dict[str, Formula] = {}
     for calls in _entangled_calls(totals):
         samples = _samples([total for total in totals if total.parts[0].call in calls], machine)
         known = _joined(base, calls) if calls <= base.keys() else None

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_machine(parser)
 
     group = parser.add_argument_group("with an application")
-    group.add_argument("--app", metavar="MODEL", help="its behaviour model")
+    _add_list(group, "--app", "[NAME=]MODEL", "its behaviour model, by the name in the column app")
     _add_list(
         group, "--total", "COLUMN=CALL,...", "a column of totals, and the calls or sites in it"
     )
@@ -76,12 +76,15 @@ def _check(arguments: argparse.Namespace) -> None:
         )
     if arguments.measure and arguments.app:
         raise InputError("the microbenchmark runs no application; drop --app")
-    if arguments.total and (arguments.timed_app or arguments.metric or arguments.ignore):
-        raise InputError("--timed-app, --metric and --ignore apply to timed calls; drop --total")
-    if bool(arguments.app) != bool(arguments.total or arguments.timed_app):
-        raise InputError("--app goes with --total or --timed-app; give both, or neither")
-    if (arguments.rename or arguments.region) and not arguments.total:
-        raise InputError("--rename and --region describe totals; add --total COLUMN=CALL")
+    if (arguments.total or arguments.timed_app) and not arguments.app:
+        raise InputError("--total and --timed-app need the application's model; add --app")
+    has_phases = arguments.total or (arguments.app and not arguments.timed_app)
+    if has_phases and (arguments.timed_app or arguments.metric or arguments.ignore):
+        raise InputError("--timed-app, --metric and --ignore apply to timed calls, not to phases")
+    if (arguments.rename or arguments.region) and not has_phases:
+        raise InputError("--rename and --region describe a table of phases; add --app")
+    if arguments.timed_app and len(arguments.app) > 1:
+        raise InputError("--timed-app writes one model; give --app once")
     inputs = {Path(file).resolve() for file in arguments.files}
     if Path(arguments.output).resolve() in inputs:
         raise InputError(f"{arguments.output}: holds the measurements; name another output file")
@@ -119,12 +122,23 @@ def _counts(flag: str, text: str | None) -> list[int] | None:
     return [int(value) for value in values]
 
 
+def _apps(words: list[str]) -> str | dict[str, str]:
+    """Among several, a model without a name is named after its file."""
+    named = [
+        word.partition("=")[::2] if "=" in word and not Path(word).exists() else ("", word)
+        for word in words
+    ]
+    if len(named) == 1 and not named[0][0]:
+        return words[0]
+    return {name or Path(path).name.partition(".")[0]: path for name, path in named}
+
+
 def _fit(arguments: argparse.Namespace, name: str) -> pimfast.Platform:
     shared = {"machine": arguments.machine, "force": arguments.force}
-    if arguments.total:
-        totals, rename = split_pairs(arguments.total), split_pairs(arguments.rename)
+    if arguments.app and not arguments.timed_app:
+        totals, rename = split_pairs(arguments.total) or None, split_pairs(arguments.rename)
         options = {
-            "app": arguments.app,
+            "app": _apps(arguments.app),
             "totals": totals,
             "rename": rename,
             "region": arguments.region,
@@ -136,6 +150,6 @@ def _fit(arguments: argparse.Namespace, name: str) -> pimfast.Platform:
     options = {"metrics": arguments.metric, "ignore": arguments.ignore, "progress": True}
     platform = pimfast.calibrate(traces, name=name, base=arguments.base, **options, **shared)
     if arguments.timed_app:
-        timed = pimfast.calibrate_kernels(arguments.app, traces, platform=platform, **shared)
+        timed = pimfast.calibrate_kernels(arguments.app[0], traces, platform=platform, **shared)
         timed.save(arguments.timed_app)
     return platform

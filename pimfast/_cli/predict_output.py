@@ -64,18 +64,25 @@ def _about(predictor: Predictor) -> dict[str, object]:
 
 
 def _print_calls(found: Breakdown, metric: str) -> None:
-    def cost_and_share(cost: float) -> tuple[str, str]:
-        return format_cost(cost, metric), f"{cost / found.total:.1%}" if found.total else ""
+    overlaps = any(call.critical_cost != call.cost for call in found.calls)
+
+    def amounts(cost: float, critical: float) -> list[str]:
+        share = f"{critical / found.total:.1%}" if found.total else ""
+        return [format_cost(cost, metric), *[format_cost(critical, metric)] * overlaps, share]
 
     rows = []
     for call in found.calls:
         count = ("~" if call.approximate else "") + format_number(call.count)
-        rows.append((call.call, call.site, _arguments(call), count, *cost_and_share(call.cost)))
+        own = amounts(call.cost, call.critical_cost)
+        rows.append((call.call, call.site, _arguments(call), count, *own))
         if call.kernel_cost:
-            rows.append(("  its kernel", "", "", count, *cost_and_share(call.kernel_cost)))
-    rows.append(("total", "", "", "", *cost_and_share(found.total)))
-    heading = "time" if metric == LATENCY else metric
-    print_table(("call", "site", "arguments", "count", heading, "share"), rows, "<<<>>>")
+            kernel = amounts(call.kernel_cost, call.critical_kernel_cost)
+            rows.append(("  its kernel", "", "", count, *kernel))
+    work = sum(call.cost + call.kernel_cost for call in found.calls) if overlaps else found.total
+    rows.append(("total", "", "", "", *amounts(work, found.total)))
+    headings = ["work", "critical path"] if overlaps else ["time" if metric == LATENCY else metric]
+    header = ("call", "site", "arguments", "count", *headings, "share")
+    print_table(header, rows, "<<<" + ">" * (len(header) - 3))
     print()
     if found.setup or found.teardown:
         setup, teardown = (format_cost(cost, metric) for cost in (found.setup, found.teardown))

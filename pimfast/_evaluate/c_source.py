@@ -6,6 +6,7 @@ Only numbers and cleaned identifiers reach the code; other text stays in comment
 import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from pimfast._errors import InputError
 from pimfast._evaluate import _native
@@ -66,6 +67,25 @@ _LOOP_END = """\
 }}
 const double {result} = {v}_sum;"""
 _LOOP_LANES = 64
+_TIMELINE_BLOCKS = {
+    "timeline": """\
+struct pimfast_clocks {t};
+double {v}_space[{n_queues} * PIMFAST_CLOCKS_PER_QUEUE];
+pimfast_start(&{t}, {v}_space, {n_queues});
+const double {v}_work = 1;
+(void){v}_work;""",
+    "rounds": """\
+double {v}_space[2 * {n_queues} * PIMFAST_CLOCKS_PER_QUEUE];
+const double {v}_work = {work};
+struct pimfast_rounds {v}_rounds;
+pimfast_begin_rounds(&{v}_rounds, &{t}, {v}_space, {count});
+while (pimfast_next_round(&{v}_rounds, &{t})) {{{watch}
+  (void){v}_work;""",
+    "turns": """\
+const double {v}_count = {count} < 0 ? 0 : ceil({count}), {v}_work = {v}_count * {work};
+if (!({v}_work <= {limit})) {t}.origin = NAN;
+for (double {v} = 0; {v} < {v}_count && {t}.origin == {t}.origin; ++{v}) {{{watch}""",
+}
 # A library's long loops ask now and then whether to stop, as after Ctrl-C. batch.hpp has `Watch`.
 _WATCH = """\
 struct watch { int (*must_stop)(void*); void* context; unsigned n_blocks; int has_stopped; };
@@ -149,7 +169,7 @@ def c_header(
         if categories[parameter]
     ]
     return (
-        f"/*\n{comment}\n */\n#ifndef {guard}\n#define {guard}\n\n{_PRELUDE}\n"
+        f"/*\n{comment}\n */\n#ifndef {guard}\n#define {guard}\n\n{_prelude(program)}\n"
         f"{''.join(enums)}{_function(program, f'{name}_predict')}\n#endif\n"
     )
 
@@ -169,7 +189,13 @@ def c_library(program: Program) -> str:
     )
     for_reals = _function(program, "predict", watched=True)
     for_integers = _function(program, "predict_integers", watched=True, small_integers=True)
-    return "\n".join([_PRELUDE, _WATCH, for_reals, for_integers, entries])
+    return "\n".join([_prelude(program), _WATCH, for_reals, for_integers, entries])
+
+
+def _prelude(program: Program) -> str:
+    if all(opcode != "timeline" for opcode, _ in program.instructions):
+        return _PRELUDE
+    return f"{_PRELUDE}\n{Path(__file__).with_name('clocks.h').read_text(encoding='utf-8')}"
 
 
 def _function(
@@ -186,10 +212,30 @@ def _function(
     )
     lines: list[str] = []
     loops: list[str] = []
+    # The clocks of the open timeline, how many queues it has, and how many loops are around it.
+    clocks, n_queues, outer_loops = "", 0, 0
     for position, (opcode, operands) in enumerate(program.instructions):
         result, first = f"v{position}", values[operands[0]]
-        if opcode == "loop":
-            work = f"{loops[-1]}_work" if loops else "1"
+        work = f"{loops[-1]}_work" if loops else "1"
+        if opcode == "timeline":
+            clocks, outer_loops = f"{result}_clocks", len(loops)
+            n_queues = int(program.constants[operands[0]])
+        if opcode in _TIMELINE_BLOCKS:
+            watch = f"\n  if (stops(watch)) {clocks}.origin = NAN;" if watched else ""
+            names_in_code = {"v": result, "t": clocks, "count": first, "work": work, "watch": watch}
+            code = _TIMELINE_BLOCKS[opcode].format(
+                n_queues=n_queues, limit=MAX_LOOP_ITERATIONS, **names_in_code
+            )
+        elif opcode == "end":
+            loops.pop()
+            is_last = len(loops) == outer_loops
+            code = f"const double {result} = pimfast_elapsed(&{clocks});" if is_last else "}"
+        elif opcode in ("choose", "job"):
+            arguments = ", ".join(values[operand] for operand in operands[1:])
+            code = f"pimfast_{opcode}(&{clocks}, {arguments});"
+        elif opcode == "after":
+            code = f"const double {result} = {values[operands[1]]};"
+        elif opcode == "loop":
             sizes = {"limit": MAX_LOOP_ITERATIONS, "lanes": _LOOP_LANES}
             code = _LOOP_START.format(v=result, count=first, work=work, **sizes)
         elif opcode == "sum":
@@ -206,7 +252,7 @@ def _function(
             value = template.format(*written)
             code = f"const double {result} = {value};"
         lines.append(textwrap.indent(code, "  " + "    " * len(loops)))
-        loops += [result] if opcode == "loop" else []
+        loops += [result] if opcode == "loop" or opcode in _TIMELINE_BLOCKS else []
         values.append(result)
     lines.append(f"  return {values[program.outputs[0]]};")
     parameters = [f"double {name}" for name in inputs]

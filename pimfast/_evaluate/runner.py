@@ -52,11 +52,16 @@ class Runner:
 
     @property
     def has_loops(self) -> bool:
-        return any(opcode == "loop" for opcode, _ in self.program.instructions)
+        return any(opcode in ("loop", "timeline") for opcode, _ in self.program.instructions)
 
     def run_row(self, inputs: Sequence[float]) -> float:
         """Return the first output for one row. Ctrl-C and other threads need not wait for it."""
         return self.schedule.run_row(inputs, self._compiled_block)
+
+    def record(self, row: Columns, limit: int) -> list[tuple[int, int, int, float, float]]:
+        """Return the kind, label, queue, start and end of the first events of one row."""
+        inputs = [float(row.arrays[name].item()) for name in self.program.inputs]
+        return self.schedule.record(inputs, limit)
 
     def single_entry(self) -> tuple[int, int]:
         """Return the address of a `double f(context, inputs)`, and its context."""

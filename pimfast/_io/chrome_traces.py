@@ -34,7 +34,7 @@ def read_spans(document: Field) -> list[Span]:
     """Return the complete events, and the pairs of a beginning and an end, by their start."""
     events = document if isinstance(document.value, list) else document["traceEvents"]
     timed = [e for e in events.elements() if e.get("ph", "").text() in ("B", "E", "X")]
-    spans, n_unpaired = [], 0
+    spans, n_unpaired = list[Span](), 0
     begun: dict[str, list[Span]] = defaultdict(list)
     for event in sorted(timed, key=lambda event: event["ts"].number()):
         thread, time_us = str(event.get("tid", "").value), event["ts"].number()

@@ -56,7 +56,12 @@ class ArgumentLearner:
         """Yield, by event, the arguments that may follow a loop's index."""
         names = self.traces.api.arguments
         for name, column in self.traces.arguments.items():
-            if name not in (*names.addresses, names.groups, names.total_bytes):
+            if name not in (
+                *names.addresses,
+                *self.traces.api.traits,
+                names.groups,
+                names.total_bytes,
+            ):
                 yield column.values
 
     def first_parts(self, calls: Calls, scope: Scope, fitter: Fitter) -> Iterator[Part]:
@@ -95,17 +100,39 @@ class ArgumentLearner:
             if not (given := np.isfinite(values)).all():
                 target = target.select(given)
             fit = _fit(name, f"{name} of {describe(site)}", target, column.words, fitter)
+            if name == names.queue and fit.formula.approximate:
+                continue  # A call without a queue waits for all, which claims no overlap.
             scope = scope.knowing(fit.parts)
             arguments[name] = fit.formula
             fits.append(replace(fit, is_steady=is_steady))
-        return Call(site.call, site.location, site.kernel, arguments), fits
+        traits = self._traits(events) if fitter.thorough else {}
+        return Call(site.call, site.location, site.kernel, arguments, traits=traits), fits
+
+    def _traits(self, events: Integers) -> dict[str, float]:
+        """Weigh calls by their bytes: those of small runs may well lie in the heap's old pages."""
+        api, columns = self.traces.api, self.traces.arguments
+        weights = np.ones(len(events))
+        for name in filter(
+            columns.__contains__, (*api.arguments.payloads, api.arguments.single_bytes)
+        ):
+            weights = np.fmax(weights, columns[name].values[events])
+        traits = {}
+        for name in api.traits:
+            if name in columns and not columns[name].words:
+                values = columns[name].values[events]
+                if (given := np.isfinite(values)).any():
+                    traits[name] = round(
+                        float(np.average(values[given], weights=weights[given])), 2
+                    )
+        return traits
 
     def _logged(self, site: Site, events: Integers) -> dict[str, Column]:
         api, names = self.traces.api, self.traces.api.arguments
         columns = {
             name: column
             for name, column in self.traces.arguments.items()
-            if name not in names.addresses and np.isfinite(column.values[events]).any()
+            if name not in (*names.addresses, *api.traits)
+            and np.isfinite(column.values[events]).any()
         }
         # The machine decides how many groups some units span, or how many units some groups have.
         if names.units in columns and names.groups in columns:

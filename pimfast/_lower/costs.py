@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import NamedTuple
 
 from pimfast._errors import InputError
@@ -13,9 +14,18 @@ from pimfast._lower.checks import Check, bounds_on, call_checks, input_checks, w
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import Context, Nest, PlacedCall
 from pimfast._lower.paths import Path, total
+from pimfast._lower.timeline import Times, has_queue, parted, timeline
 from pimfast._lower.translate import Scope
-from pimfast._model.calls import bound_factor, cost_expression, platform_scope, range_tests
+from pimfast._model.calls import (
+    bound_factor,
+    cost_expression,
+    distance_from_range,
+    platform_scope,
+    range_tests,
+)
 from pimfast._model.platform import Platform, cost_formula
+
+_UNBOUNDED = 1e100
 
 
 class Extrapolation(NamedTuple):
@@ -49,15 +59,35 @@ class Costs:
         terms = [
             (path, narrowed(graph, [term], bounds_on(path, on_inputs))[0]) for path, term in terms
         ]
+        if self.overlaps(self.nest.body):
+            terms = [((), self.total_of(self.nest.body, level))]
         return total(graph, terms + [(check.path, check.term(graph)) for check in checks])
 
-    def total_of(self, calls: Iterable[PlacedCall], level: float | None = None) -> Node:
-        """Some calls with their kernels, unchecked."""
+    def total_of(self, calls: Sequence[PlacedCall], level: float | None = None) -> Node:
+        """Some calls with their kernels, until all are done; unchecked."""
+        if not self.overlaps(calls):
+            return self.work_of(calls, level)
+        return timeline(self.nest, calls, partial(self.times_of, level=level))
+
+    def work_of(self, calls: Iterable[PlacedCall], level: float | None = None) -> Node:
+        """The same, as if each call waited for the one before."""
         return total(self.nest.graph, self._terms(calls, level))
+
+    def times_of(self, placed: PlacedCall, level: float | None = None) -> Times:
+        submit, busy = parted(self.nest, placed, self.of_call(placed, level))
+        return submit, busy, self.of_kernel(placed, level)
+
+    def overlaps(self, calls: Iterable[PlacedCall]) -> bool:
+        """Only time overlaps. Energy, say, adds up whenever it is spent."""
+        return self.metric == LATENCY and any(has_queue(self.nest, placed) for placed in calls)
 
     def checks(self, terms: Sequence[tuple[Path, Node]] | None = None) -> list[Check]:
         nest, graph = self.nest, self.nest.graph
         terms = self._terms(nest.body, None) if terms is None else terms
+        if self.overlaps(nest.body):
+            names = nest.api.arguments.queue, nest.api.arguments.asynchronous
+            routes = ((p.context.path, p.arguments.get(name)) for p in nest.body for name in names)
+            terms = [*terms, *((path, node) for path, node in routes if isinstance(node, Node))]
         checks = list(call_checks(nest, [*nest.setup, *nest.body]))
         by_region = defaultdict(list)
         for path, term in [*terms, *((check.path, check.term(graph)) for check in checks)]:
@@ -115,10 +145,11 @@ class Costs:
         return [name for name, f in formulas.items() if f.origin == "fitted" and not f.residuals]
 
     def extrapolations(self, placed: PlacedCall) -> Iterator[tuple[Extrapolation, Node]]:
-        """Yield each way in which a call may leave a fitted range, and the condition for it."""
+        """Yield each way in which a call may leave a fitted range, and the cost then in doubt."""
         call, scope = placed.call, placed.context.scope
         cost = cost_formula(self.platform, call.name, self.metric)
-        yield from self.beyond_ranges(call.name, cost, self._scope_of(placed))
+        in_doubt = self.of_call(placed)
+        yield from self.beyond_ranges(call.name, cost, self._scope_of(placed), in_doubt)
         for formula in (*placed.context.estimates, *call.arguments.values()):
             if formula.approximate:
                 yield from self.beyond_ranges(f"an estimate for {placed.where}", formula, scope)
@@ -126,11 +157,15 @@ class Costs:
             yield from self.beyond_ranges(f"the kernel of {placed.where}", call.kernel_time, scope)
 
     def beyond_ranges(
-        self, what: str, formula: Formula, scope: Scope
+        self, what: str, formula: Formula, scope: Scope, cost: Node | None = None
     ) -> Iterator[tuple[Extrapolation, Node]]:
+        """The doubt grows with the distance from the range. Without a `cost`, it has no bound."""
+        apply, number = self.nest.graph.apply, self.nest.translator.number
         for name, test in range_tests(formula, _numbers_in(scope)):
             known = f"fitted on {name} {format_range(*formula.ranges[name])}"
-            yield Extrapolation(what, known), self.nest.translator.number(test, scope)
+            share = apply("-", number(distance_from_range(formula, name), scope), 1)
+            doubt = _UNBOUNDED if cost is None else apply("*", cost, apply("max", share, 0.1))
+            yield Extrapolation(what, known), apply("if", number(test, scope), doubt, 0)
 
     def _scope_of(self, placed: PlacedCall) -> Scope:
         context = placed.context

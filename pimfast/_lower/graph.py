@@ -16,6 +16,13 @@ from pimfast._limits import MAX_PROGRAM_VALUES
 
 # Strictest first. Each takes a value to pass on, the value to check and its limit.
 CHECKS = ("check_count", "check_index", "check_size")
+# Each takes a count, an index and its last value, and stands for the instructions around that.
+BLOCKS = {
+    "sum": ("loop", "sum"),
+    "timeline": ("timeline", "end"),
+    "rounds": ("rounds", "end"),
+    "turns": ("turns", "end"),
+}
 _COMMUTATIVE = {name for name, operator in OPERATORS.items() if operator.is_commutative}
 WHOLE_IF_OPERANDS_ARE = {name for name, row in OPERATORS.items() if row.whole == "if operands are"}
 _ALWAYS_WHOLE = {"index", "lookup", *(n for n, row in OPERATORS.items() if row.whole == "always")}
@@ -27,6 +34,7 @@ class Node:
 
     `constant` and `input`, whose `detail` is the number or the name; `index`, of a loop;
     `sum` over (count, index, term); and `lookup` of (position) in the table `detail`.
+    csrc/evaluate/opcodes.hpp has those of a timeline.
     """
 
     operator: str
@@ -66,6 +74,10 @@ class Graph:
     def sum(self, count: Node, index: Node, term: Node) -> Node:
         return self._node("sum", (count, index, term))
 
+    def in_timeline(self, operator: str, *operands: Node) -> Node:
+        """These change clocks, so nothing is folded."""
+        return self._node(operator, operands)
+
     def lookup(self, position: Node, table: tuple[float, ...]) -> Node:
         if position.constant is not None and 0 <= position.constant < len(table):
             return self.constant(table[int(position.constant)])
@@ -97,7 +109,7 @@ class Graph:
         """Return the same operation on other operands."""
         if tuple(operands) == node.operands:
             return node
-        if node.operator in ("sum", "lookup"):
+        if node.operator not in OPERATORS and node.operator not in CHECKS:
             return self._node(node.operator, tuple(operands), node.detail)
         return self.apply(node.operator, *operands)
 
@@ -154,7 +166,7 @@ class Graph:
             loops = frozenset[int]().union(*(operand.loops for operand in operands))
             if operator == "index":
                 loops = frozenset([serial])
-            elif operator == "sum":
+            elif operator in BLOCKS:
                 loops -= operands[1].loops
             whole = _is_whole(operator, operands, detail)
             self._nodes.setdefault(key, Node(operator, operands, detail, serial, loops, whole))

@@ -33,7 +33,7 @@ def sum_over_loop(
     for summand in summands(graph, body):
         if index.serial not in summand.loops:
             fixed.append(summand)
-        elif (tests := _index_tests(graph, summand, index)) is not None:
+        elif (tests := _index_tests(graph, [summand], index)) is not None:
             piecewise.append(_sum_of_pieces(graph, count, summand, tests))
         else:
             varying.append(summand)
@@ -60,8 +60,23 @@ def _iterated(graph: Graph, count: Node, index: Node, term: Node, guards: Sequen
     return graph.sum(count, index, term)
 
 
-def _index_tests(graph: Graph, term: Node, index: Node) -> list[_IndexTest] | None:
-    """Return the comparisons of the index, if the term uses it through a few of those alone."""
+def alike_stretches(
+    graph: Graph, count: Node, index: Node, terms: Sequence[Node]
+) -> list[tuple[Node, dict[Node, Node]]] | None:
+    """Part a loop into stretches in which the terms stay the same, or return None.
+
+    Each has its length, and the value of each comparison of the index there.
+    """
+    if (tests := _index_tests(graph, terms, index)) is None:
+        return None
+    return [
+        (length, {t.comparison: graph.constant(x) for t, x in zip(tests, truths, strict=True)})
+        for truths, length in _pieces(graph, graph.zero, count, tests)
+    ]
+
+
+def _index_tests(graph: Graph, terms: Sequence[Node], index: Node) -> list[_IndexTest] | None:
+    """Return the comparisons of the index, if the terms use it through a few of those alone."""
     tests: dict[Node, _IndexTest] = {}
 
     def operands_to_search(node: Node) -> list[Node]:
@@ -70,7 +85,7 @@ def _index_tests(graph: Graph, term: Node, index: Node) -> list[_IndexTest] | No
             return []
         return [operand for operand in node.operands if index.serial in operand.loops]
 
-    changing = in_order([term], operands_to_search)
+    changing = in_order([term for term in terms if index.serial in term.loops], operands_to_search)
     too_many = len(tests) > _MAX_INDEX_TESTS or len(changing) << len(tests) > _MAX_COPIED_NODES
     return None if index in changing or too_many else list(tests.values())
 

@@ -153,7 +153,8 @@ class Nest:
         arguments = call_arguments(
             self.api, context.region, context.scope, arguments, self.translator.value
         )
-        return PlacedCall(call, replace(context, scope=scope), arguments)
+        traits = {name: self.graph.constant(value) for name, value in call.traits.items()}
+        return PlacedCall(call, replace(context, scope=scope), {**traits, **arguments})
 
 
 def _categories(regions: list[Region]) -> dict[str, tuple[str, ...]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pimfast._formula.operators import OPERATORS
 from pimfast._limits import MAX_PROGRAM_VALUES
-from pimfast._lower.graph import Node, in_order, inputs_of, too_large
+from pimfast._lower.graph import BLOCKS, Node, in_order, inputs_of, too_large
 
 Instruction = tuple[str, tuple[int, ...]]
 
@@ -57,10 +57,10 @@ class _Emitter:
         return numbers[root]
 
     def _emit_one(self, node: Node, numbers: ChainMap[Node, int]) -> int:
-        if node.operator == "sum":
-            count, index, term = node.operands
-            inside = numbers.new_child({index: self._append("loop", numbers[count])})
-            return self._append("sum", self.emit(term, inside))
+        if node.operator in BLOCKS:
+            (count, index, term), (opener, closer) = node.operands, BLOCKS[node.operator]
+            inside = numbers.new_child({index: self._append(opener, numbers[count])})
+            return self._append(closer, self.emit(term, inside))
         operands = [numbers[operand] for operand in node.operands]
         if isinstance(node.detail, tuple):
             operands.append(self.tables.setdefault(node.detail, len(self.tables)))
@@ -77,7 +77,7 @@ class _Emitter:
 
 def _needed_before(node: Node) -> Sequence[Node]:
     """Before a loop come its count and every part of its term that its index does not change."""
-    if node.operator != "sum":
+    if node.operator not in BLOCKS:
         return node.operands
     count, _, term = node.operands
 

@@ -4,7 +4,7 @@ Predictions hold values as graph nodes, and listings as numbers. Both go through
 """
 
 from collections.abc import Callable, Collection, Container, Iterator, Mapping
-from functools import partial, reduce
+from functools import reduce
 from statistics import NormalDist
 
 import numpy as np
@@ -106,19 +106,22 @@ def bound_factor(formula: Formula, level: float, available: Container[str]) -> E
     nearest = min if level < 0.5 else max
     factor: Expression = Number(nearest(1, formula.residual_factor(level)))
     ratios = [
-        apply("max", apply("/", _past_zero(name), high + 1), apply("/", low + 1, _past_zero(name)))
-        for name, (low, high) in formula.ranges.items()
+        distance_from_range(formula, name)
+        for name, (low, _) in formula.ranges.items()
         if name in available and low >= 0
     ]
     if not ratios or not formula.approximate:
         return factor
-    furthest = reduce(partial(apply, "max"), ratios, Number(1))
+    furthest = reduce(lambda a, b: apply("max", a, b), [*ratios, Number(1)])
     power = _SPREAD_OF_POWERS * NormalDist().inv_cdf(min(max(level, 1e-9), 1 - 1e-9))
     return apply("*", factor, apply("**", furthest, power))
 
 
-def _past_zero(name: str) -> Expression:
-    return apply("+", apply("max", Name(name), 0), 1)
+def distance_from_range(formula: Formula, name: str) -> Expression:
+    """Return the factor by which a size lies beyond its fitted range; within, it is at most 1."""
+    low, high = (max(end, 0) + 1 for end in formula.ranges[name])
+    size = apply("+", apply("max", Name(name), 0), 1)
+    return apply("max", apply("/", size, high), apply("/", low, size))
 
 
 def numeric_cost(

@@ -1,6 +1,7 @@
 """Opening behaviour models and platforms, from files or by bundled name."""
 
 import os
+from functools import cache
 from importlib import resources
 from pathlib import Path
 
@@ -30,8 +31,7 @@ def load(path: StrPath) -> BehaviourModel | Platform:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected the path of a model file, got {type(path).__name__}")
     if isinstance(path, str) and path in bundled_platforms() and not Path(path).is_file():
-        with resources.as_file(resources.files("pimfast") / "_platforms" / f"{path}.json") as file:
-            return load(file)
+        return bundled_platform(path)
     document = Field(read_json(path), str(path))
     if "format_version" not in document:
         if "name" in document and "parameters" in document:
@@ -60,6 +60,12 @@ def load(path: StrPath) -> BehaviourModel | Platform:
 def bundled_platforms() -> list[str]:
     files = (resources.files("pimfast") / "_platforms").iterdir()
     return sorted(file.name.removesuffix(".json") for file in files if file.name.endswith(".json"))
+
+
+@cache
+def bundled_platform(name: str) -> Platform:
+    with resources.as_file(resources.files("pimfast") / "_platforms" / f"{name}.json") as file:
+        return as_platform(file)
 
 
 def as_behaviour(app: BehaviourModel | StrPath) -> BehaviourModel:

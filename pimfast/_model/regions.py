@@ -21,6 +21,8 @@ class Call:
     arguments: Mapping[str, Formula] = field(default_factory=dict)
     # Microseconds that a launch's kernel runs; a platform holds only the launch's overhead.
     kernel_time: Formula | None = None
+    # What changes its cost but not what it does, as a mean over the traced calls.
+    traits: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def label(self) -> str:

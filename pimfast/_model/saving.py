@@ -9,7 +9,7 @@ from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, Tree
 from pimfast._io.files import atomic_write
 from pimfast._io.types import StrPath
 from pimfast._model.evidence import Evidence
-from pimfast._model.regions import Block, Branch, Call, Loop, Parameter, Region, Step
+from pimfast._model.regions import Block, Branch, Call, Loop, Parameter, Region, Step, calls_in
 
 # A file gets the oldest version that holds all it has to say, so that more releases read it.
 FORMAT_VERSION = 2
@@ -21,7 +21,10 @@ def save_behaviour(
 ) -> None:
     written = {name: _region(region) for name, region in regions.items()}
     if evidence is None:
-        _write(path, "behaviour", 1, notes=notes, regions=written)
+        has_traits = any(
+            c.traits for region in regions.values() for c in calls_in(region.all_steps)
+        )
+        _write(path, "behaviour", 2 if has_traits else 1, notes=notes, regions=written)
     else:
         _write(path, "behaviour", 2, notes=notes, checks=written_checks(evidence), regions=written)
 
@@ -87,6 +90,7 @@ def _step(step: Step) -> object:
                 site=step.site,
                 arguments=_formulas(step.arguments),
                 kernel_time=step.kernel_time and _formula(step.kernel_time),
+                traits=dict(step.traits),
             )
         case Branch(guard, then, otherwise):
             return _stated(guard=_formula(guard), then=_block(then), otherwise=_block(otherwise))

@@ -61,7 +61,7 @@ def tally(
             is_estimate = formula.approximate and value.dtype.kind == "f"
             logged[name] = seen[f"call.{name}"] = np.maximum(value, 0) if is_estimate else value
         completed = call_arguments(machine.api, region, scope, logged, machine.evaluate)
-        return {name: np.broadcast_to(value, n_rows) for name, value in completed.items()}
+        return {n: np.broadcast_to(v, n_rows) for n, v in {**call.traits, **completed}.items()}
 
     start = {name: np.array([value]) for name, value in region.defined(workload, machine).items()}
     return walk(block, start, np.ones(1))

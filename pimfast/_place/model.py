@@ -15,6 +15,7 @@ from pimfast._lower.costs import Costs, Extrapolation
 from pimfast._lower.graph import Graph, Node
 from pimfast._lower.nest import Nest, PlacedCall
 from pimfast._lower.paths import Repeat, total
+from pimfast._lower.timeline import timeline
 from pimfast._model.calls import informative_widths
 from pimfast._model.categories import check_words_in
 from pimfast._model.regions import Call, Parameter, Region, calls_in, with_calls
@@ -36,6 +37,19 @@ class OffloadCosts(Costs):
     def n_launches(self) -> Node:
         graph = self.nest.graph
         return total(graph, [(placed.context.path, graph.one) for placed in self.nest.launches])
+
+    @cached_property
+    def _launches_in_turn(self) -> Node:
+        """Launches that run side by side count once, as a total has their overlap in it."""
+        nest, graph = self.nest, self.nest.graph
+        if not self.overlaps(nest.body):
+            return self.n_launches
+        launch = nest.api.calls.launch
+        return timeline(
+            nest,
+            nest.body,
+            lambda p: (graph.zero, graph.zero, graph.constant(p.call.name == launch)),
+        )
 
     @cached_property
     def holding_calls(self) -> list[PlacedCall]:
@@ -61,7 +75,7 @@ class OffloadCosts(Costs):
         if time is graph.zero:
             return time
         time = checked_time(graph, time)
-        return graph.apply("/", time, self.n_launches) if self.kernel_is_total else time
+        return graph.apply("/", time, self._launches_in_turn) if self.kernel_is_total else time
 
     def extrapolations(self, placed: PlacedCall) -> Iterator[tuple[Extrapolation, Node]]:
         return iter(()) if self.is_waived(placed) else super().extrapolations(placed)

@@ -18,6 +18,7 @@ from pimfast._place.break_even import BreakEven, find_break_even
 from pimfast._place.contest import OPERATIONS, Contest, Totals
 from pimfast._place.decision_map import plot_decision_map
 from pimfast._place.goal import format_score
+from pimfast._place.machines import flipping_platforms, machines_note
 from pimfast._place.options import Option, as_option, cpu_name, margin_of, option_row, pim_name
 from pimfast._place.problem import Options, Problem, pose_problem
 from pimfast._place.sides import Values
@@ -40,6 +41,8 @@ class Placement(Result):
         includes_kernel_time: Whether PIM's time holds that of every kernel.
         notes: What the decision rests on, and where it extrapolates.
         workload: The parameters together with PIM's best configuration, as `predict` takes them.
+        flips_on: The bundled platforms on which the other side wins. It is None if the platform
+            is not a bundled one, as it then stands for your own machine.
     """
 
     side: Literal["cpu", "pim"]
@@ -54,6 +57,7 @@ class Placement(Result):
     workload: Mapping[str, Value]
     _contest: Contest = field(repr=False, compare=False)
     _chosen: Values = field(repr=False, compare=False)
+    flips_on: tuple[str, ...] | None = None
 
     def break_even(
         self, parameter: str = OPERATIONS, *, low: float | None = None, high: float | None = None
@@ -159,6 +163,9 @@ def decide(
         pim = None
         notes.insert(0, f"PIM cannot run this: {_obstacle(problem, chosen)}.")
     pim_wins = pim is not None and pim.score < cpu_options[0].score
+    flips_on = flipping_platforms(problem, operations, pim_wins) if pim else None
+    if flips_on is not None:
+        notes.append(machines_note(flips_on, pim_wins))
     return Placement(
         side="pim" if pim_wins else "cpu",
         too_close_to_call=pim is not None and pim.overlaps(cpu_options[0]),
@@ -174,6 +181,7 @@ def decide(
         workload=placed,
         _contest=contest,
         _chosen=chosen,
+        flips_on=flips_on,
     )
 
 

@@ -1,7 +1,8 @@
 """What every placement starts from: the two sides, a workload and PIM's configurations."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from pimfast._evaluate.runner import Runner
 from pimfast._io.checks import checked_coverage
 from pimfast._io.types import Floats, Value
 from pimfast._model.axes import Axis, all_values, as_axes, count_points
+from pimfast._model.platform import Platform
 from pimfast._model.workloads import Columns
 from pimfast._place.goal import Goal, as_goal
 from pimfast._place.model import OffloadCosts, offload_costs
@@ -58,7 +60,6 @@ class Problem:
         self.sides = Sides(costs, goal)
         self.state = State(self.sides)
         self.levels = ((1 - coverage) / 2, (1 + coverage) / 2)
-        self.model = LoweredModel(costs)
         self.widths = self.api.arguments.widths
         axes = self._axes(workload)
         # A parameter with several values is PIM's to choose, and so is the size of the set.
@@ -67,6 +68,14 @@ class Problem:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Problem, self._recipe
+
+    @cached_property
+    def model(self) -> LoweredModel:
+        return LoweredModel(self.sides.costs)
+
+    def on(self, platform: Platform) -> "Problem":
+        costs, goal, workload, coverage = self._recipe
+        return Problem(replace(costs, platform=platform), goal, workload, coverage)
 
     @property
     def n_configurations(self) -> int:

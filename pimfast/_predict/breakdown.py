@@ -1,7 +1,7 @@
 """One workload's cost, call by call."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 import numpy as np
@@ -18,6 +18,7 @@ from pimfast._model.workloads import Columns
 from pimfast._predict.breakdown_plot import draw_breakdown
 from pimfast._predict.call_costs import CallCost, call_cost
 from pimfast._predict.lowered import LoweredModel
+from pimfast._predict.timeline import critical_times
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Breakdown(Result):
 
     Attributes:
         calls: Each place in the program that makes calls, in the program's order.
-        total: The cost of all of them, without set-up and teardown.
+        total: The cost of all of them, less what overlaps, and without set-up and teardown.
         setup: The cost of the calls before a sequence of regions.
         teardown: That of the calls after it.
         notes: Whether kernel time is included, and what is approximate or extrapolated.
@@ -69,9 +70,8 @@ class Breakdown(Result):
 
 def break_down(model: LoweredModel, row: Columns) -> Breakdown:
     costs, caveats = model.costs, model.caveats
-    if reason := caveats.refusals(row).item():
-        raise InputError(f"this workload cannot run: {reason}; change it, or the machine")
-    calls = [cost for placed in costs.nest.body if (cost := call_cost(costs, placed, row))]
+    caveats.require_runnable(row)
+    calls = _call_costs(costs, row)
     setup, setup_notes = cost_outside_regions(costs, costs.nest.setup, row)
     teardown, teardown_notes = cost_outside_regions(costs, costs.nest.teardown, row)
     notes = [
@@ -86,8 +86,20 @@ def break_down(model: LoweredModel, row: Columns) -> Breakdown:
     )
 
 
+def _call_costs(costs: Costs, row: Columns) -> list[CallCost]:
+    body = costs.nest.body
+    found = [call_cost(costs, placed, row) for placed in body]
+    if not costs.overlaps(body):
+        return list(filter(None, found))
+    return [
+        replace(cost, critical_cost=own_us, critical_kernel_cost=kernel_us)
+        for cost, (own_us, kernel_us) in zip(found, critical_times(costs, body, row), strict=True)
+        if cost
+    ]
+
+
 def cost_outside_regions(
-    costs: Costs, calls: Iterable[PlacedCall], row: Columns
+    costs: Costs, calls: Sequence[PlacedCall], row: Columns
 ) -> tuple[float, list[str]]:
     """A platform without these calls still predicts regions, so their cost is NaN with a note."""
     try:

@@ -28,7 +28,7 @@ def draw_breakdown(
     """`once` has the costs that are not in the total."""
     bars = _bars(calls) + [(name, cost, _ONCE) for name, cost in once.items() if cost > 0]
     longest = max((cost for _, cost, _ in bars), default=0) or 1
-    unit, scale = _axis_unit(longest, metric)
+    unit, scale = axis_unit(longest, metric)
     with figure_file(path, height_in=1.9 + 0.3 * max(len(bars), 2)) as figure:
         axes = figure.subplots()
         for kind, colour in _COLOURS.items():
@@ -41,7 +41,8 @@ def draw_breakdown(
         axes.set_yticks(range(len(bars)), [plain(printable(label)) for label, _, _ in bars])
         axes.set(xlim=(0, 1.35 * longest / scale), ylim=(len(bars) - 0.4, -0.6))
         axes.set_xlabel(plain(printable(unit)))
-        title = f"Total {format_cost(total, metric)}. {note}"
+        overlaps = any(call.critical_cost != call.cost for call in calls)
+        title = f"{'Critical path' if overlaps else 'Total'} {format_cost(total, metric)}. {note}"
         figure.suptitle(plain(printable(textwrap.shorten(title, 85))))
         if bars:
             figure.legend(loc="outside lower center", ncols=3)
@@ -61,8 +62,8 @@ def _call_bars(call: CallCost) -> list[Bar]:
     site = f" @ {call.site[-30:]}" if call.site else ""
     times = "" if call.count == 1 else f", {format_number(call.count)} times"
     return [
-        (f"{call.call[:30]}{site}{times}", call.cost, _SDK),
-        (f"kernel{site}{times}", call.kernel_cost, _KERNEL),
+        (f"{call.call[:30]}{site}{times}", call.critical_cost, _SDK),
+        (f"kernel{site}{times}", call.critical_kernel_cost, _KERNEL),
     ]
 
 
@@ -71,7 +72,7 @@ def _amount(cost: float, total: float, metric: str) -> str:
     return plain(printable(format_cost(cost, metric))) + share
 
 
-def _axis_unit(longest: float, metric: str) -> tuple[str, float]:
+def axis_unit(longest: float, metric: str) -> tuple[str, float]:
     if metric != LATENCY:
         return metric, 1
     unit, unit_us = ("s", 1e6) if longest >= 1e6 else ("ms", 1e3) if longest >= 1e3 else ("µs", 1)

@@ -26,6 +26,8 @@ class CallCost(Result):
         cost: What the SDK takes for all of them, in the predictor's metric.
         kernel_cost: The microseconds of their kernels, or 0 where that is not known.
         approximate: Whether its count or an argument is an estimate.
+        critical_cost: The part of `cost` on the critical path. Without overlap, that is all of it.
+        critical_kernel_cost: The same of `kernel_cost`. These two add up to the total.
     """
 
     call: str
@@ -36,6 +38,8 @@ class CallCost(Result):
     cost: float
     kernel_cost: float
     approximate: bool
+    critical_cost: float = 0
+    critical_kernel_cost: float = 0
 
 
 def call_cost(costs: Costs, placed: PlacedCall, row: Columns) -> CallCost | None:
@@ -67,7 +71,16 @@ def call_cost(costs: Costs, placed: PlacedCall, row: Columns) -> CallCost | None
     estimated = any(formula.approximate for formula in call.arguments.values())
     approximate = estimated or bool(placed.context.estimates)
     return CallCost(
-        call.label, call.site, arguments, tuple(averaged), count, cost, kernel_cost, approximate
+        call.label,
+        call.site,
+        {**arguments, **call.traits},
+        tuple(averaged),
+        count,
+        cost,
+        kernel_cost,
+        approximate,
+        critical_cost=cost,
+        critical_kernel_cost=kernel_cost,
     )
 
 

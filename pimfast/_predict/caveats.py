@@ -8,13 +8,15 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pimfast._errors import listed
+from pimfast._errors import InputError, listed
 from pimfast._evaluate.runner import Runner
+from pimfast._io.types import Floats
 from pimfast._io.units import LATENCY, format_number
 from pimfast._limits import MAX_LOOP_ITERATIONS
 from pimfast._lower.costs import Costs, Extrapolation
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.paths import Path, total
+from pimfast._lower.timeline import has_queue
 from pimfast._model.workloads import Columns
 from pimfast._predict.standing import beyond_runs, doubts_on_calls, in_region, outside_domain
 
@@ -23,6 +25,9 @@ _UNDEFINED = (
     "or a formula is undefined for this workload"
 )
 
+
+# An extrapolation that puts less than this share of the total in doubt changes nothing.
+_LEAST_DOUBT = 0.01
 
 Message = TypeVar("Message")
 
@@ -37,9 +42,13 @@ class _Conditions(Generic[Message]):
             [total(graph, terms) for terms in conditions.values()] or [graph.zero]
         )
 
-    def holding(self, columns: Columns) -> dict[Message, NDArray[np.bool_]]:
+    def holding(
+        self, columns: Columns, least: Floats | float = 0
+    ) -> dict[Message, NDArray[np.bool_]]:
         counts = self._runner.run(columns, threads=None)
-        return {message: count > 0 for message, count in zip(self._messages, counts, strict=False)}
+        return {
+            message: count > least for message, count in zip(self._messages, counts, strict=False)
+        }
 
 
 class Caveats:
@@ -55,6 +64,10 @@ class Caveats:
                 reasons[refused & failed] = reason
         return reasons
 
+    def require_runnable(self, row: Columns) -> None:
+        if reason := self.refusals(row).item():
+            raise InputError(f"this workload cannot run: {reason}; change it, or the machine")
+
     def extrapolations(self, columns: Columns) -> NDArray[np.object_]:
         joined = np.full(columns.shape, "", dtype=object)
         outside = outside_domain(self.costs.nest, columns)
@@ -69,7 +82,7 @@ class Caveats:
         A wrong call outweighs a wrong time. That an old file has no checks says least.
         """
         doubts = doubts_on_calls(self.costs.nest, columns)
-        notes = [kernel_note(self.costs), *others]
+        notes = [kernel_note(self.costs), *_overlap_notes(self.costs), *others]
         notes = [*doubts, *notes] if self.costs.nest.app.evidence else [*notes, *doubts]
         return tuple(dict.fromkeys(notes))
 
@@ -80,7 +93,8 @@ class Caveats:
     def each_extrapolation(self, columns: Columns) -> dict[Extrapolation, NDArray[np.bool_]]:
         """Return the rows for which each message holds, if there are any."""
         columns.require(self.runner.program.inputs)
-        found = beyond_runs(self.costs.nest, columns) | self._beyond_ranges.holding(columns)
+        least = _LEAST_DOUBT * np.nan_to_num(self.runner.run(columns, threads=None)[0])
+        found = beyond_runs(self.costs.nest, columns) | self._beyond_ranges.holding(columns, least)
         found |= self._never_varied(columns)
         return {message: rows for message, rows in found.items() if rows.any()}
 
@@ -124,6 +138,23 @@ def as_notes(extrapolations: Iterable[Extrapolation]) -> list[str]:
     return [
         f"Extrapolated: {listed(names)} {'was' if len(names) == 1 else 'were'} {known}."
         for known, names in subjects.items()
+    ]
+
+
+def _overlap_notes(costs: Costs) -> list[str]:
+    nest = costs.nest
+    unplaced = [
+        placed.where
+        for placed in nest.body
+        if placed.arguments.get(nest.api.arguments.asynchronous, nest.graph.zero)
+        is not nest.graph.zero
+        and not has_queue(nest, placed)
+    ]
+    if not unplaced or costs.metric != LATENCY:
+        return []
+    return [
+        f"Overlap is not credited for {listed(dict.fromkeys(unplaced))}: their "
+        f"{nest.api.nouns.group}s were not traced, or follow no formula."
     ]
 
 

@@ -74,7 +74,11 @@ class TraceWriter:
         for made in unroll(region, workload, machine, block):
             call = made.call
             yield self._call_line(
-                region.name, call.name, call.where, relevant, tuple(made.arguments.items())
+                region.name,
+                call.name,
+                call.where,
+                relevant,
+                tuple({**made.arguments, **call.traits}.items()),
             )
 
     @cached_property

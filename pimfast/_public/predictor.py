@@ -27,6 +27,7 @@ from pimfast._predict.breakdown import Breakdown, break_down
 from pimfast._predict.caveats import kernel_note
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.sequence import SequenceCost, predict_sequence
+from pimfast._predict.timeline import Timeline, list_events
 from pimfast._sweep.cluster import DaskClient
 from pimfast._sweep.sweep import Sweep
 from pimfast.fastpath import FastPath
@@ -175,6 +176,17 @@ class Predictor(FastPath):
             Each call with its arguments, count and cost, and the totals.
         """
         return break_down(self._model, self._model.one_row(workload))
+
+    def timeline(self, workload: Workload) -> Timeline:
+        """Predict when each call of one workload runs, on the host and on each rank.
+
+        Args:
+            workload: As for `breakdown`.
+
+        Returns:
+            The events, which can be drawn or exported. A long workload is cut after 20,000.
+        """
+        return list_events(self._model, self._model.one_row(workload))
 
     def predict_sequence(
         self, operations: Workloads, start: Workload | None = None

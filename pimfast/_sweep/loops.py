@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from pimfast._lower.graph import Node, in_order
+from pimfast._lower.graph import BLOCKS, Node, in_order
 from pimfast._model.axes import Axis, count_points
 from pimfast._sweep._native import BLOCK_LANES
 
@@ -74,7 +74,7 @@ def choose_nest(
     """Lanes that differ in an axis named in `apart` cannot be reduced together."""
     work = Counter[Names]()
     for node, names in axes_behind(roots).items():
-        work[names] += _LOOP_COST if node.operator == "sum" else 1
+        work[names] += _LOOP_COST if node.operator in BLOCKS else 1
 
     def planned(lanes: Loop) -> tuple[float, LoopNest]:
         unordered = LoopNest((lanes, *((axis,) for axis in axes if axis not in lanes)), lanes)

@@ -18,7 +18,7 @@ from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.regions import Region, calls_in
 from pimfast._model.sites import same_site
 from pimfast._parse.spelling import spelt_as_in
-from pimfast._parse.traces import Site, Traces, are_calls_to, sites_of_calls
+from pimfast._parse.traces import Site, Traces, sites_of_calls
 
 
 def attach_kernel_times(
@@ -63,30 +63,15 @@ def attach_kernel_times(
 
 def _mean_times(run: ApplicationRun, traces: Traces) -> Iterator[tuple[str, Site, Sample]]:
     """Yield the mean time of each site in each traced region."""
-    shares = _overlap_shares(run)
+
     positions = np.array([launch.call for launch in run.launches])
     sites = sites_of_calls(traces)
     for region in traces.runs:
         times_us = defaultdict(list)
         for n in range(*np.searchsorted(positions, [region.start, region.stop])):
-            times_us[traces.sites[sites[positions[n]]]].append(run.launches[n].time_us * shares[n])
+            times_us[traces.sites[sites[positions[n]]]].append(run.launches[n].time_us)
         for site, own in times_us.items():
             yield region.name, site, (region.workload, fmean(own))
-
-
-def _overlap_shares(run: ApplicationRun) -> list[float]:
-    """Asynchronous launches overlap across ranks, and follow one another within a rank."""
-    traces = run.traces
-    events = traces.call_events[[launch.call for launch in run.launches]]
-    n_ranks = traces.arguments[traces.api.arguments.groups].values
-    allocating = are_calls_to(traces, *traces.api.calls.acquire)
-    shares = n_ranks[events] / np.nanmax([*n_ranks[allocating], *n_ranks[events]])
-    shares = np.where(
-        traces.arguments[traces.api.arguments.asynchronous].values[events] == 1, shares, 1.0
-    )
-    if shares.min() < 1:
-        warn("asynchronous launches on different ranks are taken to run at the same time")
-    return list(shares)
 
 
 def _sizes_in(api: Api, region: Region) -> list[Expression]:

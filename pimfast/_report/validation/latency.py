@@ -98,7 +98,7 @@ def _predicted(costs: Costs, runs: Sequence[Run], with_launches: bool) -> tuple[
     region = costs.nest.region_of({})
     workloads = [workload_for(region, run) for run in runs]
     columns = {name: [workload[name] for workload in workloads] for name in workloads[0]}
-    runner = Runner([costs.total_of(group) for group in groups.values()])
+    runner = Runner([costs.work_of(group) for group in groups.values()])
     # A call that logged no size acts on the workload's set, which no formula need mention.
     for name in set(runner.program.inputs) - columns.keys():
         columns[name] = [run.workload.get(name, np.nan) for run in runs]

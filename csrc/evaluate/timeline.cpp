@@ -1,0 +1,114 @@
+#include "evaluate/timeline.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace pimfast::evaluate {
+namespace {
+
+constexpr std::size_t kIterationsPerCheckpoint = 1 << 16;
+
+}  // namespace
+
+TimelineRunner::TimelineRunner(const Schedule& schedule, std::function<void()> checkpoint)
+    : schedule_(schedule),
+      checkpoint_(std::move(checkpoint)),
+      values_(schedule.slots.size()),
+      round_spaces_(kMaxLoopDepth) {
+  std::ranges::copy(schedule.program.constants, values_.begin());
+}
+
+double TimelineRunner::run(const Scope& timeline, double n_queues, Recording* recording) {
+  const int count = pimfast_within(n_queues, 1, kMaxQueues);
+  clock_space_.resize(static_cast<std::size_t>(count) * PIMFAST_CLOCKS_PER_QUEUE);
+  pimfast_start(&clocks_, clock_space_.data(), count);
+  recording_ = recording;
+  run_steps(timeline, 1, 0);
+  return pimfast_elapsed(&clocks_);
+}
+
+void TimelineRunner::run_steps(const Scope& scope, double iterations, std::size_t depth) {
+  if (++n_iterations_ % kIterationsPerCheckpoint == 0 && checkpoint_) checkpoint_();
+  for (const auto& [opcode, result, operands, weights] : scope.steps) {
+    const auto [a, b, c, d] = operands;
+    switch (opcode) {
+      case Opcode::loop:
+        run_loop(schedule_.scopes[b], values_[a], iterations, depth);
+        break;
+      case Opcode::lookup: {
+        const std::vector<double>& table = schedule_.program.tables[b];
+        values_[result] = table_entry(table.data(), table.size(), values_[a]);
+        break;
+      }
+      case Opcode::after:
+        values_[result] = values_[b];
+        break;
+      case Opcode::choose:
+        pimfast_choose(&clocks_, values_[b], values_[c], chosen_mode_ = values_[d]);
+        break;
+      case Opcode::job:
+        if (recording_) {
+          run_recorded_job(values_[b], values_[c], values_[d]);
+        } else {
+          pimfast_job(&clocks_, values_[b], values_[c], values_[d]);
+        }
+        break;
+      default:
+        values_[result] =
+            compute(opcode, values_[a], values_[b], values_[c], values_[d], weights.data());
+    }
+  }
+}
+
+void TimelineRunner::run_loop(const Scope& loop, double count, double iterations,
+                              std::size_t depth) {
+  for (const Capture& capture : loop.captures) values_[capture.inner] = values_[capture.outer];
+  if (loop.opener == Opcode::rounds && !recording_) {
+    std::vector<double>& space = round_spaces_[depth];
+    space.resize(2 * clock_space_.size());
+    pimfast_rounds rounds;
+    pimfast_begin_rounds(&rounds, &clocks_, space.data(), count);
+    while (pimfast_next_round(&rounds, &clocks_)) run_steps(loop, iterations, depth + 1);
+    return;
+  }
+  count = count < 0 ? 0 : std::ceil(count);
+  if (!(count * iterations <= kMaxIterations) && !recording_) clocks_.origin = kNaN;
+  // A recording of rounds that make no job would never reach its limit.
+  const double last = recording_ ? std::min(count, kMaxIterations / iterations) : count;
+  for (double index = 0; index < last && !has_ended(); ++index) {
+    values_[loop.index] = index;
+    const std::size_t n_before = recording_ ? recording_->events.size() : 0;
+    run_steps(loop, count * iterations, depth + 1);
+    if (recording_ && loop.opener == Opcode::rounds && recording_->events.size() == n_before) break;
+  }
+}
+
+bool TimelineRunner::has_ended() const {
+  return std::isnan(clocks_.origin) ||
+         (recording_ && recording_->events.size() >= recording_->limit);
+}
+
+void TimelineRunner::run_recorded_job(double submit, double busy, double kernel) {
+  if (has_ended() || clocks_.first == clocks_.end) return;
+  const int label = static_cast<int>(chosen_mode_ / static_cast<double>(PIMFAST_MODES));
+  const auto add = [&](Event::Kind kind, int queue, double start, double end) {
+    if (end > start) recording_->events.push_back({kind, label, queue, start, end});
+  };
+  // A blocking job leaves no clocks behind, so a copy of them takes it as one that does not block.
+  std::vector<double> space = clock_space_;
+  pimfast_clocks copy = clocks_;
+  copy.of_queues = space.data();
+  copy.mode &= ~PIMFAST_BLOCKS;
+  const double called = clocks_.host;
+  pimfast_job(&copy, submit, busy, kernel);
+  pimfast_job(&clocks_, submit, busy, kernel);
+  add(Event::Kind::host, 0, called, clocks_.host);
+  for (int queue = copy.first; queue < copy.end && !(copy.mode & PIMFAST_BYPASSES); ++queue) {
+    const double end = pimfast_queue(&copy, queue)[PIMFAST_READY];
+    add(Event::Kind::job, queue, end - busy, end);
+    add(Event::Kind::kernel, queue, end, end + kernel);
+  }
+}
+
+}  // namespace pimfast::evaluate

@@ -1,0 +1,203 @@
+"""Lowering calls that overlap to a timeline. pimfast/_evaluate/clocks.h has its rules."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import IntFlag
+from itertools import groupby
+
+from pimfast._errors import InputError, suggest
+from pimfast._lower.graph import Graph, Node
+from pimfast._lower.loops import alike_stretches
+from pimfast._lower.nest import Nest, PlacedCall
+from pimfast._lower.paths import Chance, Guard, Path, Repeat
+
+
+class _Mode(IntFlag):
+    BLOCKS = 1
+    BESIDE_KERNEL = 2
+    BARRIER = 4
+    TAKES_NO_SLOT = 8
+    BYPASSES = 16
+    TOWARDS_HOST = 32
+    WAITS_FOR_ALL = 64
+
+
+_LINK_WIDTH, _LABEL = 128, 1 << 16
+_DETACHED = "detached"
+# The words of a call's argument `order`. docs/overlap.md says what each stands for.
+_ORDERS = {
+    "fifo": _Mode(0),
+    "parallel": _Mode.BESIDE_KERNEL,
+    "barrier": _Mode.BARRIER,
+    "inline": _Mode.TAKES_NO_SLOT,
+    "inline_barrier": _Mode.TAKES_NO_SLOT | _Mode.BARRIER,
+    "bypass": _Mode.BYPASSES,
+    _DETACHED: _Mode(0),
+}
+
+
+# What the host takes to submit a call, what its queues take then, and what its kernel takes.
+Times = tuple[Node, Node, Node]
+
+
+@dataclass(frozen=True)
+class _Job:
+    path: Path
+    # The first queue, the number of queues and the mode; then the three times of clocks.h.
+    values: tuple[Node, ...]
+
+
+def has_queue(nest: Nest, placed: PlacedCall) -> bool:
+    """Whether a call says where it goes. One that does not is taken to wait for everything."""
+    queue, order = map(placed.arguments.get, (nest.api.arguments.queue, nest.api.arguments.order))
+    return isinstance(queue, Node) and isinstance(order, Mapping)
+
+
+def timeline(
+    nest: Nest, calls: Iterable[PlacedCall], times_of: Callable[[PlacedCall], Times]
+) -> Node:
+    """Return when the calls are done. Each event is labelled with the position of its call."""
+    graph = nest.graph
+    jobs = [_job(nest, placed, label, times_of(placed)) for label, placed in enumerate(calls)]
+    start = graph.new_index()
+    last = _Sequencer(graph).block(jobs, 0, start, graph.one, graph.one)
+    return graph.in_timeline("timeline", graph.constant(nest.machine.n_groups), start, last)
+
+
+def parted(nest: Nest, placed: PlacedCall, time: Node) -> tuple[Node, Node]:
+    """Part what a call takes when it blocks into handing it over, and the work in its queues."""
+    graph, facts, apply = nest.graph, nest.api.machine, nest.graph.apply
+    if not has_queue(nest, placed):
+        return graph.zero, time
+    time = apply("if", _of_order(nest, placed, _DETACHED.__eq__), 0, time)
+    per_queue = apply("*", facts.submit_per_group_us, _count_of_queues(nest, placed))
+    usual = apply("min", time, apply("+", facts.submit_us, per_queue))
+    submit = apply("if", _of_order(nest, placed, _is_inline), 0, usual)
+    return submit, apply("-", time, submit)
+
+
+def _job(nest: Nest, placed: PlacedCall, label: int, times: Times) -> _Job:
+    graph, api, apply = nest.graph, nest.api, nest.graph.apply
+    names, arguments = api.arguments, placed.arguments
+    count = _count_of_queues(nest, placed)
+    if not has_queue(nest, placed):
+        mode = graph.constant(_Mode.BLOCKS + _Mode.WAITS_FOR_ALL + _LABEL * label)
+        return _Job(placed.context.path, (graph.zero, count, mode, *times))
+    is_queued = _number(arguments.get(names.asynchronous), graph.zero)
+    blocks = apply("==", apply("+", _of_order(nest, placed, _is_inline), is_queued), 0)
+    flags = _of_order(nest, placed, _ORDERS.__getitem__)
+    mode = apply("+", apply("+", flags, blocks), _LABEL * label)
+    if names.unit_bytes in arguments:
+        link = _LINK_WIDTH * api.machine.groups_per_link
+        link += _Mode.TOWARDS_HOST * (placed.call.name in api.calls.towards_host)
+        memories = arguments.get(names.memory)
+        is_linked = memories.get(api.default_memory, 0) if isinstance(memories, Mapping) else 1
+        mode = apply("+", mode, apply("*", link, is_linked))
+    first = _number(arguments[names.queue], graph.zero)
+    return _Job(placed.context.path, (first, count, mode, *times))
+
+
+def _of_order(nest: Nest, placed: PlacedCall, value: Callable[[str], float]) -> Node:
+    """Return the value of whichever order a call has."""
+    graph, total = nest.graph, nest.graph.zero
+    orders = placed.arguments[nest.api.arguments.order]
+    assert not isinstance(orders, Node)
+    for order, holds in orders.items():
+        if order not in _ORDERS:
+            raise InputError(f"{placed.where}: unknown order {order!r}; {suggest(order, _ORDERS)}")
+        total = graph.apply("+", total, graph.apply("*", value(order), holds))
+    return total
+
+
+def _is_inline(order: str) -> bool:
+    return _Mode.TAKES_NO_SLOT in _ORDERS[order]
+
+
+def _count_of_queues(nest: Nest, placed: PlacedCall) -> Node:
+    """The machine says how many groups the first units span. Later ones count as whole groups."""
+    graph, names = nest.graph, nest.api.arguments
+    n_groups = _number(placed.arguments.get(names.groups), graph.constant(nest.machine.n_groups))
+    n_units, first = (
+        placed.arguments.get(names.units),
+        placed.arguments.get(names.queue, graph.zero),
+    )
+    if first is not graph.zero and isinstance(n_units, Node):
+        n_groups = graph.apply("ceil", graph.apply("/", n_units, nest.api.machine.group_size))
+    return graph.apply("max", n_groups, 1)
+
+
+def _number(value: object, otherwise: Node) -> Node:
+    return value if isinstance(value, Node) else otherwise
+
+
+@dataclass(frozen=True)
+class _Sequencer:
+    graph: Graph
+
+    def block(
+        self, jobs: Sequence[_Job], depth: int, last: Node, is_made: Node, share: Node
+    ) -> Node:
+        """Append jobs to `last`. An estimated branch or loop makes a `share` of each."""
+        graph, apply = self.graph, self.graph.apply
+        for steps, within in groupby(jobs, lambda job: job.path[depth : depth + 1]):
+            inner = list(within)
+            match steps:
+                case (Guard(condition, holds),):
+                    both = apply("min", is_made, apply("!=" if holds else "==", condition, 0))
+                    last = self.block(inner, depth + 1, last, both, share)
+                case (Chance(probability),):
+                    both = apply("min", is_made, apply("!=", probability, 0))
+                    last = self.block(inner, depth + 1, last, both, apply("*", share, probability))
+                case (Repeat() as loop,):
+                    last = self._loop(loop, inner, depth + 1, last, is_made, share)
+                case _:
+                    for first, count, mode, *times in (job.values for job in inner):
+                        count = apply("if", is_made, count, 0)
+                        last = graph.in_timeline("choose", last, first, count, mode)
+                        last = graph.in_timeline(
+                            "job", last, *(apply("*", share, t) for t in times)
+                        )
+        return last
+
+    def _loop(
+        self, loop: Repeat, jobs: Sequence[_Job], depth: int, last: Node, is_made: Node, share: Node
+    ) -> Node:
+        graph, apply = self.graph, self.graph.apply
+        count = apply("if", is_made, apply("ceil", loop.count), 0)
+        if not loop.count.whole:
+            share = apply("*", share, apply("/", loop.count, apply("max", count, 1)))
+        used = [node for job in jobs for node in _nodes_of(job, depth)]
+        stretches = alike_stretches(graph, count, loop.index, used)
+        for length, settled in [(count, {})] if stretches is None else stretches:
+            # An index of its own keeps this loop's steps apart from those of any other timeline.
+            index = graph.new_index()
+            own = self._replaced(jobs, depth, {**settled, loop.index: index})
+            body = self.block(own, depth, index, graph.one, share)
+            opener = "turns" if stretches is None else "rounds"
+            last = graph.in_timeline(opener, graph.in_timeline("after", last, length), index, body)
+        return last
+
+    def _replaced(self, jobs: Sequence[_Job], depth: int, new: dict[Node, Node]) -> list[_Job]:
+        def node(old: Node) -> Node:
+            return self.graph.replace(old, new)
+
+        def step(old: Guard | Chance | Repeat) -> Guard | Chance | Repeat:
+            match old:
+                case Guard(condition):
+                    return replace(old, condition=node(condition))
+                case Chance(probability):
+                    return Chance(node(probability))
+            return replace(old, count=node(old.count))
+
+        return [
+            _Job((*job.path[:depth], *map(step, job.path[depth:])), tuple(map(node, job.values)))
+            for job in jobs
+        ]
+
+
+def _nodes_of(job: _Job, depth: int) -> list[Node]:
+    deciding = (
+        s.condition if isinstance(s, Guard) else s.count if isinstance(s, Repeat) else s.probability
+        for s in job.path[depth:]
+    )
+    return [*deciding, *job.values]

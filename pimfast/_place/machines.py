@@ -1,0 +1,28 @@
+"""Whether a decision for an unknown machine holds on each real one that is bundled."""
+
+from collections.abc import Sequence
+
+from pimfast._errors import listed
+from pimfast._model.loading import bundled_platform, bundled_platforms
+from pimfast._place.contest import Contest
+from pimfast._place.problem import Problem
+
+
+def flipping_platforms(problem: Problem, operations: int, pim_wins: bool) -> tuple[str, ...] | None:
+    """PIM may choose another configuration on each. A user's own platform is compared with none."""
+    own, names = problem.sides.costs.platform, bundled_platforms()
+    if own.name not in names or own != bundled_platform(own.name):
+        return None
+
+    def pim_wins_on(name: str) -> bool:
+        contest = Contest(problem.on(bundled_platform(name)), operations)
+        return bool(contest.best(contest.totals({})).pim_wins.item())
+
+    return tuple(name for name in names if name != own.name and pim_wins_on(name) != pim_wins)
+
+
+def machines_note(flips_on: Sequence[str], pim_wins: bool) -> str:
+    winner, loser = ("PIM", "The CPU") if pim_wins else ("The CPU", "PIM")
+    if not flips_on:
+        return f"{winner} wins on every bundled machine."
+    return f"The answer depends on the machine. {loser} wins on {listed(flips_on)}."

@@ -1,0 +1,162 @@
+"""One workload's calls on the clocks of the host and of each queue."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from pimfast._errors import InputError
+from pimfast._evaluate.runner import Runner
+from pimfast._io.chrome_traces import Span, write_spans
+from pimfast._io.figures import Picture
+from pimfast._io.results import Result, Row
+from pimfast._io.types import StrPath
+from pimfast._io.units import LATENCY, format_duration
+from pimfast._lower.costs import Costs
+from pimfast._lower.graph import Node, inputs_of
+from pimfast._lower.nest import PlacedCall
+from pimfast._lower.timeline import timeline
+from pimfast._model.workloads import Columns
+from pimfast._predict.lowered import LoweredModel
+from pimfast._predict.timeline_plot import HOST, draw_timeline
+
+_MOST_EVENTS = 20_000
+_KINDS = ("call", "job", "kernel")
+# By this share a call is made longer, to see what that does to the total.
+_NUDGE = 2.0**-14
+# No parameter can have this name.
+_NUDGED = " nudged"
+
+
+@dataclass(frozen=True)
+class Timeline(Result):
+    """When each call of one workload runs. Its table has a row for each of `events`.
+
+    Attributes:
+        events: Each has `track` (the host, or a queue), `call`, `site`, `kind`, `start_us` and
+            `end_us`. A "call" is the host's time in the SDK, a "job" is the work that it queued,
+            and a "kernel" runs after a launch's job.
+        total_us: When all work is done, as `predict` gives it.
+        notes: What is left out, approximate or extrapolated.
+    """
+
+    events: tuple[Mapping[str, Any], ...]
+    total_us: float
+    notes: tuple[str, ...]
+
+    def plot(self, path: StrPath) -> Picture:
+        """Draw a row for the host and for each queue.
+
+        Args:
+            path: A .png, .svg or .pdf file.
+
+        Returns:
+            The picture.
+        """
+        draw_timeline(self._spans(), self._tracks(), self.total_us, path)
+        return Picture(path)
+
+    def export(self, path: StrPath) -> None:
+        """Write the events in Chrome's trace format, which Perfetto opens.
+
+        Args:
+            path: The JSON file.
+        """
+        spans = self._spans()
+        # A job may run beside its queue's kernel, which one track cannot show.
+        crossed = {
+            kernel.thread
+            for kernel, job in pairwise(sorted(spans, key=lambda s: (s.thread, s.start_us)))
+            if kernel.thread == job.thread and job.start_us < kernel.end_us * (1 - 1e-9)
+        }
+        spans = [
+            span._replace(thread=f"{span.thread}, kernel")
+            if span.thread in crossed and span.name.startswith("kernel")
+            else span
+            for span in spans
+        ]
+        used = {span.thread for span in spans}
+        tracks = (name for track in self._tracks() for name in (track, f"{track}, kernel"))
+        write_spans(path, spans, filter(used.__contains__, tracks))
+
+    def _tracks(self) -> list[str]:
+        queues = {str(event["track"]) for event in self.events} - {HOST}
+        return [HOST, *sorted(queues, key=lambda track: (len(track), track))]
+
+    def _spans(self) -> list[Span]:
+        return [
+            Span(
+                f"kernel of {e['call']}" if e["kind"] == "kernel" else str(e["call"]),
+                str(e["track"]),
+                e["start_us"],
+                e["end_us"] - e["start_us"],
+                {"site": e["site"]},
+            )
+            for e in self.events
+        ]
+
+    def _rows(self) -> Iterable[Row]:
+        return self.events
+
+    def _summary(self) -> str:
+        return f"Total: {format_duration(self.total_us)}, without set-up and teardown."
+
+
+def list_events(model: LoweredModel, row: Columns) -> Timeline:
+    costs, caveats, calls = model.costs, model.caveats, model.nest.body
+    if costs.metric != LATENCY:
+        raise InputError(f"a timeline shows {LATENCY}, not {costs.metric}; leave the metric out")
+    caveats.require_runnable(row)
+    whole = timeline(model.nest, calls, costs.times_of)
+    found = Runner([whole]).record(_with_stand_ins(row, whole), _MOST_EVENTS)
+    noun = model.nest.api.nouns.group
+    events = tuple(
+        {
+            "track": f"{noun} {queue}" if kind else HOST,
+            "call": calls[label].call.label,
+            "site": calls[label].call.site,
+            "kind": _KINDS[kind],
+            "start_us": start_us,
+            "end_us": end_us,
+        }
+        for kind, label, queue, start_us, end_us in found
+    )
+    notes = [f"Only the first {len(events):,} events are listed."] * (len(events) >= _MOST_EVENTS)
+    notes += caveats.extrapolation_notes(row)
+    return Timeline(events, float(model.runner.run(row).item()), caveats.ordered_notes(row, notes))
+
+
+def critical_times(costs: Costs, calls: Sequence[PlacedCall], row: Columns) -> list[list[float]]:
+    """Return each call's time on the critical path, and its kernel's.
+
+    That is what the total gains if they take longer. Each stays longer while the next is tried, so
+    that equally long paths are not counted twice.
+    """
+    graph = costs.nest.graph
+    positions = {id(placed): position for position, placed in enumerate(calls)}
+
+    def nudged(time: Node, step: int) -> Node:
+        is_nudged = graph.apply("<", step, graph.input(_NUDGED))
+        return graph.apply("*", time, graph.apply("if", is_nudged, 1 + _NUDGE, 1))
+
+    def times_of(placed: PlacedCall) -> tuple[Node, Node, Node]:
+        submit, busy, kernel = costs.times_of(placed)
+        step = 2 * positions[id(placed)]
+        return nudged(submit, step), nudged(busy, step), nudged(kernel, step + 1)
+
+    whole, steps = timeline(costs.nest, calls, times_of), np.arange(2.0 * len(calls) + 1)
+    row = _with_stand_ins(row, whole)
+    rows = Columns({**row.arrays, _NUDGED: steps}, steps.shape, {**row.categories, _NUDGED: ()})
+    totals = Runner([whole]).run(rows)[0]
+    gains = np.diff(totals) / _NUDGE
+    gains[gains < 1e-9 * totals[0]] = 0
+    gains *= totals[0] / (gains.sum() or 1)
+    return list(gains.reshape(-1, 2).tolist())
+
+
+def _with_stand_ins(row: Columns, root: Node) -> Columns:
+    """A parameter that the total does not need may still decide whether a free call is made."""
+    missing = dict.fromkeys(set(inputs_of([root])) - {_NUDGED} - row.arrays.keys(), np.zeros(1))
+    return replace(row, arrays={**row.arrays, **missing})
