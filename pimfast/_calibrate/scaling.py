@@ -7,7 +7,7 @@ byte have nothing in common: small transfers say nothing of large ones.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import mul
@@ -24,6 +24,7 @@ from pimfast._formula.expression import (
     Apply,
     Expression,
     Name,
+    Number,
     added_terms,
     apply,
     names_in,
@@ -32,7 +33,14 @@ from pimfast._formula.expression import (
     sum_of,
     with_coefficient,
 )
-from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, Tree
+from pimfast._formula.tree import (
+    CategorySplit,
+    Leaf,
+    Tree,
+    children_of,
+    map_leaves,
+    tree_expression,
+)
 from pimfast._io.types import Floats
 
 # Standard deviations of log ratios: of a measurement, and of what a group of terms has in common.
@@ -86,21 +94,41 @@ def scaled_tree(tree: Tree, samples: Samples, surplus: float = 0) -> Tree:
     api = samples.machine.api
     sizes = samples.columns.get(api.arguments.unit_bytes, np.zeros(1))
     has_knee = bool(sizes.min() < api.machine.large_payload_B < sizes.max())
-    scale = partial(_scale, api, has_knee, tree)
-    pieces: dict[_Piece, None] = {}
-    scale(lambda piece: pieces.setdefault(piece) or 1.0)
-    basis = np.array([samples.predict(scale(_only(piece))) for piece in pieces])
-    if not np.isfinite(basis).all():
+    leaves = [list(_pieces(api, *found, has_knee)) for found in _leaves(api, tree)]
+    basis = _basis(tree, leaves, samples)
+    if not all(np.isfinite(values).all() for values in basis.values()):
         raise InputError(
             "the base platform has no cost for some measured calls, such as those on another "
             "memory; leave them out, or calibrate without a base"
         )
-    factors = _factors(list(pieces), basis, samples.values, surplus)
-    return scale(dict(zip(pieces, factors, strict=True)).__getitem__)
+    found = _factors(list(basis), np.array(list(basis.values())), samples.values, surplus)
+    factors = dict(zip(basis, found, strict=True))
+    sums = (
+        sum_of([with_coefficient(term, partial(mul, factors[piece])) for piece, term in pieces])
+        for pieces in leaves
+    )
+    return _with_leaves(tree, sums)
 
 
-def _only(wanted: _Piece) -> Callable[[_Piece], float]:
-    return lambda piece: float(piece == wanted)
+def _with_leaves(tree: Tree, expressions: Iterable[Expression]) -> Tree:
+    in_order = iter(expressions)
+    return map_leaves(tree, lambda leaf: replace(leaf, expression=next(in_order)))
+
+
+def _basis(
+    tree: Tree, leaves: Sequence[Sequence[tuple[_Piece, Expression]]], samples: Samples
+) -> dict[_Piece, Floats]:
+    """Return what each piece adds to each sample."""
+    basis: dict[_Piece, Floats] = defaultdict(lambda: np.zeros(len(samples)))
+    for number, pieces in enumerate(leaves):
+        chooser = _with_leaves(tree, [Number(float(n == number)) for n in range(len(leaves))])
+        shares = samples.machine.evaluate(
+            tree_expression(chooser, samples.columns), samples.columns
+        )
+        for piece, term in pieces:
+            values = samples.machine.evaluate(term, samples.columns) if shares.any() else 0
+            basis[piece] += samples.total(shares * values)
+    return basis
 
 
 def _factors(pieces: list[_Piece], basis: Floats, values: Floats, surplus: float) -> list[float]:
@@ -129,39 +157,33 @@ def _factors(pieces: list[_Piece], basis: Floats, values: Floats, surplus: float
     return [float(factor) for factor in np.exp(logs[:-1])]
 
 
-def _scale(
-    api: Api,
-    has_knee: bool,
-    tree: Tree,
-    factor: Callable[[_Piece], float],
-    call: str = "",
-    way: tuple[str, ...] = (),
-) -> Tree:
-    def child_of(name: str, test: str, child: Tree) -> Tree:
-        if name == KIND:
-            return _scale(api, has_knee, child, factor, test, way)
-        # On both sides of a trait, equal terms are the same work.
-        return _scale(
-            api, has_knee, child, factor, call, way if name in api.traits else (*way, test)
-        )
+def _leaves(
+    api: Api, tree: Tree, call: str = "", way: tuple[str, ...] = ()
+) -> Iterator[tuple[Leaf, str, tuple[str, ...]]]:
+    """Yield each leaf with its call, and the way to it."""
+    if isinstance(tree, Leaf):
+        yield tree, call, way
+        return
+    tests = tree.children if isinstance(tree, CategorySplit) else ("<=", ">")
+    for test, child in zip(tests, children_of(tree), strict=True):
+        if tree.name == KIND:
+            yield from _leaves(api, child, test, way)
+        else:
+            # On both sides of a trait, equal terms are the same work.
+            yield from _leaves(api, child, call, way if tree.name in api.traits else (*way, test))
 
-    match tree:
-        case CategorySplit(name, children):
-            return CategorySplit(name, {w: child_of(name, w, c) for w, c in children.items()})
-        case ThresholdSplit(name, threshold, at_most, above):
-            sides = child_of(name, "<=", at_most), child_of(name, ">", above)
-            return ThresholdSplit(name, threshold, *sides)
-    assert isinstance(tree, Leaf)
-    like, terms = api.priced_like.get(call, call), []
+
+def _pieces(
+    api: Api, leaf: Leaf, call: str, way: tuple[str, ...], has_knee: bool
+) -> Iterator[tuple[_Piece, Expression]]:
     may_be_large = all(api.capacities_B.get(w, math.inf) > api.machine.large_payload_B for w in way)
-    for term in added_terms(tree.expression):
+    for term in added_terms(leaf.expression):
         with_bytes = not names_in(term) <= set(api.arguments.widths)
-        piece = _Piece(call, like, way, with_bytes, with_coefficient(term, lambda _: 1))
+        shape = with_coefficient(term, lambda _: 1)
         parts = _parted_by_size(api, term) if has_knee and may_be_large else [term]
         for is_large, part in zip((False, True), parts, strict=False):
-            if own := factor(piece._replace(is_large=is_large)):
-                terms.append(with_coefficient(part, partial(mul, own)))
-    return replace(tree, expression=sum_of(terms))
+            like = api.priced_like.get(call, call)
+            yield _Piece(call, like, way, with_bytes, shape, is_large), part
 
 
 def _parted_by_size(api: Api, term: Expression) -> list[Expression]:

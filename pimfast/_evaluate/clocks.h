@@ -192,7 +192,8 @@ static inline int pimfast_has_moved(const struct pimfast_rounds* rounds,
   int holds = pimfast_is_near(clocks->origin, rounds->host_step, 0);
   for (int n = 0; holds && n < rounds->n_used * PIMFAST_CLOCKS_PER_QUEUE; ++n) {
     const double expected = rounds->before[n] + n_steps * rounds->step[n];
-    holds = pimfast_is_near(clocks->of_queues[n], expected, rounds->host_step);
+    const double rounding = rounds->step[n] == 0 ? 0 : 1e-4 * n_steps * rounds->before[n];
+    holds = pimfast_is_near(clocks->of_queues[n], expected, rounds->host_step + rounding);
   }
   return holds;
 }
@@ -222,7 +223,9 @@ static inline int pimfast_follow_pass(struct pimfast_rounds* rounds,
   if (rounds->pass == PIMFAST_MEASURE) {
     rounds->host_step = clocks->origin;
     for (int n = 0; n < rounds->n_used * PIMFAST_CLOCKS_PER_QUEUE; ++n) {
-      rounds->step[n] = clocks->of_queues[n] - rounds->before[n];
+      /* A step that is mere rounding would add up over many passes. */
+      const int stays = pimfast_is_near(clocks->of_queues[n], rounds->before[n], rounds->host_step);
+      rounds->step[n] = stays ? 0 : clocks->of_queues[n] - rounds->before[n];
     }
     if (pimfast_has_moved(rounds, clocks, 0)) return pimfast_skip(rounds, n_passes), 0;
     rounds->pass = PIMFAST_CONFIRM;
