@@ -132,25 +132,24 @@ def _entangled_calls(totals: Sequence[Total]) -> list[set[str]]:
 
 
 def _samples(totals: Sequence[Total], machine: Hardware) -> Samples:
-    repeats: dict[tuple[Part, ...], list[float]] = {}
-    programs: dict[tuple[Part, ...], str] = {}
+    repeats: dict[tuple[tuple[Part, ...], str], list[float]] = {}
     for total in totals:
-        repeats.setdefault(tuple(sorted(total.parts)), []).append(total.value)
-        programs.setdefault(tuple(sorted(total.parts)), total.program)
-    configurations = sorted(repeats)
+        repeats.setdefault((tuple(sorted(total.parts)), total.program), []).append(total.value)
+    configurations, programs = zip(*sorted(repeats), strict=True)
+    measured = [np.array(repeats[key]) for key in sorted(repeats)]
     parts = [part for configuration in configurations for part in configuration]
     rows = [part.arguments(machine.api) | {KIND: part.call} for part in parts]
     columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     widest = np.array([max(part.n_units for part in parts) for parts in configurations])
-    names, labels = np.unique([programs[parts] for parts in configurations], return_inverse=True)
+    names, labels = np.unique(programs, return_inverse=True)
     if len(names) < _FEWEST_PROGRAMS:
         labels = held_out_labels(machine.api, {machine.api.arguments.units: widest}, len(widest))
     return Samples(
         columns,
         np.repeat(np.arange(len(configurations)), [*map(len, configurations)]),
         np.array([part.count for part in parts], float),
-        np.array([np.median(repeats[parts]) for parts in configurations]),
-        tuple(np.array(repeats[parts]) for parts in configurations),
+        np.array([np.median(values) for values in measured]),
+        tuple(measured),
         labels,
         machine,
     )
