@@ -28,11 +28,11 @@ def estimate(target: Target, *, simply: bool = False) -> Formula:
     """Fit a tree, and give it its median relative error on workloads that were held out.
 
     For a condition, the tree gives a probability, and the error is the mean miss of that.
-    To fit `simply` is to take the mean.
+    To fit `simply` is to take one term.
     """
     if len(target.scope) > _MAX_ROWS:
         target = target.select(np.random.default_rng(0).permutation(len(target.scope))[:_MAX_ROWS])
-    tree, held_out = _Regression(target).select_terms(0) if simply else _grow(target, _MAX_DEPTH)
+    tree, held_out = _Regression(target).select_terms(1) if simply else _grow(target, _MAX_DEPTH)
     misses = np.abs(held_out - target.values)
     if target.is_condition:
         error = np.average(misses, weights=target.scope.weights)
@@ -93,10 +93,7 @@ class _Regression:
 
     def select_terms(self, max_terms: int) -> tuple[Tree, Floats]:
         scope = self._target.scope
-        columns = {
-            term: scope.values_of(term)
-            for term in (_terms(self._target) if max_terms else [_CONSTANT])
-        }
+        columns = {term: scope.values_of(term) for term in _terms(self._target)}
         usable = [term for term, column in columns.items() if np.isfinite(column).all()]
         chosen: list[Expression] = [_CONSTANT]
         held_out, base = self._held_out([columns[_CONSTANT]]), list[Expression]()
