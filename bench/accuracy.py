@@ -9,22 +9,19 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import pimfast
+from bench.accuracy_applications import applications
+from bench.accuracy_calls import judge, report
+from bench.accuracy_default import default_without, machines, unseen
 from pimfast._io.units import LATENCY
 from tools import vpim
+from tools.machines import read_machines
 from tools.refit import vpim_platforms
 
 SIZES = ("n_dpus", "n_ranks", "dpu_payload_B", "total_payload_B")
 GEMV_PHASES = {"cpu_dpu_ms": "dpu_push_to_dpu", "dpu_cpu_ms": "dpu_push_from_dpu"}
-POSTER_US = {
-    "alloc": ("dpu_alloc_ranks", 0, 76533),
-    "load": ("dpu_load", 0, 2893),
-    "data push": ("dpu_push_to_dpu", 8 * 832, 2153),
-    "command push": ("dpu_push_to_dpu", 24, 481),
-    "launch, with its kernel": ("dpu_launch", 0, 398),
-    "read": ("dpu_push_from_dpu", 8, 221),
-}
 
 
 def read(data, name, file="calls.csv"):
@@ -42,20 +39,10 @@ def calibrate_on(rows, columns, **options):
         return pimfast.calibrate(path, **options)
 
 
-def arguments_of(row):
-    sizes = {name: int(row[name]) for name in SIZES if row[name]}
-    return sizes | ({"memory": row["memory"]} if "memory" in row else {})
-
-
-def judge(platform, rows):
-    """Return each row's relative error, and whether the 90 % interval holds it."""
-    found = []
-    for row in rows:
-        ratio = float(row[LATENCY]) / platform.latency_us(row["call"], arguments_of(row)).item()
-        formula = platform.costs[LATENCY][row["call"]]
-        inside = formula.residual_factor(0.05) <= ratio <= formula.residual_factor(0.95)
-        found.append((abs(1 / ratio - 1), inside))
-    return found
+def table_of(rows):
+    table = pd.DataFrame(rows)
+    numbers = table[[*SIZES, LATENCY]].replace("", "0").astype(float)
+    return numbers.join(table.filter(["call", "memory"]))
 
 
 def held_out(rows, folds, **options):
@@ -63,7 +50,7 @@ def held_out(rows, folds, **options):
     found = []
     for is_held_out in folds:
         platform = calibrate_on([r for r in rows if not is_held_out(r)], columns, **options)
-        found += judge(platform, filter(is_held_out, rows))
+        found += judge(platform, table_of(filter(is_held_out, rows)))
     return found
 
 
@@ -74,14 +61,6 @@ def each_dpu_count(rows):
 
 def above(name, limit):
     return [lambda row: int(row[name]) > limit]
-
-
-def report(title, found):
-    errors, inside = np.array(found).T
-    print(
-        f"  {title:58} median {np.median(errors):6.1%}  mean {errors.mean():6.1%}  "
-        f"covered {inside.mean():6.1%}  of {len(errors)}"
-    )
 
 
 def calls(data):
@@ -111,14 +90,15 @@ def extrapolation(data):
 
 
 def adapting(data):
-    """The default platform, adapted to kang-sdk-light's writes"""
+    """A default platform that has not seen kang-sdk-light, adapted to its writes"""
+    base = default_without("kang", read_machines(data / "hardware"))
     rows = [row for row in read(data, "kang-sdk-light") if row["call"] == "dpu_push_to_dpu"]
-    report("unchanged", judge(pimfast.load("default"), rows))
     given = [next(r for r in rows if int(r["dpu_payload_B"]) == 2**n) for n in (10, 15, 20)]
     sizes = {row["dpu_payload_B"] for row in given}
-    platform = calibrate_on(given, ["call", *SIZES, LATENCY], base="default")
-    others = [row for row in rows if row["dpu_payload_B"] not in sizes]
-    report("from 3 measurements, on the other sizes", judge(platform, others))
+    others = table_of(row for row in rows if row["dpu_payload_B"] not in sizes)
+    report("unchanged", judge(base, others))
+    platform = calibrate_on(given, ["call", *SIZES, LATENCY], base=base)
+    report("from 3 measurements of other sizes", judge(platform, others))
 
 
 def gemv_from_totals(data):
@@ -129,11 +109,7 @@ def gemv_from_totals(data):
         training = [row for row in rows if not is_held_out(row)]
         options = {"app": app, "totals": GEMV_PHASES, "rename": {"m_rows": "n_rows"}}
         platform = calibrate_on(training, list(rows[0]), **options)
-        # The totals time transfers alone, so every other call is made free.
-        free = pimfast.load("default").costs[LATENCY]["dpu_sync"]
-        others = dict.fromkeys(("dpu_alloc", "dpu_load", "dpu_launch", "dpu_free"), free)
-        transfers = pimfast.Platform("transfers", {LATENCY: {**others, **platform.costs[LATENCY]}})
-        predictor = pimfast.Predictor(app, transfers)
+        predictor = pimfast.Predictor(app, platform, sites=list(GEMV_PHASES.values()))
         for row in filter(is_held_out, rows):
             names = {"n_dpus": "n_dpus", "n_rows": "m_rows", "n_cols": "n_cols"}
             workload = {name: int(row[column]) for name, column in names.items()}
@@ -189,58 +165,20 @@ def virtualisation(data):
             print(f"    {title}: median {np.median(errors):.1%}  mean {errors.mean():.1%}")
 
 
-def compare(title, rows):
-    """Print the default platform's error on rows of (label, call, arguments, count, time)."""
-    print(f"  {title}")
-    default, sums = pimfast.load("default"), np.zeros(2)
-    lines = []
-    for label, call, arguments, count, measured_us in rows:
-        lines.append((label, measured_us, default.latency_us(call, arguments).item()))
-        sums += count * np.array(lines[-1][1:])
-    for label, measured_us, predicted_us in [*lines, ("total", *sums)]:
-        print(
-            f"    {label:44} measured {measured_us:8.0f} us  predicted {predicted_us:8.0f} us "
-            f"{predicted_us / measured_us - 1:+6.0%}"
-        )
-
-
-def misses(data):
-    """The default platform on other machines"""
-    poster = [
-        (label, call, {"n_dpus": 1274, "n_ranks": 20, "dpu_payload_B": size_B}, 1, time_us)
-        for label, (call, size_B, time_us) in POSTER_US.items()
-    ]
-    compare("The poster's COUNT on 20 ranks", poster)
-    rows, groups = read(data, "cinnamon-gemv-trace"), {}
-    for row in rows:
-        groups.setdefault((row["call"].replace("_xfer", ""), row["dpu_payload_B"]), []).append(row)
-    n_runs = len({row["iteration"] for row in rows})
-    trace = [
-        (
-            f"{len(group) // n_runs} x {call} {size_B and size_B + ' B'}",
-            call,
-            arguments_of(group[0]),
-            len(group) / n_runs,
-            np.median([float(row[LATENCY]) for row in group]),
-        )
-        for (call, size_B), group in groups.items()
-    ]
-    compare("cinnamon-gemv-trace, medians", trace)
-
-
 def main():
-    sections = {
-        f.__name__: f for f in (calls, extrapolation, adapting, totals, virtualisation, misses)
-    }
+    sections = (applications, machines, unseen, calls, extrapolation, adapting, totals)
+    sections = {f.__name__: f for f in (*sections, virtualisation)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
+    parser.add_argument("--models", type=Path, help="a folder with APP.json for each of PrIM")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - sections.keys():
         parser.error(f"no section {unknown.pop()}; choose from {', '.join(sections)}")
     for name in arguments.sections or sections:
         print(sections[name].__doc__, flush=True)
-        sections[name](arguments.data)
+        more = [arguments.models] if name == "applications" else []
+        sections[name](arguments.data, *more)
 
 
 if __name__ == "__main__":

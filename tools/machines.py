@@ -69,7 +69,7 @@ def read_phases(folder: Path) -> pd.DataFrame:
     table = pd.read_csv(folder / "prim-phases" / "phases.csv")
     workloads = [dict(pair.split("=") for pair in cell.split()) for cell in table.workload]
     return (
-        table[["machine", "app", "sites"]]
+        table[["machine", "run", "app", "sites"]]
         .join(pd.DataFrame(workloads))
         .assign(latency_ms=table.measured_ms)
     )

@@ -84,6 +84,8 @@ def typical_costs(machines: Machines) -> dict[str, Formula]:
         for call, rows in table.groupby("call")
         if call in others
     )
+    # Where no other machine has timed a call's memory, there is no prediction to judge.
+    held_out = held_out[np.isfinite(held_out.error)]
     costs = {call: _assessed(call, tree, held_out, machines) for call, tree in trees.items()}
     calls = pd.concat(machines.values())
     for copy in ("dpu_copy_to", "dpu_copy_from"):
@@ -138,8 +140,25 @@ def typical_trees(machines: Machines) -> dict[str, Tree]:
     image = {"dpu_payload_B": apply("+", Name("iram_image_B"), Name("wram_image_B"))}
     per_byte = [substitute(term, image) for term in to_all if "dpu_payload_B" in names_in(term)]
     if fixed and per_byte:
-        trees[LOAD] = Leaf(sum_of([*fixed, *per_byte]))
+        trees[LOAD] = Leaf(sum_of([*fixed, *_as_in_loads(per_byte, fixed, machines)]))
     return trees
+
+
+def _as_in_loads(
+    per_byte: Sequence[Expression], fixed: Sequence[Expression], machines: Machines
+) -> list[Expression]:
+    """Ranks load side by side far better than they broadcast. Only large images show how well."""
+    further = [term for term in per_byte if "n_ranks" in names_in(term)]
+    first = [term for term in per_byte if term not in further]
+    is_telling = f"call == '{LOAD}' and n_ranks > 1 and wram_image_B > {UPMEM.traits['wram_image_B']}"
+    shares = [
+        np.median((rows[LATENCY] - _values([*fixed, *first], rows).sum(axis=0)) / added_us)
+        for table in machines.values()
+        if further and len(rows := table.query(is_telling))
+        for added_us in _values(further, rows)
+    ]
+    share = max(float(np.mean(shares)), 0) if shares else 1
+    return [*first, *(with_coefficient(term, lambda own: share * own) for term in further)]
 
 
 def predicted(tree: Tree, rows: pd.DataFrame) -> Floats:

@@ -249,13 +249,15 @@ Call push_matrix(Site site, dpu_rank_t** rank, dpu_xfer_t direction, Target targ
 Call scatter_gather(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t length,
                     get_block_t*& blocks, dpu_sg_xfer_flags_t flags) {
   const char* name = direction == DPU_XFER_TO_DPU ? "dpu_push_sg_to_dpu" : "dpu_push_sg_from_dpu";
-  return begin_transfer(
-      site, name, set, target, length, flags & DPU_SG_XFER_ASYNC, [&](Call& call) {
-        count_members(call);
-        if (!(flags & DPU_SG_XFER_DISABLE_LENGTH_CHECK) || set.kind != DPU_SET_RANKS) return;
-        call.counter = count_blocks(call, *blocks);
-        blocks = call.counter->blocks();
-      });
+  Call call =
+      begin_transfer(site, name, set, target, length, flags & DPU_SG_XFER_ASYNC, count_members);
+  const bool may_be_short = flags & DPU_SG_XFER_DISABLE_LENGTH_CHECK && set.kind == DPU_SET_RANKS;
+  if (call.kind != Call::SKIPPED && may_be_short) {
+    call.counter = count_blocks(call, *blocks);
+    blocks = call.counter->blocks();
+    call.start_ns = now_ns();
+  }
+  return call;
 }
 
 Call callback(Site site, dpu_set_t set, CallbackFunction& function, void*& context,

@@ -62,9 +62,9 @@ class _Grower:
 
     def _best_split(self, leaf: LeafSearch) -> tuple[_Split, list[LeafSearch]] | None:
         samples, best, best_score = leaf.samples, None, leaf.best.score
-        if leaf.best.loss < leaf.negligible_loss:
-            return None
         steps = self._steps_in(leaf)
+        if leaf.best.loss < leaf.negligible_loss and not steps:
+            return None
         for split in dict.fromkeys([*steps, *self._shortlist(leaf)]):
             leaves = [
                 LeafSearch(samples.take(side), self.grammar, self.scale)

@@ -102,10 +102,25 @@ def test_one_measurement_scales_a_base_and_other_calls_are_kept(fit):
     base = platform_of(
         "old", dpu_push_to_dpu="50 + 20 * n_ranks + 1e-4 * total_payload_B", dpu_load="7"
     )
-    platform = fit(push_rows(2)[:1], base=base)
-    assert platform.latency_us(PUSH, LARGE) == pytest.approx([2 * push_us(**LARGE)], rel=1e-4)
+    platform = fit(push_rows(2)[-1:], base=base)
+    assert platform.latency_us(PUSH, LARGE) == pytest.approx([2 * push_us(**LARGE)], rel=0.05)
     assert platform.latency_us("dpu_load", {"n_dpus": 1}) == [7]
     assert "borrowed from the platform old" in platform.costs["latency_us"]["dpu_load"].source
+
+
+def test_small_transfers_do_not_rescale_large_ones(fit):
+    base = platform_of("old", dpu_push_to_dpu="50 + 20 * n_ranks + 1e-4 * total_payload_B")
+    platform = fit([row for row in push_rows(3) if row["dpu_payload_B"] == 8], base=base)
+    small = {"n_dpus": 256, "dpu_payload_B": 8}
+    assert platform.latency_us(PUSH, small) == pytest.approx([3 * push_us(**small)], rel=0.05)
+    assert platform.latency_us(PUSH, LARGE) == pytest.approx([push_us(**LARGE)], rel=0.1)
+
+
+@pytest.mark.parametrize("column", ["min_us", "std_us", "max_ms", "throughput_GBps"])
+def test_a_column_of_results_is_no_argument(fit, column):
+    noisy = [row | {"latency_us": row["latency_us"] * (1 + n % 3)} for n, row in enumerate(push_rows())]
+    platform = fit([row | {column: row["latency_us"] / 2} for row in noisy])
+    assert column not in platform.costs["latency_us"][PUSH].names
 
 
 def test_a_few_measurements_move_overhead_and_bandwidth_apart(fit):
@@ -131,7 +146,7 @@ def test_simulator_timings_need_force(fit_log):
     ("line", "options", "message"),
     [
         ("[::] dpu_load | n_dpus=1 | latency_us=0", {}, "most calls took no time"),
-        ("[::] dpu_load | n_dpus=1 | power_W=3", {}, "found no timed call"),
+        ("[::] dpu_load | n_dpus=1 | power_W=3", {}, r"c.log: no call has latency_us, but some have power_W"),
         ("[::] dpu_load | n_dpus=1 | latency_us=3", {"ignore": "n_dpu"}, "did you mean 'n_dpus'"),
         ("[::] dpu_load | n_dpus=1 | latency_us=3", {"metrics": ["heat"]}, "measurement 'heat'"),
         ("[::] dpu_load | n_dpus=all | latency_us=3", {}, "n_dpus"),

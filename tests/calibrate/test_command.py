@@ -58,7 +58,7 @@ def test_measuring_the_simulator_gives_a_whole_platform(cli, tmp_path):
         (["--measure"], "name the UPMEM SDK with --sdk FOLDER"),
         (["--measure", "--force", "--sizes", "0"], "give whole numbers above 0"),
         (["a.csv", "--sizes", "8"], "add --measure"),
-        (["a.csv", "--total", "a_ms=dpu_load"], "--app goes with --total"),
+        (["a.csv", "--total", "a_ms=dpu_load"], "add --app"),
         (["p.json"], "holds the measurements"),
     ],
 )

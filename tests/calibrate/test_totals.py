@@ -72,7 +72,7 @@ def test_totals_of_energy(fit):
         ({"inn_ms": PUSH}, {}, "did you mean 'in_ms'"),
         ({"in_ms": "dpu_launch"}, {}, "holds the kernel of dpu_launch.sum @ a.c:2"),
         ({"in_ms": PUSH}, {"rename": ()}, "has no column for the parameter n_rows"),
-        (None, {}, "give both app and totals"),
+        (None, {}, "apps.csv: has no column sites.*its columns are n_dpus, n_rows"),
     ],
 )
 def test_bad_totals_are_refused(fit, totals, options, message):

@@ -22,7 +22,8 @@ def build(harness, folder, *flags):
     whole.write_text(
         "".join(f'#include "{path}"\n' for path in (*sorted(stage), HERE / whole.name))
     )
-    subprocess.run(["clang++", *FLAGS, *flags, f"-I{CSRC}", whole, "-o", program], check=True)
+    search = [f"-I{CSRC}", f"-I{CSRC.parent}/pimfast/_evaluate"]
+    subprocess.run(["clang++", *FLAGS, *flags, *search, whole, "-o", program], check=True)
     return program
 
 

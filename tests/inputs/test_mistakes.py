@@ -84,6 +84,7 @@ def owner(kind):
         "Sweep": lambda: predictor.sweep(QUERY),
         "Configurations": lambda: predictor.sweep(QUERY).top(1),
         "Breakdown": placement.breakdown,
+        "Timeline": lambda: predictor.timeline(QUERY),
         "Placement": lambda: placement,
         "Option": lambda: placement.pim,
         "Offload": lambda: pimfast.analyse_offload(predictor, QUERY),

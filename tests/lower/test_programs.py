@@ -73,7 +73,7 @@ def test_loop_work_beyond_the_limit_is_refused_at_once(compiled):
         ([("sum", [0])], 2, "no loop is open"),
         ([("loop", [0])], 2, "never closed"),
         ([("loop", [0]), ("sum", [2]), ("add", [2, 3])], 4, "instruction 2: an operand"),
-        ([("loop", [0])] * 18, 0, "nested too deeply"),
+        ([("loop", [0])] * 19, 0, "nested too deeply"),
         ([], 2, "an output is not defined"),
     ],
 )

@@ -48,6 +48,7 @@ def energy(folder):
 RESULTS = {
     "Breakdown": (lambda _: PREDICTOR.breakdown(ON_TWO), "dpu_payload_B", 4),
     "CallCost": (lambda _: PREDICTOR.breakdown(ON_TWO).calls[0], "cost", 1),
+    "Timeline": (lambda _: PREDICTOR.timeline(ON_TWO), "start_us", 14),
     "SequenceCost": (lambda _: PREDICTOR.predict_sequence(OPERATIONS, ON_TWO), "latency_us", 2),
     "Table": (lambda _: PREDICTOR.tabulate(QUERY | {"n_ranks": [2, 3]}), "refusal", 2),
     "Sweep": (lambda _: SWEEP, "latency_us", 8),
@@ -191,6 +192,8 @@ def test_a_platforms_pieces_give_its_costs():
         "dpu_payload_B": 4096,
         "total_payload_B": 819200,
         "memory": "MRAM",
+        "shared_buffer": 0,
+        "first_touch": 1,
     }
     for name in ("dpu_push_to_dpu", "dpu_push_from_dpu", "dpu_alloc", "dpu_sync"):
         pieces = [row for row in platform.pieces() if row["call"] == name]

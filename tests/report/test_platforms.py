@@ -16,9 +16,9 @@ def test_derived_figures():
     assert "fitted on n_dpus 64 to 1024; dpu_payload_B 8 to 1048576" in text
 
 
-def test_the_default_says_that_it_is_a_composite_and_what_it_borrows():
+def test_the_default_says_what_it_stands_for_and_what_it_borrows():
     text = text_of(pimfast.load("default"))
-    assert "A composite of several machines" in text
+    assert "A typical machine on an SDK of 2023 or later" in text
     assert "dpu_copy_to: latency_us formula that of dpu_push_to_dpu source borrowed from" in text
 
 

@@ -92,7 +92,7 @@ def test_compiled_and_exported_timelines_give_the_same_bits(seed, tmp_path):
 
 def test_a_billion_rounds_continue_the_pace_of_a_few_hundred():
     n_checked = 0
-    for seed in range(80):
+    for seed in range(160):
         app = random_app(seed)
         predictor = pimfast.Predictor(app, GIVEN)
         opcodes = {opcode for opcode, _ in predictor._model.runner.program.instructions}
@@ -166,10 +166,10 @@ def test_real_rounds_follow_from_their_jobs(shared, name, n_rounds):
     assert np.median(np.abs(errors)) <= 0.05
 
 
-def test_a_read_behind_a_kernel_does_not_hold_up_the_next_ranks_push():
+def test_a_read_behind_a_kernel_holds_up_the_next_ranks_push_by_its_own_work_alone():
     each = [job(WRITE, 1011, "i", queued=1), launch("i"), job(READ, 1011, "i", queued=1)]
     total_us = pimfast.Predictor(app_of(loop("i", 4, *each)), GIVEN).predict({}).item()
-    assert total_us == pytest.approx(200 * MS + 5 * 1000, abs=100)
+    assert total_us == pytest.approx(200 * MS + 8 * 1000, abs=100)
 
 
 def test_estimated_branches_and_loops_count_by_their_share():

@@ -15,7 +15,7 @@ def test_every_call_is_timed_over_the_whole_machine(log):
     }
     assert [arguments for head, arguments in calls if "dpu_push_to_dpu" in head] == [
         f"n_dpus={n_dpus} n_ranks={n_ranks} total_payload_B={n_dpus * size} "
-        f"dpu_payload_B={size} memory={memory} b_async=0"
+        f"dpu_payload_B={size} memory={memory} b_async=0 shared_buffer=0"
         for n_dpus, n_ranks in ((8, 1), (64, 1), (124, 2))
         for size, memory in ((8, "MRAM"), (8, "WRAM"), (16384, "MRAM"))
     ]

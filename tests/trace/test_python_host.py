@@ -52,6 +52,7 @@ def test_calls_are_traced_with_pythons_lines(programs, cli, log, tmp_path):
         ("dpu_push_to_dpu", "9", "n_dpus=3"),
         ("dpu_push_from_dpu", "12", "n_dpus=1"),
         ("dpu_push_from_dpu", "12", "n_dpus=1"),
+        ("dpu_callback", "14", "n_dpus=70"),
         ("dpu_sync", "15", "n_dpus=70"),
         ("dpu_free", "4", "n_dpus=70"),
     ]

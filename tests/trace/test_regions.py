@@ -64,7 +64,8 @@ def test_misused_marks_end_the_run(trace, steps, message):
 def test_concurrent_calls_are_put_in_the_order_of_their_ranks(trace, log, way):
     trace(way, "launch")
     per_rank = ["dpu_broadcast_to", "dpu_launch"]
-    assert outline(log)[4:-1] == [*per_rank * 3, "dpu_launch", "dpu_free"]
+    own = ["dpu_callback"] * (way == "callback")
+    assert outline(log)[4:-1] == [*per_rank * 3, *own, "dpu_launch", "dpu_free"]
     assert re.findall(r" dpu_payload_B=(\d+)", log.read_text()) == ["8", "16", "24"]
 
 

@@ -20,7 +20,8 @@ def announced_calls():
 
 
 def calls_in(log):
-    return [line for line in without_times(log.read_text()) if line.startswith("[::]")]
+    text = re.sub(r" (first_rank|order|shared_buffer)=\w+", "", log.read_text())
+    return [line for line in without_times(text) if line.startswith("[::]")]
 
 
 @pytest.fixture
@@ -53,6 +54,19 @@ def test_trace_records_each_call_once(programs, cli, log, flags):
     assert cli("trace", *flags, "-o", log, "--", "./calls").status == 0
     assert calls_in(log) == announced_calls()
     assert re.search(r"# dpu_push_to_dpu at calls.c:\d+ failed: DPU_ERR_UNKNOWN_S", log.read_text())
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-weave"]])
+def test_queues_images_and_buffers_are_recorded(programs, cli, log, flags):
+    cli("trace", *flags, "-o", log, "--", "./calls")
+
+    def lines_with(pattern):
+        return [*map(int, re.findall(rf"calls.c:(\d+) .* {pattern} ", log.read_text()))]
+
+    assert lines_with("first_rank=0 order=fifo") == [47, 59, 61, 70, 73, 77, 79]
+    assert lines_with(r"iram_image_B=[1-9]\d+ wram_image_B=[1-9]\d+") == [28, 30, 36]
+    assert lines_with("shared_buffer=1") == [43, 50, 54]
+    assert lines_with("first_touch=0") == [47, 65, 67]
 
 
 def test_unwoven_bridge_records_nothing_by_itself(programs, log):
@@ -126,6 +140,7 @@ def test_low_level_and_short_transfers_are_recorded_unchanged(programs, cli, log
     untraced = run("./low_level").stdout
     assert cli("trace", "-o", log, "--", "./low_level").out == untraced == "11 22 0 0 33 0 22 33 "
     assert [re.sub(r"@ \S+ \| | n_ranks=1", "", line[5:]) for line in calls_in(log)[2:-1]] == [
+        "dpu_callback n_dpus=4 b_async=1",
         "dpu_push_sg_to_dpu n_dpus=2 total_payload_B=24 dpu_payload_B=32 memory=MRAM b_async=1",
         "dpu_sync n_dpus=4",
         "dpu_push_from_dpu n_dpus=3 total_payload_B=48 dpu_payload_B=16 memory=MRAM b_async=0",
@@ -134,6 +149,7 @@ def test_low_level_and_short_transfers_are_recorded_unchanged(programs, cli, log
         "dpu_broadcast_to n_dpus=4 total_payload_B=32 dpu_payload_B=8 memory=WRAM b_async=0",
         "dpu_copy_from n_dpus=1 payload_B=8 memory=WRAM",
     ]
+    assert re.search("dpu_push_sg_to_dpu .* first_rank=0 order=fifo", log.read_text())
 
 
 # Like the real library, it has more functions, and calls its own through the dynamic linker.

@@ -63,7 +63,6 @@ def attach_kernel_times(
 
 def _mean_times(run: ApplicationRun, traces: Traces) -> Iterator[tuple[str, Site, Sample]]:
     """Yield the mean time of each site in each traced region."""
-
     positions = np.array([launch.call for launch in run.launches])
     sites = sites_of_calls(traces)
     for region in traces.runs:
