@@ -55,5 +55,7 @@ def applications(data, models=None):
             f"{covered.mean():.0%}, at least {covered.min():.0%}; width {runs.width.median():.1f}"
         )
         if left_out_with:
-            misses = (f"{app} on {machine} {e:.0%}" for (machine, app), e in errors.items() if e >= 0.25)
+            misses = (
+                f"{app} on {machine} {e:.0%}" for (machine, app), e in errors.items() if e >= 0.25
+            )
             print("    misses:", ", ".join(misses), flush=True)

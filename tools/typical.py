@@ -150,7 +150,9 @@ def _as_in_loads(
     """Ranks load side by side far better than they broadcast. Only large images show how well."""
     further = [term for term in per_byte if "n_ranks" in names_in(term)]
     first = [term for term in per_byte if term not in further]
-    is_telling = f"call == '{LOAD}' and n_ranks > 1 and wram_image_B > {UPMEM.traits['wram_image_B']}"
+    is_telling = (
+        f"call == '{LOAD}' and n_ranks > 1 and wram_image_B > {UPMEM.traits['wram_image_B']}"
+    )
     shares = [
         np.median((rows[LATENCY] - _values([*fixed, *first], rows).sum(axis=0)) / added_us)
         for table in machines.values()

@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 
 import pimfast
-from bench import accuracy
+from bench import accuracy, accuracy_default
+from bench.accuracy_applications import judge_programs
 from pimfast._formula.tree import tree_categories
 from pimfast._model.loading import bundled_platforms
+from tests import models
+from tools.machines import read_machines, read_phases
 from tools.refit import fit_platforms
 
 N_DPUS = np.arange(1, 2561, 7)[:, None]
@@ -55,3 +58,56 @@ def test_gemv_is_predicted_from_totals_on_hardware_data(shared):
     errors, inside = np.transpose(accuracy.gemv_from_totals(shared))
     assert np.median(errors) <= 0.15
     assert 0.85 <= inside.mean() <= 0.95
+
+
+def test_the_default_gives_the_posters_total():
+    measured_us, predicted_us = accuracy_default.poster_times()["total"]
+    assert predicted_us == pytest.approx(measured_us, rel=0.2)
+
+
+def test_loads_of_an_unseen_machine_follow_their_image(shared):
+    assert np.abs(np.log2(accuracy_default.load_ratios(shared))).max() <= 1
+
+
+@pytest.mark.parametrize("machine", ["kang", "cinnamon-gemv"])
+def test_the_interval_holds_a_machine_that_was_left_out(shared, machine):
+    judged = accuracy_default.judge_left_out(machine, read_machines(shared / "hardware"))
+    assert np.mean([inside for _, inside in judged]) >= 0.8
+
+
+def test_whole_programs_are_predicted_from_the_others(shared):
+    phases = read_phases(shared / "hardware").query("machine == 'vpim-prim-guest'")
+    runs = judge_programs(phases, shared / "hardware/prim-phases/models", lambda app: {app})
+    assert (runs.groupby("app").error.median() < 0.25).mean() >= 0.83
+    assert runs.covered.mean() >= 0.8
+
+
+def test_an_interval_widens_with_the_distance_from_the_data():
+    predictor = pimfast.Predictor(models.app_of(models.push(1, "n")))
+    low, high = predictor.interval({"n_dpus": 64, "n": [2**10, 2**16, 2**23, 2**26]})
+    near, within, beyond, far = high / low
+    assert near == pytest.approx(within)
+    assert 1.1 * within < beyond < far / 1.1
+
+
+def test_a_load_without_its_image_is_a_typical_one():
+    default = pimfast.load("default")
+    unknown, empty, large = (
+        default.latency_us("dpu_load", {"n_dpus": 64, **image}).item()
+        for image in ({}, {"iram_image_B": 0, "wram_image_B": 0}, {"wram_image_B": 33_000})
+    )
+    assert 5 * empty < unknown < large / 5
+
+
+def test_a_placement_names_the_machines_on_which_it_flips():
+    app = models.app_of(
+        models.call("dpu_alloc", 1, n_dpus=2048),
+        models.call("dpu_launch", 2, n_dpus=2048),
+        parameters=(),
+    )
+    clear, close = (
+        pimfast.place(pimfast.Predictor(app), {}, cpu=cpu_us, kernel=0) for cpu_us in (1e8, 5e5)
+    )
+    assert (clear.flips_on, close.flips_on) == ((), ("sdk-2022",))
+    assert "PIM wins on every bundled machine." in clear.notes
+    assert "The answer depends on the machine. The CPU wins on sdk-2022." in close.notes

@@ -118,7 +118,9 @@ def test_small_transfers_do_not_rescale_large_ones(fit):
 
 @pytest.mark.parametrize("column", ["min_us", "std_us", "max_ms", "throughput_GBps"])
 def test_a_column_of_results_is_no_argument(fit, column):
-    noisy = [row | {"latency_us": row["latency_us"] * (1 + n % 3)} for n, row in enumerate(push_rows())]
+    noisy = [
+        row | {"latency_us": row["latency_us"] * (1 + n % 3)} for n, row in enumerate(push_rows())
+    ]
     platform = fit([row | {column: row["latency_us"] / 2} for row in noisy])
     assert column not in platform.costs["latency_us"][PUSH].names
 
@@ -146,7 +148,11 @@ def test_simulator_timings_need_force(fit_log):
     ("line", "options", "message"),
     [
         ("[::] dpu_load | n_dpus=1 | latency_us=0", {}, "most calls took no time"),
-        ("[::] dpu_load | n_dpus=1 | power_W=3", {}, r"c.log: no call has latency_us, but some have power_W"),
+        (
+            "[::] dpu_load | n_dpus=1 | power_W=3",
+            {},
+            r"c.log: no call has latency_us, but some have power_W",
+        ),
         ("[::] dpu_load | n_dpus=1 | latency_us=3", {"ignore": "n_dpu"}, "did you mean 'n_dpus'"),
         ("[::] dpu_load | n_dpus=1 | latency_us=3", {"metrics": ["heat"]}, "measurement 'heat'"),
         ("[::] dpu_load | n_dpus=all | latency_us=3", {}, "n_dpus"),

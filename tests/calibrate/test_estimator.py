@@ -57,3 +57,28 @@ def test_negative_targets_are_fitted_and_the_evaluator_agrees_with_numpy():
 def test_bad_parameters_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         RegressionModelTree(**options).fit([[1], [2]], [-1, 1])
+
+
+def noisy(shape, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(1, 100, (300, 1))
+    return RegressionModelTree().fit(x, shape(x[:, 0]) * rng.normal(1, 0.02, len(x)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda x: np.where(x < 37, 20.0, 50.0),
+        lambda x: 10 + x + 4 * np.maximum(x - 30, 0) - 4.5 * np.maximum(x - 70, 0),
+    ],
+    ids=["step", "two knees"],
+)
+def test_steps_and_knees_are_found_under_noise(shape, seed):
+    x = np.array([5, 28, 33, 35, 39, 50, 68, 73, 95])
+    assert noisy(shape, seed).predict(x[:, None]) == pytest.approx(shape(x), rel=0.03)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_term_is_invented_for_a_noisy_line(seed):
+    assert [row["term"] for row in noisy(lambda x: 40 + 3 * x, seed).pieces()] == ["1", "x0"]

@@ -19,7 +19,10 @@ def test_derived_figures():
 def test_the_default_says_what_it_stands_for_and_what_it_borrows():
     text = text_of(pimfast.load("default"))
     assert "A typical machine on an SDK of 2023 or later" in text
-    assert "dpu_push_sg_to_dpu: latency_us formula that of dpu_push_to_dpu source borrowed from" in text
+    assert (
+        "dpu_push_sg_to_dpu: latency_us formula that of dpu_push_to_dpu source borrowed from"
+        in text
+    )
 
 
 def test_names_cannot_steer_the_terminal():

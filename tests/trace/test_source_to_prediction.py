@@ -1,6 +1,7 @@
 """Build, run, trace and learn; then predict a much larger run, and compare with its trace."""
 
 import lzma
+import re
 import shutil
 
 import pimfast
@@ -67,3 +68,35 @@ def test_asynchronous_pipeline_in_cpp(cli, log, tmp_path, monkeypatch):
     assert len(traced) == 3 + 2 * 9 + 17 + 3
     assert all(" @ pipeline.cpp:" in head for head, _ in traced)
     assert predicted_calls(cli, "pipeline.json", *large) == traced
+
+
+BUFFERS = """
+#include <dpu.h>
+#include <stdlib.h>
+int main(void) {
+  struct dpu_set_t set, dpu;
+  char* memory = malloc(64 << 20);
+  uint32_t i;
+  dpu_alloc(2, NULL, &set);
+  dpu_load(set, "kernel", NULL);
+  for (int round = 0; round < 4; ++round) {
+    DPU_FOREACH(set, dpu, i) dpu_prepare_xfer(dpu, memory + (round == 3 ? 0 : i << 20) + (9 << 20));
+    dpu_push_xfer(set, round < 2 ? DPU_XFER_FROM_DPU : DPU_XFER_TO_DPU, DPU_MRAM_HEAP_POINTER_NAME,
+                  0, 1 << 20, DPU_XFER_DEFAULT);
+  }
+}
+"""
+
+
+def test_images_and_buffers_reach_the_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "host.c").write_text(BUFFERS)
+    (tmp_path / "kernel.c").write_text("#include <defs.h>\n__host char table[30000]; int main() {}")
+    builds = ["cc host.c -ldpu", "dpu-upmem-dpurte-clang -o kernel kernel.c"]
+    pimfast.trace(["./a.out"], "run.log", build=builds)
+    assert re.findall(r"(?:first_touch|shared_buffer)=\d", (tmp_path / "run.log").read_text()) == [
+        *("first_touch=1", "first_touch=0", "shared_buffer=0", "shared_buffer=1")
+    ]
+    load = pimfast.Predictor(pimfast.learn("run.log")).breakdown({}).calls[1]
+    assert 30_000 <= load.arguments["wram_image_B"] < 31_000
+    assert load.cost > 15_000
