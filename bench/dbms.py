@@ -14,8 +14,8 @@ import numpy as np
 from pimfast._api.upmem.machine import UPMEM
 from pimfast._formula.expression import Apply, Name, Number, substitute
 from pimfast._formula.formula import exact
-from pimfast._formula.tree import tree_expression
 from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.calls import cost_expression
 from pimfast._model.loading import as_platform
 from pimfast._model.platform import cost_formula
 from pimfast._model.regions import Branch, Call, Parameter, Region
@@ -105,8 +105,8 @@ def statements(choice):
             "dpu_payload_B": UPMEM.parse(size),
             "total_payload_B": UPMEM.parse(f"dpus * {size}"),
         }
-        tree = cost_formula(as_platform(None), call).tree
-        return _spell(substitute(tree_expression(tree, arguments), arguments), choice)
+        cost = cost_expression(UPMEM, cost_formula(as_platform(None), call), arguments, list)
+        return _spell(substitute(cost, arguments), choice)
 
     to, back = "dpu_push_to_dpu", "dpu_push_from_dpu"
     return [
