@@ -94,7 +94,7 @@ class LeafSearch:
         while terms:
             design = self.vocabulary.values(terms, self.samples)
             coefficients = polish(design, self.samples.values, self._scale)
-            if not self._grammar.physical or coefficients.min() >= 0:
+            if not self._grammar.only_adds or coefficients.min() >= 0:
                 return [(t, float(f"{c:.10g}")) for t, c in zip(terms, coefficients, strict=True)]
             del terms[int(np.argmin(coefficients * np.abs(design).mean(axis=1)))]
         return []
@@ -205,7 +205,7 @@ class LeafSearch:
 
         complexity = np.array([sum(map(self.vocabulary.complexity, terms)) for terms in proposals])
         if scale.relative:
-            negative_price = np.inf if self._grammar.physical else _NEGATIVE_COMPLEXITY
+            negative_price = np.inf if self._grammar.only_adds else _NEGATIVE_COMPLEXITY
             complexity += np.where(coefficients < 0, negative_price, 0).sum(axis=1)
         size = len(self.samples)
         scores = size * np.log(loss + self.negligible_loss) + price_of_complexity(size) * complexity

@@ -40,12 +40,18 @@ class Grammar:
 
     # Size arguments get physical terms, and no coefficient is negative.
     physical: bool = False
+    # No knees and no negative coefficients, with which a few noisy samples would bend the trend.
+    smooth: bool = False
     relative: bool = True
     # Columns that may be split on but stay out of leaves.
     split_only: Collection[str] = ()
     extra_terms: Sequence[Expression] = ()
     max_terms: int = 8
     max_depth: int = 4
+
+    @property
+    def only_adds(self) -> bool:
+        return self.physical or self.smooth
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ class Vocabulary:
         }
         physical = self._api.arguments.physical_sizes if grammar.physical else ()
         self._free_axes = {
-            name: list(self._add(_free_factors(name, column)))
+            name: list(self._add(_free_factors(name, column, grammar.smooth)))
             for name, column in varying.items()
             if name not in physical
         }
@@ -301,7 +307,7 @@ def _payload_factors(name: str, sizes: NamedArrays) -> list[Factor]:
     ]
 
 
-def _free_factors(name: str, column: Floats) -> list[Factor]:
+def _free_factors(name: str, column: Floats, smooth: bool) -> list[Factor]:
     x, low, high = Name(name), column.min(), column.max()
     factors = [Factor(x, name, _PLAIN)]
     if low > 0:
@@ -313,6 +319,8 @@ def _free_factors(name: str, column: Floats) -> list[Factor]:
     curves += [apply("sqrt", x)] if low >= 0 else []
     curves += [apply("log2", x), apply("*", x, apply("log2", x))] if low >= 1 else []
     factors += [Factor(curve, name, _CURVE) for curve in curves]
+    if smooth:
+        return factors
     # Small counts, such as threads, may saturate between the values that were measured.
     is_count = low > 0 and high <= _LARGEST_SMALL_COUNT and (column % 1 == 0).all()
     levelling, setting_in = _bends(name, column)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -10,11 +10,11 @@ from pimfast._api.description import Api
 from pimfast._api.hardware import default_hardware
 from pimfast._calibrate.attaching import with_used_ranges, workload_samples
 from pimfast._errors import InputError, suggest, warn
-from pimfast._fit.fitting import assessed_fit
+from pimfast._fit.fitting import assessed_fit, ranges_of
 from pimfast._fit.samples import Samples, is_words
 from pimfast._fit.trees import grow_tree
 from pimfast._fit.vocabulary import Grammar
-from pimfast._formula.expression import Expression, names_in
+from pimfast._formula.expression import Expression, Name, apply, names_in
 from pimfast._formula.formula import Formula
 from pimfast._formula.tree import CategorySplit, Tree
 from pimfast._io.types import Value
@@ -27,6 +27,7 @@ Sample = tuple[Mapping[str, Value], float]
 _MIN_WORKLOADS = 3
 # Median relative errors on held-out runs.
 _EXACT, _GOOD_ENOUGH = 0.001, 0.1
+_FAR_WORSE = 2
 _RESIDUAL_LEVELS = np.linspace(0, 1, 21)
 
 
@@ -78,10 +79,14 @@ def fit_over_workloads(
     sizes: Sequence[Expression],
     *,
     is_cpu: bool,
+    is_noisy: bool = False,
 ) -> Formula:
     _check_workloads(api, region, what, [workload for workload, _ in samples], is_cpu)
     # Analyses run on the simulator's default machine.
     laid_out = workload_samples(region, samples, default_hardware(api))
+    if is_noisy:
+        # It keeps the range of a parameter that it lacks, whose effect may have been hidden.
+        return _trend(laid_out)
     usable = [
         size for size in sizes if names_in(size) and names_in(size) <= laid_out.columns.keys()
     ]
@@ -101,6 +106,18 @@ def _simplest_fit(samples: Samples, sizes: Sequence[Expression]) -> Formula:
         if (fits[-1].error or 0) <= _EXACT:
             return fits[-1]
     return min(fits, key=lambda fit: max(fit.error or 0, _GOOD_ENOUGH))
+
+
+def _trend(samples: Samples) -> Formula:
+    """Noise can hide a parameter. So take work to be their product, unless that is far worse."""
+    varied = [Name(name) for name, (low, high) in ranges_of(samples.columns).items() if low < high]
+    work = [reduce(partial(apply, "*"), varied)] if varied else []
+    grammars = (
+        Grammar(smooth=True, extra_terms=work, max_depth=0, split_only=set(samples.columns)),
+        Grammar(smooth=True, max_terms=3, max_depth=0),
+    )
+    usual, free = (assessed_fit(samples, partial(_fit_each_category, grammar=g)) for g in grammars)
+    return free if _FAR_WORSE * (free.error or 0) < (usual.error or 0) else usual
 
 
 def _fit_each_category(samples: Samples, grammar: Grammar) -> Tree:

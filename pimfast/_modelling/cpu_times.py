@@ -11,8 +11,9 @@ from statistics import median
 
 import numpy as np
 
-from pimfast._errors import PimfastError, counted
+from pimfast._errors import PimfastError, counted, listed
 from pimfast._formula.expression import names_in
+from pimfast._formula.formula import Formula
 from pimfast._io.programs import run_measured
 from pimfast._io.units import MICROSECONDS, format_size, parse_value
 from pimfast._kernel.fitting import Sample, fit_over_workloads
@@ -73,13 +74,13 @@ def with_cpu_time(
     spreads = [float(np.ptp(own)) / 2 / (median(own) or 1) for _, own in times_us if own[1:]]
     (region,) = app.regions.values()
     formula = replace(
-        fit_over_workloads(app.api, region, f"CPU {name}", samples, sizes=(), is_cpu=True),
+        fit_over_workloads(app.api, region, f"CPU {name}", samples, (), is_cpu=True, is_noisy=True),
         origin="measured",
         noise=median(spreads) if spreads else None,
         source=f"{counted(n_runs, 'run')} of {counted(len(samples), 'workload')} on {_processor()}",
     )
     region = replace(region, cpu_times={**region.cpu_times, name: formula})
-    notes = (f"CPU {name} {remark}" for remark in _remarks(peak))
+    notes = (f"CPU {name} {remark}" for remark in _remarks(peak, formula))
     return replace(app, regions={region.name: region}, notes=(*app.notes, *notes))
 
 
@@ -160,8 +161,13 @@ def _may_fit_in_cache(timing: _Timing) -> bool:
     return timing.memory_B < _CACHE_MULTIPLE * _largest_cache_B()
 
 
-def _remarks(peak: _Timing) -> list[str]:
+def _remarks(peak: _Timing, formula: Formula) -> list[str]:
     remarks = []
+    varied = {name for name, (low, high) in formula.ranges.items() if low < high}
+    if unused := sorted(varied - formula.names):
+        remarks.append(
+            f"was not seen to depend on {listed(unused)}; if it does, time it on an idle machine"
+        )
     if _may_fit_in_cache(peak):
         remarks.append(
             f"was not seen to hold more than {_CACHE_MULTIPLE} times this machine's "

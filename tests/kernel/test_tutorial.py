@@ -73,7 +73,7 @@ def check_decisions(printed):
     assert "Not confirmed" not in printed
     assert "Kernel time is included (modelled)" in printed
     assert "CPU time is measured" in printed
-    assert "Bound by transfers" in printed
+    assert "Bound by allocation" in printed
 
 
 def check_fit_on_a_larger_run(analyse):

@@ -190,6 +190,12 @@ def test_cpu_times_are_the_programs_own_or_its_whole_run():
     assert sum("cache" in note for note in app.notes) == 2
 
 
+def test_a_cpu_time_says_what_it_does_not_follow():
+    build("send(8 * n);")
+    app = pimfast.model(COMMAND, RANGES, cpu="sh -c 'echo cpu_us=70' {n}", budget_s=30)
+    assert any("was not seen to depend on n;" in note for note in app.notes)
+
+
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
