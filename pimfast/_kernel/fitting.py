@@ -110,7 +110,8 @@ def _simplest_fit(samples: Samples, sizes: Sequence[Expression]) -> Formula:
 
 def _trend(samples: Samples) -> Formula:
     """Noise can hide a parameter. So take work to be their product, unless that is far worse."""
-    varied = [Name(name) for name, (low, high) in ranges_of(samples.columns).items() if low < high]
+    ranges = ranges_of(samples.columns)
+    varied: list[Expression] = [Name(name) for name, (low, high) in ranges.items() if low < high]
     work = [reduce(partial(apply, "*"), varied)] if varied else []
     grammars = (
         Grammar(smooth=True, extra_terms=work, max_depth=0, split_only=set(samples.columns)),
