@@ -1,15 +1,17 @@
 """Giving a behaviour model times that were measured or modelled for some of its workloads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from pimfast._api.description import Api
 from pimfast._api.hardware import Hardware
-from pimfast._fit.fitting import checked_samples
+from pimfast._fit.fitting import checked_samples, ranges_of
 from pimfast._fit.samples import Samples
+from pimfast._formula.expression import Apply, Expression, Name, names_in
 from pimfast._formula.formula import Formula
+from pimfast._formula.syntax import format_expression
 from pimfast._io.types import Value
 from pimfast._model.regions import Call, Region, with_calls
 from pimfast._model.sites import same_site
@@ -28,10 +30,29 @@ def workload_samples(
     return checked_samples(columns, [time_us for _, time_us in runs], machine)
 
 
-def with_used_ranges(formula: Formula) -> Formula:
-    """Keep only the ranges of the names that a time depends on."""
-    ranges = {name: span for name, span in formula.ranges.items() if name in formula.names}
-    return replace(formula, ranges=ranges)
+def with_used_ranges(formula: Formula, samples: Samples) -> Formula:
+    """Keep the ranges of what a time depends on.
+
+    Where that is one unit's share of the work, more units with as much each are nothing new.
+    """
+    columns = {}
+    for part in _inputs(formula.expression, samples.machine.api.arguments.units):
+        if isinstance(part, Name):
+            columns[part.name] = samples.columns[part.name]
+        else:
+            columns[format_expression(part)] = samples.machine.evaluate(part, samples.columns)
+    return replace(formula, ranges=ranges_of(dict(sorted(columns.items()))))
+
+
+def _inputs(expression: Expression, units: str) -> Iterator[Expression]:
+    match expression:
+        case Apply("/", (_, divisor)) if units in names_in(divisor):
+            yield expression
+        case Apply(_, operands):
+            for operand in operands:
+                yield from _inputs(operand, units)
+        case Name():
+            yield expression
 
 
 def with_launch_times(api: Api, region: Region, times: Mapping[tuple[str, str], Formula]) -> Region:

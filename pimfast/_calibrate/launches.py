@@ -118,7 +118,6 @@ def _kernel_times(traces: Traces, platform: Platform, machine: Hardware) -> Floa
 def _fit_over_workloads(
     region: Region, runs: Sequence[tuple[Mapping[str, Value], float]], machine: Hardware
 ) -> Formula:
-    formula = assessed_fit(
-        workload_samples(region, runs, machine), partial(grow_tree, grammar=Grammar())
-    )
-    return replace(with_used_ranges(formula), source=f"the launches of {len(runs)} runs")
+    samples = workload_samples(region, runs, machine)
+    formula = assessed_fit(samples, partial(grow_tree, grammar=Grammar()))
+    return replace(with_used_ranges(formula, samples), source=f"the launches of {len(runs)} runs")

@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from pimfast._formula.expression import Expression, as_expression
+from pimfast._formula.expression import Expression, Name, as_expression, subexpressions
+from pimfast._formula.syntax import format_expression
 from pimfast._formula.tree import Leaf, Tree, tree_expression, tree_names
 
 # "exact" reproduces every training sample, "fitted" is a regression, "modelled" comes from a
@@ -24,6 +25,7 @@ class Formula:
     # Quantiles of measured / predicted on held-out data, at evenly spaced levels from 0 to 1.
     residuals: tuple[float, ...] = ()
     # The least and greatest value of each argument in the data; beyond them it extrapolates.
+    # A key may also be a quotient in the tree, such as one unit's share of the work.
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     source: str = ""
 
@@ -38,6 +40,11 @@ class Formula:
     @property
     def approximate(self) -> bool:
         return self.origin != "exact"
+
+    def quantity(self, key: str) -> Expression:
+        """Return what the range under `key` is the range of."""
+        parts = subexpressions(self.expression) if "/" in key else ()
+        return next((part for part in parts if format_expression(part) == key), Name(key))
 
     def residual_factor(self, level: float) -> float:
         """Return the factor that takes a prediction to the quantile `level` of measurements."""

@@ -90,7 +90,7 @@ def fit_over_workloads(
     usable = [
         size for size in sizes if names_in(size) and names_in(size) <= laid_out.columns.keys()
     ]
-    return with_used_ranges(_simplest_fit(laid_out, usable))
+    return with_used_ranges(_simplest_fit(laid_out, usable), laid_out)
 
 
 def _simplest_fit(samples: Samples, sizes: Sequence[Expression]) -> Formula:

@@ -94,8 +94,9 @@ def cost_expression(
 def range_tests(formula: Formula, available: Container[str]) -> Iterator[tuple[str, Expression]]:
     """Yield each name that has a fitted range, and the condition that it lies outside it."""
     for name, (low, high) in formula.ranges.items():
-        if name in available:
-            yield name, apply("or", apply("<", Name(name), low), apply(">", Name(name), high))
+        size = formula.quantity(name)
+        if all(needed in available for needed in names_in(size)):
+            yield name, apply("or", apply("<", size, low), apply(">", size, high))
 
 
 def bound_factor(formula: Formula, level: float, available: Container[str]) -> Expression:
@@ -107,8 +108,8 @@ def bound_factor(formula: Formula, level: float, available: Container[str]) -> E
     factor: Expression = Number(nearest(1, formula.residual_factor(level)))
     ratios = [
         distance_from_range(formula, name)
-        for name, (low, _) in formula.ranges.items()
-        if name in available and low >= 0
+        for name, _ in range_tests(formula, available)
+        if formula.ranges[name][0] >= 0
     ]
     if not ratios or not formula.approximate:
         return factor
@@ -120,7 +121,7 @@ def bound_factor(formula: Formula, level: float, available: Container[str]) -> E
 def distance_from_range(formula: Formula, name: str) -> Expression:
     """Return the factor by which a size lies beyond its fitted range; within, it is at most 1."""
     low, high = (max(end, 0) + 1 for end in formula.ranges[name])
-    size = apply("+", apply("max", Name(name), 0), 1)
+    size = apply("+", apply("max", formula.quantity(name), 0), 1)
     return apply("max", apply("/", size, high), apply("/", low, size))
 
 
