@@ -27,10 +27,14 @@ def kernel_runs(
     tried = domain.batch_of([outcome.point for outcome in outcomes])
     batch = domain.draw(_N_CANDIDATES, np.random.default_rng(1))
     loads = hypothesis.loads(batch)
-    prices = _SLOWDOWN * run_seconds(domain, batch, outcomes, (loads, hypothesis.loads(tried)))
+    prices = run_seconds(domain, batch, outcomes, (loads, hypothesis.loads(tried)))
+    # Even the smallest run has to start. That is no reason to choose runs that do next to nothing.
+    start_s = min(prices.min(), seconds)
+    prices = _SLOWDOWN * (prices - start_s)
     prices += _SECONDS_PER_BYTE * loads[:, LARGEST_SHARE_B] * loads[:, UNITS_SERVED]
     prices[loads[:, LARGEST_SHARE_B] > max(domain.machine.api.capacities_B.values())] = np.inf
-    limit = max(seconds / _N_RUNS, np.sort(prices)[min(3 * _N_RUNS, len(prices)) - 1])
+    work_s = max(seconds / _N_RUNS - start_s, seconds / _N_RUNS / 2)
+    limit = max(work_s, np.sort(prices)[min(3 * _N_RUNS, len(prices)) - 1])
     rows = np.flatnonzero(prices <= limit)
     # A share too small to keep a unit busy would bend the slope on which large workloads rest.
     largest = np.sort(loads[rows, LARGEST_SHARE_B])[::-1]

@@ -31,7 +31,7 @@ class Outcome:
     # The run's own log, unless it failed.
     log: Path | None
     failure: str | None = None
-    # None for a run of an earlier call.
+    # None if the log of an earlier call does not tell.
     seconds: float | None = None
 
     @property
@@ -70,10 +70,10 @@ class Runner:
             self._application, version=_version(self._application, self.project)
         )
         outcomes, n_others = [], 0
-        for run_id, pairs, lines in self._log.runs():
-            point = domain.logged_point(pairs)
-            if point is not None and Run(self._application, point, quiet=True).id == run_id:
-                outcomes.append(Outcome(point, self._kept(lines)))
+        for run in self._log.runs():
+            point = domain.logged_point(run.workload)
+            if point is not None and Run(self._application, point, quiet=True).id == run.id:
+                outcomes.append(Outcome(point, self._kept(run.lines), seconds=run.seconds))
             else:
                 n_others += point is not None
         if n_others and not outcomes:
@@ -150,7 +150,7 @@ class Runner:
         run, start = self._prepared(point, timeout_s, deadline), time.monotonic()
         lines, failure = run.lines(self._build_failure)
         seconds = time.monotonic() - start
-        self._log.add_run(lines, run.id, run.summary, failure)
+        self._log.add_run(lines, run.id, run.summary, failure, seconds)
         return Outcome(point, None if failure else self._kept(lines), failure, seconds)
 
     def _prepared(self, point: Point, timeout_s: float, deadline: float) -> Run:

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -14,7 +15,16 @@ from pimfast._io.files import atomic_path, check_writable, open_compressing, tem
 from pimfast._io.streams import lines_of, read_chunks
 from pimfast._io.types import StrPath
 
-_ENDING = re.compile(r"# run (\w+) (finished|failed):?(.*)")
+_ENDING = re.compile(r"# run (\w+) (finished|failed)(?: in (\d+\.\d+) s)?:?(.*)")
+
+
+@dataclass(frozen=True)
+class FinishedRun:
+    id: str
+    # As it is written.
+    workload: dict[str, str]
+    lines: list[str]
+    seconds: float | None
 
 
 class LogFile:
@@ -24,10 +34,9 @@ class LogFile:
         check_writable(path)
 
     def finished_runs(self) -> set[str]:
-        return {run_id for run_id, _, _ in self.runs()}
+        return {run.id for run in self.runs()}
 
-    def runs(self) -> Iterator[tuple[str, dict[str, str], list[str]]]:
-        """Yield the id, the workload as it is written, and the lines of each finished run."""
+    def runs(self) -> Iterator[FinishedRun]:
         if self._replace or not self.path.is_file():
             return
         lines: list[str] = []
@@ -37,15 +46,25 @@ class LogFile:
                     lines.append(line.rstrip("\r\n"))
                     continue
                 if ending[2] == "finished":
-                    yield ending[1], dict(re.findall(r"(\w+)=(\S+)", ending[3])), lines
+                    workload = dict(re.findall(r"(\w+)=(\S+)", ending[4]))
+                    seconds = float(ending[3]) if ending[3] else None
+                    yield FinishedRun(ending[1], workload, lines, seconds)
                 lines = []
         except InputError as error:
             raise InputError(f"{error}; or name another file, or give --replace") from error
 
-    def add_run(self, lines: Iterable[str], run_id: str, summary: str, failure: str | None) -> None:
+    def add_run(
+        self,
+        lines: Iterable[str],
+        run_id: str,
+        summary: str,
+        failure: str | None,
+        seconds: float | None = None,
+    ) -> None:
         """Add the whole run or nothing. Every compressed format can be added to."""
         # The summary may quote a program, which must not get to write trace lines.
-        outcome = f"failed ({failure})" if failure else "finished"
+        duration = "" if seconds is None else f" in {seconds:.4f} s"
+        outcome = f"failed ({failure})" if failure else f"finished{duration}"
         ending = ": ".join(filter(None, (f"# run {run_id} {outcome}", summary)))
         ending = " ".join(ending.replace("[", "(").split())
         try:
