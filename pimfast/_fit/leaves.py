@@ -27,6 +27,9 @@ _FOLDS = 12
 _SHORTLIST = 3
 # Efron's .632 estimate. Held-out error alone would discard a lone large transfer as an outlier.
 _HELD_OUT_SHARE = 0.632
+# What so many repeats confirm is no outlier. Failing to foresee it costs at most this loss, so
+# that missing it by far more, when it is known, is worse.
+_CONFIRMING_REPEATS, _UNFORESEEN_LOSS = 3, 0.35
 _ASSUMED_NOISE = 0.05
 # A loss that is not worth another term, among values that differ by the usual spread or more.
 _NEGLIGIBLE_LOSS = 0.005
@@ -65,6 +68,10 @@ class LeafSearch:
             [*map(self.vocabulary.complexity, self.vocabulary.seeds)]
         )
         self._folds = self._subset.folds(_FOLDS)
+        n_repeats = np.array([*map(len, self._subset.repeats)])
+        # Physical terms cannot swing wildly, and need no such limit.
+        is_confirmed = (n_repeats >= _CONFIRMING_REPEATS) & (not grammar.physical)
+        self._worst_held_out = np.where(is_confirmed, _UNFORESEEN_LOSS, np.inf)
         values = self._subset.values
         spread = scale.losses(values, np.full_like(values, np.median(values))).mean()
         # Where values hardly differ, what tells them apart is small too.
@@ -197,6 +204,7 @@ class LeafSearch:
         losses = scale.losses(values, predicted)
         if len(values) > 2:
             held_out = scale.losses(values, predict_held_out(designs, values, weights, self._folds))
+            held_out = np.minimum(held_out, np.maximum(losses, self._worst_held_out))
             losses += _HELD_OUT_SHARE * (held_out - losses)
         # One imagined sample of typical noise keeps a tiny leaf from looking perfect by luck.
         noise = self._subset.noise if scale.relative else None

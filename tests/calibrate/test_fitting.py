@@ -71,6 +71,15 @@ def test_outliers_move_no_coefficient():
     assert at(fit({"x": x}, values), x=[1, 2**22]) == pytest.approx([100.5, 2097252], rel=0.01)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_size_that_its_repeats_confirm_is_no_outlier(seed):
+    """The smallest size fits a cache, so it is faster than the others would have one expect."""
+    x = np.repeat([250, 30_000, 60_000, 120_000, 250_000, 500_000], 20)
+    noise = np.random.default_rng(seed).lognormal(0, 0.02, len(x))
+    tree = fit({"x": x}, np.where(x < 1000, 7, 18) * x * noise)
+    assert at(tree, x=[250, 250_000]) == pytest.approx([1750, 4.5e6], rel=0.1)
+
+
 def test_a_falling_cost_stops_at_zero():
     x = np.arange(1, 21)
     assert at(fit({"x": x}, 210 - 10 * x), x=[5, 1000]) == pytest.approx([160, 0])
