@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from pimfast._api.upmem.machine import UPMEM
-from pimfast._formula.expression import Apply, Name, Number, substitute
+from pimfast._formula.expression import Apply, Name, Number, names_in, substitute
 from pimfast._formula.formula import exact
+from pimfast._formula.numeric import evaluate
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.calls import cost_expression
 from pimfast._model.loading import as_platform
@@ -134,6 +135,9 @@ def _spell(expression, choice):
             return repr(float(value))
         case Name(name):
             return name
+        case Apply("if", (test, yes, no)) if not names_in(test):
+            # NumPy would compute both sides, and nobody would write the one that is never taken.
+            return _spell(yes if evaluate(test, {}) else no, choice)
         case Apply("clamp", (value, low, high)):
             return _spell(Apply("min", (Apply("max", (value, low)), high)), choice)
         case Apply(operator, operands):
