@@ -19,7 +19,6 @@ static double now_ns(void) {
 static dpu_error_t make_call(struct dpu_set_t rank, struct dpu_set_t dpu) {
   static char data[128];
   if (strcmp(call, "write") == 0) return write(file, data, sizeof data) < 0;
-  if (strcmp(call, "dpu_sync") == 0) return dpu_sync(rank);
   if (strcmp(call, "dpu_copy_to") == 0) return dpu_copy_to(dpu, "word", 0, data, 8);
   DPU_ASSERT(dpu_prepare_xfer(dpu, data));
   return dpu_push_xfer(rank, DPU_XFER_TO_DPU, "word", 0, 8, DPU_XFER_DEFAULT);

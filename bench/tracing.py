@@ -8,7 +8,7 @@ from pathlib import Path
 from pimfast._trace.upmem.toolchain import KERNEL_COMPILER, toolchain_environment
 
 KERNEL = "#include <attributes.h>\n__host long word;\nint main(void) {}\n"
-CALLS = ("dpu_sync", "dpu_copy_to", "dpu_push_to_dpu")
+CALLS = ("dpu_copy_to", "dpu_push_to_dpu")
 ROUNDS = 9
 
 
