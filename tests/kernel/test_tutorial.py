@@ -109,7 +109,8 @@ def test_modelled_times_attach_to_a_learnt_model(tmp_path, analyse, cli, monkeyp
     assert cpu_time.residual_factor(1) == pytest.approx(4, rel=0.05)
     sides = [pimfast.place("count.json", {"n_values": 5e8, "n_queries": n}).side for n in (1, 200)]
     assert sides == ["cpu", "pim"]
-    check_system_view(analyse, cli)
+    # Only here: the constant of a measured time is noise, and may exceed a launch.
+    assert "The offload never pays" in check_system_view(analyse, cli)
 
 
 def check_system_view(analyse, cli):
@@ -125,4 +126,5 @@ def check_system_view(analyse, cli):
     assert saving(runs - 1) < 0 < saving(runs)
     small = cli("roofline", "count.json", "n_dpus=2048", "n_values=1000", "n_queries=1")
     assert "Bound by allocation" in small.out
-    assert "The offload never pays" in small.out
+    assert "Extrapolated: the CPU time was fitted on n_values" in small.out
+    return small.out
