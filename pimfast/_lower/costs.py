@@ -36,6 +36,10 @@ class Extrapolation(NamedTuple):
         return f"{self.subject} was {self.known}"
 
 
+def beyond_fit(subject: str, formula: Formula, key: str) -> Extrapolation:
+    return Extrapolation(subject, f"fitted on {key} {format_range(*formula.ranges[key])}")
+
+
 @dataclass(frozen=True)
 class Costs:
     """A `level` asks for that quantile of the measurements in place of the prediction."""
@@ -162,10 +166,9 @@ class Costs:
         """The doubt grows with the distance from the range. Without a `cost`, it has no bound."""
         apply, number = self.nest.graph.apply, self.nest.translator.number
         for name, test in range_tests(formula, _numbers_in(scope)):
-            known = f"fitted on {name} {format_range(*formula.ranges[name])}"
             share = apply("-", number(distance_from_range(formula, name), scope), 1)
             doubt = _UNBOUNDED if cost is None else apply("*", cost, apply("max", share, 0.1))
-            yield Extrapolation(what, known), apply("if", number(test, scope), doubt, 0)
+            yield beyond_fit(what, formula, name), apply("if", number(test, scope), doubt, 0)
 
     def _scope_of(self, placed: PlacedCall) -> Scope:
         context = placed.context

@@ -7,7 +7,6 @@ from typing import Any
 
 from pimfast._api.description import Api
 from pimfast._errors import InputError, suggest
-from pimfast._formula.expression import names_in
 from pimfast._formula.formula import Formula
 from pimfast._formula.tree import tree_categories
 from pimfast._io.frames import as_array
@@ -156,8 +155,7 @@ def _extra_parameters(
     extra = {}
     for formula in formulas:
         words = tree_categories(formula.tree)
-        ranged = (name for key in formula.ranges for name in names_in(formula.quantity(key)))
-        for name in sorted({*formula.names, *ranged, *words} - known):
+        for name in sorted({*formula.names, *formula.ranges, *words} - known):
             if name not in given:
                 raise InputError(
                     f"a kernel or CPU time needs {name!r}, which the workload lacks; "

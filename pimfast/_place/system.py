@@ -14,10 +14,11 @@ from pimfast._errors import InputError, warn
 from pimfast._io.figures import COLOURS, Picture, figure_file, label_log_axes, plain
 from pimfast._io.results import Result, Row
 from pimfast._io.types import StrPath
-from pimfast._io.units import format_range
+from pimfast._lower.costs import beyond_fit
 from pimfast._model.calls import range_tests
 from pimfast._model.workloads import Workload
 from pimfast._predict.breakdown import break_down
+from pimfast._predict.caveats import as_notes
 from pimfast._predict.lowered import LoweredModel
 
 _PAID_ONCE = ("allocation", "transfers")
@@ -118,19 +119,18 @@ def view_offload(model: LoweredModel, workload: Workload) -> Offload:
         parts["kernel"] += call.kernel_cost
     if not parts["kernel"]:
         raise InputError("this workload launches no kernel; choose one that does")
-    values, cpu_us, notes = region.defined(row.row(0), machine), {}, list(breakdown.notes)
+    values, cpu_us, extrapolations = region.defined(row.row(0), machine), {}, []
     for name, formula in region.cpu_times.items():
         if missing := formula.names - set(values):
             warn(f"the CPU time {name} is left out; give {', '.join(sorted(missing))}")
         else:
             cpu_us[name] = float(machine.value_of(formula.expression, values))
-            notes += [
-                f"Extrapolated: the CPU time was fitted on {key} "
-                f"{format_range(*formula.ranges[key])}."
+            extrapolations += [
+                beyond_fit("the CPU time", formula, key)
                 for key, is_outside in range_tests(formula, values)
                 if machine.value_of(is_outside, values)
             ]
-    return Offload(parts, cpu_us, tuple(dict.fromkeys(notes)))
+    return Offload(parts, cpu_us, (*breakdown.notes, *as_notes(extrapolations)))
 
 
 def _part_of(roles: CallNames, call: str) -> str:
