@@ -69,9 +69,7 @@ def test_the_tutorial_in_python(tmp_path, analyse, cli, monkeypatch, capfd):
 
 
 def check_decisions(printed):
-    # On a busy machine, the measured CPU time may be too uncertain for more than a lead.
-    leaders = r"^(?:Too close to call: \S+ \S+ for )?(CPU|PIM) on .*(?: wins by| and )"
-    assert re.findall(leaders, printed, re.M) == ["PIM"]
+    assert re.findall(r"^(CPU|PIM) .* wins by", printed, re.M) == ["PIM"]
     assert "Not confirmed" not in printed
     assert "Kernel time is included (modelled)" in printed
     assert "CPU time is measured" in printed
