@@ -9,7 +9,7 @@ from pimfast._api.description import Api
 from pimfast._api.hardware import Hardware
 from pimfast._fit.fitting import checked_samples, ranges_of
 from pimfast._fit.samples import Samples
-from pimfast._formula.expression import Apply, Expression, Name, names_in
+from pimfast._formula.expression import Apply, Expression, Name, names_in, without_coefficient
 from pimfast._formula.formula import Formula
 from pimfast._formula.syntax import format_expression
 from pimfast._io.types import Value
@@ -46,8 +46,8 @@ def with_used_ranges(formula: Formula, samples: Samples) -> Formula:
 
 def _inputs(expression: Expression, units: str) -> Iterator[Expression]:
     match expression:
-        case Apply("/", (_, divisor)) if units in names_in(divisor):
-            yield expression
+        case Apply("/", (work, divisor)) if names_in(work) and units in names_in(divisor):
+            yield without_coefficient(expression)
         case Apply(_, operands):
             for operand in operands:
                 yield from _inputs(operand, units)

@@ -87,6 +87,17 @@ def with_coefficient(term: Expression, change: Callable[[float], float]) -> Expr
     return apply("*", change(1), term)
 
 
+def without_coefficient(term: Expression) -> Expression:
+    match term:
+        case Apply("*", (Number(), rest)):
+            return rest
+        case Apply("/", (Number(), divisor)):
+            return apply("/", 1, divisor)
+        case Apply("*" | "/" as operator, (first, second)):
+            return apply(operator, without_coefficient(first), second)
+    return term
+
+
 def any_of(tests: Sequence[Expression]) -> Expression:
     """Join tests with `or`: by halves if they are many, as formulas have a greatest depth."""
     if len(tests) > _LONGEST_CHAIN:

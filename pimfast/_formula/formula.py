@@ -6,7 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from pimfast._formula.expression import Expression, Name, as_expression, subexpressions
+from pimfast._formula.expression import (
+    Expression,
+    Name,
+    as_expression,
+    subexpressions,
+    without_coefficient,
+)
 from pimfast._formula.syntax import format_expression
 from pimfast._formula.tree import Leaf, Tree, tree_expression, tree_names
 
@@ -25,7 +31,7 @@ class Formula:
     # Quantiles of measured / predicted on held-out data, at evenly spaced levels from 0 to 1.
     residuals: tuple[float, ...] = ()
     # The least and greatest value of each argument in the data; beyond them it extrapolates.
-    # A key may also be a quotient in the tree, such as one unit's share of the work.
+    # A key may also be a quotient in the tree without its coefficient: one unit's share of work.
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     source: str = ""
 
@@ -43,7 +49,7 @@ class Formula:
 
     def quantity(self, key: str) -> Expression:
         """Return what the range under `key` is the range of."""
-        parts = subexpressions(self.expression) if "/" in key else ()
+        parts = map(without_coefficient, subexpressions(self.expression)) if "/" in key else ()
         return next((part for part in parts if format_expression(part) == key), Name(key))
 
     def residual_factor(self, level: float) -> float:
