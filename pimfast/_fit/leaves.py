@@ -27,8 +27,8 @@ _FOLDS = 12
 _SHORTLIST = 3
 # Efron's .632 estimate. Held-out error alone would discard a lone large transfer as an outlier.
 _HELD_OUT_SHARE = 0.632
-# What so many repeats confirm is no outlier. Failing to foresee it costs at most this loss, so
-# that missing it by far more, when it is known, is worse.
+# Failing to foresee what so many repeats confirm costs at most this loss. Otherwise terms that fit
+# the edge of the data would lose to terms that ignore it.
 _CONFIRMING_REPEATS, _UNFORESEEN_LOSS = 3, 0.35
 _ASSUMED_NOISE = 0.05
 # A loss that is not worth another term, among values that differ by the usual spread or more.
