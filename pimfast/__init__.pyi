@@ -15,6 +15,8 @@ from ._model.platform import Platform as Platform
 from ._parse.logs import read_traces as read_traces
 from ._parse.traces import Traces as Traces
 from ._place.break_even import BreakEven as BreakEven
+from ._place.decisions import Decision as Decision
+from ._place.decisions import Decisions as Decisions
 from ._place.options import Option as Option
 from ._place.place import Placement as Placement
 from ._place.sequence import SequencePlacement as SequencePlacement
@@ -45,6 +47,7 @@ from ._public.modelling import model as model
 from ._public.placement import analyse_offload as analyse_offload
 from ._public.placement import place as place
 from ._public.placement import place_sequence as place_sequence
+from ._public.placer import Placer as Placer
 from ._public.predictor import Predictor as Predictor
 from ._public.predictor import get_include as get_include
 from ._public.tracing import execute as execute

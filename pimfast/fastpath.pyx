@@ -1,5 +1,5 @@
 # cython: language_level=3, auto_pickle=False, binding=False
-"""The single-prediction path of `pimfast.Predictor`. See fastpath.pxd for its use from Cython."""
+"""Single predictions and decisions. See fastpath.pxd for their use from Cython."""
 
 cimport cython
 from cpython.dict cimport PyDict_GetItem, PyDict_Next
@@ -12,8 +12,9 @@ from libc.stdint cimport uintptr_t
 
 cdef enum:
     MAX_INPUTS = 64
+    MAX_OUTPUTS = 7  # Those of a decision, which _place/contest.py lists.
 
-ctypedef double (*Function)(const void*, const double*) noexcept nogil
+ctypedef double (*Function)(const void*, const double*, double*) noexcept nogil
 
 
 @cython.final
@@ -25,7 +26,7 @@ cdef class Slot:
 
 cdef class FastPath:
     cdef double evaluate(self, const double* values) noexcept nogil:
-        return self._function(self._context, values) if self._function else NAN
+        return self._function(self._context, values, NULL) if self._function else NAN
 
     def predict_one(self, workload):
         """Predict one workload. A dict of plain scalars takes well under a microsecond.
@@ -44,6 +45,16 @@ cdef class FastPath:
     def _try_one(self, workload):
         cdef double values[MAX_INPUTS]
         return evaluate_for_python(self, values) if gather(self, workload, values) else None
+
+    def _try_all(self, workload, Py_ssize_t n_outputs):
+        cdef double values[MAX_INPUTS]
+        cdef double outputs[MAX_OUTPUTS]
+        if not gather(self, workload, values):
+            return None
+        if self._run_row is not None:
+            return self._run_row([values[n] for n in range(self._n_inputs)])
+        self._function(self._context, values, outputs)
+        return [outputs[n] for n in range(n_outputs)]
 
     def _bind(self, uintptr_t function, uintptr_t context, run_row):
         self._run_row = run_row
@@ -64,7 +75,19 @@ cdef inline object evaluate_for_python(FastPath path, const double* values):
     """A model with loops may take seconds, so it goes the way that Ctrl-C can stop."""
     if path._run_row is None:
         return path.evaluate(values)
-    return path._run_row([values[n] for n in range(path._n_inputs)])
+    return path._run_row([values[n] for n in range(path._n_inputs)])[0]
+
+
+cdef class FastPlacer:
+    cdef Decision decide_values(self, const double* values) noexcept nogil:
+        cdef double outputs[MAX_OUTPUTS]
+        if self._path is None or not self._path._function:
+            return Decision(False, False, NAN, NAN, -1)
+        self._path._function(self._path._context, values, outputs)
+        return Decision(outputs[0] != 0, outputs[1] != 0, outputs[2], outputs[3], <int>outputs[4])
+
+    def _follow(self, FastPath path):
+        self._path = path
 
 
 cdef bint gather(FastPath path, object workload, double* values) except -1:

@@ -131,7 +131,7 @@ class CompiledRunner {
   };
 
   int run_compiled(std::size_t row, std::size_t n_lanes) {
-    const int found = options_.compiled(inputs_.data(), batch_.outputs + row, n_lanes, &watch_);
+    const int found = options_.compiled(inputs_.data(), batch_.outputs + row, batch_.n_rows, n_lanes, &watch_);
     if (reason_to_stop_) std::rethrow_exception(reason_to_stop_);
     return found;
   }
@@ -172,7 +172,10 @@ class CompiledRunner {
 // Long tasks keep threads off each other's pages. With loops, rows differ in cost: short ones
 // then balance the work.
 std::size_t rows_per_task(const Schedule& schedule, std::size_t n_rows, std::size_t n_threads) {
-  if (schedule.has_loops()) return std::clamp<std::size_t>(n_rows / n_threads / 16, 1, kBlockLanes);
+  if (schedule.has_uneven_rows()) {
+    return std::clamp<std::size_t>(n_rows / n_threads / 16, 1, kBlockLanes);
+  }
+  if (schedule.has_loops()) return 4 * kBlockLanes;
   return std::clamp<std::size_t>(n_rows / n_threads / 8, 1 << 15, 1 << 18) / kBlockLanes *
          kBlockLanes;
 }
@@ -203,6 +206,30 @@ void evaluate_batch(const Schedule& schedule, const Batch& batch, const BatchOpt
       for_each_block(kBlockLanes, [&](auto row, auto n_lanes) { runner.run_block(row, n_lanes); });
     }
   });
+}
+
+void evaluate_in_turn(const Schedule& schedule, const Batch& batch, std::span<const int> fed_by,
+                      const BatchOptions& options) {
+  const std::size_t n_inputs = schedule.program.n_inputs;
+  if (batch.inputs.size() != n_inputs || fed_by.size() != n_inputs) {
+    throw std::invalid_argument("expected a column and a source for each input");
+  }
+  std::vector<double> inputs(n_inputs), outputs(schedule.program.outputs.size());
+  Tasks tasks(1, options.poll);
+  for (std::size_t row = 0; row < batch.n_rows; ++row) {
+    if (row % kBlockLanes == 0) tasks.checkpoint();
+    for (std::size_t n = 0; n < n_inputs; ++n) {
+      if (row > 0 && fed_by[n] >= 0) {
+        inputs[n] = outputs.at(static_cast<std::size_t>(fed_by[n]));
+      } else {
+        options.kernels.load(batch.inputs[n], row, &inputs[n], 1);
+      }
+    }
+    evaluate_one(schedule, inputs.data(), outputs.data());
+    for (std::size_t n = 0; n < outputs.size(); ++n) {
+      batch.outputs[n * batch.n_rows + row] = outputs[n];
+    }
+  }
 }
 
 }  // namespace pimfast::evaluate

@@ -27,9 +27,10 @@ struct Watch {
   int has_stopped = 0;
 };
 
-// Native code made for a program with one output. It returns 0 if no result is NaN or void.
-using CompiledBlock = int (*)(const CompiledInput* inputs, double* out, std::size_t n_lanes,
-                              Watch* watch);
+// Native code made for a program. It writes each output `out_stride` values after the one before,
+// and returns 0 if no result is NaN or void.
+using CompiledBlock = int (*)(const CompiledInput* inputs, double* out, std::size_t out_stride,
+                              std::size_t n_lanes, Watch* watch);
 
 struct Batch {
   std::span<const Column> inputs;
@@ -50,5 +51,10 @@ struct UnknownCode : std::out_of_range {
 
 // Rows never affect each other, so the results do not depend on the number of threads.
 void evaluate_batch(const Schedule& schedule, const Batch& batch, const BatchOptions& options);
+
+// Evaluates the rows in order. After the first row, an input whose entry in `fed_by` is not
+// negative takes the output of that number from the row before.
+void evaluate_in_turn(const Schedule& schedule, const Batch& batch, std::span<const int> fed_by,
+                      const BatchOptions& options);
 
 }  // namespace pimfast::evaluate

@@ -11,6 +11,7 @@
 #include "evaluate/batch.hpp"
 #include "evaluate/dispatch.hpp"
 #include "evaluate/interpreter.hpp"
+#include "evaluate/signals.hpp"
 
 namespace py = pybind11;
 using namespace pimfast::evaluate;
@@ -53,11 +54,6 @@ Column as_column(const py::array& array, std::int64_t n_categories, py::ssize_t 
           element_type(array), n_categories};
 }
 
-void raise_pending_signal() {
-  const py::gil_scoped_acquire locked;
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-}
-
 py::array_t<double> run(const Schedule& schedule, const std::vector<py::array>& arrays,
                         const std::vector<std::int64_t>& n_categories, py::ssize_t n_rows,
                         std::size_t n_threads, std::uintptr_t compiled_block,
@@ -77,12 +73,26 @@ py::array_t<double> run(const Schedule& schedule, const std::vector<py::array>& 
   return outputs;
 }
 
-double run_one(const void* schedule, const double* inputs) noexcept {
-  return evaluate_one(*static_cast<const Schedule*>(schedule), inputs);
+py::array_t<double> run_in_turn(const Schedule& schedule, const std::vector<py::array>& arrays,
+                                const std::vector<int>& fed_by, py::ssize_t n_rows) {
+  std::vector<Column> columns;
+  for (const py::array& array : arrays) columns.push_back(as_column(array, 0, n_rows));
+  py::array_t<double> outputs({std::ssize(schedule.program.outputs), n_rows});
+  const Batch batch{columns, static_cast<std::size_t>(n_rows), outputs.mutable_data()};
+  {
+    const py::gil_scoped_release unlocked;
+    evaluate_in_turn(schedule, batch, fed_by,
+                     {*supported_kernels().front(), 1, nullptr, raise_pending_signal});
+  }
+  return outputs;
+}
+
+double run_one(const void* schedule, const double* inputs, double* outputs) noexcept {
+  return evaluate_one(*static_cast<const Schedule*>(schedule), inputs, outputs);
 }
 
 // One row, without the GIL and with an eye on Ctrl-C: loops can make it take seconds.
-double run_row(const Schedule& schedule, const std::vector<double>& inputs,
+std::vector<double> run_row(const Schedule& schedule, const std::vector<double>& inputs,
                std::uintptr_t compiled_block) {
   std::vector<Column> columns;
   for (const double& input : inputs) {
@@ -93,7 +103,7 @@ double run_row(const Schedule& schedule, const std::vector<double>& inputs,
                              reinterpret_cast<CompiledBlock>(compiled_block), raise_pending_signal};
   const py::gil_scoped_release unlocked;
   evaluate_batch(schedule, {columns, 1, outputs.data()}, options);
-  return outputs.at(0);
+  return outputs;
 }
 
 using EventRow = std::tuple<int, int, int, double, double>;
@@ -134,6 +144,7 @@ PYBIND11_MODULE(_native, module) {
       .def(py::init(&make_schedule))
       .def("run", run, py::arg("columns"), py::arg("n_categories"), py::arg("n_rows"),
            py::arg("n_threads"), py::arg("compiled_block") = 0, py::arg("instruction_set") = 0)
+      .def("run_in_turn", run_in_turn)
       .def("run_row", run_row)
       .def("record", record)
       .def("single_entry", [](const Schedule& schedule) {

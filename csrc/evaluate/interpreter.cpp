@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <new>
 #include <utility>
 
@@ -13,13 +14,19 @@ namespace {
 constexpr double kOne = 1;
 constexpr std::size_t kBlocksPerCheckpoint = 1024;
 constexpr std::size_t kStackValues = 2048;
+// With fewer rows than this, the options fill the lanes instead.
+constexpr std::size_t kLeastRowsAsLanes = 48;
+constexpr double kInfinity = __builtin_inf();
 
-double evaluate_in_lanes(const Schedule& schedule, const double* inputs) {
+double evaluate_in_lanes(const Schedule& schedule, const double* inputs, double* outputs) {
   Interpreter interpreter(schedule, *supported_kernels().front());
   for (std::size_t input = 0; input < schedule.program.n_inputs; ++input) {
     interpreter.set_input(input, {inputs + input, true});
   }
   interpreter.run(1);
+  for (std::size_t n = 0; outputs && n < schedule.program.outputs.size(); ++n) {
+    outputs[n] = interpreter.output(n)[0];
+  }
   return interpreter.output(0)[0];
 }
 
@@ -32,7 +39,8 @@ Interpreter::Interpreter(const Schedule& schedule, const Kernels& kernels,
       checkpoint_(std::move(checkpoint)),
       blocks_(new Block[schedule.n_slots]),
       values_(schedule.slots.size(), Lanes{&kOne, true}),
-      segments_(schedule.scopes.size()) {
+      segments_(schedule.scopes.size()),
+      kept_(schedule.scopes.size()) {
   spaces_.reserve(schedule.slots.size());
   for (const std::uint32_t slot : schedule.slots) spaces_.push_back(blocks_[slot].lanes);
   for (ValueId constant = 0; constant < schedule.program.first_input(); ++constant) {
@@ -74,16 +82,26 @@ void Interpreter::run_steps(const Scope& scope, std::size_t first, std::size_t l
   for (std::size_t position = first; position < last; ++position) {
     const Step& step = scope.steps[position];
     if (step.opcode == Opcode::loop) [[unlikely]] {
-      const bool is_timeline = schedule_.scopes[step.operands[1]].opener == Opcode::timeline;
-      is_timeline ? run_timeline(step, n_lanes) : run_loop(scope, step, n_lanes);
+      run_block(scope, step, n_lanes);
     } else if (step.opcode == Opcode::lookup) [[unlikely]] {
       run_lookup(step, n_lanes);
+    } else if (step.opcode > Opcode::lookup) [[unlikely]] {
+      run_carrying(scope, step, n_lanes);
     } else if (is_idle_check(step, n_lanes)) {
       values_[step.result] = values_[step.operands[0]];
     } else {
       run_arithmetic(step, n_lanes);
     }
   }
+}
+
+void Interpreter::run_block(const Scope& outer, const Step& step, std::size_t n_lanes) {
+  const Scope& block = schedule_.scopes[step.operands[1]];
+  if (block.opener == Opcode::timeline) return run_timeline(step, n_lanes);
+  if (block.opener == Opcode::recurrence) return run_recurrence(outer, step, n_lanes);
+  const bool has_many_rows = n_lanes >= kLeastRowsAsLanes && !are_uniform(block.captures);
+  if (block.opener == Opcode::options && has_many_rows) return run_options(outer, step, n_lanes);
+  run_loop(outer, step, n_lanes);
 }
 
 void Interpreter::run_lookup(const Step& step, std::size_t n_lanes) {
@@ -113,6 +131,85 @@ void Interpreter::run_timeline(const Step& step, std::size_t n_lanes) {
   values_[step.result] = {times, uniform};
 }
 
+double* Interpreter::kept_space(const Scope& loop, std::size_t number) {
+  std::vector<Block>& blocks = kept_[static_cast<std::size_t>(&loop - schedule_.scopes.data())];
+  blocks.resize(2 * loop.n_carried);
+  return blocks[number].lanes;
+}
+
+void Interpreter::copy(Lanes source, double* out, std::size_t n_lanes) const {
+  if (source.uniform) {
+    kernels_.fill(source[0], out, n_lanes);
+  } else {
+    std::memmove(out, source.data, n_lanes * sizeof(double));
+  }
+}
+
+void Interpreter::count_block() {
+  if (++loop_blocks_run_ % kBlocksPerCheckpoint == 0 && checkpoint_) checkpoint_();
+}
+
+void Interpreter::enter_with_same_lanes(const Scope& outer, const Scope& loop) {
+  values_[loop.iterations] = values_[outer.iterations];
+  for (const Capture& capture : loop.captures) values_[capture.inner] = values_[capture.outer];
+}
+
+// One option at a time for all rows, so what depends on the option alone is computed once.
+void Interpreter::run_options(const Scope& outer, const Step& step, std::size_t n_lanes) {
+  const Scope& loop = schedule_.scopes[step.operands[1]];
+  double *best = space(step.result), *least = kept_space(loop, 0);
+  kernels_.fill(0, best, n_lanes);
+  kernels_.fill(kInfinity, least, n_lanes);
+  enter_with_same_lanes(outer, loop);
+  const double count = values_[step.operands[0]][0];
+  for (double index = 0; index < count; ++index) {
+    count_block();
+    values_[loop.index] = {&index, true};
+    run_steps(loop, 0, loop.steps.size(), n_lanes);
+    const Lanes terms = values_[loop.term];
+    kernels_.keep_least(terms.data, terms.uniform, index, least, best, n_lanes);
+  }
+  values_[step.result] = {best, false};
+}
+
+// Even iterations write the first half of the kept blocks and read the second, and odd ones the
+// other way round.
+void Interpreter::run_recurrence(const Scope& outer, const Step& step, std::size_t n_lanes) {
+  const Scope& loop = schedule_.scopes[step.operands[1]];
+  const bool uniform = values_[outer.iterations].uniform && are_uniform(loop.captures);
+  const std::size_t n_used = uniform ? 1 : n_lanes;
+  enter_with_same_lanes(outer, loop);
+  const double count = values_[step.operands[0]][0];
+  Lanes result{&kNaN, true};
+  for (double index = 0; index < count; ++index) {
+    count_block();
+    values_[loop.index] = {&index, true};
+    run_steps(loop, 0, loop.steps.size(), n_used);
+    result = {kept_space(loop, static_cast<std::size_t>(index) % 2 * loop.n_carried), uniform};
+    const Lanes has_ended = values_[loop.term];
+    if (kernels_.all_within(has_ended.data, has_ended.uniform ? 1 : n_used, 1, 1)) break;
+  }
+  copy(result, space(step.result), n_used);
+  values_[step.result] = {space(step.result), uniform};
+}
+
+void Interpreter::run_carrying(const Scope& recurrence, const Step& step, std::size_t n_lanes) {
+  const auto [first, value, number, spare] = step.operands;
+  const auto index = static_cast<std::size_t>(values_[recurrence.index][0]);
+  const auto kept_by = [&](std::size_t iteration) {
+    const auto offset = static_cast<std::size_t>(values_[step.operands[2]][0]);
+    return kept_space(recurrence, iteration % 2 * recurrence.n_carried + offset);
+  };
+  Lanes result = values_[first];
+  if (step.opcode == Opcode::carry) {
+    copy(values_[value], kept_by(index), n_lanes);
+  } else {
+    result = index == 0 ? values_[value] : Lanes{kept_by(index - 1), false};
+  }
+  copy(result, space(step.result), n_lanes);
+  values_[step.result] = {space(step.result), false};
+}
+
 // Packs the iterations of all lanes into full blocks, so short and long loops both use every lane.
 void Interpreter::run_loop(const Scope& outer, const Step& step, std::size_t n_lanes) {
   const Scope& loop = schedule_.scopes[step.operands[1]];
@@ -120,11 +217,13 @@ void Interpreter::run_loop(const Scope& outer, const Step& step, std::size_t n_l
   const Lanes counts = values_[step.operands[0]], enclosing = values_[outer.iterations];
   const bool uniform = counts.uniform && enclosing.uniform && are_uniform(loop.captures);
   double* sums = space(step.result);
+  double* least = loop.opener == Opcode::options ? kept_space(loop, 0) : nullptr;
   std::size_t room = kBlockLanes;
   for (std::size_t lane = 0; lane < (uniform ? 1 : n_lanes); ++lane) {
     const double count = std::ceil(std::max(counts[lane], 0.0));
-    const double iterations = count * enclosing[lane];
+    const double iterations = (least ? 1 : count) * enclosing[lane];
     sums[lane] = iterations <= kMaxIterations ? 0 : kNaN;
+    if (least) least[lane] = kInfinity;
     for (std::size_t index = 0; !std::isnan(sums[lane]) && static_cast<double>(index) < count;) {
       const std::size_t length = std::min(room, static_cast<std::size_t>(count) - index);
       segments.push_back({lane, index, length, iterations});
@@ -154,9 +253,8 @@ void Interpreter::spread(ValueId value, const std::vector<Segment>& segments, bo
   }
 }
 
-void Interpreter::run_segments(const Scope& loop, std::vector<Segment>& segments, double* sums) {
-  if (++loop_blocks_run_ % kBlocksPerCheckpoint == 0 && checkpoint_) checkpoint_();
-
+void Interpreter::run_segments(const Scope& loop, std::vector<Segment>& segments, double* results) {
+  count_block();
   double* indices = space(loop.index);
   std::size_t n_lanes = 0;
   for (const Segment& segment : segments) {
@@ -176,19 +274,30 @@ void Interpreter::run_segments(const Scope& loop, std::vector<Segment>& segments
   const Lanes terms = values_[loop.term];
   std::size_t lane = 0;
   for (const Segment& segment : segments) {
-    double sum = sums[segment.lane];
-    for (const std::size_t end = lane + segment.length; lane < end; ++lane) sum += terms[lane];
-    sums[segment.lane] = sum;
+    double result = results[segment.lane];
+    if (loop.opener == Opcode::options) {
+      double& least = kept_space(loop, 0)[segment.lane];
+      for (std::size_t k = 0; k < segment.length; ++k) {
+        if (!(terms[lane + k] < least)) continue;
+        least = terms[lane + k];
+        result = static_cast<double>(segment.first_index + k);
+      }
+    } else {
+      for (std::size_t k = 0; k < segment.length; ++k) result += terms[lane + k];
+    }
+    results[segment.lane] = result;
+    lane += segment.length;
   }
   segments.clear();
 }
 
-double evaluate_one(const Schedule& schedule, const double* inputs) noexcept {
+double evaluate_one(const Schedule& schedule, const double* inputs, double* outputs) noexcept {
   const Program& program = schedule.program;
   if (schedule.has_loops() || program.n_values() > kStackValues) {
     try {
-      return evaluate_in_lanes(schedule, inputs);
+      return evaluate_in_lanes(schedule, inputs, outputs);
     } catch (const std::bad_alloc&) {
+      if (outputs) std::fill_n(outputs, program.outputs.size(), kNaN);
       return kNaN;
     }
   }
@@ -201,6 +310,9 @@ double evaluate_one(const Schedule& schedule, const double* inputs) noexcept {
     } else {
       values[result] = compute(opcode, values[a], values[b], values[c], values[d], weights.data());
     }
+  }
+  for (std::size_t n = 0; outputs && n < program.outputs.size(); ++n) {
+    outputs[n] = values[program.outputs[n]];
   }
   return values[program.outputs[0]];
 }

@@ -70,9 +70,17 @@ class Interpreter {
   void run_arithmetic(const Step& step, std::size_t n_lanes);
   void run_lookup(const Step& step, std::size_t n_lanes);
   void run_loop(const Scope& outer, const Step& step, std::size_t n_lanes);
+  void run_block(const Scope& outer, const Step& step, std::size_t n_lanes);
   void run_timeline(const Step& step, std::size_t n_lanes);
+  void enter_with_same_lanes(const Scope& outer, const Scope& loop);
+  void run_options(const Scope& outer, const Step& step, std::size_t n_lanes);
+  void run_recurrence(const Scope& outer, const Step& step, std::size_t n_lanes);
+  void run_carrying(const Scope& recurrence, const Step& step, std::size_t n_lanes);
+  double* kept_space(const Scope& loop, std::size_t number);
+  void copy(Lanes source, double* out, std::size_t n_lanes) const;
+  void count_block();
   bool are_uniform(const std::vector<Capture>& captures) const;
-  void run_segments(const Scope& loop, std::vector<Segment>& segments, double* sums);
+  void run_segments(const Scope& loop, std::vector<Segment>& segments, double* results);
   template <typename ValueOf>
   void spread(ValueId value, const std::vector<Segment>& segments, bool uniform, ValueOf value_of);
 
@@ -84,11 +92,13 @@ class Interpreter {
   std::vector<double*> spaces_;
   std::vector<Lanes> values_;
   std::vector<std::vector<Segment>> segments_;  // For each scope.
+  std::vector<std::vector<Block>> kept_;        // What each scope keeps between iterations.
   std::unique_ptr<TimelineRunner> timelines_;
   Recording* recording_ = nullptr;
 };
 
-// Returns the first output for one row. It never throws: running out of memory gives NaN.
-double evaluate_one(const Schedule& schedule, const double* inputs) noexcept;
+// Returns the first output for one row, and writes all to `outputs` unless that is null. It never
+// throws: running out of memory gives NaN.
+double evaluate_one(const Schedule& schedule, const double* inputs, double* outputs) noexcept;
 
 }  // namespace pimfast::evaluate

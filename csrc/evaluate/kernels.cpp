@@ -104,6 +104,20 @@ bool all_within(const double* values, std::size_t n, double least, double greate
   return borrows >> 63 == 0;
 }
 
+void keep_least(const double* terms, bool uniform, double index, double* least, double* best,
+                std::size_t n) {
+  const auto keep = [=](auto term_at) {
+#pragma omp simd
+    for (std::size_t k = 0; k < n; ++k) {
+      const double term = term_at(k), before = least[k], best_before = best[k];
+      best[k] = term < before ? index : best_before;
+      least[k] = term < before ? term : before;
+    }
+  };
+  uniform ? keep([term = *terms](std::size_t) { return term; })
+          : keep([terms](std::size_t k) { return terms[k]; });
+}
+
 template <Opcode kOpcode, unsigned... kMasks>
 constexpr void add_variants(Kernels& kernels, std::integer_sequence<unsigned, kMasks...>) {
   constexpr unsigned kUsed = (1U << operand_count(kOpcode)) - 1;
@@ -113,7 +127,7 @@ constexpr void add_variants(Kernels& kernels, std::integer_sequence<unsigned, kM
 }
 
 constexpr Kernels all_kernels() {
-  Kernels kernels{PIMFAST_KERNELS_NAME, {}, lookup, ramp, fill, load, all_within};
+  Kernels kernels{PIMFAST_KERNELS_NAME, {}, lookup, ramp, fill, load, all_within, keep_least};
 #define X(name, n_operands, value) \
   add_variants<Opcode::name>(kernels, std::make_integer_sequence<unsigned, 1 << kMaxOperands>{});
   PIMFAST_OPERATIONS(X)

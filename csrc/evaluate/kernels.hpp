@@ -36,6 +36,9 @@ struct Kernels {
   double (*load)(const Column& column, std::size_t first_row, double* out, std::size_t n);
   // `least` must not be negative. The answer may be a false no, for a negative zero.
   bool (*all_within)(const double* values, std::size_t n, double least, double greatest);
+  // Where a term is below `least`, it takes that place, and `index` takes that in `best`.
+  void (*keep_least)(const double* terms, bool uniform, double index, double* least, double* best,
+                     std::size_t n);
 };
 
 extern const Kernels kBaselineKernels;

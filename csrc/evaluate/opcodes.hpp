@@ -62,6 +62,14 @@ enum class Opcode : std::uint8_t {
       lookup,  // (position, table number): the table's entry, with the position clamped
   loop,        // (count): opens a loop, and is its index
   sum,         // (term): closes the innermost loop, and is the sum of the term over its iterations
+  options,     // (constant count): opens a loop, and is its index
+  least,       // (term): closes it, and is the first index with the least term below infinity, or else 0
+  // A recurrence is a loop that carries numbered values from one iteration to the next. Once its
+  // closing condition holds, further iterations must not change them.
+  recurrence,  // (constant count): opens it, and is its index
+  carried,     // (index, value at first, constant number): what the last iteration left
+  carry,       // (passed, value, constant number): leaves a value, and is `passed`
+  until,       // (condition): closes it, and is the value that was left under the number 0
   // A timeline is a block like a loop. Each instruction in it takes the one before as its first
   // operand, which only keeps them in order. clocks.h has the rules.
   timeline,  // (number of queues): opens it
@@ -90,6 +98,9 @@ static constexpr std::size_t operand_count(Opcode opcode) {
 #undef X
     case Opcode::after:
       return 2;
+    case Opcode::carried:
+    case Opcode::carry:
+      return 3;
     case Opcode::choose:
     case Opcode::job:
       return 4;
@@ -99,11 +110,13 @@ static constexpr std::size_t operand_count(Opcode opcode) {
 }
 
 static constexpr bool opens_block(Opcode opcode) {
-  return opcode == Opcode::loop || (opcode >= Opcode::timeline && opcode <= Opcode::turns);
+  return opcode == Opcode::loop || opcode == Opcode::options || opcode == Opcode::recurrence ||
+         (opcode >= Opcode::timeline && opcode <= Opcode::turns);
 }
 
 static constexpr bool closes_block(Opcode opcode) {
-  return opcode == Opcode::sum || opcode == Opcode::end;
+  return opcode == Opcode::sum || opcode == Opcode::least || opcode == Opcode::until ||
+         opcode == Opcode::end;
 }
 
 static inline double next_power_of_two(double x) {

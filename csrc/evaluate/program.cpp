@@ -26,6 +26,18 @@ void verify_sizes(const Program& program) {
   }
 }
 
+bool is_constant_up_to(const Program& program, ValueId value, double most) {
+  if (value >= program.first_input()) return false;
+  const double constant = program.constants[value];
+  return constant >= 0 && constant <= most && constant == __builtin_floor(constant);
+}
+
+Opcode closer_of(Opcode opener) {
+  if (opener == Opcode::loop) return Opcode::sum;
+  if (opener == Opcode::options) return Opcode::least;
+  return opener == Opcode::recurrence ? Opcode::until : Opcode::end;
+}
+
 }  // namespace
 
 Opcode opcode_named(std::string_view name) {
@@ -35,6 +47,12 @@ Opcode opcode_named(std::string_view name) {
   X(lookup, )
   X(loop, )
   X(sum, )
+  X(options, )
+  X(least, )
+  X(recurrence, )
+  X(carried, )
+  X(carry, )
+  X(until, )
   X(timeline, )
   X(rounds, )
   X(turns, )
@@ -54,26 +72,38 @@ void verify(const Program& program) {
   const auto is_visible = [&](ValueId value) { return std::ranges::binary_search(visible, value); };
 
   std::vector<std::size_t> loop_starts;
+  std::vector<Opcode> openers;
   std::size_t position = 0, timeline_depth = 0;
   for (const auto& [opcode, operands] : program.instructions) {
     require(opcode <= Opcode::job, "unknown operation", position);
     const bool is_outside = opcode >= Opcode::loop && opcode <= Opcode::timeline;
     require(timeline_depth ? !is_outside : opcode <= Opcode::timeline,
             "it stands on the wrong side of a timeline's bounds", position);
-    if (opcode > Opcode::sum)
+    if (opcode >= Opcode::timeline)
       timeline_depth += opens_block(opcode), timeline_depth -= closes_block(opcode);
     for (std::size_t n = 0; n < operand_count(opcode); ++n) {
       require(is_visible(operands[n]), "an operand is not defined here", position);
     }
     if (opcode == Opcode::lookup) {
       require(operands[1] < program.tables.size(), "no such table", position);
+    } else if (opcode == Opcode::carried || opcode == Opcode::carry) {
+      require(!openers.empty() && openers.back() == Opcode::recurrence, "no recurrence is open",
+              position);
+      require(is_constant_up_to(program, operands[2], kMaxCarried - 1), "no such carried value",
+              position);
     } else if (opens_block(opcode)) {
       require(loop_starts.size() < kMaxLoopDepth, "loops are nested too deeply", position);
+      require((opcode != Opcode::options && opcode != Opcode::recurrence) ||
+                  is_constant_up_to(program, operands[0], kMaxTableSize),
+              "its count is not a small constant", position);
       loop_starts.push_back(visible.size());
+      openers.push_back(opcode);
     } else if (closes_block(opcode)) {
       require(!loop_starts.empty(), "no loop is open", position);
+      require(opcode == closer_of(openers.back()), "another kind of loop is open", position);
       visible.resize(loop_starts.back());
       loop_starts.pop_back();
+      openers.pop_back();
     }
     visible.push_back(program.first_computed() + static_cast<ValueId>(position++));
   }

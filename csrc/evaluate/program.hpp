@@ -14,7 +14,8 @@ using ValueId = std::uint32_t;
 
 inline constexpr std::size_t kMaxValues = 200'000;
 inline constexpr std::size_t kMaxTableSize = 1 << 20;
-inline constexpr std::size_t kMaxLoopDepth = 18;
+inline constexpr std::size_t kMaxLoopDepth = 20;
+inline constexpr std::size_t kMaxCarried = 256;
 inline constexpr int kMaxQueues = 4096;
 // A loop gives NaN if its count, times those of the loops around it, is larger than this.
 inline constexpr double kMaxIterations = 1 << 30;

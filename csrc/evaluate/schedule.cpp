@@ -46,6 +46,10 @@ class Nester {
       open_.pop_back();
       innermost().steps.push_back(loop);
     } else {
+      if (opcode == Opcode::carried || opcode == Opcode::carry) {
+        const auto number = static_cast<std::size_t>(program_.constants[operands[2]]);
+        innermost().n_carried = std::max(innermost().n_carried, number + 1);
+      }
       innermost().steps.push_back({opcode, result, operands});
     }
     depths_[result] = open_.size() - 1;
@@ -166,6 +170,11 @@ Schedule::Schedule(Program source) : program(std::move(source)) {
   }
   drop_unused_steps(*this);
   assign_slots(*this);
+}
+
+bool Schedule::has_uneven_rows() const {
+  return std::ranges::any_of(std::span(scopes).subspan(1),
+                             [](const Scope& scope) { return scope.opener != Opcode::options; });
 }
 
 }  // namespace pimfast::evaluate

@@ -30,6 +30,7 @@ struct Scope {
   ValueId term = 0;
   // The product of the counts of this loop and those around it.
   ValueId iterations = 0;
+  std::size_t n_carried = 1;  // Of a recurrence.
 };
 
 struct Schedule {
@@ -37,6 +38,8 @@ struct Schedule {
   explicit Schedule(Program source);
 
   bool has_loops() const { return scopes.size() > 1; }
+  // Whether some rows may take far longer than others.
+  bool has_uneven_rows() const;
 
   Program program;
   std::vector<Scope> scopes;  // The first is the top level.

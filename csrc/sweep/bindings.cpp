@@ -5,6 +5,7 @@
 #include <string>
 
 #include "evaluate/dispatch.hpp"
+#include "evaluate/signals.hpp"
 #include "sweep/search.hpp"
 
 namespace py = pybind11;
@@ -81,8 +82,8 @@ py::array_t<Candidate> run(const py::object& source,
   const Plan plan = as_plan(source, schedules);
   const auto make_reduction = reduction_named(reduction);
   const auto poll = [&](double share) {
+    evaluate::raise_pending_signal();
     const py::gil_scoped_acquire locked;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
     if (!report.is_none()) report(share);
   };
   const SearchOptions options{*evaluate::supported_kernels().at(instruction_set), n_threads, chunk,

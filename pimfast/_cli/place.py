@@ -1,17 +1,20 @@
-"""`pimfast place`: CPU or PIM, for one workload or for each operation of a sequence."""
+"""`pimfast place`: CPU or PIM, for one workload, a file of them, or a sequence."""
 
 import argparse
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 import pimfast
 from pimfast._cli import arguments as shared
+from pimfast._cli.predict_output import print_rows
 from pimfast._cli.tables import print_json, print_table
 from pimfast._errors import InputError
 from pimfast._io.escaping import printable
 from pimfast._io.units import format_duration, format_energy, parse_number
-from pimfast._model.notation import NOTATION, Written
+from pimfast._model.notation import NOTATION, Written, spelt_out
 from pimfast._place.break_even import BreakEven
 from pimfast._place.goal import GOALS, format_score
 from pimfast._place.options import Option
@@ -19,7 +22,7 @@ from pimfast._place.place import Placement
 from pimfast._place.sequence import SequencePlacement
 
 _NAMED = re.compile(r"([\w .,-]+)=(?!=)(.+)", re.DOTALL)
-_ONE_WORKLOAD_ONLY = ("operations", "break_even", "map", "map_axis", "plot")
+_ONE_WORKLOAD_ONLY = ("break_even", "map", "map_axis", "plot")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="consecutive operations that share one allocation (default: 1)",
     )
-    shared.add_operations(work)
+    many = work.add_mutually_exclusive_group()
+    many.add_argument("--workloads", metavar="FILE", help="decide each row of a CSV file")
+    shared.add_operations(many)
     work.add_argument(
         "--allocated", action="store_true", help="leave out allocation, set-up and teardown"
     )
@@ -62,14 +67,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_platform(parser)
     shared.add_machine(parser)
     shared.add_region(parser)
-    shared.add_format(parser, "table", "json")
+    shared.add_format(parser, "table", "json", "csv")
     parser.add_argument(
         "--break-even",
         action="append",
         metavar="KEY[=LOW..HIGH]",
         help="find where PIM wins as this changes (default: each size, and operations)",
     )
-    parser.add_argument("--map", metavar="FILE", help="draw the decision map (.png, .svg or .pdf)")
+    parser.add_argument(
+        "--map",
+        metavar="FILE",
+        help="draw the decision map (.png, .svg or .pdf), or write its numbers (.csv)",
+    )
     parser.add_argument(
         "--map-axis",
         action="append",
@@ -93,23 +102,30 @@ def run(arguments: argparse.Namespace) -> int:
     }
     if arguments.map_axis and not arguments.map:
         raise InputError("--map-axis needs a picture; add --map FILE")
+    count = 1 if arguments.operations is None else arguments.operations
+    if arguments.workloads:
+        _refuse_flags(arguments, _ONE_WORKLOAD_ONLY, "--workloads")
+        _decide_file(predictor, arguments, workload, options | {"operations": count})
+        return 0
+    if arguments.format == "csv":
+        raise InputError("--format csv is for a table of workloads; add --workloads FILE")
     if arguments.sequence:
-        if stray := [name for name in _ONE_WORKLOAD_ONLY if getattr(arguments, name) is not None]:
-            flag = f"--{stray[0].replace('_', '-')}"
-            raise InputError(f"{flag} is for one workload; drop it or --sequence")
+        _refuse_flags(arguments, ("operations", *_ONE_WORKLOAD_ONLY), "--sequence")
         operations = shared.operations_of(arguments.sequence)
         _print_sequence(
             pimfast.place_sequence(predictor, operations, workload, **options), arguments.format
         )
         return 0
-    count = 1 if arguments.operations is None else arguments.operations
     placement = pimfast.place(predictor, workload, operations=count, **options)
     chosen = [_break_even(placement, search) for search in arguments.break_even or ()]
     break_evens = chosen or placement.break_evens()
     if arguments.map:
         pairs = [text.partition("=")[::2] for text in arguments.map_axis or ()]
         axes = {n: Written(v) if v else None for n, v in pairs}
-        placement.plot_map(arguments.map, axes)
+        if arguments.map.lower().endswith(".csv"):
+            placement.decision_map(axes).save(arguments.map)
+        else:
+            placement.plot_map(arguments.map, axes)
     if arguments.plot:
         placement.plot_breakdown(arguments.plot)
     if arguments.format == "json":
@@ -126,6 +142,33 @@ def print_placement(placement: Placement, break_evens: Iterable[BreakEven] = ())
     _print_options(sorted(options, key=lambda option: option.score), placement.minimise)
     count = [f"Totals of {placement.operations:,} operations."] if placement.operations > 1 else []
     _print_lines([placement, *break_evens, *count, *placement.notes])
+
+
+def _refuse_flags(arguments: argparse.Namespace, names: Iterable[str], because: str) -> None:
+    for name in names:
+        if getattr(arguments, name) is not None:
+            flag = f"--{name.replace('_', '-')}"
+            raise InputError(f"{flag} is for one workload; drop it or {because}")
+
+
+def _decide_file(
+    predictor: pimfast.Predictor,
+    arguments: argparse.Namespace,
+    common: Mapping[str, Any],
+    options: Mapping[str, Any],
+) -> None:
+    """Words with several values are PIM's to choose among, and the others hold for every row."""
+    values = spelt_out(common, predictor.categories)
+    choices = {name: v for name, v in values.items() if not np.isscalar(v) and len(v) > 1}
+    placer = pimfast.Placer(predictor, choices=choices, **options)
+    found = placer.decide(arguments.workloads, {n: common[n] for n in common if n not in choices})
+    columns = {name: column.tolist() for name, column in found.columns.items()}
+    rows = list(pimfast.Table(columns))
+    if arguments.format == "json":
+        about = {"includes_kernel_time": found.includes_kernel_time, "notes": found.notes}
+        print_json({"workloads": rows} | about)
+    else:
+        print_rows(rows, found.notes, arguments.format)
 
 
 def _times(words: Sequence[str] | None, flag: str) -> dict[str, str] | None:

@@ -44,7 +44,7 @@ def print_batch(predictor: Predictor, table: Table, output_format: str) -> None:
     if output_format == "json":
         print_json(_about(predictor) | {"workloads": list(table), "notes": table.notes})
     else:
-        _print_rows(list(table), table.notes, output_format)
+        print_rows(list(table), table.notes, output_format)
 
 
 def print_sequence(predictor: Predictor, found: SequenceCost, output_format: str) -> None:
@@ -56,7 +56,7 @@ def print_sequence(predictor: Predictor, found: SequenceCost, output_format: str
     else:
         setup, teardown, total = (format_cost(cost, metric) for cost in once.values())
         summary = f"Total: {total}, with set-up ({setup}) and teardown ({teardown}) paid once."
-        _print_rows(rows, [summary, *found.notes], output_format)
+        print_rows(rows, [summary, *found.notes], output_format)
 
 
 def _about(predictor: Predictor) -> dict[str, object]:
@@ -96,7 +96,7 @@ def _arguments(call: CallCost) -> str:
     )
 
 
-def _print_rows(rows: Sequence[Row], notes: Sequence[str], output_format: str) -> None:
+def print_rows(rows: Sequence[Row], notes: Sequence[str], output_format: str) -> None:
     names = list(dict.fromkeys(name for row in rows for name in row))
     if output_format == "csv":
         print_csv(names, ([row.get(name, "") for name in names] for row in rows))
@@ -113,6 +113,6 @@ def _cell(value: Value | None) -> str:
     """Write a value without separators, so that it can be typed again."""
     if value is None:
         return ""
-    if isinstance(value, str):
-        return value
+    if isinstance(value, str | bool):
+        return str(value)
     return f"{value:.1f}" if abs(value) >= 1000 and value % 1 else format_number(value)

@@ -5,9 +5,9 @@ import sys
 
 from pimfast._cli import arguments as shared
 from pimfast._cli.tables import print_csv, print_json, print_notes, print_table
+from pimfast._io.row_files import check_format
 from pimfast._io.units import format_cell
 from pimfast._model.notation import NOTATION
-from pimfast._sweep.files import check_format
 from pimfast._sweep.results import Configurations
 from pimfast._sweep.sweep import Sweep
 

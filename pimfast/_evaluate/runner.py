@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from pimfast._api.default import DEFAULT_API
 from pimfast._api.hardware import default_hardware
+from pimfast._errors import warn
 from pimfast._evaluate import _native
 from pimfast._evaluate.c_source import c_library
-from pimfast._evaluate.compiler import address_of, build_library
+from pimfast._evaluate.compiler import CompilerUnavailable, address_of, build_library
 from pimfast._formula.expression import Expression
 from pimfast._io.checks import checked_count
 from pimfast._lower.graph import Graph, Node
@@ -23,7 +24,7 @@ MAX_THREADS = 1024
 
 
 class Runner:
-    """Immutable, so threads may share it. Compiled code computes the first output only."""
+    """Immutable, so threads may share it."""
 
     def __init__(self, outputs: Sequence[Node], *, compiled: bool = False) -> None:
         self.outputs = outputs
@@ -50,12 +51,22 @@ class Runner:
             raise
         return outputs.reshape(len(outputs), *columns.shape)
 
+    def run_in_turn(
+        self, columns: Mapping[str, NDArray[np.float64]], fed: Sequence[str], n_rows: int
+    ) -> NDArray[np.float64]:
+        """Run rows in order. Each output is the input that `fed` names, in the following row."""
+        names = self.program.inputs
+        fed_by = [fed.index(name) if name in fed else -1 for name in names]
+        return self.schedule.run_in_turn([columns[name] for name in names], fed_by, n_rows)
+
     @property
     def has_loops(self) -> bool:
-        return any(opcode in ("loop", "timeline") for opcode, _ in self.program.instructions)
+        """Whether one row may take long."""
+        slow = ("loop", "timeline", "recurrence")
+        return any(opcode in slow for opcode, _ in self.program.instructions)
 
-    def run_row(self, inputs: Sequence[float]) -> float:
-        """Return the first output for one row. Ctrl-C and other threads need not wait for it."""
+    def run_row(self, inputs: Sequence[float]) -> list[float]:
+        """Return the outputs for one row. Ctrl-C and other threads need not wait for it."""
         return self.schedule.run_row(inputs, self._compiled_block)
 
     def record(self, row: Columns, limit: int) -> list[tuple[int, int, int, float, float]]:
@@ -64,10 +75,19 @@ class Runner:
         return self.schedule.record(inputs, limit)
 
     def single_entry(self) -> tuple[int, int]:
-        """Return the address of a `double f(context, inputs)`, and its context."""
+        """Return the address of a `double f(context, inputs, outputs)`, and its context."""
         if self.library:
             return address_of(self.library, "run_one"), 0
         return self.schedule.single_entry()
+
+
+def compiled_or_not(runner: Runner) -> Runner:
+    """Return a runner with native code. Without a compiler, warn and return it as it is."""
+    try:
+        return Runner(runner.outputs, compiled=True)
+    except CompilerUnavailable as error:
+        warn(f"{error}; the interpreter serves instead")
+        return runner
 
 
 def schedule_of(program: Program) -> _native.Schedule:

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from pimfast._io.units import format_size
 from pimfast._limits import MAX_EXACT_INTEGER
 from pimfast._lower.bounds import Bounds, allowed_by
 from pimfast._lower.graph import CHECKS, Graph, Node
 from pimfast._lower.nest import Context, Nest, PlacedCall
 from pimfast._lower.paths import Path
+from pimfast._model.regions import is_flag
 from pimfast._model.workloads import REGION
 
 
@@ -29,12 +29,6 @@ class Check:
         return CHECKS.index(self.kind) <= CHECKS.index(other.kind) and self.limit <= other.limit
 
 
-def call_checks(nest: Nest, calls: Iterable[PlacedCall]) -> Iterator[Check]:
-    for placed in calls:
-        yield from _set_checks(nest, placed)
-        yield from _payload_checks(nest, placed)
-
-
 def input_checks(nest: Nest, context: Context, names: Iterable[str]) -> Iterator[Check]:
     """Guards would read a NaN or a stray code as false, so inputs are checked by themselves."""
     graph = nest.graph
@@ -50,7 +44,9 @@ def input_checks(nest: Nest, context: Context, names: Iterable[str]) -> Iterator
             reason = f"{context.region.name} was never traced with {name}={word}"
             is_word = graph.apply("==", column, words.index(word))
             yield Check(context.path, "check_size", is_word, 0, reason)
-        if not words:
+        if not words and is_flag(name, parameter):
+            yield Check(context.path, "check_index", column, 1, f"{name} must be 0 or 1")
+        elif not words:
             size, least = (
                 (column, "0") if parameter.low >= 0 else (graph.apply("abs", column), "-2^53")
             )
@@ -84,7 +80,7 @@ def _ways_to(path: Path) -> list[Path]:
     return [path[:length] for length in range(len(path) + 1)]
 
 
-def _set_checks(nest: Nest, placed: PlacedCall) -> Iterator[Check]:
+def set_checks(nest: Nest, placed: PlacedCall) -> Iterator[Check]:
     api, machine = nest.api, nest.machine
     if not isinstance(n_units := placed.arguments.get(api.arguments.units), Node):
         return
@@ -104,25 +100,3 @@ def _set_checks(nest: Nest, placed: PlacedCall) -> Iterator[Check]:
         kind, needed = "check_size", "from 0 to"
     reason = f"{placed.where}: its {noun}s must be {needed} {limit:,}, the size of the machine"
     yield Check(placed.context.path, kind, value, limit, reason)
-
-
-def _payload_checks(nest: Nest, placed: PlacedCall) -> Iterator[Check]:
-    api, payload_B = nest.api, placed.arguments.get(nest.api.arguments.unit_bytes)
-    if not isinstance(payload_B, Node) or not api.capacities_B:
-        return
-    words = placed.arguments.get(api.arguments.memory)
-    memory = next((m for m in api.capacities_B if words == {m: nest.graph.one}), api.default_memory)
-    limit_B = api.capacities_B[memory]
-    reason = (
-        f"{placed.where}: the bytes for one {api.nouns.unit} must be from 0 to "
-        f"{format_size(limit_B)}, its {memory}"
-    )
-    yield _unscaled(Check(placed.context.path, "check_size", payload_B, limit_B, reason))
-
-
-def _unscaled(check: Check) -> Check:
-    """Check `n` instead of `8 * n`: sizes that are multiples of one another then share a check."""
-    match check.value:
-        case Node("*", (Node(constant=float(scale)), value)) if scale > 0:
-            return replace(check, value=value, limit=check.limit / scale)
-    return check

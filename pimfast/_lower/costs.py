@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from pimfast._errors import InputError
 from pimfast._formula.formula import Formula
 from pimfast._io.units import LATENCY, format_range
+from pimfast._lower.account import Account
 from pimfast._lower.bounds import narrowed
-from pimfast._lower.checks import Check, bounds_on, call_checks, input_checks, without_redundant
+from pimfast._lower.capacity import capacity_checks, resident_checks
+from pimfast._lower.checks import Check, bounds_on, input_checks, set_checks, without_redundant
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import Context, Nest, PlacedCall
 from pimfast._lower.paths import Path, total
@@ -52,6 +54,10 @@ class Costs:
         """Leave out cached nodes, which belong to a graph that is built again."""
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
+    @cached_property
+    def account(self) -> Account:
+        return Account(self.nest)
+
     def region_total(self, level: float | None = None) -> Node:
         """One region's SDK calls and known kernels; NaN if the machine cannot hold it."""
         graph, terms = self.nest.graph, self._terms(self.nest.body, level)
@@ -92,7 +98,9 @@ class Costs:
             names = nest.api.arguments.queue, nest.api.arguments.asynchronous
             routes = ((p.context.path, p.arguments.get(name)) for p in nest.body for name in names)
             terms = [*terms, *((path, node) for path, node in routes if isinstance(node, Node))]
-        checks = list(call_checks(nest, [*nest.setup, *nest.body]))
+        calls = [*nest.setup, *nest.body]
+        checks = [check for placed in calls for check in set_checks(nest, placed)]
+        checks += [*capacity_checks(nest, calls), *resident_checks(nest, self.account.state)]
         by_region = defaultdict(list)
         for path, term in [*terms, *((check.path, check.term(graph)) for check in checks)]:
             by_region[path[:1] if len(nest.regions) > 1 else ()].append((path, term))

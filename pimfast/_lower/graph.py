@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 from pimfast._errors import InputError
 from pimfast._formula.expression import apply
@@ -19,13 +20,15 @@ CHECKS = ("check_count", "check_index", "check_size")
 # Each takes a count, an index and its last value, and stands for the instructions around that.
 BLOCKS = {
     "sum": ("loop", "sum"),
+    "least": ("options", "least"),
+    "recurrence": ("recurrence", "until"),
     "timeline": ("timeline", "end"),
     "rounds": ("rounds", "end"),
     "turns": ("turns", "end"),
 }
 _COMMUTATIVE = {name for name, operator in OPERATORS.items() if operator.is_commutative}
 WHOLE_IF_OPERANDS_ARE = {name for name, row in OPERATORS.items() if row.whole == "if operands are"}
-_ALWAYS_WHOLE = {"index", "lookup", *(n for n, row in OPERATORS.items() if row.whole == "always")}
+_ALWAYS_WHOLE = {"index", "least", *(n for n, row in OPERATORS.items() if row.whole == "always")}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -34,7 +37,7 @@ class Node:
 
     `constant` and `input`, whose `detail` is the number or the name; `index`, of a loop;
     `sum` over (count, index, term); and `lookup` of (position) in the table `detail`.
-    csrc/evaluate/opcodes.hpp has those of a timeline.
+    csrc/evaluate/opcodes.hpp has those of the other blocks.
     """
 
     operator: str
@@ -74,6 +77,31 @@ class Graph:
     def sum(self, count: Node, index: Node, term: Node) -> Node:
         return self._node("sum", (count, index, term))
 
+    def least(self, count: int, index: Node, term: Node) -> Node:
+        """Return the first index below `count` with the least term; 0 if all are NaN."""
+        return self._node("least", (self.constant(count), index, term))
+
+    def recurrence(
+        self,
+        most_steps: int,
+        first: Sequence[Node],
+        step: Callable[[Node, list[Node]], tuple[Sequence[Node], Node]],
+    ) -> Node:
+        """Carry some values through steps, and return the first, which is a running total.
+
+        `step` takes its number and the values. It returns their successors, and the truth that
+        those are final: further steps, which may still run, must leave the first as it is.
+        """
+        index, numbers = self.new_index(), list(map(self.constant, range(len(first))))
+        carried = [
+            self._node("carried", (index, value, number))
+            for value, number in zip(first, numbers, strict=True)
+        ]
+        successors, has_ended = step(index, carried)
+        for value, number in zip(successors, numbers, strict=True):
+            has_ended = self._node("carry", (has_ended, value, number))
+        return self._node("recurrence", (self.constant(most_steps), index, has_ended))
+
     def in_timeline(self, operator: str, *operands: Node) -> Node:
         """These change clocks, so nothing is folded."""
         return self._node(operator, operands)
@@ -99,11 +127,33 @@ class Graph:
 
     def replace(self, root: Node, replacements: Mapping[Node, Node]) -> Node:
         """Rebuild `root` with some nodes replaced, folding what becomes constant."""
+        return self.replace_in([root], replacements)[0]
+
+    def replace_in(self, roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
         new = dict(replacements)
-        for node in in_order([root], lambda node: () if node in replacements else node.operands):
+        for node in in_order(roots, lambda node: () if node in replacements else node.operands):
             if node not in replacements:
                 new[node] = self.rebuilt(node, [new[operand] for operand in node.operands])
-        return new[root]
+        return [new[root] for root in roots]
+
+    def with_inputs(self, roots: Sequence[Node], values: Mapping[str, Node | float]) -> list[Node]:
+        """Rebuild the roots with other values for some inputs."""
+        nodes = {n: x if isinstance(x, Node) else self.constant(x) for n, x in values.items()}
+        return self.replace_in(roots, {self.input(name): node for name, node in nodes.items()})
+
+    def added(self, terms: Iterable[Node]) -> Node:
+        """Add in this order, and as they are."""
+        return reduce(lambda a, b: self.apply("+", a, b), terms, self.zero)
+
+    def any_of(self, truths: Iterable[Node]) -> Node:
+        return reduce(lambda a, b: self.apply("max", a, b), truths, self.zero)
+
+    def all_of(self, truths: Iterable[Node]) -> Node:
+        return reduce(lambda a, b: self.apply("min", a, b), truths, self.one)
+
+    def or_else(self, value: Node, otherwise: Node | float) -> Node:
+        """Return `value`, or `otherwise` where that is NaN."""
+        return self.apply("if", self.apply("==", value, value), value, otherwise)
 
     def rebuilt(self, node: Node, operands: Sequence[Node]) -> Node:
         """Return the same operation on other operands."""
@@ -207,6 +257,8 @@ def is_power_of_two(node: Node) -> bool:
 def _is_whole(operator: str, operands: tuple[Node, ...], detail: Hashable) -> bool:
     if isinstance(detail, float):
         return detail.is_integer()
+    if isinstance(detail, tuple):
+        return all(float(entry).is_integer() for entry in detail)
     if operator == "if":
         return operands[1].whole and operands[2].whole
     if operator in WHOLE_IF_OPERANDS_ARE:

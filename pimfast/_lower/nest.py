@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from pimfast._api.description import Api
 from pimfast._api.hardware import Hardware
@@ -83,6 +84,24 @@ class Nest:
     def launches(self) -> list[PlacedCall]:
         return [placed for placed in self.body if placed.call.name == self.api.calls.launch]
 
+    @property
+    def transfers(self) -> list[PlacedCall]:
+        return [placed for placed in self.body if self.api.arguments.unit_bytes in placed.arguments]
+
+    def set_size(self, width: str) -> Node | None:
+        """Return the units or groups of the largest set, if the model says."""
+        calls = [*self.setup, *self.body]
+        allocations = [placed for placed in calls if placed.call.name in self.api.calls.acquire]
+        # Where a loop decides the size of the set, the workload gives the largest.
+        sizes = dict.fromkeys(
+            size
+            for placed in allocations or calls
+            for own in [placed.arguments.get(width)]
+            for size in [placed.context.scope.get(width) if own is None or _varies(own) else own]
+            if isinstance(size, Node) and not size.loops
+        )
+        return reduce(lambda a, b: self.graph.apply("max", a, b), sizes) if sizes else None
+
     def number(self, formula: Formula, context: Context) -> Node:
         return self.translator.number(formula.expression, context.scope)
 
@@ -155,6 +174,10 @@ class Nest:
         )
         traits = {name: self.graph.constant(value) for name, value in call.traits.items()}
         return PlacedCall(call, replace(context, scope=scope), {**traits, **arguments})
+
+
+def _varies(value: Lowered) -> bool:
+    return isinstance(value, Node) and bool(value.loops)
 
 
 def _categories(regions: list[Region]) -> dict[str, tuple[str, ...]]:

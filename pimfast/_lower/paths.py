@@ -1,7 +1,7 @@
 """The guards and loops around a call, and totals over all the times that it is made."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from pimfast._lower.graph import Graph, Node
@@ -27,6 +27,30 @@ class Repeat:
 
 
 Path = tuple[Guard | Chance | Repeat, ...]
+
+
+def nodes_of(path: Path) -> list[Node]:
+    """Return the condition, probability or count of each step."""
+    return list(map(_node_of, path))
+
+
+def with_inputs(graph: Graph, path: Path, values: Mapping[str, float]) -> Path | None:
+    """Return a path for some known inputs, or None if those close it."""
+    steps: list[Guard | Chance | Repeat] = []
+    for step, node in zip(path, graph.with_inputs(nodes_of(path), values), strict=True):
+        if not isinstance(step, Guard):
+            steps.append(Repeat(step.index, node) if isinstance(step, Repeat) else Chance(node))
+        elif node.constant is None:
+            steps.append(Guard(node, step.holds))
+        elif bool(node.constant) != step.holds:
+            return None
+    return tuple(steps)
+
+
+def _node_of(step: Guard | Chance | Repeat) -> Node:
+    if isinstance(step, Guard):
+        return step.condition
+    return step.count if isinstance(step, Repeat) else step.probability
 
 
 def total(graph: Graph, terms: Iterable[tuple[Path, Node]], depth: int = 0) -> Node:

@@ -1,7 +1,6 @@
 """Translating expressions into graph nodes, for one machine."""
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
 
 from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError, suggest
@@ -108,8 +107,7 @@ class Translator:
             return apply("==", left, right)
         if isinstance(left, Node) or isinstance(right, Node):
             raise InputError("a formula compares a category with a number; compare it with a word")
-        both = [apply("min", left[word], right[word]) for word in left if word in right]
-        return reduce(lambda a, b: apply("max", a, b), both, self.graph.zero)
+        return self.graph.any_of(apply("min", left[w], right[w]) for w in left if w in right)
 
     def _units_in_groups(self, n_groups: Node) -> Node:
         table = self.machine.units_in_groups(range(self.machine.n_groups + 1))

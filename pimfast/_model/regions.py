@@ -23,6 +23,8 @@ class Call:
     kernel_time: Formula | None = None
     # What changes its cost but not what it does, as a mean over the traced calls.
     traits: Mapping[str, float] = field(default_factory=dict)
+    # How far into its memory a transfer reaches, at most, in all the times that a run makes it.
+    end_B: Formula | None = None
 
     @property
     def label(self) -> str:
@@ -96,6 +98,11 @@ class Parameter:
     @property
     def extremes(self) -> tuple[str, ...] | tuple[float, float]:
         return self.categories or (self.low, self.high)
+
+
+def is_flag(name: str, parameter: Parameter) -> bool:
+    """Tell whether a parameter is a truth value, which is 0 or 1."""
+    return name.startswith("b_") and {parameter.low, parameter.high} <= {0, 1}
 
 
 @dataclass(frozen=True)
@@ -195,6 +202,6 @@ def formulas_in(block: Block) -> Iterator[Formula]:
     for step in steps_in(block):
         if isinstance(step, Call):
             yield from step.arguments.values()
-            yield from [step.kernel_time] if step.kernel_time else []
+            yield from filter(None, (step.kernel_time, step.end_B))
         else:
             yield step.guard if isinstance(step, Branch) else step.count

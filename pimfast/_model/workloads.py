@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, cast
 
@@ -54,18 +54,43 @@ class Columns:
             if words := self.categories[name]:
                 check_codes(name, self.arrays[name], words)
 
-    def rows(self) -> Iterator[dict[str, Value]]:
+    def extended(self, arrays: Mapping[str, NDArray[Any]]) -> "Columns":
+        """Add or replace arrays. A name that is no parameter is that of a number."""
+        categories = {**dict.fromkeys(arrays, ()), **self.categories}
+        return replace(self, arrays={**self.arrays, **arrays}, categories=categories)
+
+    def rows(self, *, without_gaps: bool = False) -> Iterator[dict[str, Value]]:
         """Yield each workload as it was given, with categories as words."""
         self.check_codes(self.arrays)
-        return map(self.row, range(self.n_rows))
+        cells = {n: self._cells(n, a) for n, a in self.arrays.items() if n not in self.stand_ins}
+        whole = (column * self.n_rows if len(column) == 1 else column for column in cells.values())
+        rows = (dict(zip(cells, row, strict=True)) for row in zip(*whole, strict=True))
+        if without_gaps and any(np.isnan(array).any() for array in self.arrays.values()):
+            return ({name: cell for name, cell in row.items() if cell == cell} for row in rows)
+        return rows if cells else ({} for _ in range(self.n_rows))
 
     def row(self, number: int) -> dict[str, Value]:
-        workload: dict[str, Value] = {}
-        for name, array in self.arrays.items():
-            value, words = array[number if len(array) > 1 else 0].item(), self.categories[name]
-            is_word = words and not math.isnan(value)
-            workload[name] = words[int(value)] if is_word else plain_number(value)
-        return {name: value for name, value in workload.items() if name not in self.stand_ins}
+        return {
+            name: self._cells(name, array[[number if len(array) > 1 else 0]])[0]
+            for name, array in self.arrays.items()
+            if name not in self.stand_ins
+        }
+
+    def shown(self, name: str) -> NDArray[Any]:
+        """Return a column with a value for each row: words, or whole numbers where all are."""
+        array = np.broadcast_to(self.arrays[name], self.n_rows)
+        if self.categories[name]:
+            return np.array(self._cells(name, array), dtype=object)
+        is_whole = (
+            array.dtype.kind == "f" and (np.abs(array) < 2**63).all() and not (array % 1).any()
+        )
+        return array.astype(np.int64) if is_whole else array
+
+    def _cells(self, name: str, array: NDArray[Any]) -> list[Value]:
+        if words := self.categories[name]:
+            codes = np.nan_to_num(array, nan=-1).astype(np.intp)
+            return list(np.array([*words, math.nan], dtype=object)[codes].tolist())
+        return list(map(plain_number, array.tolist()))
 
 
 def as_columns(

@@ -1,44 +1,26 @@
-"""The cheapest path through the states that a sequence of operations can take."""
+"""The route through a sequence that has the least score."""
 
-import math
-from collections.abc import Callable, Hashable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-
-from pimfast._io.types import Floats
-
-
-class Move(NamedTuple):
-    """One way to run one operation."""
-
-    time_us: float
-    energy_uJ: float
-    following: Hashable
-    # What the caller needs to tell the moves apart.
-    label: Any
+from numpy.typing import NDArray
 
 
 class Route(NamedTuple):
-    moves: tuple[Move, ...]
+    configuration: int
+    # For each operation: the state before it, and its move.
+    states: NDArray[np.uint32]
+    moves: NDArray[np.uint32]
     time_us: float
     energy_uJ: float
 
-    @property
-    def cost(self) -> Floats:
-        return np.array([self.time_us, self.energy_uJ])
+
+# Finds the route with the least weighted sum of time and energy, if there is any.
+Search = Callable[[float, float], Route | None]
 
 
-# The moves from a state, for the operation of that number.
-Moves = Callable[[int, Hashable], Iterable[Move]]
-
-
-def cheapest_route(moves: Moves, start: Hashable, n_steps: int, minimise: str) -> Route | None:
-    """Return None if some operation can run nowhere. Of equal moves, the first one wins."""
-
-    def weighted(time_weight: float, energy_weight: float) -> Route | None:
-        return _shortest(moves, start, n_steps, time_weight, energy_weight)
-
+def cheapest_route(weighted: Search, minimise: str) -> Route | None:
     if minimise != "product":
         return weighted(*((1, 0) if minimise == "time" else (0, 1)))
     quickest, leanest = weighted(1, 0), weighted(0, 1)
@@ -58,31 +40,8 @@ def cheapest_route(moves: Moves, start: Hashable, n_steps: int, minimise: str) -
     return best
 
 
-def _shortest(moves: Moves, start: Hashable, n_steps: int, *weights: float) -> Route | None:
-    costs: dict[Hashable, float] = {start: 0.0}
-    arrivals: list[dict[Hashable, tuple[Hashable, Move]]] = []
-    for step in range(n_steps):
-        reached: dict[Hashable, float] = {}
-        arrivals.append({})
-        for state, cost in costs.items():
-            for move in moves(step, state):
-                # A move that cannot run costs NaN, and so is never less.
-                if (total := cost + _sum(move, *weights)) < reached.get(move.following, math.inf):
-                    reached[move.following] = total
-                    arrivals[step][move.following] = state, move
-        costs = reached
-    if not costs:
-        return None
-    state, taken = min(costs, key=costs.__getitem__), []
-    for arrival in reversed(arrivals):
-        state, move = arrival[state]
-        taken.append(move)
-    time_us = math.fsum(move.time_us for move in taken)
-    return Route(tuple(reversed(taken)), time_us, math.fsum(move.energy_uJ for move in taken))
-
-
-def _sum(cost: Move | Route, time_weight: float, energy_weight: float) -> float:
-    return cost.time_us * time_weight + cost.energy_uJ * energy_weight
+def _sum(route: Route, time_weight: float, energy_weight: float) -> float:
+    return route.time_us * time_weight + route.energy_uJ * energy_weight
 
 
 def _product(route: Route) -> float:

@@ -1,134 +1,182 @@
-"""Both sides' totals over consecutive operations, for many workloads at once."""
+"""The decision between the two sides, as one program that runs on whole batches."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pimfast._errors import InputError, suggest
+from pimfast._evaluate.runner import Runner
 from pimfast._io.types import Floats
-from pimfast._model.axes import Positions
-from pimfast._place.problem import Problem, set_sizes
-from pimfast._place.sides import Operation, Values
+from pimfast._lower.account import Entries, Kept
+from pimfast._lower.bounds import narrowed
+from pimfast._lower.graph import Node, inputs_of
+from pimfast._model.workloads import Columns
+from pimfast._place.configurations import Choices
+from pimfast._place.problem import Problem
+from pimfast._place.sides import Measure
+from pimfast._predict.regions import fill_other_regions
 
 # The number of consecutive operations can be varied like a parameter.
 OPERATIONS = "operations"
-# State that still changes after so many operations is held from there on.
-MAX_EVOLVING_OPERATIONS = 1000
-_ROWS_AT_ONCE = 2**17
 
 
-@dataclass(frozen=True)
-class Totals:
-    """The first axis of each has microseconds, then microjoules."""
+class Standing(NamedTuple):
+    """The total of one option: its prediction, and the two ends of its score's interval."""
 
-    pim: Floats  # Its shape is (2, workloads, configurations).
-    cpu: Floats  # Its shape is (2, ways to use the CPU, workloads, configurations).
-    notes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Scores:
-    """The best score of each side for each workload, infinite if it cannot run, and its choice."""
-
-    pim: Floats
-    cpu: Floats
-    configuration: Positions
-    way: Positions
-
-    @property
-    def pim_wins(self) -> NDArray[np.bool_]:
-        return self.pim < self.cpu
+    time_us: Node
+    energy_uJ: Node
+    score: Node
+    low: Node
+    high: Node
 
 
 class Contest:
-    def __init__(self, problem: Problem, operations: int) -> None:
-        self.problem, self.operations = problem, operations
+    """`given` names what each workload has a value of, and so is not PIM's to choose.
 
-    def value_of(self, name: str) -> float:
-        """Return the workload's own value of a parameter that is to be varied."""
-        fixed = self.problem.fixed
-        if name == OPERATIONS:
-            return self.operations
-        if name not in fixed:
-            raise InputError(f"cannot vary {name!r}; {suggest(name, [*fixed, OPERATIONS])}")
-        return float(fixed[name].item())
+    The program's outputs are: whether PIM wins; whether that is too close to call; PIM's and the
+    CPU's time; the number of PIM's configuration, or -1; and with a power, both energies.
+    """
 
-    def sizes(self) -> list[str]:
-        """Return the numbers of the workload that the CPU's time depends on, largest first."""
-        sides, fixed = self.problem.sides, self.problem.fixed
-        numbers = [n for n in sides.cpu_parameters if n in fixed and not sides.nest.categories[n]]
-        return sorted((n for n in numbers if fixed[n] > 1), key=self.value_of, reverse=True)
+    def __init__(self, problem: Problem, operations: int, given: Collection[str] = ()) -> None:
+        self.problem, self.operations, self.given = problem, operations, frozenset(given)
+        self.choices: Choices = problem.choices.without(given)
+        self._sides, self._graph = problem.sides, problem.sides.graph
+        is_varied = OPERATIONS in given and OPERATIONS not in self._sides.nest.categories
+        self._count = (
+            self._graph.input(OPERATIONS) if is_varied else self._graph.constant(operations)
+        )
 
-    def scores(self, varied: Values, level: float | None = None) -> Scores:
-        """`varied` has a value for each workload."""
-        n_workloads = max(map(len, varied.values()), default=1)
-        step = max(1, _ROWS_AT_ONCE // self.problem.n_configurations)
-        parts = [
-            self.best(self.totals({n: v[first : first + step] for n, v in varied.items()}, level))
-            for first in range(0, n_workloads, step)
+    def __reduce__(self) -> tuple[object, ...]:
+        return Contest, (self.problem, self.operations, self.given)
+
+    @cached_property
+    def runner(self) -> Runner:
+        graph, apply, pim = self._graph, self._graph.apply, self.pim
+        cpu = Standing(*(self._of_best_way(list(parts)) for parts in zip(*self.cpu, strict=True)))
+        meet = graph.all_of([apply("<=", pim.low, cpu.high), apply("<=", cpu.low, pim.high)])
+        number = apply("if", apply("==", pim.score, pim.score), self._pim_choice, -1)
+        energies = [pim.energy_uJ, cpu.energy_uJ] if self.problem.goal.has_energy else []
+        return self.runner_of([self.pim_wins, meet, pim.time_us, cpu.time_us, number, *energies])
+
+    @cached_property
+    def pim_wins(self) -> Node:
+        """A score that is not defined is NaN, and then this is false."""
+        pim = self._at(self._pim_choice, [self._score(self._pim_total, None)])[0]
+        return self._graph.apply("<", pim, self._of_best_way(self._cpu_scores))
+
+    @cached_property
+    def pim(self) -> Standing:
+        return Standing(*self._at(self._pim_choice, self._standing(self._pim_total)))
+
+    @cached_property
+    def cpu(self) -> list[Standing]:
+        """Each way to use the CPU."""
+        return [
+            Standing(*self._at(self._cpu_choice, self._standing(self._cpu_total(way))))
+            for way in self._sides.ways
         ]
-        return Scores(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
 
-    def best(self, totals: Totals) -> Scores:
-        pim, cpu = (self._score(cost) for cost in (totals.pim, totals.cpu))
-        configuration = pim.argmin(axis=1)
-        cpu = cpu[:, np.arange(len(pim)), configuration]
-        return Scores(pim.min(axis=1), cpu.min(axis=0), configuration, cpu.argmin(axis=0))
+    def runner_of(self, outputs: list[Node]) -> Runner:
+        return Runner(narrowed(self._graph, outputs, {}))
 
-    def totals(self, varied: Values, level: float | None = None) -> Totals:
-        problem, sides = self.problem, self.problem.sides
-        values = {
-            **problem.fixed,
-            **{name: row[np.newaxis] for name, row in problem.choices.items()},
-        }
-        values |= {name: column[:, np.newaxis] for name, column in varied.items()}
-        # Varying one size of the set replaces PIM's choice of either.
-        widths = sides.nest.api.arguments.widths
-        if varied.keys() & set(widths):
-            sizes = set_sizes({n: values[n] for n in widths if n in varied}, sides.nest.machine)
-            values = {n: v for n, v in values.items() if n not in widths}
-            values |= {name: sizes[name] for name in widths if name in sides.parameters}
-        counts = values.pop(OPERATIONS, np.full((1, 1), self.operations))
-        values = {name: np.atleast_2d(value) for name, value in values.items()}
-        for name in sides.parameters if len(sides.nest.regions) > 1 else ():
-            values.setdefault(name, np.zeros((1, 1)))
-        first = self._operation(values, level)
-        pim = first.setup + first.shared + first.teardown + np.where(first.offloads, 0, np.nan)
-        cpu = problem.state.hand_back(values, level)[0][:, np.newaxis]
-        notes: list[str] = []
-        operation, done = first, 0
-        while True:
-            last = done + 1 >= counts.max() or sides.repeats
-            following = values if last else self._evolved(values, done, notes)
-            times = np.clip(counts - done, 0, None if following is values else 1)
-            pim = pim + np.where(times, times * operation.own, 0)
-            cpu = cpu + np.where(times, times * operation.cpu, 0)
-            if following is values:
-                return Totals(pim, cpu, tuple(dict.fromkeys(notes)))
-            values, operation, done = following, self._operation(following, level), done + 1
+    def complete(self, columns: Columns) -> Columns:
+        """Stand in for the parameters that only other regions have."""
+        return fill_other_regions(self._sides.nest, columns, self._graph.added(self.runner.outputs))
 
-    def _operation(self, values: Values, level: float | None) -> Operation:
-        # A model without parameters still has one workload and one configuration.
-        operation = self.problem.sides.operation(values, level)
-        if values:
-            return operation
-        return Operation(*(part[..., np.newaxis] for part in vars(operation).values()))
+    def chosen(self, columns: Columns, numbers: Floats) -> Columns:
+        """Return workloads with PIM's configurations, and with the last where it cannot run."""
+        values = self.choices.at(numbers.ravel().astype(np.intp))
+        return columns.extended(values | self.choices.derived(columns.arrays, self.given))
 
-    def _evolved(self, values: dict[str, Floats], done: int, notes: list[str]) -> dict[str, Floats]:
-        """Return the next operation's values, or the same object if they have settled."""
-        changed = {}
-        for name, following in self.problem.state.following(values).items():
-            unknown = np.isnan(following)
-            if unknown.any():
-                notes.append(f"The traces do not determine {name} after an operation; it stays.")
-            if ((following != values[name]) & ~unknown).any():
-                changed[name] = np.where(unknown, values[name], following)
-        if changed and done == MAX_EVOLVING_OPERATIONS:
-            notes.append(f"Approximate: state is held after {done:,} operations.")
-            return values
-        return values | changed if changed else values
+    def most_operations(self, columns: Columns) -> int:
+        is_varied = self._count.constant is None
+        return int(columns.arrays[OPERATIONS].max(initial=1)) if is_varied else self.operations
 
-    def _score(self, cost: Floats) -> Floats:
-        score = self.problem.goal.score(cost)
-        return np.where(np.isnan(score + cost[0]), np.inf, score)
+    def _pim_total(self, measure: Measure) -> Node:
+        sides, apply, course = self._sides, self._graph.apply, self.problem.pim_course
+        offloads = sides.state.offloads
+
+        def bill(met: Node | Kept, left: Node | Kept) -> Entries:
+            entries = sides.on_pim(measure, met, left)
+            if self._count is self._graph.one or course.changing.keys().isdisjoint(
+                inputs_of([offloads])
+            ):
+                return entries
+            # The state may lead to an operation that the application keeps on the host.
+            scores = [self._score(partial(sides.on_cpu, way=way), None) for way in sides.ways]
+            on_host = self._least_of(scores, [sides.on_cpu(measure, way) for way in sides.ways])
+            return entries._replace(
+                work=apply("+", entries.work, apply("if", offloads, 0, on_host))
+            )
+
+        return apply("if", offloads, course.total(self._count, bill), np.nan)
+
+    def _cpu_total(self, way: str) -> Callable[[Measure], Node]:
+        def total(measure: Measure) -> Node:
+            # Data that no configuration can hold is not on the device.
+            handing = self._graph.or_else(self._on_cpu(self._sides.hand_back(measure)), 0)
+            return self._graph.apply("+", self._on_cpu(self._sides.on_cpu(measure, way)), handing)
+
+        return total
+
+    def _on_cpu(self, cost: Node) -> Node:
+        """Return the total of something that each operation on the CPU pays."""
+        graph, course = self._graph, self.problem.cpu_course
+        if self._count is graph.one or course.changing.keys().isdisjoint(inputs_of([cost])):
+            return graph.apply("*", self._count, cost) if cost is not graph.zero else cost
+        return course.total(self._count, lambda met, left: Entries(graph.zero, cost, graph.zero))
+
+    @cached_property
+    def _pim_choice(self) -> Node:
+        return self._best(self._score(self._pim_total, None))
+
+    @cached_property
+    def _cpu_choice(self) -> Node:
+        """The CPU takes its data from the configuration that hands it over most cheaply."""
+        handing = self._on_cpu(self._sides.hand_back(Measure()))
+        scores = [self._score(self._cpu_total(way), None) for way in self._sides.ways]
+        can_hold = self._graph.apply("==", handing, handing)
+        return self._best(self._graph.apply("if", can_hold, self._least_of(scores, scores), np.nan))
+
+    @cached_property
+    def _cpu_scores(self) -> list[Node]:
+        scores = [self._score(self._cpu_total(way), None) for way in self._sides.ways]
+        return self._at(self._cpu_choice, scores)
+
+    def _of_best_way(self, values: list[Node]) -> Node:
+        return self._least_of(self._cpu_scores, values)
+
+    def _least_of(self, scores: list[Node], values: list[Node]) -> Node:
+        """Return the value beside the first of the least scores that are defined."""
+        graph, least, chosen = self._graph, scores[0], values[0]
+        for score, value in zip(scores[1:], values[1:], strict=True):
+            wins = graph.any_of([graph.apply("<", score, least), graph.apply("!=", least, least)])
+            least, chosen = (
+                graph.apply("if", wins, *pair) for pair in ((score, least), (value, chosen))
+            )
+        return chosen
+
+    def _best(self, score: Node) -> Node:
+        graph = self._graph
+        if len(self.choices) == 1 or self.choices.values.keys().isdisjoint(inputs_of([score])):
+            return graph.zero
+        index = graph.new_index()
+        return graph.least(len(self.choices), index, self._at(index, [score])[0])
+
+    def _at(self, number: Node, nodes: list[Node]) -> list[Node]:
+        values: Mapping[str, Node] = self.choices.nodes(self._sides.nest, number, self.given)
+        return self._graph.with_inputs(nodes, values)
+
+    def _standing(self, total: Callable[[Measure], Node]) -> list[Node]:
+        score, apply = self._score(total, None), self._graph.apply
+        low, high = (self._score(total, level) for level in self.problem.levels)
+        # A biased fit has residuals on one side only; the interval still holds the prediction.
+        ends = apply("min", low, score), apply("max", high, score)
+        return [total(Measure()), total(Measure(is_energy=True)), score, *ends]
+
+    def _score(self, total: Callable[[Measure], Node], level: float | None) -> Node:
+        minimise = self.problem.goal.minimise
+        if minimise != "product":
+            return total(Measure(minimise == "energy", level))
+        return self._graph.apply("*", total(Measure(False, level)), total(Measure(True, level)))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pimfast._api.description import Api
 from pimfast._errors import InputError
 from pimfast._io.escaping import printable
 from pimfast._io.extras import require
@@ -14,8 +15,12 @@ from pimfast._io.figures import COLOURS, figure_file, plain
 from pimfast._io.types import Floats, StrPath
 from pimfast._model.axes import Axis, all_values, as_axes, count_points, log_range
 from pimfast._model.notation import spelt_out
-from pimfast._place.contest import OPERATIONS, Contest, Scores
+from pimfast._place.contest import OPERATIONS
+from pimfast._place.decisions import Decisions
+from pimfast._place.goal import Goal
+from pimfast._place.variations import Variations
 from pimfast._predict.caveats import kernel_note
+from pimfast._predict.operations import check_flags
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,21 +31,27 @@ _NO_PIM = "#DDDDDD"
 _GOAL_NAMES = {"time": "time", "energy": "energy", "product": "time multiplied by energy"}
 
 
-def plot_decision_map(contest: Contest, given: Mapping[str, Any] | None, path: StrPath) -> None:
-    problem = contest.problem
-    x, y = _axes(contest, given)
+def decide_map(variations: Variations, given: Mapping[str, Any]) -> tuple[Decisions, Axis, Axis]:
+    x, y = _axes(variations, given)
     varied = all_values([y, x])
-    scores = contest.scores(varied)
-    low, high = (contest.scores(varied, level) for level in problem.levels)
+    check_flags(variations.problem.nest, varied)
+    return variations.decide(varied), x, y
+
+
+def plot_decision_map(variations: Variations, given: Mapping[str, Any], path: StrPath) -> None:
+    problem = variations.problem
+    decisions, x, y = decide_map(variations, given)
     with figure_file(path, height_in=5.4) as figure:
         plot = figure.subplots()
-        colour_bar = figure.colorbar(_draw_margin(plot, x, y, scores), extend="both")
+        colour_bar = figure.colorbar(
+            _draw_margin(plot, x, y, decisions, problem.goal), extend="both"
+        )
         ticks = ["CPU by 16", "CPU by 4", "even", "PIM by 4", "PIM by 16"]
         colour_bar.set_ticks([-4, -2, 0, 2, 4], labels=ticks)
         colour_bar.set_label(f"factor in {_GOAL_NAMES[problem.goal.minimise]}")
-        handles = _draw_doubt(plot, x, y, scores, low, high)
-        handles += _draw_groups(plot, x, y, scores, contest)
-        handles += _draw_workload(plot, _position(x, contest), _position(y, contest))
+        handles = _draw_doubt(plot, x, y, decisions)
+        handles += _draw_groups(plot, x, y, decisions, problem.api)
+        handles += _draw_workload(plot, _position(x, variations), _position(y, variations))
         _label_axis(plot, x, "x")
         _label_axis(plot, y, "y")
         app = problem.sides.nest.app
@@ -52,16 +63,16 @@ def plot_decision_map(contest: Contest, given: Mapping[str, Any] | None, path: S
             figure.legend(handles=handles, loc="outside lower center", ncols=4, fontsize="small")
 
 
-def _axes(contest: Contest, given: Mapping[str, Any] | None) -> list[Axis]:
-    given = spelt_out(given or {}, contest.problem.sides.nest.categories)
+def _axes(variations: Variations, given: Mapping[str, Any]) -> list[Axis]:
+    given = spelt_out(given, variations.problem.sides.nest.categories)
     names = list(given)
     if len(names) < 2:
-        names += [name for name in [*contest.sizes()[:2], OPERATIONS] if name not in names]
+        names += [name for name in [*variations.sizes()[:2], OPERATIONS] if name not in names]
         names = names[:2]
     if len(names) != 2:
         raise InputError(f"a decision map has two axes, not {len(names)}; name two parameters")
-    values = {name: _values(contest, name, given.get(name)) for name in names}
-    axes = as_axes(values, {**contest.problem.sides.nest.categories, OPERATIONS: ()})
+    values = {name: _values(variations, name, given.get(name)) for name in names}
+    axes = as_axes(values, {**variations.problem.sides.nest.categories, OPERATIONS: ()})
     if count_points(axes) > MAX_MAP_POINTS:
         raise InputError(
             f"the map has {count_points(axes):,} points, and the limit is {MAX_MAP_POINTS:,}; "
@@ -76,21 +87,21 @@ def _axes(contest: Contest, given: Mapping[str, Any] | None) -> list[Axis]:
     return list(axes)
 
 
-def _values(contest: Contest, name: str, values: Any) -> Any:
-    sides = contest.problem.sides
-    if name in contest.problem.choices:
-        return np.unique(contest.problem.choices[name]) if values is None else values
-    own = contest.value_of(name)
+def _values(variations: Variations, name: str, values: Any) -> Any:
+    sides = variations.problem.sides
+    if name in variations.problem.choices.values:
+        return np.unique(variations.problem.choices.values[name]) if values is None else values
+    own = variations.value_of(name)
     if values is not None:
         return values
     if name == OPERATIONS:
         return log_range(1, max(1000, 10 * own), count=120)
     if words := sides.nest.categories[name]:
         return words
-    if name in contest.problem.state.flags or own <= 0:
+    if name in sides.state.flags or own <= 0:
         return [0, 1]
     # Loops make large workloads slow to predict.
-    reach, count = (4, 32) if sides.has_loops else (256, 160)
+    reach, count = (4, 32) if variations.problem.model.runner.has_loops else (256, 160)
     least = math.ceil(own / reach) if own.is_integer() else own / reach
     return log_range(least, min(own * reach, 2**53), count=count)
 
@@ -111,43 +122,42 @@ def _edges(axis: Axis) -> Floats:
     return np.exp(edges) if _is_logarithmic(axis) else edges
 
 
-def _position(axis: Axis, contest: Contest) -> float | None:
+def _position(axis: Axis, variations: Variations) -> float | None:
     """Return where the workload itself lies on an axis."""
-    choices = contest.problem.choices
-    if axis.name in choices:
-        own = float(choices[axis.name][contest.scores({}).configuration.item()])
+    if axis.name in variations.problem.choices.values:
+        best = variations.decide({}).configuration[axis.name].item()
+        own = axis.words.index(best) if best in axis.words else best or math.nan
     else:
-        own = contest.value_of(axis.name)
+        own = variations.value_of(axis.name)
     values = axis.listed()
     if axis.words:
         return float(np.searchsorted(values, own)) if own in values else None
     return own if values[0] <= own <= values[-1] else None
 
 
-def _draw_margin(plot: "Axes", x: Axis, y: Axis, scores: Scores) -> Any:
+def _draw_margin(plot: "Axes", x: Axis, y: Axis, decisions: Decisions, goal: Goal) -> Any:
     colours = require("matplotlib.colors", "plot").LinearSegmentedColormap.from_list(
         "margin", [COLOURS[1], "white", COLOURS[5]]
     )
     limit = math.log2(_FULL_COLOUR_FACTOR)
+    cpu = goal.score(decisions.cpu_us, decisions.cpu_uJ)
+    pim = goal.score(decisions.pim_us, decisions.pim_uJ)
     with np.errstate(all="ignore"):
-        margin = np.clip(np.log2(scores.cpu / scores.pim), -limit, limit)
-    shown = np.where(np.isinf(scores.pim + scores.cpu), np.nan, margin).reshape(len(y), len(x))
+        shown = np.clip(np.log2(cpu / pim), -limit, limit).reshape(len(y), len(x))
     plot.set_facecolor(_NO_PIM)
     return plot.pcolormesh(
         _edges(x), _edges(y), shown, cmap=colours, vmin=-limit, vmax=limit, rasterized=True
     )
 
 
-def _draw_doubt(
-    plot: "Axes", x: Axis, y: Axis, scores: Scores, low: Scores, high: Scores
-) -> list[Any]:
+def _draw_doubt(plot: "Axes", x: Axis, y: Axis, decisions: Decisions) -> list[Any]:
     """Draw the break-even line and the band around it, and return their legend."""
     patch, line = require("matplotlib.patches", "plot").Patch, _line_class()
-    known = np.isfinite(scores.pim + scores.cpu)
-    close = known & (low.pim <= high.cpu) & (low.cpu <= high.pim)
+    known = np.isfinite(decisions.pim_us + decisions.cpu_us)
+    close = decisions.too_close_to_call
     handles = []
-    if scores.pim_wins.any() and not scores.pim_wins.all():
-        plot.contour(*_cells(x, y, scores.pim_wins), [0.5], colors="black", linewidths=1.6)
+    if decisions.pim_wins.any() and not decisions.pim_wins.all():
+        plot.contour(*_cells(x, y, decisions.pim_wins), [0.5], colors="black", linewidths=1.6)
         handles.append(line([], [], color="black", linewidth=1.6, label="break-even"))
     if close.any():
         band = plot.contourf(*_cells(x, y, close), [0.5, 1.5], colors="none", hatches=["///"])
@@ -155,25 +165,24 @@ def _draw_doubt(
         style = {"facecolor": "white", "edgecolor": "#777777", "hatch": "///"}
         handles.append(patch(label="too close to call", **style))
     if not known.all():
-        label = "PIM cannot run" if np.isfinite(scores.cpu).all() else "a side cannot run"
+        label = "PIM cannot run" if np.isfinite(decisions.cpu_us).all() else "a side cannot run"
         handles.append(patch(facecolor=_NO_PIM, label=label))
     return handles
 
 
-def _draw_groups(plot: "Axes", x: Axis, y: Axis, scores: Scores, contest: Contest) -> list[Any]:
+def _draw_groups(plot: "Axes", x: Axis, y: Axis, decisions: Decisions, api: Api) -> list[Any]:
     """Write the best number of groups here and there, where PIM wins."""
-    problem = contest.problem
-    groups = problem.api.arguments.groups
-    if {x.name, y.name} & set(problem.widths) or groups not in problem.configuration(0):
+    groups = decisions.configuration.get(api.arguments.groups)
+    if {x.name, y.name} & set(api.arguments.widths) or groups is None:
         return []
     rows, columns = (_spread(axis, 7) for axis in (y, x))
-    cells = [(r, c) for r in rows for c in columns if scores.pim_wins[r * len(x) + c]]
+    cells = [(r, c) for r in rows for c in columns if decisions.pim_wins[r * len(x) + c]]
     for row, column in cells:
-        n_groups = problem.configuration(scores.configuration[row * len(x) + column])[groups]
+        n_groups = groups[row * len(x) + column]
         place = _centres(x)[column], _centres(y)[row]
         plot.annotate(str(n_groups), place, ha="center", va="center", fontsize="small")
     style = {"marker": "$8$", "color": "black", "linestyle": "", "markeredgewidth": 0}
-    label = f"best number of {problem.api.nouns.group}s"
+    label = f"best number of {api.nouns.group}s"
     return [_line_class()([], [], label=label, **style)] if cells else []
 
 

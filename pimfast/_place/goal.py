@@ -32,12 +32,10 @@ class Goal:
     def metric_unit_uJ(self) -> float:
         return ENERGY_UNITS[str(self.metric)]
 
-    def score(self, cost: Floats) -> Floats:
-        """`cost` has microseconds, then microjoules, along its first axis."""
-        time_us, energy_uJ = cost
-        if self.minimise == "product":
-            return time_us * energy_uJ  # type: ignore[no-any-return]
-        return time_us if self.minimise == "time" else energy_uJ  # type: ignore[no-any-return]
+    def score(self, time_us: Floats, energy_uJ: Floats | None) -> Floats:
+        if self.minimise == "time" or energy_uJ is None:
+            return time_us
+        return energy_uJ if self.minimise == "energy" else time_us * energy_uJ
 
     def notes(self) -> list[str]:
         if not self.has_energy:

@@ -3,20 +3,21 @@
 from collections.abc import Sequence
 
 from pimfast._errors import listed
+from pimfast._evaluate.runner import Runner
 from pimfast._model.loading import bundled_platform, bundled_platforms
+from pimfast._model.workloads import Columns
 from pimfast._place.contest import Contest
-from pimfast._place.problem import Problem
 
 
-def flipping_platforms(problem: Problem, operations: int, pim_wins: bool) -> tuple[str, ...] | None:
+def flipping_platforms(contest: Contest, row: Columns, pim_wins: bool) -> tuple[str, ...] | None:
     """PIM may choose another configuration on each. A user's own platform is compared with none."""
-    own, names = problem.sides.costs.platform, bundled_platforms()
+    own, names = contest.problem.sides.costs.platform, bundled_platforms()
     if own.name not in names or own != bundled_platform(own.name):
         return None
 
     def pim_wins_on(name: str) -> bool:
-        contest = Contest(problem.on(bundled_platform(name)), operations)
-        return bool(contest.best(contest.totals({})).pim_wins.item())
+        other = Contest(contest.problem.on(bundled_platform(name)), contest.operations)
+        return bool(Runner([other.pim_wins]).run(row).item())
 
     return tuple(name for name in names if name != own.name and pim_wins_on(name) != pim_wins)
 

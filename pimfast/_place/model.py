@@ -14,7 +14,7 @@ from pimfast._limits import MAX_EXACT_INTEGER
 from pimfast._lower.costs import Costs, Extrapolation
 from pimfast._lower.graph import Graph, Node
 from pimfast._lower.nest import Nest, PlacedCall
-from pimfast._lower.paths import Repeat, total
+from pimfast._lower.paths import total
 from pimfast._lower.timeline import timeline
 from pimfast._model.calls import informative_widths
 from pimfast._model.categories import check_words_in
@@ -34,16 +34,11 @@ class OffloadCosts(Costs):
     kernel_is_total: bool = False
 
     @cached_property
-    def n_launches(self) -> Node:
-        graph = self.nest.graph
-        return total(graph, [(placed.context.path, graph.one) for placed in self.nest.launches])
-
-    @cached_property
     def _launches_in_turn(self) -> Node:
         """Launches that run side by side count once, as a total has their overlap in it."""
         nest, graph = self.nest, self.nest.graph
         if not self.overlaps(nest.body):
-            return self.n_launches
+            return self.account.state.n_launches
         launch = nest.api.calls.launch
         return timeline(
             nest,
@@ -51,20 +46,8 @@ class OffloadCosts(Costs):
             lambda p: (graph.zero, graph.zero, graph.constant(p.call.name == launch)),
         )
 
-    @cached_property
-    def holding_calls(self) -> list[PlacedCall]:
-        """The calls with which a region gets and frees the device itself, outside any loop."""
-        roles = self.nest.api.calls
-        once = [
-            placed
-            for placed in self.nest.body
-            if placed.call.name in (*roles.acquire, roles.load, roles.release)
-            and not any(isinstance(step, Repeat) for step in placed.context.path)
-        ]
-        return once if any(placed.call.name in roles.acquire for placed in once) else []
-
     def is_waived(self, placed: PlacedCall) -> bool:
-        waived = (*self.nest.setup, *self.holding_calls, *self.nest.teardown)
+        waived = (*self.nest.setup, *self.account.holding, *self.nest.teardown)
         return self.allocated and any(placed is other for other in waived)
 
     def of_call(self, placed: PlacedCall, level: float | None = None) -> Node:

@@ -1,112 +1,190 @@
-"""What each operation of a sequence costs in each state, for one configuration of PIM."""
+"""What each operation of a sequence costs on each side, in each state that it may meet."""
 
-from collections.abc import Collection, Hashable, Iterator
+import math
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
+from pimfast._errors import InputError
+from pimfast._evaluate.runner import Runner, thread_count
 from pimfast._io.types import Floats
-from pimfast._model.axes import Axis, Positions, all_values, point_strides
-from pimfast._place.assignment import Move
+from pimfast._lower.account import KEPT_BEFORE, Kept
+from pimfast._lower.graph import Node
+from pimfast._model.axes import Axis, all_values, point_strides
+from pimfast._model.workloads import Columns
+from pimfast._place import _native
+from pimfast._place.assignment import Route
 from pimfast._place.problem import Problem
-from pimfast._place.sides import Values
+from pimfast._place.sides import TIME, Measure, Values
+from pimfast._predict.operations import of_next
 
-PIM = -1  # Stands in the place of the number of a way to use the CPU.
-
-
-class Situation(NamedTuple):
-    flags: int  # The number of a combination of the flags' values.
-    has_set_up: bool
+MAX_FLAG_COMBINATIONS = 256
+_IS_LAST = "is last"
 
 
-class Choice(NamedTuple):
-    """The label of a move."""
+class Move(NamedTuple):
+    """One way to run an operation."""
 
-    way: int
-    flags: int  # As they were before it.
-    sets_up: bool
+    # A way to use the CPU, or None for PIM.
+    way: str | None
+    # Whether it is only for an operation that launches no kernel.
+    is_forced: bool = False
 
 
 class MoveTable:
-    """Arrays end in two axes: the operations, and the combinations of the flags."""
+    """A state is a combination of the flags, and of what the operation before has left.
 
-    def __init__(self, problem: Problem, operations: Values, level: float | None = None) -> None:
-        self._state = state = problem.state
-        self._axes = [Axis(name, range(length)) for name, length in state.flags.items()]
-        self._values = {name: column[:, np.newaxis] for name, column in operations.items()}
-        self._values |= all_values(self._axes)
-        self._operation = operation = problem.sides.operation(self._values, level)
-        hand_back, self._hand_back_calls = state.hand_back(self._values, level)
-        self._pim = np.where(operation.offloads, operation.region, np.nan)
-        self._cpu = operation.cpu + hand_back[:, np.newaxis]
-        self._set_up = operation.setup + operation.teardown[:, -1:]
+    `met` has what each operation meets whichever side runs it, and `stated` what it says itself.
+    With `lenient`, data that a configuration cannot hold is taken not to be on the device.
+    """
 
-    def number_of(self, flags: Values) -> int:
-        return sum(int(flags[n][0]) * stride for n, stride in point_strides(self._axes).items())
-
-    def flags_of(self, numbers: Positions) -> dict[str, Floats]:
-        return {name: values[numbers] for name, values in all_values(self._axes).items()}
-
-    def moves(self, step: int, situation: Hashable, ways: Collection[int]) -> Iterator[Move]:
-        """Yield a move for each of these ways to run the operation."""
-        flags, has_set_up = cast(Situation, situation)
-        for way in ways:
-            label = Choice(way, flags, sets_up=way == PIM and not has_set_up)
-            following = (self._after_pim if way == PIM else self._after_cpu).item(step, flags)
-            time_us, energy_uJ = self.cost(step, label).tolist()
-            yield Move(time_us, energy_uJ, Situation(following, has_set_up or way == PIM), label)
-
-    def cost(self, step: int, label: Choice) -> Floats:
-        way, flags, sets_up = label
-        if way != PIM:
-            return self._cpu[:, way, step, flags]
-        pim = self._pim[:, step, flags]
-        return pim + self._set_up[:, step, flags] if sets_up else pim
-
-    def switch_us(self, step: int, label: Choice) -> float:
-        """Return the time that a move spends on setting up, or on handing the data to the CPU."""
-        way, flags, _ = label
-        plain = self._pim[0] if way == PIM else self._operation.cpu[0, way]
-        return float(self.cost(step, label)[0] - plain[step, flags])
-
-    def is_host_operation(self, step: int, flags: int) -> bool:
-        return not self._operation.offloads[step, flags]
-
-    @cached_property
-    def undetermined(self) -> list[str]:
-        following = self._state.following(self._values)
-        return [axis.name for axis in self._axes if np.isnan(following[axis.name]).any()]
-
-    @cached_property
-    def _after_pim(self) -> Positions:
-        return self._following(self._values)
-
-    @cached_property
-    def _after_cpu(self) -> Positions:
-        """The CPU leaves the device's copy of the data valid if it had, and makes, no changes."""
-        if self._state.host_operation is None:
-            return np.zeros_like(self._after_pim)
-        calls = self._hand_back_calls
-        only_reads = (calls == 0) & (np.take_along_axis(calls, self._after_pim, axis=1) == 0)
-        stays = only_reads & (self._operation.offloads != 0)
-        after_host = self._following(self._state.on_host(self._values))
-        return np.where(stays, np.arange(calls.shape[1]), after_host)
-
-    def _following(self, values: Values) -> Positions:
-        """Where a flag is not determined, assume what takes the most calls to hand back."""
-        following, calls = self._state.following(values), self._hand_back_calls
-        flags = all_values(self._axes)
-        best = np.zeros(calls.shape, dtype=np.int64)
-        best_merit = np.full(calls.shape, -np.inf)
-        for number in range(calls.shape[1]):
-            merit = np.broadcast_to(calls[:, [number]] * (len(flags) + 1), calls.shape)
-            for name, before in flags.items():
-                after, value = following[name], before[number]
-                fits = np.isnan(after) | (after.round() == value)
-                merit = np.where(fits, merit + (before == value), -np.inf)
-            best, best_merit = (
-                np.where(merit > best_merit, number, best),
-                np.fmax(merit, best_merit),
+    def __init__(self, problem: Problem, met: Columns, stated: Values, *, lenient: bool) -> None:
+        self._problem, self._sides, self._graph = problem, problem.sides, problem.nest.graph
+        self._lenient, self._n_steps = lenient, met.n_rows
+        ways, lengths = self._sides.ways, self._sides.state.flags
+        self.moves = [*map(Move, ways), Move(None), *(Move(way, is_forced=True) for way in ways)]
+        self._flags = {name: lengths[name] for name in problem.following if name in lengths}
+        if math.prod(self._flags.values()) > MAX_FLAG_COMBINATIONS:
+            raise InputError(
+                f"the state ({', '.join(self._flags)}) has more than {MAX_FLAG_COMBINATIONS} "
+                "combinations; learn the model from traces that log fewer flags"
             )
-        return best
+        axes = [Axis(name, range(n)) for name, n in {**self._flags, KEPT_BEFORE: Kept.END}.items()]
+        self._states, self._strides = all_values(axes), point_strides(axes)
+        self._first_state = sum(int(met.arrays[n][0]) * self._strides[n] for n in self._flags)
+        self._stated = {
+            n: stated[n] for n in self._flags if n in stated and not np.isnan(stated[n][1:]).all()
+        }
+        self._steps = {
+            name: column if np.ptp(column) else column[:1]
+            for name, column in met.arrays.items()
+            if name not in self._flags and name not in problem.choices.values
+        }
+        self._varying = [name for name, column in self._steps.items() if len(column) > 1]
+        self._steps |= {of_next(n): np.append(self._steps[n][1:], 0) for n in self._varying}
+        self._steps |= {_stated(name): column for name, column in self._stated.items()}
+        self._steps[_IS_LAST] = np.append(np.zeros(self._n_steps - 1), 1)
+
+    def cheapest(
+        self, allowed: Sequence[Sequence[int]], weights: tuple[float, float]
+    ) -> list[Route | None]:
+        """Return the route with the least weighted time and energy, for each set of moves."""
+        choices, by = self._problem.choices, _native.By
+        sources = {by.step: self._steps, by.state: self._states, by.configuration: choices.values}
+        inputs = {n: (kind, v) for kind, values in sources.items() for n, v in values.items()}
+        found = _native.cheapest_routes(
+            self._search.schedule,
+            [inputs[name] for name in self._search.program.inputs],
+            (self._n_steps, len(self._states[KEPT_BEFORE]), len(choices)),
+            self._first_state,
+            allowed,
+            weights,
+            thread_count(None),
+        )
+        routes = [Route(*path, 0, 0) if path else None for path in found]
+        return [route and self._totalled(route) for route in routes]
+
+    def costs(self, route: Route, level: float | None = None) -> Floats:
+        """Return the microseconds, then the microjoules, of each operation."""
+        measures = Measure(False, level), Measure(True, level)
+        return np.array([self._with_teardown(route, m, self._costs(m)) for m in measures])
+
+    def switches_us(self, route: Route) -> Floats:
+        """Return what each operation spends beyond one that finds all in place on its side."""
+        graph, handing = self._graph, self._hand_back(TIME)
+        first = self._sides.on_pim(TIME, graph.input(KEPT_BEFORE), Kept.ALL)
+        later = self._sides.on_pim(TIME, Kept.ALL, Kept.ALL)
+        setting_up = graph.apply("+", first.setup, graph.apply("-", first.work, later.work))
+        return self._with_teardown(
+            route, TIME, [handing if m.way else setting_up for m in self.moves]
+        )
+
+    def flags_met(self, route: Route) -> dict[str, Floats]:
+        flags = {name: self._states[name][route.states] for name in self._flags}
+        return flags | {n: np.where(np.isnan(v), flags[n], v) for n, v in self._stated.items()}
+
+    def left(self, route: Route) -> Floats:
+        """Return what each operation leaves to the next, and ALL where PIM has nothing to leave."""
+        apply, unused = self._graph.apply, self._graph.constant(Kept.ALL)
+        on_cpu = apply("if", self._graph.input(KEPT_BEFORE), self._left, unused)
+        return self._along(route, [on_cpu if move.way else self._left for move in self.moves])
+
+    def _totalled(self, route: Route) -> Route:
+        time_us, energy_uJ = self.costs(route).sum(axis=1).tolist()
+        return route._replace(time_us=time_us, energy_uJ=energy_uJ)
+
+    def _with_teardown(self, route: Route, measure: Measure, costs: list[Node]) -> Floats:
+        """Each teardown is booked on the operation that made the set-up."""
+        on_pim = np.array([move.way is None for move in self.moves])[route.moves]
+        sets_up = on_pim & (self._states[KEPT_BEFORE][route.states] == Kept.NOTHING)
+        payers = np.maximum.accumulate(np.where(sets_up, np.arange(self._n_steps), 0))
+        teardowns = np.bincount(payers, self._along(route, self._teardowns(measure)), self._n_steps)
+        return self._along(route, costs) + teardowns
+
+    def _along(self, route: Route, values: list[Node]) -> Floats:
+        """Return, for each operation, the value of the move that it makes."""
+        states = {name: column[route.states] for name, column in self._states.items()}
+        arrays = self._steps | states | self._problem.choices.one(route.configuration)
+        columns = Columns(arrays, (self._n_steps,), dict.fromkeys(arrays, ()))
+        return np.asarray(self._runner(values).run(columns)[route.moves, np.arange(self._n_steps)])
+
+    @cached_property
+    def _search(self) -> Runner:
+        time, energy = (
+            map(self._graph.added, zip(self._costs(measure), self._teardowns(measure), strict=True))
+            for measure in (TIME, Measure(is_energy=True))
+        )
+        moves = zip(time, energy, map(self._following, self.moves), strict=True)
+        return self._runner([node for outputs in moves for node in outputs])
+
+    def _runner(self, outputs: list[Node]) -> Runner:
+        graph = self._graph
+        flags = {n: graph.or_else(graph.input(_stated(n)), graph.input(n)) for n in self._stated}
+        return Runner(graph.with_inputs(outputs, flags))
+
+    def _costs(self, measure: Measure) -> list[Node]:
+        """Return the cost of each move, without any teardown."""
+        sides, apply, offloads = self._sides, self._graph.apply, self._sides.state.offloads
+        setup, work, _ = sides.on_pim(measure, self._graph.input(KEPT_BEFORE), Kept.ALL)
+
+        def cost(move: Move) -> Node:
+            if move.way is None:
+                return apply("if", offloads, apply("+", setup, work), math.nan)
+            on_cpu = apply("+", sides.on_cpu(measure, move.way), self._hand_back(measure))
+            return apply("if", offloads, math.nan, on_cpu) if move.is_forced else on_cpu
+
+        return list(map(cost, self.moves))
+
+    def _teardowns(self, measure: Measure) -> list[Node]:
+        sides, graph, apply = self._sides, self._graph, self._graph.apply
+        ends = graph.any_of(apply("==", self._left, kept) for kept in (Kept.NOTHING, Kept.END))
+        frees = graph.all_of([ends, apply("!=", graph.input(KEPT_BEFORE), Kept.NOTHING)])
+        on_host = sides.account.on_host(sides.price(measure)(sides.nest.teardown))
+        after_pim = sides.on_pim(measure, Kept.ALL, self._left).teardown
+        return [apply("if", frees, on_host, 0) if move.way else after_pim for move in self.moves]
+
+    def _hand_back(self, measure: Measure) -> Node:
+        cost = self._sides.hand_back(measure)
+        return self._graph.or_else(cost, 0) if self._lenient else cost
+
+    def _following(self, move: Move) -> Node:
+        graph, apply, account = self._graph, self._graph.apply, self._sides.account
+        after = {name: self._problem.following[name] for name in self._flags}
+        after = account.leading_to(self._next | (account.after_cpu(after) if move.way else after))
+        kept = apply("min", self._left, graph.input(KEPT_BEFORE) if move.way else Kept.ALL)
+        return graph.added([kept, *(apply("*", self._strides[n], after[n]) for n in self._flags)])
+
+    @cached_property
+    def _next(self) -> dict[str, Node]:
+        return {name: self._graph.input(of_next(name)) for name in self._varying}
+
+    @cached_property
+    def _left(self) -> Node:
+        kept = self._sides.account.kept(self._next)
+        return self._graph.apply("if", self._graph.input(_IS_LAST), Kept.END, kept)
+
+
+def _stated(name: str) -> str:
+    return f"stated {name}"

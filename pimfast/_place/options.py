@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pimfast._api.description import Api
 from pimfast._errors import InputError, counted
 from pimfast._io.results import Result, Row
-from pimfast._io.types import Floats, Value
+from pimfast._io.types import Value
 from pimfast._place.goal import Goal
 
 
@@ -63,16 +63,12 @@ def option_row(option: Option) -> Row:
 
 
 def as_option(
-    name: str, configuration: Mapping[str, Value], costs: Sequence[Floats], goal: Goal
+    name: str, configuration: Mapping[str, Value], standing: Sequence[float], goal: Goal
 ) -> Option:
-    """`costs` has the time and energy of the prediction, then of the two ends of its interval."""
-    score, *bounds = (float(goal.score(cost)) for cost in costs)
-    time_us, energy_uJ = costs[0].tolist()
-    # A biased fit has residuals on one side only; the interval still holds the prediction.
-    interval = (min(score, *bounds), max(score, *bounds))
-    return Option(
-        name, configuration, time_us, energy_uJ if goal.has_energy else None, score, interval
-    )
+    """`standing` has the time, the energy, the score, and the two ends of its interval."""
+    time_us, energy_uJ, score, low, high = map(float, standing)
+    energy = energy_uJ if goal.has_energy else None
+    return Option(name, configuration, time_us, energy, score, (low, high))
 
 
 def pim_name(api: Api, configuration: Mapping[str, Value]) -> str:

@@ -5,23 +5,26 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-import numpy as np
-
 from pimfast._errors import InputError
+from pimfast._evaluate.runner import Runner
 from pimfast._io.checks import checked_mapping
 from pimfast._io.figures import Picture
 from pimfast._io.results import Result, Row
 from pimfast._io.types import StrPath, Value
 from pimfast._io.units import format_duration
+from pimfast._lower.account import Kept
 from pimfast._model.axes import AxisValues
+from pimfast._model.workloads import Columns
 from pimfast._place.break_even import BreakEven, find_break_even
-from pimfast._place.contest import OPERATIONS, Contest, Totals
-from pimfast._place.decision_map import plot_decision_map
+from pimfast._place.contest import OPERATIONS, Standing
+from pimfast._place.decision_map import decide_map, plot_decision_map
+from pimfast._place.decisions import Decisions
 from pimfast._place.goal import format_score
 from pimfast._place.machines import flipping_platforms, machines_note
 from pimfast._place.options import Option, as_option, cpu_name, margin_of, option_row, pim_name
 from pimfast._place.problem import Options, Problem, pose_problem
-from pimfast._place.sides import Values
+from pimfast._place.sides import TIME
+from pimfast._place.variations import Variations
 from pimfast._predict.breakdown import Breakdown, break_down
 from pimfast._predict.lowered import LoweredModel
 
@@ -55,8 +58,8 @@ class Placement(Result):
     includes_kernel_time: bool
     notes: tuple[str, ...]
     workload: Mapping[str, Value]
-    _contest: Contest = field(repr=False, compare=False)
-    _chosen: Values = field(repr=False, compare=False)
+    _variations: Variations = field(repr=False, compare=False)
+    _chosen: Columns = field(repr=False, compare=False)
     flips_on: tuple[str, ...] | None = None
 
     def break_even(
@@ -72,16 +75,26 @@ class Placement(Result):
         Returns:
             The stretches in which PIM wins.
         """
-        return find_break_even(self._contest, parameter, low, high)
+        return find_break_even(self._variations, parameter, low, high)
 
     def break_evens(self) -> tuple[BreakEven, ...]:
         """Return the break-even of each size that the CPU's time depends on, and of operations."""
-        return tuple(self.break_even(name) for name in (*self._contest.sizes(), OPERATIONS))
+        return tuple(self.break_even(name) for name in (*self._variations.sizes(), OPERATIONS))
 
     def breakdown(self) -> Breakdown:
         """Return the time of each call of one operation, in PIM's best configuration."""
-        problem = self._contest.problem
-        return break_down(problem.model, problem.sides.columns(self._chosen))
+        return break_down(self._variations.problem.model, self._chosen)
+
+    def decision_map(self, axes: Mapping[str, AxisValues | None] | None = None) -> Decisions:
+        """Decide the workloads around this one, over two parameters.
+
+        Args:
+            axes: As for `plot_map`.
+
+        Returns:
+            The numbers behind that picture, with the first axis changing fastest.
+        """
+        return decide_map(self._variations, checked_mapping("axes", axes, '{"n": None}'))[0]
 
     def plot_map(
         self, path: StrPath, axes: Mapping[str, AxisValues | None] | None = None
@@ -96,7 +109,7 @@ class Placement(Result):
         Returns:
             The picture.
         """
-        plot_decision_map(self._contest, checked_mapping("axes", axes, '{"n": None}'), path)
+        plot_decision_map(self._variations, checked_mapping("axes", axes, '{"n": None}'), path)
         return Picture(path)
 
     def plot_breakdown(self, path: StrPath) -> Picture:
@@ -119,10 +132,8 @@ class Placement(Result):
         if self.too_close_to_call:
             verdict = f"Too close to call: {best} for {winner.name} and {other} for {loser.name}"
         else:
-            verdict = (
-                f"{winner.name} wins by a factor of {self.margin:,.2f}: {best} against {other}"
-            )
-            verdict += f" for {loser.name}"
+            factor = f" by a factor of {self.margin:,.2f}" if self.margin < math.inf else ""
+            verdict = f"{winner.name} wins{factor}: {best} against {other} for {loser.name}"
         if self.includes_kernel_time:
             return f"{verdict}."
         if self.side == "pim" and self.minimise == "time":
@@ -142,81 +153,84 @@ def decide(
     model: LoweredModel, workload: Mapping[str, Any], options: Options, operations: int
 ) -> Placement:
     problem = pose_problem(model, workload, options)
-    contest = Contest(problem, operations)
-    problem.require(problem.fixed.keys() | problem.choices.keys(), workload)
-    totals = [contest.totals({}, level) for level in (None, *problem.levels)]
-    best = contest.best(totals[0])
-    number = int(best.configuration.item())
-    chosen = dict.fromkeys(problem.sides.parameters, np.zeros(1)) | problem.fixed
-    chosen |= problem.chosen(number)
-    placed = problem.sides.columns(problem.fixed | problem.chosen(number)).row(0)
-    cpu_options, cpu_notes = _cpu_options(problem, totals, number)
-    notes = [*problem.notes(chosen, [problem.sides.ways[best.way.item()]]), *totals[0].notes]
-    if problem.state.hand_back(chosen)[1].any():
-        notes += problem.state.switch_note()
-    if math.isfinite(best.pim.item()):
-        configuration, costs = problem.configuration(number), [t.pim[:, 0, number] for t in totals]
-        pim = as_option(pim_name(problem.api, configuration), configuration, costs, problem.goal)
-        pim = replace(pim, workload=placed)
+    problem.require(problem.fixed.keys() | problem.choices.values.keys(), workload)
+    variations = Variations(problem, operations)
+    contest = variations.contest()
+    given = contest.complete(problem.columns(problem.fixed))
+    pim_wins, is_close, _, _, number, *_ = contest.runner.run(given)
+    chosen = contest.chosen(given, number)
+    standings = contest.runner_of([node for side in (contest.pim, *contest.cpu) for node in side])
+    on_pim, *on_cpu = standings.run(given).reshape(-1, len(Standing._fields)).tolist()
+    ways, cpu_notes = _cpu_options(problem, on_cpu, given)
+    problem.require_kernel_time(chosen)
+    problem.warn_of_missing_kernel_time()
+    notes = [
+        *problem.notes(chosen, [next(iter(ways))]),
+        *problem.repetition_notes(chosen, operations),
+    ]
+    if Runner([problem.sides.account.hand_back(problem.sides.state.count_of)]).run(chosen).any():
+        notes += problem.switch_note()
+    pim, flips_on, cpu = None, None, tuple(ways.values())
+    if number.item() >= 0:
+        configuration = problem.choices.listed(int(number.item()))
+        pim = as_option(pim_name(problem.api, configuration), configuration, on_pim, problem.goal)
+        pim = replace(pim, workload=chosen.row(0))
         notes += _shared_note(problem, chosen)
+        flips_on = flipping_platforms(contest, given, bool(pim_wins.item()))
     else:
-        pim = None
         notes.insert(0, f"PIM cannot run this: {_obstacle(problem, chosen)}.")
-    pim_wins = pim is not None and pim.score < cpu_options[0].score
-    flips_on = flipping_platforms(problem, operations, pim_wins) if pim else None
     if flips_on is not None:
-        notes.append(machines_note(flips_on, pim_wins))
+        notes.append(machines_note(flips_on, bool(pim_wins.item())))
     return Placement(
-        side="pim" if pim_wins else "cpu",
-        too_close_to_call=pim is not None and pim.overlaps(cpu_options[0]),
-        margin=margin_of(pim, cpu_options[0])
-        if pim and pim_wins
-        else margin_of(cpu_options[0], pim),
+        side="pim" if pim_wins.item() else "cpu",
+        too_close_to_call=bool(is_close.item()),
+        margin=margin_of(pim, cpu[0]) if pim and pim_wins.item() else margin_of(cpu[0], pim),
         minimise=options.minimise,
         operations=operations,
         pim=pim,
-        cpu=cpu_options,
+        cpu=cpu,
         includes_kernel_time=problem.includes_kernel_time,
         notes=(*notes, *cpu_notes),
-        workload=placed,
-        _contest=contest,
+        workload=chosen.row(0),
+        _variations=variations,
         _chosen=chosen,
         flips_on=flips_on,
     )
 
 
 def _cpu_options(
-    problem: Problem, totals: list[Totals], number: int
-) -> tuple[tuple[Option, ...], list[str]]:
-    options = [
-        as_option(cpu_name(way), {}, [t.cpu[:, n, 0, number] for t in totals], problem.goal)
-        for n, way in enumerate(problem.sides.ways)
-    ]
-    workload = problem.sides.columns(problem.fixed).row(0)
-    options = [replace(option, workload=workload) for option in options]
-    known = sorted((o for o in options if not math.isnan(o.time_us)), key=lambda o: o.score)
+    problem: Problem, standings: list[list[float]], given: Columns
+) -> tuple[dict[str, Option], list[str]]:
+    """Return the option of each way that has a time, best first, and notes on the others."""
+    options = {
+        way: replace(as_option(cpu_name(way), {}, standing, problem.goal), workload=given.row(0))
+        for way, standing in zip(problem.sides.ways, standings, strict=True)
+    }
+    known = [way for way, option in options.items() if not math.isnan(option.score)]
     if not known:
         raise InputError(
             "the CPU time is negative or undefined for this workload; correct its formula, "
             "or add measurements of this category"
         )
-    unknown = [option.name for option in options if math.isnan(option.time_us)]
-    return tuple(known), [f"{name} is left out: it has no time here." for name in unknown]
+    unknown = [options[way].name for way in options if way not in known]
+    ranked = {way: options[way] for way in sorted(known, key=lambda way: options[way].score)}
+    return ranked, [f"{name} is left out: it has no time here." for name in unknown]
 
 
-def _shared_note(problem: Problem, chosen: Values) -> list[str]:
-    operation = problem.sides.operation(chosen)
-    once_us = (operation.setup + operation.shared + operation.teardown)[0].item()
+def _shared_note(problem: Problem, chosen: Columns) -> list[str]:
+    sides = problem.sides
+    alone, later = (
+        sides.on_pim(TIME, Kept.NOTHING, Kept.END),
+        sides.on_pim(TIME, Kept.ALL, Kept.ALL),
+    )
+    shared = sides.graph.apply("-", alone.work, later.work)
+    once_us = Runner([alone.setup, shared, alone.teardown]).run(chosen).sum()
     note = f"PIM's time includes {format_duration(once_us)} of set-up and teardown, paid once."
     return [note] if once_us else []
 
 
-def _obstacle(problem: Problem, chosen: Values) -> str:
-    if not problem.sides.operation(chosen).offloads.all():
+def _obstacle(problem: Problem, largest: Columns) -> str:
+    if not Runner([problem.sides.state.offloads]).run(largest).all():
         return "the application launches no kernel for it"
-    largest = {**chosen, **problem.chosen(problem.n_configurations - 1)}
-    cleared = largest | dict.fromkeys(problem.state.flags, np.zeros(1))
-    reasons = [
-        problem.model.caveats.refusals(problem.sides.columns(v)).item() for v in (largest, cleared)
-    ]
-    return next(filter(None, reasons), "a later operation does not fit the machine")
+    reason = str(problem.model.caveats.refusals(largest).item())
+    return reason or "a later operation does not fit the machine"

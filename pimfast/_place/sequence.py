@@ -1,29 +1,29 @@
 """CPU or PIM, for each operation of a sequence."""
 
-import math
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 
 from pimfast._errors import InputError
 from pimfast._io.results import Result, Row, flat_row
-from pimfast._io.types import Value
-from pimfast._model.workloads import Workloads, named_columns
-from pimfast._place.assignment import Move, Route, cheapest_route
+from pimfast._io.types import Floats, Value
+from pimfast._lower.graph import inputs_of
+from pimfast._model.workloads import Columns, Workloads, named_columns
+from pimfast._place.assignment import Route, cheapest_route
 from pimfast._place.goal import format_score
-from pimfast._place.moves import PIM, Choice, MoveTable, Situation
+from pimfast._place.moves import MoveTable
 from pimfast._place.options import Option, as_option, cpu_name, pim_name
 from pimfast._place.problem import Options, Problem, pose_problem
 from pimfast._predict.lowered import LoweredModel
+from pimfast._predict.operations import as_batch, evolve, require_determined, stated_values
 from pimfast._predict.reader import named_workloads
-from pimfast._predict.sequence import evolve
+from pimfast._predict.sequence import sharing_notes
 
-MAX_OPERATIONS = 100_000
-MAX_FLAG_COMBINATIONS = 256
+MAX_OPERATIONS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -106,158 +106,139 @@ def decide_sequence(
     if isinstance(source, str | os.PathLike):
         # A parameter that only the times know of counts as a column if the start has it too.
         known = {**dict.fromkeys(start, ()), **model.nest.categories}
-        source = replace(model.reader, categories=known).operations(source)
+        source = list(
+            replace(model.reader, categories=known).operations(source).rows(without_gaps=True)
+        )
     problem = pose_problem(model, start, options, named_columns(source))
-    planner = _Planner(problem, _workloads(problem, source))
-    cpu_ways = range(len(problem.sides.ways))
-    best, all_cpu, all_pim = planner.cheapest([*cpu_ways, PIM], cpu_ways, [PIM])
-    if best is None:
+    stated, met, batch = _operations(problem, problem.model.reader.operations(source))
+    for lenient in (False, True):
+        table = MoveTable(problem, batch, stated, lenient=lenient)
+        best, all_cpu, all_pim = _cheapest(problem, table)
+        if best:
+            break
+    else:
         raise InputError(
             "an operation can run on neither side, for its CPU time is negative or undefined; "
             "correct the formula, or add measurements of every category"
         )
-    steps, chosen = planner.steps(best), planner.option(best)
-    only_cpu, only_pim = (planner.option(plan) if plan else None for plan in (all_cpu, all_pim))
-    rival = chosen if any(step.side == "pim" for step in steps) else only_pim
+    chosen = _option(problem, table, best)
+    only_cpu, only_pim = (route and _option(problem, table, route) for route in (all_cpu, all_pim))
+    rival = chosen if _uses_pim(table, best) else only_pim
     return SequencePlacement(
-        steps=steps,
+        steps=_steps(problem, table, best, met),
         best=chosen,
         all_cpu=only_cpu,
         all_pim=only_pim,
         too_close_to_call=bool(rival and only_cpu and rival.overlaps(only_cpu)),
         minimise=options.minimise,
         includes_kernel_time=problem.includes_kernel_time,
-        notes=planner.notes(best),
+        notes=_notes(problem, table, best, batch),
     )
 
 
-@dataclass(frozen=True)
-class _Plan:
-    route: Route
-    configuration: int
-
-    @property
-    def labels(self) -> list[Choice]:
-        return [move.label for move in self.route.moves]
-
-
-class _Planner:
-    def __init__(self, problem: Problem, workloads: Sequence[Mapping[str, Value]]) -> None:
-        self._problem, self._workloads = problem, workloads
-        # An operation lacks the parameters of other regions, and any value can stand in for them.
-        categories = problem.sides.nest.categories
-        names = {*problem.sides.parameters, *set.intersection(*map(set, workloads))}
-        self._columns = {
-            name: np.array([_code(w.get(name, 0), categories[name]) for w in workloads])
-            for name in sorted(names)
-        }
-
-    def cheapest(self, *allowed: Collection[int]) -> list[_Plan | None]:
-        """Return the best plan for each set of ways to run an operation."""
-        goal, plans = self._problem.goal, [list[_Plan]() for _ in allowed]
-        for configuration in range(self._problem.n_configurations):
-            table = self._table(configuration)
-            start = Situation(table.number_of(self._columns), has_set_up=False)
-            for ways, found in zip(allowed, plans, strict=True):
-                moves = partial(self._moves, table, ways)
-                if route := cheapest_route(moves, start, len(self._workloads), goal.minimise):
-                    found.append(_Plan(route, configuration))
-                found.sort(key=lambda plan: float(goal.score(plan.route.cost)))
-                del found[1:]
-        return [found[0] if found else None for found in plans]
-
-    def option(self, plan: _Plan) -> Option:
-        costs = [plan.route.cost]
-        for level in self._problem.levels:
-            table = self._table(plan.configuration, level)
-            costs.append(np.sum([table.cost(*move) for move in enumerate(plan.labels)], axis=0))
-        problem = self._problem
-        if all(label.way != PIM for label in plan.labels):
-            option = as_option("CPU", {}, costs, problem.goal)
-        else:
-            configuration = problem.configuration(plan.configuration)
-            option = as_option(
-                pim_name(problem.api, configuration), configuration, costs, problem.goal
-            )
-        return replace(
-            option, workload=problem.sides.columns(problem.chosen(plan.configuration)).row(0)
-        )
-
-    def steps(self, plan: _Plan) -> tuple[Step, ...]:
-        problem, table = self._problem, self._table(plan.configuration)
-        flags = table.flags_of(np.array([label.flags for label in plan.labels]))
-        columns = problem.sides.columns(flags)
-        return tuple(
-            Step(
-                {**workload, **columns.row(step)},
-                "pim" if move.label.way == PIM else "cpu",
-                "PIM" if move.label.way == PIM else cpu_name(problem.sides.ways[move.label.way]),
-                move.time_us,
-                table.switch_us(step, move.label),
-                move.energy_uJ if problem.goal.has_energy else None,
-            )
-            for step, (workload, move) in enumerate(
-                zip(self._workloads, plan.route.moves, strict=True)
-            )
-        )
-
-    def notes(self, plan: _Plan) -> tuple[str, ...]:
-        problem, table = self._problem, self._table(plan.configuration)
-        flags = table.flags_of(np.array([label.flags for label in plan.labels]))
-        values = self._columns | problem.chosen(plan.configuration) | flags
-        return (
-            *problem.notes(values, list(problem.sides.ways)),
-            *problem.state.switch_note(),
-            *(
-                f"The traces do not always determine {name}; the costlier value is assumed."
-                for name in table.undetermined
-            ),
-        )
-
-    def _moves(
-        self, table: MoveTable, ways: Collection[int], step: int, situation: Any
-    ) -> Iterator[Move]:
-        """Even with PIM alone, an operation that launches no kernel runs on the CPU."""
-        if table.is_host_operation(step, situation.flags):
-            ways = range(len(self._problem.sides.ways))
-        return table.moves(step, situation, ways)
-
-    def _table(self, configuration: int, level: float | None = None) -> MoveTable:
-        return MoveTable(self._problem, self._columns | self._problem.chosen(configuration), level)
-
-
-def _workloads(problem: Problem, operations: Workloads) -> list[dict[str, Value]]:
-    """Return each operation's parameters, but for PIM's choices and, after the first, the flags."""
-    nest, flags = problem.sides.nest, problem.state.flags
-    stated = problem.model.reader.operations(operations)
-    if not 1 <= len(stated) <= MAX_OPERATIONS:
+def _operations(
+    problem: Problem, given: Columns
+) -> tuple[dict[str, Floats], dict[str, Floats], Columns]:
+    """Return what each operation states, what it meets, and that again with stand-ins."""
+    nest, sides, n_operations = problem.nest, problem.sides, given.n_rows
+    if not 1 <= n_operations <= MAX_OPERATIONS:
         raise InputError(
-            f"the sequence has {len(stated):,} operations; give 1 to {MAX_OPERATIONS:,}"
+            f"the sequence has {n_operations:,} operations; give 1 to {MAX_OPERATIONS:,}"
         )
-    if math.prod(flags.values()) > MAX_FLAG_COMBINATIONS:
-        raise InputError(
-            f"the state ({', '.join(flags)}) has more than {MAX_FLAG_COMBINATIONS} combinations; "
-            "learn the model from traces that log fewer flags"
-        )
-    if shared := {*problem.choices, *problem.widths} & set().union(*stated):
-        raise InputError(
-            f"{min(shared)} holds for the whole sequence; give it in the starting state only"
-        )
-    start = problem.sides.columns(problem.fixed).row(0) | problem.sides.columns(
-        problem.chosen(0)
-    ).row(0)
-    needed = [name for name in problem.sides.parameters if name not in flags]
-    workloads = list(evolve(nest, stated, start, needed))
-    for number, workload in enumerate(workloads):
-        try:
-            problem.require({*workload, *(flags if number else ())}, workload)
-        except InputError as error:
-            raise InputError(f"operation {number + 1}: {error}") from None
+    for name in sorted({*problem.choices.values, *problem.widths}.intersection(given.arrays)):
+        if not np.isnan(given.arrays[name]).all():
+            raise InputError(
+                f"{name} holds for the whole sequence; give it in the starting state only"
+            )
+    stated = stated_values(given, problem.fixed | problem.choices.one(0))
+    met = evolve(nest, sides.account, stated, n_operations, assuming_flags=True)
+    flags = [name for name in sides.parameters if name in sides.state.flags]
+    require_determined(nest, met, n_operations, [n for n in sides.parameters if n not in flags])
+    opening = Columns({name: column[:1] for name, column in met.items()}, (1,), nest.categories)
+    first = next(opening.rows(without_gaps=True))
+    try:
+        problem.require(first, first)
+    except InputError as error:
+        raise InputError(f"operation 1: {error}") from None
+    needed = inputs_of(problem.following.values())
+    return (
+        stated,
+        met,
+        as_batch(nest, met, n_operations, [*sides.parameters, *needed, *problem.following]),
+    )
+
+
+def _cheapest(problem: Problem, table: MoveTable) -> list[Route | None]:
+    """Return the best route of all, that on the CPU alone, and that on PIM alone."""
+    moves = list(enumerate(table.moves))
+    allowed = [
+        [n for n, move in moves if not move.is_forced],
+        [n for n, move in moves if move.way and not move.is_forced],
+        # Even with PIM alone, an operation that launches no kernel runs on the CPU.
+        [n for n, move in moves if move.way is None or move.is_forced],
+    ]
+    routes = cache(lambda *weights: table.cheapest(allowed, weights))
     return [
-        {name: value for name, value in workload.items() if name not in problem.choices}
-        for workload in workloads
+        cheapest_route(lambda *weights, kind=kind: routes(*weights)[kind], problem.goal.minimise)
+        for kind in range(len(allowed))
     ]
 
 
-def _code(value: Value, words: Sequence[str]) -> float:
-    return float(words.index(value) if isinstance(value, str) else value)
+def _uses_pim(table: MoveTable, route: Route) -> bool:
+    return any(table.moves[move].way is None for move in np.unique(route.moves))
+
+
+def _option(problem: Problem, table: MoveTable, route: Route) -> Option:
+    goal, choices = problem.goal, problem.choices
+    totals = (table.costs(route, level).sum(axis=1) for level in (None, *problem.levels))
+    score, *ends = (float(goal.score(*total)) for total in totals)
+    # A biased fit has residuals on one side only; the interval still holds the prediction.
+    standing = route.time_us, route.energy_uJ, score, min(score, *ends), max(score, *ends)
+    configuration = choices.listed(route.configuration) if _uses_pim(table, route) else None
+    name = "CPU" if configuration is None else pim_name(problem.api, configuration)
+    option = as_option(name, configuration or {}, standing, goal)
+    return replace(option, workload=choices.workload(route.configuration))
+
+
+def _steps(
+    problem: Problem, table: MoveTable, route: Route, met: Mapping[str, Floats]
+) -> tuple[Step, ...]:
+    own = {name: column for name, column in met.items() if name not in problem.choices.values}
+    workloads = Columns(own | table.flags_met(route), route.moves.shape, problem.nest.categories)
+    sides: list[Literal["cpu", "pim"]] = ["cpu" if move.way else "pim" for move in table.moves]
+    names = [cpu_name(move.way) if move.way else "PIM" for move in table.moves]
+    times_us, energies_uJ = table.costs(route).tolist()
+    return tuple(
+        Step(workload, sides[move], names[move], time_us, switch_us, energy_uJ)
+        for workload, move, time_us, switch_us, energy_uJ in zip(
+            workloads.rows(without_gaps=True),
+            route.moves.tolist(),
+            times_us,
+            table.switches_us(route).tolist(),
+            energies_uJ if problem.goal.has_energy else [None] * len(times_us),
+            strict=True,
+        )
+    )
+
+
+def _notes(problem: Problem, table: MoveTable, route: Route, batch: Columns) -> tuple[str, ...]:
+    state = problem.sides.state
+    columns = batch.extended(problem.choices.one(route.configuration) | table.flags_met(route))
+    problem.require_kernel_time(columns)
+    problem.warn_of_missing_kernel_time()
+    chosen = {*state.cold, *(n for n, values in problem.choices.values.items() if np.ptp(values))}
+    return (
+        *problem.notes(columns, problem.sides.ways),
+        *(sharing_notes(problem.sides.costs, table.left(route)) if _uses_pim(table, route) else ()),
+        *problem.switch_note(),
+        *(
+            f"Approximate: {name} evolves as if PIM's first configuration ran every operation."
+            for name, value in problem.following.items()
+            if name not in state.flags and not chosen.isdisjoint(inputs_of([value]))
+        ),
+        *(
+            f"The traces do not always determine {name}; the costlier value is assumed."
+            for name in problem.undetermined(columns)
+            if name in state.flags
+        ),
+    )

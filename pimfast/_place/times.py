@@ -18,7 +18,7 @@ from pimfast._api.description import Api
 from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError, counted, warn
 from pimfast._fit.fitting import fit_formula
-from pimfast._formula.expression import Number
+from pimfast._formula.expression import Expression, Number
 from pimfast._formula.formula import Formula
 from pimfast._formula.tree import Leaf
 from pimfast._io.checks import checked_mapping, is_number
@@ -79,6 +79,16 @@ def kernel_formulas(kernel: Times, parameters: Categories, machine: Hardware) ->
         else _fitted(_read(machine.api, source, "kernel", parameters), machine)
         for name, source in _by_name(kernel, "kernel").items()
     }
+
+
+def given_expressions(api: Api, cpu: Times, kernel: Times) -> list[Expression]:
+    """Return those of the times that are formulas."""
+    return [
+        _given(api, source, side).expression
+        for side, times in (("cpu", cpu), ("kernel", kernel))
+        for source in _by_name(times, side).values()
+        if _is_formula(source)
+    ]
 
 
 def _is_file(text: str) -> bool:

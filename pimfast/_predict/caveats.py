@@ -1,7 +1,7 @@
 """Why a prediction is NaN, and why it may be off. Asked for apart, to keep predictions fast."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Generic, TypeVar
 
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from pimfast._errors import InputError, listed
 from pimfast._evaluate.runner import Runner
 from pimfast._io.types import Floats
-from pimfast._io.units import LATENCY, format_number
+from pimfast._io.units import LATENCY, format_number, format_size
 from pimfast._limits import MAX_LOOP_ITERATIONS
+from pimfast._lower.capacity import unplaced_bytes
 from pimfast._lower.costs import Costs, Extrapolation
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.paths import Path, total
@@ -71,7 +72,11 @@ class Caveats:
     def extrapolations(self, columns: Columns) -> NDArray[np.object_]:
         joined = np.full(columns.shape, "", dtype=object)
         outside = outside_domain(self.costs.nest, columns)
-        for message, rows in (outside | self.each_extrapolation(columns)).items():
+        found = {**outside, **self.each_extrapolation(columns)}
+        crowded = {
+            f"{memory} may not hold the data": rows for memory, rows in self._crowded(columns)
+        }
+        for message, rows in (*found.items(), *crowded.items()):
             joined[rows & (joined != "")] += "; "
             joined[rows] += str(message)
         return joined
@@ -82,7 +87,8 @@ class Caveats:
         A wrong call outweighs a wrong time. That an old file has no checks says least.
         """
         doubts = doubts_on_calls(self.costs.nest, columns)
-        notes = [kernel_note(self.costs), *_overlap_notes(self.costs), *others]
+        crowded = [self._capacity_note(memory) for memory, _ in self._crowded(columns)]
+        notes = [kernel_note(self.costs), *crowded, *_overlap_notes(self.costs), *others]
         notes = [*doubts, *notes] if self.costs.nest.app.evidence else [*notes, *doubts]
         return tuple(dict.fromkeys(notes))
 
@@ -97,6 +103,29 @@ class Caveats:
         found = beyond_runs(self.costs.nest, columns) | self._beyond_ranges.holding(columns, least)
         found |= self._never_varied(columns)
         return {message: rows for message, rows in found.items() if rows.any()}
+
+    def _crowded(self, columns: Columns | None) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+        """Yield each memory that may be overfilled, with the rows for which it may."""
+        for memory, runner in self._unplaced_bytes.items():
+            if columns and columns.arrays.keys() >= set(runner.program.inputs):
+                rows = (
+                    runner.run(columns, threads=None)[0] > self.costs.nest.api.capacities_B[memory]
+                )
+                if rows.any():
+                    yield memory, rows
+
+    def _capacity_note(self, memory: str) -> str:
+        api = self.costs.nest.api
+        return (
+            f"{memory} may not hold the data. The transfers to and from one {api.nouns.unit} add "
+            f"up to more than its {format_size(api.capacities_B[memory])}, and the model has no "
+            "offsets to tell which of them are live together."
+        )
+
+    @cached_property
+    def _unplaced_bytes(self) -> dict[str, Runner]:
+        most_B = unplaced_bytes(self.costs.nest, self.costs.account.state)
+        return {memory: Runner([node]) for memory, node in most_B.items()}
 
     @cached_property
     def _failures(self) -> _Conditions[str]:

@@ -1,14 +1,15 @@
 """Predicted calls, written in the trace format."""
 
 import math
-from collections.abc import Iterator, Mapping
-from functools import cached_property, lru_cache
+from collections.abc import Container, Iterator, Mapping
+from functools import cache, cached_property, lru_cache
 
 from pimfast._errors import InputError, warn
 from pimfast._formula.formula import exact
 from pimfast._io.checks import checked_text
 from pimfast._io.types import Value
 from pimfast._io.units import LATENCY
+from pimfast._lower.account import Account
 from pimfast._lower.costs import Costs
 from pimfast._lower.nest import Nest
 from pimfast._model.calls import call_arguments, numeric_cost, platform_scope
@@ -18,6 +19,7 @@ from pimfast._model.unroll import unroll
 from pimfast._model.workloads import Columns, Workload, Workloads
 from pimfast._parse.lines import as_logged, marker_line, pairs_field
 from pimfast._predict.lowered import LoweredModel
+from pimfast._predict.sequence import SequenceCost, with_kept
 
 _CACHED_LINES = 65536
 _LEFT_OUT = math.nan
@@ -40,8 +42,20 @@ class TraceWriter:
         columns = model.columns(workloads, common)
         return columns, list(model.caveats.refusals(columns).ravel())
 
-    def lines(self, workload: Mapping[str, Value], *, checked: bool = False) -> Iterator[str]:
-        """Yield the lines of one region. A `checked` workload lacks nothing that matters."""
+    def sequence_lines(self, sequence: SequenceCost) -> Iterator[str]:
+        """Yield the lines of consecutive operations, with the calls that they share made once."""
+        not_made = cache(Account(self._nest).not_made)
+        for workload, met, left in with_kept(sequence):
+            shared = {id(placed.call) for placed in not_made(met, left)}
+            yield from self.lines(workload, checked=True, shared=shared)
+
+    def lines(
+        self, workload: Mapping[str, Value], *, checked: bool = False, shared: Container[int] = ()
+    ) -> Iterator[str]:
+        """Yield the lines of one region, without the calls whose `id` is in `shared`.
+
+        A `checked` workload lacks nothing that matters.
+        """
         region = self._nest.region_of(workload)
         workload = {
             n: value for n, value in workload.items() if n in region.parameters and value == value
@@ -54,17 +68,17 @@ class TraceWriter:
         )
         workload |= {name: region.parameters[name].extremes[0] for name in missing}
         yield opening
-        yield from self._block_lines(region, workload, region.before)
+        yield from self._block_lines(region, workload, region.before, shared)
         needs_marks = region.before or region.after or self._nest.repetitions > 1
         for _ in range(self._nest.repetitions if region.repeated else 0):
             if needs_marks:
                 yield repeating
-            yield from self._block_lines(region, workload, region.repeated)
-        yield from self._block_lines(region, workload, region.after)
+            yield from self._block_lines(region, workload, region.repeated, shared)
+        yield from self._block_lines(region, workload, region.after, shared)
         yield closing
 
     def _block_lines(
-        self, region: Region, workload: Mapping[str, Value], block: Block
+        self, region: Region, workload: Mapping[str, Value], block: Block, shared: Container[int]
     ) -> Iterator[str]:
         machine = self._nest.machine
         scope = region.defined(workload, machine)
@@ -72,7 +86,8 @@ class TraceWriter:
         scope = dict.fromkeys(region.parameters, _LEFT_OUT) | scope
         relevant = tuple(pair for pair in scope.items() if pair[0] in self._relevant_names)
         for made in unroll(region, workload, machine, block):
-            call = made.call
+            if id(call := made.call) in shared:
+                continue
             yield self._call_line(
                 region.name,
                 call.name,

@@ -3,9 +3,8 @@
 from dataclasses import replace
 from functools import lru_cache, partial
 
-from pimfast._errors import InputError, warn
-from pimfast._evaluate.compiler import CompilerUnavailable
-from pimfast._evaluate.runner import Runner
+from pimfast._errors import InputError
+from pimfast._evaluate.runner import Runner, compiled_or_not
 from pimfast._lower.costs import Costs
 from pimfast._model.workloads import Columns, Workload, Workloads
 from pimfast._predict.caveats import Caveats
@@ -41,11 +40,8 @@ class LoweredModel:
         """Return the model with native code. Without a compiler, warn and return it as it is."""
         if self.is_compiled:
             return self
-        try:
-            return LoweredModel(self.costs, Runner([self.total], compiled=True))
-        except CompilerUnavailable as error:
-            warn(f"{error}; the interpreter serves instead")
-            return self
+        runner = compiled_or_not(self.runner)
+        return self if runner is self.runner else LoweredModel(self.costs, runner)
 
     def columns(self, workloads: Workloads, common: Workload | None = None) -> Columns:
         """Read a user's workloads. `common` has values that all of them share."""

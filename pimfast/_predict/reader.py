@@ -14,7 +14,7 @@ from pimfast._errors import InputError, listed, nearest, suggest, warn
 from pimfast._io.checks import checked_mapping
 from pimfast._io.frames import as_numbers
 from pimfast._io.results import Result
-from pimfast._io.types import StrPath, Value
+from pimfast._io.types import StrPath
 from pimfast._model.categories import Categories
 from pimfast._model.notation import spelt_out
 from pimfast._model.workloads import (
@@ -93,10 +93,9 @@ class WorkloadReader:
         }
         return spelt_out(kept, self.categories)
 
-    def operations(self, operations: Workloads) -> list[dict[str, Value]]:
+    def operations(self, operations: Workloads) -> Columns:
         """Return what each operation of a sequence states. It may leave any parameter out."""
-        rows = self.labelled_columns(operations, allow_gaps=True)[0].rows()
-        return [{name: value for name, value in row.items() if value == value} for row in rows]
+        return self.labelled_columns(operations, allow_gaps=True)[0]
 
     def _parameters(self, named: Mapping[str, Any], table: str = "") -> dict[str, Any]:
         """Leave out labels and results. A `table` may hold other columns too, with a warning."""

@@ -1,26 +1,30 @@
-"""Consecutive operations, whose state parameters evolve from one to the next."""
+"""Consecutive operations on the device."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from pimfast._api.hardware import Hardware
-from pimfast._errors import InputError
-from pimfast._formula.expression import Apply, Expression, names_in
+import numpy as np
+
+from pimfast._errors import InputError, counted
+from pimfast._evaluate.runner import Runner
 from pimfast._io.results import Result, Row
 from pimfast._io.types import Floats, Value
 from pimfast._io.units import LATENCY, format_cost
+from pimfast._lower.account import KEPT_AFTER, KEPT_BEFORE, Kept
 from pimfast._lower.costs import Costs
-from pimfast._lower.graph import inputs_of
-from pimfast._lower.nest import Nest
-from pimfast._model.regions import Region
+from pimfast._lower.graph import Node, inputs_of
+from pimfast._lower.nest import PlacedCall
 from pimfast._model.workloads import Columns, Workload, Workloads, as_columns
 from pimfast._predict.breakdown import cost_outside_regions
 from pimfast._predict.lowered import LoweredModel
-
-# Whether the named parameter matters to a workload.
-Relevance = Callable[[str, Mapping[str, Value]], bool]
+from pimfast._predict.operations import (
+    as_batch,
+    evolve,
+    kept_between,
+    require_determined,
+    stated_values,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +33,7 @@ class SequenceCost(Result):
 
     Attributes:
         workloads: The parameters of each operation, with the state that it met.
-        costs: The cost of each.
+        costs: The cost of each. One that needs another allocation pays for that too.
         setup: The cost of the calls before the first.
         teardown: That of the calls after the last.
         total: All of these together.
@@ -44,6 +48,8 @@ class SequenceCost(Result):
     total: float
     notes: tuple[str, ...]
     metric: str = LATENCY
+    # What each operation met of the calls that operations share.
+    _kept: tuple[Kept, ...] = field(default=(), repr=False)
 
     def _rows(self) -> Iterable[Row]:
         return [
@@ -57,23 +63,32 @@ class SequenceCost(Result):
         return f"Total: {total}, with set-up ({setup}) and teardown ({teardown}) paid once."
 
 
+def with_kept(sequence: SequenceCost) -> Iterator[tuple[Mapping[str, Value], Kept, Kept]]:
+    """Yield each operation with what it meets, and what it leaves."""
+    met = sequence._kept or (Kept.NOTHING,) * len(sequence.workloads)  # noqa: SLF001
+    return zip(sequence.workloads, met, (*met[1:], Kept.END), strict=True)
+
+
 def predict_sequence(model: LoweredModel, operations: Workloads, start: Workload) -> SequenceCost:
-    costs, caveats, nest, needed = model.costs, model.caveats, model.nest, model.parameters
-    first_state, *others = model.reader.operations(start) or [{}]
-    if others:
+    costs, caveats, nest = model.costs, model.caveats, model.nest
+    first, given = model.reader.operations(start), model.reader.operations(operations)
+    if first.n_rows > 1:
         raise InputError("the starting state holds several values for a parameter; give one")
-    stated = model.reader.operations(operations)
-    workloads = tuple(evolve(nest, stated, first_state, needed, _relevance(costs)))
-    if not workloads:
+    if not given.n_rows:
         raise InputError("the sequence is empty; give at least one operation")
-    columns = _as_batch(nest, workloads, needed)
-    for number, reason in enumerate(caveats.refusals(columns), start=1):
-        if reason:
-            raise InputError(f"operation {number} cannot run: {reason}; change it, or the machine")
-    each = caveats.runner.run(columns)[0]
-    first = _as_batch(nest, workloads[:1], needed)
-    setup, setup_notes = cost_outside_regions(costs, nest.setup, first)
-    teardown, teardown_notes = _teardown(costs, workloads[-1], needed)
+    first.check_codes(first.arrays)
+    stated = stated_values(given, first.arrays)
+    met = evolve(nest, costs.account, stated, given.n_rows)
+    columns = _runnable(model, met, given.n_rows)
+    left = kept_between(
+        nest, costs.account, as_batch(nest, met, given.n_rows, list(nest.categories))
+    )
+    _check_emptied(costs, stated, left)
+    kept = np.append(Kept.NOTHING, left[:-1])
+    workloads = tuple(Columns(met, (given.n_rows,), nest.categories).rows(without_gaps=True))
+    each = _each_operation(model, columns.extended({KEPT_BEFORE: kept, KEPT_AFTER: left}))
+    setup, setup_notes = cost_outside_regions(costs, nest.setup, _row(model, workloads[0]))
+    teardown, teardown_notes = _teardown(model, workloads[-1])
     notes = [
         *caveats.extrapolation_notes(columns),
         *(
@@ -82,28 +97,90 @@ def predict_sequence(model: LoweredModel, operations: Workloads, start: Workload
             for name, formula in context.region.next_state.items()
             if formula.approximate
         ),
+        *sharing_notes(costs, left),
         *setup_notes,
         *teardown_notes,
     ]
-    total = setup + float(each.sum()) + teardown
     return SequenceCost(
-        workloads, each, setup, teardown, total, caveats.ordered_notes(columns, notes), costs.metric
+        workloads,
+        each,
+        setup,
+        teardown,
+        setup + float(each.sum()) + teardown,
+        caveats.ordered_notes(columns, notes),
+        costs.metric,
+        tuple(map(Kept, kept.astype(int).tolist())),
     )
 
 
-def _teardown(
-    costs: Costs, last: Mapping[str, Value], needed: Sequence[str]
-) -> tuple[float, list[str]]:
+def sharing_notes(costs: Costs, left: Floats) -> list[str]:
+    """Say what operations share of their regions, and how often they cannot."""
+    nest, account, notes = costs.nest, costs.account, []
+    units = f"{nest.api.nouns.unit}s"
+    if n_times := int((left == Kept.NOTHING).sum()):
+        notes.append(f"The {units} are freed and allocated anew {counted(n_times, 'time')}.")
+    if any(account.calls_after(Kept(k)) is not nest.body for k in set(left[:-1].tolist())):
+        notes.append("Calls that consecutive operations share are paid by the first of them.")
+    return notes
+
+
+def _runnable(model: LoweredModel, met: Mapping[str, Floats], n_operations: int) -> Columns:
+    costs, nest = model.costs, model.nest
+    body = costs.total_of(nest.body)
+
+    def matters(name: str, codes: Mapping[str, int]) -> bool:
+        return name in inputs_of(nest.graph.with_inputs([body], codes))
+
+    require_determined(nest, met, n_operations, model.parameters, matters)
+    columns = as_batch(nest, met, n_operations, model.parameters)
+    reasons = model.caveats.refusals(columns)
+    for row in np.flatnonzero(reasons != "")[:1]:
+        raise InputError(
+            f"operation {row + 1} cannot run: {reasons[row]}; change it, or the machine"
+        )
+    return columns
+
+
+def _check_emptied(costs: Costs, stated: Mapping[str, Floats], left: Floats) -> None:
+    for name, cold in costs.account.state.cold.items():
+        given = stated.get(name, np.full(len(left), np.nan))[1:]
+        if (wrong := (left[:-1] == Kept.NOTHING) & (given == given) & (given != cold)).any():
+            words, units = costs.nest.categories[name], f"{costs.nest.api.nouns.unit}s"
+            raise InputError(
+                f"operation {wrong.argmax() + 2} needs other {units}, which hold no data yet; "
+                f"give {name}={words[cold] if words else cold} there, or leave it out"
+            )
+
+
+def _each_operation(model: LoweredModel, columns: Columns) -> Floats:
+    """Return each operation's cost, with what lies between it and the one before."""
+    nest, graph = model.nest, model.nest.graph
+
+    def price(calls: Sequence[PlacedCall]) -> Node:
+        try:
+            return model.total if calls is nest.body else model.costs.total_of(calls)
+        except InputError:  # A platform may lack the calls outside regions, and a note says so.
+            return graph.constant(math.nan)
+
+    runner = Runner(
+        model.costs.account.entries(price, graph.input(KEPT_BEFORE), graph.input(KEPT_AFTER))
+    )
+    lacking = {name: np.zeros(1) for name in runner.program.inputs if name not in columns.arrays}
+    setup, work, teardown = runner.run(columns.extended(lacking))
+    work[1:] += setup[1:] + teardown[:-1]
+    return np.asarray(work)
+
+
+def _teardown(model: LoweredModel, last: Mapping[str, Value]) -> tuple[float, list[str]]:
     """Where state is not determined, take the value that costs most."""
-    nest = costs.nest
+    costs, nest = model.costs, model.nest
     parameters = nest.region_of(last).parameters
     workload, notes = dict(last), []
 
     def cost_with(values: Mapping[str, Value]) -> tuple[float, list[str]]:
-        row = _as_batch(nest, [{**workload, **values}], needed)
-        return cost_outside_regions(costs, nest.teardown, row)
+        return cost_outside_regions(costs, nest.teardown, _row(model, {**workload, **values}))
 
-    for name in sorted(parameters.keys() & set(needed) - last.keys()):
+    for name in sorted(parameters.keys() & set(model.parameters) - last.keys()):
         found = {cost_with({name: value})[0]: value for value in parameters[name].extremes}
         workload[name] = found[max(found)]
         if max(found) > min(found):
@@ -112,83 +189,6 @@ def _teardown(
     return teardown, notes + unknown
 
 
-def evolve(
-    nest: Nest,
-    operations: Sequence[Mapping[str, Value]],
-    start: Mapping[str, Value],
-    needed: Sequence[str],
-    matters: Relevance = lambda name, workload: True,
-) -> Iterator[dict[str, Value]]:
-    """Yield the workload of each operation. State may stay undetermined until it matters."""
-    state, undetermined = dict(start), set[str]()
-    for number, operation in enumerate(operations, start=1):
-        workload = state | dict(operation)
-        region = nest.region_of(workload)
-        for name in sorted(
-            region.parameters_of((*region.setup, *region.body)) & set(needed) - workload.keys()
-        ):
-            if name not in undetermined:
-                raise InputError(
-                    f"operation {number} lacks {name}; give it there, or in the starting state"
-                )
-            if matters(name, workload):
-                raise InputError(
-                    f"operation {number}: the traces do not determine {name} after the operations "
-                    "before it; give it with this one (on the command line, in a CSV file)"
-                )
-        yield workload
-        state = _next_state(nest, region, workload)
-        undetermined |= workload.keys() - state.keys()
-
-
-def _next_state(nest: Nest, region: Region, workload: Mapping[str, Value]) -> dict[str, Value]:
-    """Return the parameters after an operation, without those that are not determined."""
-    scope, following = region.defined(workload, nest.machine), dict(workload)
-    for name, formula in region.next_state.items():
-        following[name] = _value_if_known(formula.expression, scope, nest.machine)
-    return _stated(following)
-
-
-def _value_if_known(expression: Expression, scope: Mapping[str, Value], machine: Hardware) -> Value:
-    match expression:
-        case Apply("if", (test, then, otherwise)) if names_in(test) <= scope.keys():
-            taken = then if machine.value_of(test, scope) else otherwise
-            return _value_if_known(taken, scope, machine)
-    is_known = names_in(expression) <= scope.keys()
-    return machine.value_of(expression, scope) if is_known else math.nan
-
-
-def _relevance(costs: Costs) -> Relevance:
-    """A parameter matters if the cost still depends on it once the categories are fixed."""
-    graph, categories = costs.nest.graph, costs.nest.categories
-
-    @cache
-    def names_given(words: tuple[tuple[str, str], ...]) -> list[str]:
-        codes = {graph.input(n): graph.constant(categories[n].index(word)) for n, word in words}
-        return inputs_of([graph.replace(costs.total_of(costs.nest.body), codes)])
-
-    return lambda name, workload: (
-        name
-        in names_given(
-            tuple(sorted((n, value) for n, value in workload.items() if isinstance(value, str)))
-        )
-    )
-
-
-def _stated(workload: Mapping[str, Value]) -> dict[str, Value]:
-    """Drop what is NaN: an empty cell, or `unknown`, which becomes "nan" beside words."""
-    return {name: value for name, value in workload.items() if str(value) != "nan"}
-
-
-def _as_batch(
-    nest: Nest, workloads: Sequence[Mapping[str, Value]], needed: Sequence[str]
-) -> Columns:
-    """An operation may lack parameters that do not matter to it; any value can stand in."""
-    in_all = set.intersection(*(set(workload) for workload in workloads))
-    stand_ins = set(needed) - in_all
-    arrays = {}
-    for name in sorted(in_all | stand_ins):
-        stand_in = nest.categories[name][0] if nest.categories[name] else 0
-        arrays[name] = [workload.get(name, stand_in) for workload in workloads]
-    columns = as_columns(arrays, nest.categories)
-    return Columns(columns.arrays, (len(workloads),), nest.categories, frozenset(stand_ins))
+def _row(model: LoweredModel, workload: Mapping[str, Value]) -> Columns:
+    nest = model.nest
+    return as_batch(nest, as_columns(workload, nest.categories).arrays, 1, model.parameters)

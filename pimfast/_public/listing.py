@@ -50,7 +50,7 @@ def list_calls(
     nest = Nest(app, as_hardware(machine, app.api), region, repetitions)
     writer = TraceWriter(nest, as_platform(platform), metric)
     if isinstance(workloads, SequenceCost) and common is None:
-        return (line for row in workloads.workloads for line in writer.lines(row, checked=True))
+        return writer.sequence_lines(workloads)
     columns, refusals = writer.read(workloads, common)
     if isinstance(workloads, Mapping) and len(refusals) == 1 and refusals[0]:
         raise InputError(f"this workload cannot run: {refusals[0]}; change it, or the machine")

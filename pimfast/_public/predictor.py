@@ -256,7 +256,7 @@ class Predictor(FastPath):
             f"{machine.n_units} {nouns.unit}s in {machine.n_groups} {nouns.group}s cannot hold.",
             "Avoid -ffast-math. With -ffp-contract=off, results equal pimfast's to the bit.",
         ]
-        atomic_write(path, c_header(self._model.runner.program, name, nest.categories, summary))
+        atomic_write(path, c_header(self._model.runner.program, name, self.categories, summary))
 
     def __repr__(self) -> str:
         costs = self._model.costs

@@ -2,8 +2,9 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,23 +14,40 @@ from pimfast._lower.graph import Node
 from pimfast._lower.translate import Lowered, Scope
 from pimfast._model.categories import check_words_in
 from pimfast._predict.lowered import LoweredModel
+from pimfast._sweep.definedness import Definedness
 
 
 class Objectives:
-    def __init__(self, model: LoweredModel, where: str | Sequence[str]) -> None:
-        self._costs, self._graph, self.total = model.costs, model.nest.graph, model.total
+    """`axes` has the names that the grid gives values of."""
+
+    def __init__(
+        self, model: LoweredModel, where: str | Sequence[str], axes: Collection[str]
+    ) -> None:
+        self._costs, self._graph = model.costs, model.nest.graph
+        self._widths = [name for name in model.nest.api.arguments.widths if name in axes]
+        self.derived = _derived_width(model, axes)
+        self._own_total, self.total = model.total, self._with_widths(model.total)
         constraints = [where] if isinstance(where, str) or not np.iterable(where) else where
-        self._constraints = [self.node(text) for text in constraints]
+        self._constraints = [*map(self._holds, constraints), *self._widths_agree()]
 
     def node(self, text: str) -> Node:
+        """Return a formula's value, which is NaN if anything that it rests on is."""
         if not isinstance(text, str):
             raise InputError(f'got {text!r} for a formula; write it as text, like "n <= 8"')
-        expression = self._costs.nest.api.parse(text)
+        nest = self._costs.nest
+        expression = nest.api.parse(text)
         try:
-            check_words_in(expression, self._costs.nest.categories)
-            return self._costs.nest.translator.number(expression, self._scope(names_in(expression)))
+            check_words_in(expression, nest.categories)
+            scope = self._scope(names_in(expression))
+            value = nest.translator.number(expression, scope)
         except InputError as error:
             raise InputError(f"{text!r}: {error}") from None
+        rule = Definedness(
+            self._graph, partial(nest.translator.value, scope=scope), self._own_total
+        )
+        return self._with_widths(
+            self._graph.apply("if", rule.hides_none(expression), value, math.nan)
+        )
 
     def finite(self, text: str) -> Node:
         """Return a formula's value, with NaN in place of an infinite one."""
@@ -47,16 +65,34 @@ class Objectives:
             value = apply("if", constraint, value, math.nan)
         return value
 
+    def _holds(self, constraint: str) -> Node:
+        truth = self.node(constraint)
+        return (
+            truth if truth.is_truth else self._graph.apply("<", 0, self._graph.apply("abs", truth))
+        )
+
+    def _widths_agree(self) -> list[Node]:
+        """Where the grid gives both sizes of the set, the model's own decides the other."""
+        apply, widths = self._graph.apply, self._widths
+        given = [(self._graph.input(n), node) for n, node in self.derived.items() if n in widths]
+        # Traces write 0 for unknown.
+        return [self._graph.any_of([apply("==", a, b), apply("==", a, 0)]) for a, b in given]
+
+    def _with_widths(self, node: Node) -> Node:
+        return self._graph.with_inputs([node], self.derived)[0] if self.derived else node
+
     def _scope(self, used: set[str]) -> Scope:
         """Formulas see the parameters, the model's definitions, and every metric's total."""
         costs, nest = self._costs, self._costs.nest
         scope = {
             name: nest.translator.input(name, words) for name, words in nest.categories.items()
         }
-        scope |= self._common_definitions()
+        scope |= self.derived | self._common_definitions()
         for metric in costs.platform.costs:
             is_other = metric in used and metric != costs.metric
-            scope[metric] = replace(costs, metric=metric).region_total() if is_other else self.total
+            scope[metric] = (
+                replace(costs, metric=metric).region_total() if is_other else self._own_total
+            )
         for name, calls in (("setup", nest.setup), ("teardown", nest.teardown)):
             scope.setdefault(name, costs.total_of(calls if name in used else ()))
         return scope
@@ -69,3 +105,15 @@ class Objectives:
             for name in context.region.definitions
             if all(other.scope.get(name) in (None, context.scope[name]) for other in contexts)
         }
+
+
+def _derived_width(model: LoweredModel, axes: Collection[str]) -> dict[str, Node]:
+    """Return the size of the set that follows from the other, if the model takes only one."""
+    nest, widths = model.nest, model.nest.api.arguments.widths
+    taken = [name for name in widths if name in model.parameters]
+    if len(widths) != 2 or len(taken) != 1:
+        return {}
+    other = nest.api.other_width(taken[0])[0]
+    source = other if other in axes and taken[0] not in axes else taken[0]
+    name, formula = nest.api.other_width(source)
+    return {name: nest.translator.number(formula, {source: nest.graph.input(source)})}

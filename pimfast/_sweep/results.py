@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from pimfast._io.extras import require
 from pimfast._io.results import Result, Row
+from pimfast._io.row_files import remarks, write_rows
 from pimfast._io.types import StrPath, Value
-from pimfast._sweep.files import write_rows
 
 if TYPE_CHECKING:
     import pandas
@@ -90,8 +90,3 @@ class Configurations(Sequence[Configuration], Result):
 
     def _rows(self) -> Iterable[Row]:
         return iter(self)
-
-
-def remarks(includes_kernel_time: bool, notes: Sequence[str]) -> dict[str, Any]:
-    """netCDF has no truth values or lists of words, so these are a number and one text."""
-    return {"includes_kernel_time": int(includes_kernel_time), "notes": " ".join(notes)}

@@ -15,6 +15,7 @@ from pimfast._io.checks import is_integer
 from pimfast._io.extras import require
 from pimfast._io.progress import progress_bar
 from pimfast._io.results import Result, Row
+from pimfast._io.row_files import Rows, remarks, write_rows
 from pimfast._io.types import Floats, StrPath
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.program import flatten
@@ -24,11 +25,10 @@ from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.regions import fill_other_regions
 from pimfast._sweep.chunks import evaluate_chunk, search_chunk
 from pimfast._sweep.cluster import DaskClient, connected
-from pimfast._sweep.files import Rows, write_rows
 from pimfast._sweep.objectives import Objectives
 from pimfast._sweep.plan import make_plan
 from pimfast._sweep.reductions import MAX_RESULT_ROWS, Reduction
-from pimfast._sweep.results import Configuration, Configurations, remarks
+from pimfast._sweep.results import Configuration, Configurations
 
 if TYPE_CHECKING:
     import pandas
@@ -62,8 +62,10 @@ class Sweep(Result):
         # An open connection cannot be pickled, and changes no result.
         address = client if isinstance(client, str) else None
         self._recipe = model, axes, where, minimise, threads, address, progress
-        self._axes = as_axes(axes, self._costs.nest.categories)
-        self._objectives = Objectives(model, where)
+        self._objectives = Objectives(model, where, axes)
+        widths = self._costs.nest.api.arguments.widths if self._objectives.derived else ()
+        self._categories = dict.fromkeys(widths, ()) | self._costs.nest.categories
+        self._axes = as_axes(axes, self._categories)
         self._goal = self._costs.metric if minimise is None else minimise
         self._client, self._progress = client, progress
         self._threads = thread_count(threads)
@@ -200,7 +202,7 @@ class Sweep(Result):
             sample[REGION] = given[REGION].listed()
         missing = set[str]()
         for node in nodes:
-            columns = fill_other_regions(nest, as_columns(sample, nest.categories), node)
+            columns = fill_other_regions(nest, as_columns(sample, self._categories), node)
             columns.require(inputs_of([node]))
             missing |= columns.stand_ins
         return (*self._axes, *(Axis(name, np.zeros(1)) for name in sorted(missing)))
@@ -241,11 +243,19 @@ class Sweep(Result):
 
     def _parameters(self, points: Positions) -> Rows:
         values = values_at(self._axes, points)
-        return {axis.name: axis.shown(values[axis.name]) for axis in self._axes}
+        shown = {axis.name: axis.shown(values[axis.name]) for axis in self._axes}
+        return shown | {n: v.astype(np.int64) for n, v in self._taken_width(points).items()}
+
+    def _taken_width(self, points: Positions) -> dict[str, Floats]:
+        """Return the size of the set that the model takes, if the axes give the other."""
+        given = {axis.name for axis in self._axes}
+        lacking = self._objectives.derived.keys() & set(self._caveats.runner.program.inputs) - given
+        sizes = self._costs.nest.machine.completed(values_at(self._axes, points)) if lacking else {}
+        return {name: sizes[name] for name in lacking}
 
     def _columns(self, points: Positions, nodes: Sequence[Node] = ()) -> Columns:
         axes = self._grid_for([self._objectives.total, *nodes])
-        columns = as_columns(values_at(axes, points), self._costs.nest.categories)
+        columns = as_columns(values_at(axes, points) | self._taken_width(points), self._categories)
         return replace(columns, stand_ins=frozenset(axis.name for axis in axes[len(self._axes) :]))
 
     def _refuse_empty(self) -> NoReturn:

@@ -73,7 +73,11 @@ def test_loop_work_beyond_the_limit_is_refused_at_once(compiled):
         ([("sum", [0])], 2, "no loop is open"),
         ([("loop", [0])], 2, "never closed"),
         ([("loop", [0]), ("sum", [2]), ("add", [2, 3])], 4, "instruction 2: an operand"),
-        ([("loop", [0])] * 19, 0, "nested too deeply"),
+        ([("loop", [0])] * 21, 0, "nested too deeply"),
+        ([("loop", [0]), ("least", [2])], 3, "another kind of loop is open"),
+        ([("options", [1]), ("least", [2])], 3, "its count is not a small constant"),
+        ([("loop", [0]), ("carry", [2, 2, 0]), ("sum", [3])], 4, "no recurrence is open"),
+        ([("recurrence", [0]), ("carry", [2, 2, 1])], 3, "no such carried value"),
         ([], 2, "an output is not defined"),
     ],
 )

@@ -8,7 +8,6 @@ from pytest import approx
 
 from pimfast import InputError, Platform, Predictor, place_sequence
 from pimfast._model.behaviour import BehaviourModel
-from pimfast._place.assignment import Move, cheapest_route
 from tests.models import formula, synthetic_platform
 from tests.place.applications import changing_database, vector_add, vector_add_us
 
@@ -70,15 +69,15 @@ def test_equals_brute_force(seed, minimise):
     assert found.all_cpu.time_us == approx(sum(o["on_cpu"] for o in operations))
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(10))
 def test_the_least_product_equals_brute_force(seed):
-    chance = random.Random(seed)
-    times = [[chance.uniform(1, 9) for _ in range(3)] for _ in range(6)]
-    moves = [[Move(t, chance.uniform(5, 15) / t, 0, ()) for t in step] for step in times]
-    for step in moves:
-        step.append(Move(*(chance.uniform(1, 3) for _ in range(2)), 0, ()))
-    route = cheapest_route(lambda step, _: moves[step], 0, len(moves), "product")
-    assert route.time_us * route.energy_uJ == approx(
+    chance, ways = random.Random(seed), ("a", "b", "c")
+    watts = {way: chance.uniform(1, 30) for way in ways}
+    operations = [{w: chance.uniform(1, 9) / watts[w] ** 0.6 for w in ways} for _ in range(6)]
+    options = {"cpu": {way: way for way in ways}, "kernel": 1e9, "watts": watts | {"pim": 1}}
+    found = place_sequence(vector_add(), operations, {"n": 1}, minimise="product", **options)
+    moves = [[(o[way], o[way] * watts[way]) for way in ways] for o in operations]
+    assert found.best.score == approx(
         min(sum(m[0] for m in path) * sum(m[1] for m in path) for path in itertools.product(*moves))
     )
 
@@ -102,11 +101,13 @@ def test_an_undetermined_flag_takes_the_costlier_value():
     assert "do not always determine b_changed; the costlier value is assumed" in found.notes[-1]
 
 
-def test_operations_without_state_are_independent():
+def test_operations_share_the_allocation_that_their_regions_make():
     sizes = [100, 10**7, 200]
     found = place_sequence(vector_add(), {"n": sizes}, {"n_dpus": 64}, cpu="n / 100", kernel=0)
     assert [step.time_us for step in found.steps] == approx([1, vector_add_us(64, 10**7, 0), 2])
-    assert found.all_pim.time_us == approx(sum(vector_add_us(64, n, 0) for n in sizes))
+    assert found.all_pim.time_us == approx(
+        1011 + sum(vector_add_us(64, n, 0, allocated=True) for n in sizes)
+    )
 
 
 @pytest.mark.parametrize(

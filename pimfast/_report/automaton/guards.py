@@ -20,7 +20,7 @@ from pimfast._formula.expression import (
     negation,
 )
 from pimfast._formula.operators import COMPARISONS, OPERATORS
-from pimfast._model.regions import Loop, Region, steps_in
+from pimfast._model.regions import Loop, Region, is_flag, steps_in
 
 _MAX_COMBINATIONS = 4096
 
@@ -44,10 +44,10 @@ class Logic:
         self._machine = machine
         domains: dict[str, tuple[str, ...] | tuple[int, int]] = {}
         for name, parameter in region.parameters.items():
-            is_flag = name.startswith("b_") and {parameter.low, parameter.high} <= {0, 1}
             values = parameter.categories or (0, 1)
             fits = len(values) * math.prod(map(len, domains.values())) <= _MAX_COMBINATIONS
-            if (parameter.categories or is_flag) and fits and name not in region.definitions:
+            is_discrete = parameter.categories or is_flag(name, parameter)
+            if is_discrete and fits and name not in region.definitions:
                 domains[name] = values
         columns = zip(*itertools.product(*domains.values()), strict=True)
         self._table = dict(zip(domains, map(np.array, columns), strict=True))

@@ -1,7 +1,7 @@
 """Streaming rows to CSV and Parquet files."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -59,3 +59,8 @@ def _write_parquet(
         for chunk in chunks:
             if (table := arrow.table(dict(chunk), schema=schema)).num_rows:
                 writer.write_table(table)
+
+
+def remarks(includes_kernel_time: bool, notes: Sequence[str]) -> dict[str, Any]:
+    """netCDF has no truth values or lists of words, so these are a number and one text."""
+    return {"includes_kernel_time": int(includes_kernel_time), "notes": " ".join(notes)}

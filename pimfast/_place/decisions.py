@@ -1,0 +1,168 @@
+"""What was decided for a batch of workloads, or for one."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pimfast._errors import counted
+from pimfast._io.extras import require
+from pimfast._io.results import Result, Row
+from pimfast._io.row_files import remarks, write_rows
+from pimfast._io.types import Floats, Mask, StrPath, Value
+from pimfast._model.workloads import Columns
+from pimfast._place.contest import Contest
+
+if TYPE_CHECKING:
+    import pandas
+
+
+@dataclass(frozen=True)
+class Decision(Result):
+    """CPU or PIM, for one workload of a `Placer`.
+
+    Attributes:
+        pim_wins: Whether PIM has the better prediction, however close.
+        too_close_to_call: Whether the intervals of both sides' best options meet.
+        pim_us: PIM's time in its best configuration, or NaN if none can run.
+        cpu_us: The time of the best way to use the CPU, or NaN if none is defined.
+        configuration: What PIM chose, or nothing if it cannot run.
+    """
+
+    pim_wins: bool
+    too_close_to_call: bool
+    pim_us: float
+    cpu_us: float
+    configuration: Mapping[str, Value]
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions(Result):
+    """CPU or PIM, for each workload of a batch. Its table has a row for each.
+
+    Every array has the shape of the workloads.
+
+    Attributes:
+        pim_wins: Whether PIM has the better prediction, however close. It is false if either
+            side's time is NaN.
+        too_close_to_call: Whether the intervals of both sides' best options meet.
+        pim_us: PIM's time in its best configuration, or NaN if none can run.
+        cpu_us: The time of the best way to use the CPU, or NaN if none is defined.
+        pim_uJ: PIM's energy, or None if no power was stated.
+        cpu_uJ: The same of the CPU.
+        configuration: For each parameter that PIM chooses, its best value. Where PIM cannot run,
+            that is 0, or an empty word.
+        includes_kernel_time: Whether PIM's time holds that of every kernel.
+    """
+
+    pim_wins: Mask
+    too_close_to_call: Mask
+    pim_us: Floats
+    cpu_us: Floats
+    pim_uJ: Floats | None
+    cpu_uJ: Floats | None
+    configuration: Mapping[str, NDArray[Any]]
+    includes_kernel_time: bool
+    _contest: Contest = field(repr=False)
+    _given: Columns = field(repr=False)
+    # The number of PIM's configuration, or -1.
+    _numbers: Floats = field(repr=False)
+    _labels: Mapping[str, Any] = field(repr=False, default_factory=dict)
+
+    _DERIVED = ("notes",)
+
+    def __len__(self) -> int:
+        return self.pim_wins.size
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What the decisions rest on, and where any of them extrapolates."""
+        contest, problem = self._contest, self._contest.problem
+        columns = contest.chosen(self._given, self._numbers)
+        gaps = {
+            "the CPU time is negative or undefined": np.isnan(self.cpu_us),
+            "the kernel time is negative or undefined": problem.sides.lacks_kernel_time(columns),
+        }
+        return (
+            *(
+                f"For {counted(int(rows.sum()), 'workload')}, {fault}, so PIM does not win."
+                for fault, rows in gaps.items()
+                if rows.any()
+            ),
+            *problem.notes(columns, problem.sides.ways),
+            *problem.repetition_notes(columns, contest.most_operations(columns)),
+            *problem.switch_note(),
+        )
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """Return the workloads and their decisions as a data frame, with the notes in `attrs`."""
+        frame = require("pandas", "tables").DataFrame(self.columns)
+        frame.attrs.update(remarks(self.includes_kernel_time, self.notes))
+        return frame
+
+    def save(self, path: StrPath) -> None:
+        """Write the table.
+
+        Args:
+            path: A .csv or .parquet file.
+        """
+        write_rows(path, [self.columns], remarks(self.includes_kernel_time, self.notes))
+
+    @property
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """The table, as flat arrays: labels, parameters, the decisions, and PIM's choices."""
+        given, shape = self._given, self.pim_wins.shape
+        table = {name: np.broadcast_to(cells, shape) for name, cells in self._labels.items()}
+        table |= {n: given.shown(n) for n in given.arrays if n not in given.stand_ins}
+        results = ("pim_wins", "too_close_to_call", "pim_us", "cpu_us", "pim_uJ", "cpu_uJ")
+        table |= {n: getattr(self, n) for n in results if getattr(self, n) is not None}
+        table |= {n: values for n, values in self.configuration.items() if n not in table}
+        return {name: column.ravel() for name, column in table.items()}
+
+    def _rows(self) -> Iterable[Row]:
+        columns = self.columns
+        return ({n: column.item(row) for n, column in columns.items()} for row in range(len(self)))
+
+    def _summary(self) -> str:
+        return (
+            f"PIM wins {self.pim_wins.sum():,} of {counted(f'{len(self):,}', 'workload')}; "
+            f"too close to call: {self.too_close_to_call.sum():,}."
+        )
+
+
+def as_decisions(
+    contest: Contest, columns: Columns, outputs: Floats, labels: Mapping[str, Any] | None = None
+) -> Decisions:
+    """`outputs` are those of the contest's program for these workloads."""
+    pim_wins, is_close, pim_us, cpu_us, numbers, *energies = outputs
+    pim_uJ, cpu_uJ = energies or (None, None)
+    choices, positions = contest.choices, numbers.astype(np.intp)
+    # The number -1 takes the entry that is added to each table.
+    configuration = {
+        name: np.append(table, "" if table.dtype == object else 0)[positions]
+        for name, table in choices.shown(choices.values).items()
+    }
+    given = {name: columns.arrays[name] for name in contest.given if name in contest.problem.widths}
+    sizes = {
+        name: np.where(
+            positions < 0, 0, np.broadcast_to(size, columns.n_rows).reshape(columns.shape)
+        )
+        for name, size in choices.shown_sizes(given).items()
+    }
+    return Decisions(
+        pim_wins != 0,
+        is_close != 0,
+        pim_us,
+        cpu_us,
+        pim_uJ,
+        cpu_uJ,
+        sizes | configuration,
+        contest.problem.includes_kernel_time,
+        contest,
+        columns,
+        numbers,
+        labels or {},
+    )
