@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <new>
 #include <utility>
 
@@ -140,8 +139,8 @@ double* Interpreter::kept_space(const Scope& loop, std::size_t number) {
 void Interpreter::copy(Lanes source, double* out, std::size_t n_lanes) const {
   if (source.uniform) {
     kernels_.fill(source[0], out, n_lanes);
-  } else {
-    std::memmove(out, source.data, n_lanes * sizeof(double));
+  } else if (out != source.data) {
+    std::copy_n(source.data, n_lanes, out);
   }
 }
 
@@ -200,14 +199,14 @@ void Interpreter::run_carrying(const Scope& recurrence, const Step& step, std::s
     const auto offset = static_cast<std::size_t>(values_[step.operands[2]][0]);
     return kept_space(recurrence, iteration % 2 * recurrence.n_carried + offset);
   };
-  Lanes result = values_[first];
-  if (step.opcode == Opcode::carry) {
-    copy(values_[value], kept_by(index), n_lanes);
-  } else {
-    result = index == 0 ? values_[value] : Lanes{kept_by(index - 1), false};
+  if (step.opcode == Opcode::carried && index > 0) {
+    values_[step.result] = {kept_by(index - 1), false};
+    return;
   }
-  copy(result, space(step.result), n_lanes);
-  values_[step.result] = {space(step.result), false};
+  if (step.opcode == Opcode::carry) copy(values_[value], kept_by(index), n_lanes);
+  const Lanes result = values_[step.opcode == Opcode::carry ? first : value];
+  copy(result, space(step.result), result.uniform ? 1 : n_lanes);
+  values_[step.result] = {space(step.result), result.uniform};
 }
 
 // Packs the iterations of all lanes into full blocks, so short and long loops both use every lane.

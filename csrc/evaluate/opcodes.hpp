@@ -10,7 +10,7 @@
   X(subtract, 2, a - b)                                                         \
   X(multiply, 2, (a * b))                                                       \
   X(divide, 2, a / b)                                                           \
-  X(power, 2, __builtin_pow(a, b))                                              \
+  X(power, 2, a == 1 ? 1.0 : __builtin_pow(a, b))                                              \
   X(min, 2, a < b ? a : b)                                                      \
   X(max, 2, a > b ? a : b)                                                      \
   X(less, 2, a < b ? 1.0 : 0.0)                                                 \

@@ -123,9 +123,14 @@ class Account:
         if self.state.host_operation is None:
             return value
         graph, (name, code) = self._graph, self.state.host_operation
-        return graph.apply(
-            "if", self.state.offloads, *graph.with_inputs([value], {name: code}), value
-        )
+        instead = graph.with_inputs([value], {name: code})[0]
+        offloading = [
+            graph.with_inputs([self.state.offloads], {name: other})[0]
+            for other in range(len(self._nest.categories[name]))
+            if other != code
+        ]
+        is_only_one = all(offloads is graph.one for offloads in offloading)
+        return instead if is_only_one else graph.apply("if", self.state.offloads, instead, value)
 
     def hand_back(self, price: Price) -> Node:
         """Return what it costs to let the CPU have the data for an operation."""

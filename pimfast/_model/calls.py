@@ -114,8 +114,10 @@ def bound_factor(formula: Formula, level: float, available: Container[str]) -> E
     if not ratios or not formula.approximate:
         return factor
     furthest = reduce(lambda a, b: apply("max", a, b), [*ratios, Number(1)])
-    power = _SPREAD_OF_POWERS * NormalDist().inv_cdf(min(max(level, 1e-9), 1 - 1e-9))
-    return apply("*", factor, apply("**", furthest, power))
+    # Both ends of an interval then share one power, which is the slowest operation in them.
+    tail = max(round(min(level, 1 - level), 12), 1e-9)
+    growth = apply("**", furthest, -_SPREAD_OF_POWERS * NormalDist().inv_cdf(tail))
+    return apply("/" if level < 0.5 else "*", factor, growth)
 
 
 def distance_from_range(formula: Formula, name: str) -> Expression:

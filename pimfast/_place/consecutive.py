@@ -16,6 +16,7 @@ _MAX_COMBINATIONS = 256
 
 # What an operation pays, given what it meets and what it leaves.
 Bill = Callable[[Node | Kept, Node | Kept], Entries]
+State = dict[str, Node]
 
 
 class Course:
@@ -26,78 +27,97 @@ class Course:
     ) -> None:
         self._nest, self._graph, self._account = nest, nest.graph, account
         self._following, self._counts = following, counts
+        self._recurrences: dict[tuple[Node, Entries], Node] = {}
 
     @cached_property
-    def changing(self) -> dict[str, Node]:
+    def changing(self) -> State:
         """The state after an operation, without what never changes."""
         return {
             name: value
             for name, value in self._following.items()
-            if any(first[name] is not start[name] for start, first, _ in self._two_steps)
+            if any(second[name] is not first[name] for first, second, _ in self._kinds)
         }
 
-    @cached_property
-    def settles(self) -> bool:
-        """Whether the second operation and all after it are sure to be alike."""
-        stays = all(first == second for _, first, second in self._two_steps)
-        return stays and self._account.kept(self.changing).constant == Kept.ALL
-
     def total(self, count: Node, bill: Bill) -> Node:
-        graph = self._graph
+        graph, first = self._graph, bill(Kept.NOTHING, Kept.END)
         if count is graph.one:
-            return graph.added(bill(Kept.NOTHING, Kept.END))
-        if not self.settles:
-            return self._step_by_step(count, bill)
-        first, later = bill(Kept.NOTHING, Kept.END), bill(Kept.ALL, Kept.END)
+            return graph.added(first)
+        later = bill(Kept.ALL, Kept.END)
+        keeps_all = first == later or self._kept.constant == Kept.ALL
+        if not keeps_all or not all(map(self._settles, (later.work, later.teardown))):
+            entries = bill(graph.input(KEPT_BEFORE), graph.input(KEPT_AFTER))
+            if (count, entries) not in self._recurrences:
+                self._recurrences[count, entries] = self._step_by_step(count, entries)
+            return self._recurrences[count, entries]
         work, teardown = graph.with_inputs([later.work, later.teardown], self.changing)
         n_later = graph.apply("-", count, 1)
         teardown = graph.apply("if", n_later, teardown, first.teardown)
+        if work is first.work:
+            return graph.added([first.setup, teardown, graph.apply("*", count, work)])
         return graph.added([first.setup, teardown, first.work, times(graph, n_later, work)])
 
-    def _step_by_step(self, count: Node, bill: Bill) -> Node:
-        graph, apply, following = self._graph, self._graph.apply, self.changing
-        entries = bill(graph.input(KEPT_BEFORE), graph.input(KEPT_AFTER))
-        if not any(entry is not graph.zero for entry in entries):
-            return graph.zero
+    @cached_property
+    def _kept(self) -> Node:
+        return self._account.kept(self.changing)
+
+    def _settles(self, cost: Node) -> bool:
+        """Tell whether the second operation and all after it are sure to cost the same."""
+        graph, rules = self._graph, self._account.state
+        for _, second, third in self._kinds:
+            moving = [name for name in self.changing if second[name] is not third[name]]
+            if not moving:
+                continue
+            # What is left of the cost, once all else is known, must not see the state that moves.
+            known = {name: value for name, value in second.items() if value.constant is not None}
+            known = {name: value for name, value in known.items() if name not in moving}
+            nodes = graph.with_inputs([cost, *self.changing.values()], known)
+            following = dict(zip(self.changing, nodes[1:], strict=True))
+            if set(moving).intersection(
+                rules.needed_for([*inputs_of(nodes[:1]), *known], following)
+            ):
+                return False
+        return True
+
+    def _step_by_step(self, count: Node, entries: Entries) -> Node:
+        graph, apply, used = self._graph, self._graph.apply, inputs_of(entries)
+        following = dict(self.changing)
+        if KEPT_BEFORE in used or KEPT_AFTER in used:
+            following[KEPT_BEFORE] = self._kept
+            used.append(KEPT_BEFORE)
+        names = self._account.state.needed_for(used, following)
 
         def step(index: Node, values: list[Node]) -> tuple[Sequence[Node], Node]:
-            total, n_left, met, *state = values
-            now = dict(zip(following, state, strict=True))
-            left, *then = graph.with_inputs(
-                [self._account.kept(following), *following.values()], now
-            )
-            pairs = zip([met, *state], [left, *then], strict=True)
-            has_settled = graph.all_of(apply("==", a, b) for a, b in pairs)
-            is_held = apply("==", index, MAX_EVOLVING_OPERATIONS - 1)
-            n_alike = apply(
-                "if", graph.any_of([has_settled, is_held]), n_left, apply("min", n_left, 1)
-            )
+            total, n_left, *state = values
+            now = dict(zip(names, state, strict=True))
+            left, *then = graph.with_inputs([self._kept, *(following[n] for n in names)], now)
+            has_settled = graph.all_of(apply("==", a, b) for a, b in zip(state, then, strict=True))
+            rests = graph.any_of([has_settled, apply("==", index, MAX_EVOLVING_OPERATIONS - 1)])
+            n_alike = apply("if", rests, n_left, apply("min", n_left, 1))
             is_last = apply("==", n_alike, n_left)
-            kept = {KEPT_BEFORE: met, KEPT_AFTER: apply("if", is_last, Kept.END, left)}
-            setup, work, teardown = graph.with_inputs(entries, now | kept)
+            now[KEPT_AFTER] = apply("if", is_last, Kept.END, left)
+            setup, work, teardown = graph.with_inputs(entries, now)
             cost = apply("+", apply("*", n_alike, apply("+", setup, work)), teardown)
             total = apply("+", total, apply("if", n_alike, cost, 0))
-            has_ended = graph.any_of([is_last, apply("!=", total, total)])
-            return [total, apply("-", n_left, n_alike), left, *then], has_ended
+            return [total, apply("-", n_left, n_alike), *then], is_last
 
-        first = [graph.zero, count, graph.constant(Kept.NOTHING), *map(graph.input, following)]
-        return graph.recurrence(MAX_EVOLVING_OPERATIONS, first, step)
+        first = graph.with_inputs(list(map(graph.input, names)), {KEPT_BEFORE: Kept.NOTHING})
+        return graph.recurrence(MAX_EVOLVING_OPERATIONS, [graph.zero, count, *first], step)
 
     @cached_property
-    def _two_steps(self) -> list[tuple[dict[str, Node], ...]]:
-        """The state before, after one and after two operations, for each kind of operation."""
-        graph, following, steps = self._graph, self._following, []
+    def _kinds(self) -> list[tuple[State, ...]]:
+        """For each kind of workload, what its first three operations meet."""
+        graph, following, kinds = self._graph, self._following, []
         for fixed in self._combinations():
             if graph.with_inputs([self._counts], fixed)[0].constant == 0:
                 continue
-            states = [{name: fixed.get(name, graph.input(name)) for name in following}]
+            states = [{name: graph.input(name) for name in following} | fixed]
             for _ in range(2):
-                values = graph.with_inputs(list(following.values()), fixed | states[-1])
-                states.append(dict(zip(following, values, strict=True)))
-            steps.append(tuple(states))
-        return steps
+                values = graph.with_inputs(list(following.values()), states[-1])
+                states.append(fixed | dict(zip(following, values, strict=True)))
+            kinds.append(tuple(states))
+        return kinds
 
-    def _combinations(self) -> Iterator[dict[str, Node]]:
+    def _combinations(self) -> Iterator[State]:
         """Yield all values of the categories and flags that decide the state, if they are few."""
         flags, categories = self._account.state.flags, self._nest.categories
         used = inputs_of(self._following.values())

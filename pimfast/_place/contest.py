@@ -14,7 +14,7 @@ from pimfast._lower.graph import Node, inputs_of
 from pimfast._model.workloads import Columns
 from pimfast._place.configurations import Choices
 from pimfast._place.problem import Problem
-from pimfast._place.sides import Measure
+from pimfast._place.sides import TIME, Measure
 from pimfast._predict.regions import fill_other_regions
 
 # The number of consecutive operations can be varied like a parameter.
@@ -42,6 +42,7 @@ class Contest:
         self.problem, self.operations, self.given = problem, operations, frozenset(given)
         self.choices: Choices = problem.choices.without(given)
         self._sides, self._graph = problem.sides, problem.sides.graph
+        self._totals: dict[Node, Node] = {}
         is_varied = OPERATIONS in given and OPERATIONS not in self._sides.nest.categories
         self._count = (
             self._graph.input(OPERATIONS) if is_varied else self._graph.constant(operations)
@@ -122,10 +123,10 @@ class Contest:
 
     def _on_cpu(self, cost: Node) -> Node:
         """Return the total of something that each operation on the CPU pays."""
-        graph, course = self._graph, self.problem.cpu_course
-        if self._count is graph.one or course.changing.keys().isdisjoint(inputs_of([cost])):
-            return graph.apply("*", self._count, cost) if cost is not graph.zero else cost
-        return course.total(self._count, lambda met, left: Entries(graph.zero, cost, graph.zero))
+        entries = Entries(self._graph.zero, cost, self._graph.zero)
+        if cost not in self._totals:
+            self._totals[cost] = self.problem.cpu_course.total(self._count, lambda *kept: entries)
+        return self._totals[cost]
 
     @cached_property
     def _pim_choice(self) -> Node:
@@ -134,8 +135,11 @@ class Contest:
     @cached_property
     def _cpu_choice(self) -> Node:
         """The CPU takes its data from the configuration that hands it over most cheaply."""
-        handing = self._on_cpu(self._sides.hand_back(Measure()))
-        scores = [self._score(self._cpu_total(way), None) for way in self._sides.ways]
+        sides = self._sides
+        if sides.account.hand_back(sides.price(TIME)) is self._graph.zero:
+            return self._graph.zero
+        handing = self._on_cpu(sides.hand_back(TIME))
+        scores = [self._score(self._cpu_total(way), None) for way in sides.ways]
         can_hold = self._graph.apply("==", handing, handing)
         return self._best(self._graph.apply("if", can_hold, self._least_of(scores, scores), np.nan))
 
@@ -173,7 +177,7 @@ class Contest:
         low, high = (self._score(total, level) for level in self.problem.levels)
         # A biased fit has residuals on one side only; the interval still holds the prediction.
         ends = apply("min", low, score), apply("max", high, score)
-        return [total(Measure()), total(Measure(is_energy=True)), score, *ends]
+        return [total(TIME), total(Measure(is_energy=True)), score, *ends]
 
     def _score(self, total: Callable[[Measure], Node], level: float | None) -> Node:
         minimise = self.problem.goal.minimise

@@ -73,8 +73,11 @@ class Sides:
 
     def hand_back(self, measure: Measure) -> Node:
         """Return what it costs to let the CPU have the data."""
-        price = self.price(measure)
-        return self.account.hand_back(lambda calls: self._checked(measure, price(calls)))
+        graph, account = self.graph, self.account
+        if (cost := account.hand_back(self.price(measure))) is graph.zero:
+            return cost
+        fits = graph.apply("if", self.state.holds_data, account.on_host(self._checks), 0)
+        return graph.apply("+", cost, fits)
 
     def price(self, measure: Measure) -> Price:
         def of_calls(calls: Sequence[PlacedCall]) -> Node:

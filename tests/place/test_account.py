@@ -100,7 +100,7 @@ def test_a_change_of_ranks_pays_for_its_allocation_and_its_transfers(seed):
 
 def test_new_dpus_cannot_hold_data_already():
     operations = [{}, {"n_ranks": 2, "b_data_on_dpus": 1}]
-    with pytest.raises(InputError, match="operation 2 needs other DPUs.*give b_data_on_dpus=0"):
+    with pytest.raises(InputError, match=r"operation 2 needs other DPUs.*give b_data_on_dpus=0"):
         changing_database().predict_sequence(operations, COLD | {"n_ranks": 1})
 
 
