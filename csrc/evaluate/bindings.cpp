@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <utility>
 
+#include "evaluate/arrow.hpp"
 #include "evaluate/batch.hpp"
 #include "evaluate/dispatch.hpp"
 #include "evaluate/interpreter.hpp"
@@ -36,11 +39,11 @@ Schedule make_schedule(std::vector<double> constants, std::size_t n_inputs,
 }
 
 ElementType element_type(const py::array& array) {
-  if (py::isinstance<py::array_t<double>>(array)) return ElementType::float64;
-  if (py::isinstance<py::array_t<std::int64_t>>(array)) return ElementType::int64;
-  if (py::isinstance<py::array_t<std::int32_t>>(array)) return ElementType::int32;
-  if (py::isinstance<py::array_t<std::int8_t>>(array)) return ElementType::int8;
-  throw std::invalid_argument("a column must hold float64, int64, int32 or int8");
+#define X(name, Element, letter) \
+  if (py::isinstance<py::array_t<Element>>(array)) return ElementType::name;
+  PIMFAST_NUMBER_TYPES(X)
+#undef X
+  throw std::invalid_argument("a column must hold integers, float32 or float64");
 }
 
 Column as_column(const py::array& array, std::int64_t n_categories, py::ssize_t n_rows) {
@@ -54,15 +57,50 @@ Column as_column(const py::array& array, std::int64_t n_categories, py::ssize_t 
           element_type(array), n_categories};
 }
 
-py::array_t<double> run(const Schedule& schedule, const std::vector<py::array>& arrays,
+using Outputs = py::array_t<double, py::array::c_style>;
+using Dictionary = py::array_t<std::int32_t, py::array::c_style>;
+
+// A column of a frame, which keeps what it reads alive.
+struct StoredColumn {
+  StoredColumn(py::object source, const std::vector<std::string>& words, Dictionary entries)
+      : values(std::move(source)), dictionary(std::move(entries)) {
+    const std::span positions(dictionary.data(), static_cast<std::size_t>(dictionary.size()));
+    if (py::isinstance<py::array>(values)) {
+      column = as_column(values, std::ssize(words), py::len(values));
+      column->dictionary = positions;
+      n_rows = py::len(values);
+      return;
+    }
+    const py::capsule stream = values.attr("__arrow_c_stream__")();
+    arrow = std::make_unique<ArrowColumn>(stream.get_pointer(), words, positions);
+    if (arrow->first_chunk()) column = *arrow->first_chunk();
+    n_rows = arrow->n_rows();
+  }
+
+  py::object values;
+  Dictionary dictionary;
+  std::unique_ptr<ArrowColumn> arrow;
+  std::optional<Column> column;
+  std::size_t n_rows;
+};
+
+py::array_t<double> run(const Schedule& schedule, const std::vector<py::object>& sources,
                         const std::vector<std::int64_t>& n_categories, py::ssize_t n_rows,
                         std::size_t n_threads, std::uintptr_t compiled_block,
-                        std::size_t instruction_set) {
+                        std::size_t instruction_set, const std::optional<Outputs>& out) {
   std::vector<Column> columns;
-  for (std::size_t n = 0; n < arrays.size(); ++n) {
-    columns.push_back(as_column(arrays[n], n_categories.at(n), n_rows));
+  for (std::size_t n = 0; n < sources.size(); ++n) {
+    if (py::isinstance<py::array>(sources[n])) {
+      columns.push_back(as_column(sources[n], n_categories.at(n), n_rows));
+      continue;
+    }
+    const auto& stored = sources[n].cast<const StoredColumn&>();
+    if (std::cmp_not_equal(stored.n_rows, n_rows)) throw std::invalid_argument("rows are missing");
+    columns.push_back(stored.column.value());
   }
-  py::array_t<double> outputs({std::ssize(schedule.program.outputs), n_rows});
+  const py::ssize_t n_outputs = std::ssize(schedule.program.outputs);
+  Outputs outputs = out ? *out : Outputs({n_outputs, n_rows});
+  if (outputs.size() != n_outputs * n_rows) throw std::invalid_argument("out has the wrong size");
   const Batch batch{columns, static_cast<std::size_t>(n_rows), outputs.mutable_data()};
   const BatchOptions options{*supported_kernels().at(instruction_set), n_threads,
                              reinterpret_cast<CompiledBlock>(compiled_block), raise_pending_signal};
@@ -140,10 +178,14 @@ PYBIND11_MODULE(_native, module) {
     for (const Kernels* kernels : supported_kernels()) names.emplace_back(kernels->name);
     return names;
   });
+  py::class_<StoredColumn>(module, "StoredColumn")
+      .def(py::init<py::object, const std::vector<std::string>&, Dictionary>())
+      .def("__bool__", [](const StoredColumn& stored) { return stored.column.has_value(); });
   py::class_<Schedule>(module, "Schedule")
       .def(py::init(&make_schedule))
       .def("run", run, py::arg("columns"), py::arg("n_categories"), py::arg("n_rows"),
-           py::arg("n_threads"), py::arg("compiled_block") = 0, py::arg("instruction_set") = 0)
+           py::arg("n_threads"), py::arg("compiled_block") = 0, py::arg("instruction_set") = 0,
+ py::arg("out").noconvert() = py::none())
       .def("run_in_turn", run_in_turn)
       .def("run_row", run_row)
       .def("record", record)

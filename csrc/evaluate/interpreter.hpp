@@ -54,6 +54,7 @@ class Interpreter {
   void record_into(Recording& recording) { recording_ = &recording; }
 
   Lanes output(std::size_t number) const { return values_[schedule_.program.outputs[number]]; }
+  void copy(Lanes source, double* out, std::size_t n_lanes) const;
 
  private:
   // Consecutive iterations of one outer lane's loop.
@@ -77,7 +78,6 @@ class Interpreter {
   void run_recurrence(const Scope& outer, const Step& step, std::size_t n_lanes);
   void run_carrying(const Scope& recurrence, const Step& step, std::size_t n_lanes);
   double* kept_space(const Scope& loop, std::size_t number);
-  void copy(Lanes source, double* out, std::size_t n_lanes) const;
   void count_block();
   bool are_uniform(const std::vector<Capture>& captures) const;
   void run_segments(const Scope& loop, std::vector<Segment>& segments, double* results);

@@ -54,41 +54,114 @@ std::int64_t load_small_integers(const std::int64_t* elements, double* __restric
   return all_bits;
 }
 
-template <typename Element>
-double load_as(const Column& column, std::size_t first_row, double* __restrict out, std::size_t n) {
+// Calls `use` with the position and the value of each of some rows.
+template <typename Element, typename Use>
+[[gnu::always_inline]] inline void for_each_element(const Column& column, std::size_t first_row,
+                                                    std::size_t n, Use use) {
   const auto stride = column.stride_B / static_cast<std::ptrdiff_t>(sizeof(Element));
   const Element* elements = reinterpret_cast<const Element*>(column.data) +
-                            static_cast<std::ptrdiff_t>(first_row) * stride;
-  if constexpr (std::is_same_v<Element, std::int64_t>) {
-    const std::int64_t all_bits = stride == 1 ? load_small_integers(elements, out, n) : -1;
-    if (all_bits >> 52 == 0) return static_cast<double>(all_bits);
+                            static_cast<std::ptrdiff_t>(first_row - column.first_row) * stride;
+  if (stride == 1) {
+    for (std::size_t k = 0; k < n; ++k) use(k, elements[k]);
+  } else {
+    for (std::size_t k = 0; k < n; ++k) use(k, elements[static_cast<std::ptrdiff_t>(k) * stride]);
+  }
+}
+
+template <typename Element>
+double load_as(const Column& column, std::size_t first_row, double* __restrict out, std::size_t n) {
+  if (std::is_same_v<Element, std::int64_t> && column.stride_B == sizeof(Element)) {
+    const auto* elements = reinterpret_cast<const std::int64_t*>(column.data);
+    const std::int64_t bits = load_small_integers(elements + (first_row - column.first_row), out, n);
+    if (bits >> 52 == 0) return static_cast<double>(bits);
   }
   Element all_bits = 0;
-  const auto convert = [&](std::size_t k, Element element) {
+  for_each_element<Element>(column, first_row, n, [&](std::size_t k, Element element) {
     out[k] = static_cast<double>(element);
     if constexpr (std::is_integral_v<Element>) all_bits |= element;
-  };
-  if (stride == 1) {
-    for (std::size_t k = 0; k < n; ++k) convert(k, elements[k]);
-  } else {
-    for (std::ptrdiff_t k = 0; k < static_cast<std::ptrdiff_t>(n); ++k)
-      convert(k, elements[k * stride]);
-  }
-  return std::is_integral_v<Element> && all_bits >= 0 ? static_cast<double>(all_bits) : kNaN;
+  });
+  const auto at_most = static_cast<double>(all_bits);
+  return std::is_integral_v<Element> && at_most >= 0 ? at_most : kNaN;
 }
 
 double load(const Column& column, std::size_t first_row, double* out, std::size_t n) {
-  switch (column.type) {
-    case ElementType::float64:
-      return load_as<double>(column, first_row, out, n);
-    case ElementType::int64:
-      return load_as<std::int64_t>(column, first_row, out, n);
-    case ElementType::int32:
-      return load_as<std::int32_t>(column, first_row, out, n);
-    case ElementType::int8:
-      return load_as<std::int8_t>(column, first_row, out, n);
-  }
+#define X(name, Element, letter) \
+  if (column.type == ElementType::name) return load_as<Element>(column, first_row, out, n);
+  PIMFAST_NUMBER_TYPES(X)
+#undef X
   return kNaN;
+}
+
+IntegerRange range_of(const std::int32_t* values, std::size_t n) {
+  std::int32_t least = INT32_MAX, greatest = INT32_MIN;
+  for (std::size_t k = 0; k < n; ++k) {
+    least = values[k] < least ? values[k] : least;
+    greatest = values[k] > greatest ? values[k] : greatest;
+  }
+  return {least, greatest};
+}
+
+template <typename Element>
+bool load_integers_as(const Column& column, std::size_t first_row, std::int32_t* __restrict out,
+                      std::size_t n, IntegerRange* range) {
+  if constexpr (std::is_integral_v<Element>) {
+    constexpr Element kLargest = std::numeric_limits<Element>::max();
+    constexpr Element kSmallest = std::numeric_limits<Element>::min();
+    Element least = kLargest, greatest = kSmallest;
+    for_each_element<Element>(column, first_row, n, [&](std::size_t k, Element element) {
+      out[k] = static_cast<std::int32_t>(element);
+      least = element < least ? element : least;
+      greatest = element > greatest ? element : greatest;
+    });
+    *range = {static_cast<std::int32_t>(least), static_cast<std::int32_t>(greatest)};
+    return static_cast<double>(least) >= INT32_MIN && static_cast<double>(greatest) <= INT32_MAX;
+  }
+  return false;
+}
+
+void load_bits(const unsigned char* bytes, std::size_t first, std::int32_t* __restrict out,
+               std::size_t n) {
+  const auto bit_at = [=](std::size_t bit) { return bytes[bit / 8] >> bit % 8 & 1; };
+  std::size_t k = 0;
+  for (; k < n && (first + k) % 8 != 0; ++k) out[k] = bit_at(first + k);
+  for (; k + 16 <= n; k += 16) {
+    const unsigned char* pair = bytes + (first + k) / 8;
+    const int bits = pair[0] | pair[1] << 8;
+#pragma omp simd
+    for (int lane = 0; lane < 16; ++lane) out[k + lane] = bits >> lane & 1;
+  }
+  for (; k < n; ++k) out[k] = bit_at(first + k);
+}
+
+bool load_integers(const Column& column, std::size_t first_row, std::int32_t* out, std::size_t n,
+                   IntegerRange* range) {
+#define X(name, Element, letter)        \
+  if (column.type == ElementType::name) \
+    return load_integers_as<Element>(column, first_row, out, n, range);
+  PIMFAST_NUMBER_TYPES(X)
+#undef X
+  load_bits(reinterpret_cast<const unsigned char*>(column.data),
+            column.first_bit + first_row - column.first_row, out, n);
+  *range = {0, 1};
+  return true;
+}
+
+// A few small entries fit the nibbles of one integer, and a shift is far faster than a gather.
+void recode(const std::int32_t* dictionary, std::size_t size, std::int32_t* __restrict values,
+            std::size_t n) {
+  std::uint32_t nibbles = 0;
+  bool fits = size <= 8;
+  for (std::size_t k = 0; fits && k < size; ++k) {
+    fits = dictionary[k] >= -1 && dictionary[k] < 15;
+    nibbles |= (static_cast<std::uint32_t>(dictionary[k]) + 1) << 4 * k;
+  }
+  if (fits) {
+    for (std::size_t k = 0; k < n; ++k) {
+      values[k] = static_cast<std::int32_t>(nibbles >> 4 * values[k] & 15) - 1;
+    }
+  } else {
+    for (std::size_t k = 0; k < n; ++k) values[k] = dictionary[values[k]];
+  }
 }
 
 // Numbers from 0 up are ordered as their bits are. Negative ones and NaN then lie above them all.
@@ -127,7 +200,7 @@ constexpr void add_variants(Kernels& kernels, std::integer_sequence<unsigned, kM
 }
 
 constexpr Kernels all_kernels() {
-  Kernels kernels{PIMFAST_KERNELS_NAME, {}, lookup, ramp, fill, load, all_within, keep_least};
+  Kernels kernels{PIMFAST_KERNELS_NAME, {}, lookup, ramp, fill, load, load_integers, range_of, recode, all_within, keep_least};
 #define X(name, n_operands, value) \
   add_variants<Opcode::name>(kernels, std::make_integer_sequence<unsigned, 1 << kMaxOperands>{});
   PIMFAST_OPERATIONS(X)

@@ -4,21 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "evaluate/column.hpp"
 #include "evaluate/opcodes.hpp"
 
 namespace pimfast::evaluate {
-
-enum class ElementType : std::uint8_t { float64, int64, int32, int8 };
-
-// An input, aligned for its type and read in place. A stride of zero repeats one value for every
-// row.
-struct Column {
-  const char* data;
-  std::ptrdiff_t stride_B;
-  ElementType type;
-  // If not zero, the column holds codes, and one outside 0 to n_categories - 1 is an error.
-  std::int64_t n_categories = 0;
-};
 
 struct Kernels {
   using Arithmetic = void (*)(const double* a, const double* b, const double* c, const double* d,
@@ -34,6 +23,13 @@ struct Kernels {
   void (*fill)(double value, double* out, std::size_t n);
   // For integers from 0 up, returns a number that none of them exceeds. Otherwise returns NaN.
   double (*load)(const Column& column, std::size_t first_row, double* out, std::size_t n);
+  // Reads numbers or bits, and says whether all are integers that fit.
+  bool (*load_integers)(const Column& column, std::size_t first_row, std::int32_t* out,
+                        std::size_t n, IntegerRange* range);
+  IntegerRange (*range_of)(const std::int32_t* values, std::size_t n);
+  // Replaces each position by the dictionary's entry.
+  void (*recode)(const std::int32_t* dictionary, std::size_t size, std::int32_t* values,
+                 std::size_t n);
   // `least` must not be negative. The answer may be a false no, for a negative zero.
   bool (*all_within)(const double* values, std::size_t n, double least, double greatest);
   // Where a term is below `least`, it takes that place, and `index` takes that in `best`.

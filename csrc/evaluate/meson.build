@@ -23,14 +23,18 @@ endif
 
 evaluate = static_library(
   'evaluate',
+  'arrow.cpp',
   'batch.cpp',
+  'compiled.cpp',
   'dispatch.cpp',
   'fusion.cpp',
   'interpreter.cpp',
   'kernels.cpp',
   'program.cpp',
+  'reading.cpp',
   'schedule.cpp',
   'timeline.cpp',
+  'vocabulary.cpp',
   'workers.cpp',
   cpp_args: arithmetic_args + dispatch_args,
   dependencies: threads,

@@ -6,6 +6,14 @@ from numpy.typing import NDArray
 
 class UnknownCode(Exception): ...
 
+class StoredColumn:
+    """It is false if the column has gaps, or a type that is not read in place."""
+
+    def __init__(
+        self, values: Any, words: Sequence[str], dictionary: NDArray[np.int32], /
+    ) -> None: ...
+    def __bool__(self) -> bool: ...
+
 class Schedule:
     def __init__(
         self,
@@ -18,12 +26,13 @@ class Schedule:
     ) -> None: ...
     def run(
         self,
-        columns: Sequence[NDArray[Any]],
+        columns: Sequence[NDArray[Any] | StoredColumn],
         n_categories: Sequence[int],
         n_rows: int,
         n_threads: int,
         compiled_block: int = 0,
         instruction_set: int = 0,
+        out: NDArray[np.float64] | None = None,
     ) -> NDArray[np.float64]: ...
     def run_in_turn(
         self, columns: Sequence[NDArray[Any]], fed_by: Sequence[int], n_rows: int, /

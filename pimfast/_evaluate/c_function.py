@@ -1,5 +1,6 @@
 """Writing a flat program as a C function that gives the interpreter's results."""
 
+import math
 import re
 import textwrap
 from collections.abc import Iterable
@@ -88,7 +89,7 @@ const double {v}_work = {work};
 double {v}_before[{n_carried}] = {{0}}, {v}_left[{n_carried}] = {{0}};
 (void){v}_work;
 for (double {v} = 0; {v} < {count}; ++{v}) {{
-    memcpy({v}_before, {v}_left, sizeof {v}_left);"""
+{passing_on}"""
 _RECURRENCE_END = """\
     if ({term} != 0{watch}) break;
 }}
@@ -120,6 +121,22 @@ _CHECKS_OF_SMALL_INTEGERS = {
 }
 
 
+def checks_of_inputs(program: Program) -> dict[int, tuple[int, int, float]]:
+    """Return the input, its least value and its limit, by the position of each such check."""
+    first = len(program.constants)
+    return {
+        position: (
+            operands[1] - first,
+            int(opcode == "check_count"),
+            program.constants[operands[2]],
+        )
+        for position, (opcode, operands) in enumerate(program.instructions)
+        if opcode in _CHECKS_OF_SMALL_INTEGERS
+        and operands[2] < first <= operands[1] < first + len(program.inputs)
+        and math.isfinite(program.constants[operands[2]])
+    }
+
+
 def c_prelude(program: Program) -> str:
     if all(opcode != "timeline" for opcode, _ in program.instructions):
         return _PRELUDE
@@ -127,9 +144,13 @@ def c_prelude(program: Program) -> str:
 
 
 def c_function(
-    program: Program, function: str, *, watched: bool = False, small_integers: bool = False
+    program: Program, function: str, *, watched: bool = False, inputs_are: str = "reals"
 ) -> str:
-    """It returns the first output. If there are several, it also writes all to `outputs`."""
+    """It returns the first output. If there are several, it also writes all to `outputs`.
+
+    The inputs may be known to be "small" integers, or "checked" ones that pass `checks_of_inputs`.
+    """
+    settled = checks_of_inputs(program) if inputs_are != "reals" else {}
     names = Identifiers()
     inputs = [names.new(f"in_{name}") for name in program.inputs]
     values = [*map(_literal, program.constants), *inputs]
@@ -176,7 +197,11 @@ def c_function(
         elif opcode == "least":
             code = _OPTIONS_END.format(v=loops.pop(), term=first, result=result)
         elif opcode == "recurrence":
-            code = _RECURRENCE_START.format(v=result, count=first, work=work, n_carried=n_carried)
+            # As a memcpy, this would keep the values out of registers.
+            copies = (f"    {result}_before[{n}] = {result}_left[{n}];" for n in range(n_carried))
+            code = _RECURRENCE_START.format(
+                v=result, count=first, work=work, n_carried=n_carried, passing_on="\n".join(copies)
+            )
         elif opcode == "until":
             watch = " || stops(watch)" if watched else ""
             code = _RECURRENCE_END.format(v=loops.pop(), term=first, result=result, watch=watch)
@@ -194,8 +219,8 @@ def c_function(
             code = f"const double {result} = {function}_table{operands[1]}[{entry}];"
         else:
             template, written = _VALUES[opcode], [values[operand] for operand in operands]
-            if small_integers and opcode in _CHECKS_OF_SMALL_INTEGERS and written[1] in inputs:
-                template = _CHECKS_OF_SMALL_INTEGERS[opcode]
+            if position in settled:
+                template = "{0}" if inputs_are == "checked" else _CHECKS_OF_SMALL_INTEGERS[opcode]
             value = template.format(*written)
             code = f"const double {result} = {value};"
         lines.append(textwrap.indent(code, "  " + "    " * len(loops)))

@@ -8,11 +8,11 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 
 from pimfast._errors import InputError
-from pimfast._evaluate.c_function import Identifiers, c_function, c_prelude
+from pimfast._evaluate.c_function import Identifiers, c_function, c_prelude, checks_of_inputs
 from pimfast._io.checks import checked_text
 from pimfast._lower.program import Program
 
-# A library's long loops ask now and then whether to stop, as after Ctrl-C. batch.hpp has `Watch`.
+# A library's long loops ask now and then whether to stop, as after Ctrl-C. compiled.hpp has it.
 _WATCH = """\
 struct watch { int (*must_stop)(void*); void* context; unsigned n_blocks; int has_stopped; };
 PIMFAST_FUNCTION int stops(struct watch* watch) {
@@ -21,13 +21,14 @@ PIMFAST_FUNCTION int stops(struct watch* watch) {
   return watch->has_stopped;
 }
 """
-# csrc/evaluate/batch.hpp declares what `run_block` takes and returns. Integers are written into
+# csrc/evaluate/compiled.hpp declares what `run_block` takes and returns. Integers are written into
 # the fraction of 2^52, as a cast would keep the loop from being vectorised before AVX-512.
 _LIBRARY_ENTRIES = """\
-struct input {{ const int64_t* data; int holds_integers; }};
+enum {{ FLOAT64, INT64, INT32 }};
+struct input {{ const int64_t* data; int holds; int32_t least, greatest; }};
 
 PIMFAST_FUNCTION double lane(struct input column, size_t k, int all_integers, int64_t* all_bits) {{
-  const int64_t mask = all_integers || column.holds_integers ? -1 : 0;
+  const int64_t mask = all_integers || column.holds == INT64 ? -1 : 0;
   const union {{ int64_t bits; double real; }} offset = {{mask & INT64_C(0x4330000000000000)}},
                                              value = {{column.data[k] | offset.bits}};
   *all_bits |= column.data[k] & mask;
@@ -48,10 +49,23 @@ PIMFAST_FUNCTION int run_lanes(const struct input* inputs, double* restrict out,
   return (any_nan != 0) | (all_bits >> 52 != 0) << 1;
 }}
 
+static int run_narrow(const struct input* inputs, double* restrict out, size_t out_stride,
+                      size_t n_lanes, struct watch* watch) {{
+{narrow_columns}  if (!(1{passes_checks})) return 2;
+  for (size_t k = 0; k < n_lanes; ++k) {{
+    double outputs[{n_outputs}];
+    outputs[0] = predict_checked(watch{narrow_lanes});
+    for (size_t n = 0; n < {n_outputs}; ++n) out[n * out_stride + k] = outputs[n];
+  }}
+  return 0;
+}}
+
 int run_block(const struct input* inputs, double* restrict out, size_t out_stride, size_t n_lanes,
               struct watch* watch) {{
   int all_integers = 1;
-  for (int n = 0; n < {n_inputs}; ++n) all_integers &= inputs[n].holds_integers;
+  if ({n_inputs} && inputs[0].holds == INT32)
+    return run_narrow(inputs, out, out_stride, n_lanes, watch);
+  for (int n = 0; n < {n_inputs}; ++n) all_integers &= inputs[n].holds == INT64;
   return all_integers ? run_lanes(inputs, out, out_stride, n_lanes, 1, watch)
                       : run_lanes(inputs, out, out_stride, n_lanes, 0, watch);
 }}
@@ -116,13 +130,22 @@ def c_library(program: Program) -> str:
             for n in columns
         ),
         names="".join(f", x{n}" for n in columns) + outputs,
+        narrow_columns="".join(
+            f"  const int32_t* restrict column{n} = (const int32_t*)inputs[{n}].data;\n"
+            for n in columns
+        ),
+        narrow_lanes="".join(f", column{n}[k]" for n in columns) + outputs,
+        passes_checks="".join(
+            f"\n      && inputs[{n}].least >= {least} && inputs[{n}].greatest <= {limit!r}"
+            for n, least, limit in checks_of_inputs(program).values()
+        ),
         n_inputs=len(columns),
         n_outputs=len(program.outputs),
         values="".join(f", inputs[{n}]" for n in columns) + outputs,
     )
-    for_reals = c_function(program, "predict", watched=True)
-    for_integers = c_function(program, "predict_integers", watched=True, small_integers=True)
-    return "\n".join([c_prelude(program), _WATCH, for_reals, for_integers, entries])
+    variants = {"predict": "reals", "predict_integers": "small", "predict_checked": "checked"}
+    functions = (c_function(program, f, watched=True, inputs_are=v) for f, v in variants.items())
+    return "\n".join([c_prelude(program), _WATCH, *functions, entries])
 
 
 def _comment_safe(text: str) -> str:

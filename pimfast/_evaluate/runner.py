@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +20,7 @@ from pimfast._lower.graph import Graph, Node
 from pimfast._lower.program import Program, flatten
 from pimfast._lower.translate import Translator
 from pimfast._model.categories import Categories
+from pimfast._model.stored import Arrays, Stored
 from pimfast._model.workloads import Cells, Columns, as_columns
 
 MAX_THREADS = 1024
@@ -33,23 +36,22 @@ class Runner:
         self.library = build_library(c_library(program)) if compiled else None
         self._compiled_block = address_of(self.library, "run_block") if self.library else 0
 
-    def run(self, columns: Columns, threads: int | None = 1) -> NDArray[np.float64]:
+    def run(
+        self, columns: Columns, threads: int | None = 1, out: NDArray[np.float64] | None = None
+    ) -> NDArray[np.float64]:
         """Return an array of the columns' shape for each output."""
         names = self.program.inputs
         columns.require(names)
         columns.check_codes(columns.arrays.keys() - names)
+        options = [len(columns.categories[name]) for name in names], columns.n_rows
+        run = partial(self.schedule.run, compiled_block=self._compiled_block, out=out)
         try:
-            outputs = self.schedule.run(
-                [columns.arrays[name] for name in names],
-                [len(columns.categories[name]) for name in names],
-                columns.n_rows,
-                thread_count(threads),
-                self._compiled_block,
-            )
+            outputs = run([_in_place(columns, n) for n in names], *options, thread_count(threads))
         except _native.UnknownCode:
+            # Making plain arrays names the fault, or finds a gap among numbers, which is none.
             columns.check_codes(names)
-            raise
-        return outputs.reshape(len(outputs), *columns.shape)
+            outputs = run([columns.arrays[n] for n in names], *options, thread_count(threads))
+        return outputs.reshape(len(self.outputs), *columns.shape)
 
     def run_in_turn(
         self, columns: Mapping[str, NDArray[np.float64]], fed: Sequence[str], n_rows: int
@@ -79,6 +81,14 @@ class Runner:
         if self.library:
             return address_of(self.library, "run_one"), 0
         return self.schedule.single_entry()
+
+
+def _in_place(columns: Columns, name: str) -> NDArray[Any] | _native.StoredColumn:
+    column = columns.arrays.columns[name] if isinstance(columns.arrays, Arrays) else None
+    if not isinstance(column, Stored):
+        return columns.arrays[name]
+    stored = _native.StoredColumn(column.values, columns.categories[name], column.dictionary)
+    return stored or column.array
 
 
 def compiled_or_not(runner: Runner) -> Runner:

@@ -139,6 +139,9 @@ def _from_series(values: Any) -> NDArray[Any] | None:
     series = narwhals.from_native(values, allow_series=True, pass_through=True)
     if not isinstance(series, narwhals.Series):
         return None
+    own_type = getattr(series.to_native(), "dtype", None)
+    if isinstance(own_type, np.dtype) and own_type.kind in "biuf":
+        return np.asarray(series.to_native())
     if series.dtype == narwhals.Decimal or (
         series.dtype == narwhals.Boolean and series.null_count()
     ):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -15,6 +16,7 @@ from pimfast._io.results import Result, Table
 from pimfast._io.types import StrPath, Value
 from pimfast._io.units import plain_number
 from pimfast._model.categories import Categories, category_codes, check_codes
+from pimfast._model.stored import Arrays, Stored, as_stored
 
 # The workload parameter that says which region runs, if a model has several.
 REGION = "region"
@@ -25,7 +27,9 @@ Workload = Mapping[str, Cells] | Result
 # A mapping whose values broadcast, a list of workloads, a data frame, or the path of a CSV file.
 Workloads = Workload | Sequence[Workload] | Frame | StrPath
 
-_READ_IN_PLACE = tuple(map(np.dtype, (np.float64, np.int64, np.int32, np.int8)))
+_READ_IN_PLACE = frozenset(
+    map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1"))
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,13 @@ class Columns:
         for name in names:
             if words := self.categories[name]:
                 check_codes(name, self.arrays[name], words)
+
+    def shares_memory_with(self, array: NDArray[Any]) -> bool:
+        """Arrow's buffers are read-only, so only NumPy's count."""
+        own = self.arrays.columns if isinstance(self.arrays, Arrays) else self.arrays
+        return any(
+            isinstance(c, np.ndarray) and np.may_share_memory(c, array) for c in own.values()
+        )
 
     def extended(self, arrays: Mapping[str, NDArray[Any]]) -> "Columns":
         """Add or replace arrays. A name that is no parameter is that of a number."""
@@ -88,7 +99,7 @@ class Columns:
 
     def _cells(self, name: str, array: NDArray[Any]) -> list[Value]:
         if words := self.categories[name]:
-            codes = np.nan_to_num(array, nan=-1).astype(np.intp)
+            codes = np.nan_to_num(array.astype(np.float64), nan=-1).astype(np.intp)
             return list(np.array([*words, math.nan], dtype=object)[codes].tolist())
         return list(map(plain_number, array.tolist()))
 
@@ -97,24 +108,34 @@ def as_columns(
     named: Mapping[str, Any], categories: Categories, *, allow_gaps: bool = False
 ) -> Columns:
     """Check names and types. Numbers may always be NaN; categories only with `allow_gaps`."""
-    arrays = {}
+    arrays: dict[str, NDArray[Any] | Stored] = {}
     for name, values in named.items():
         if name not in categories:
             raise InputError(f"the model has no parameter {name!r}; {suggest(name, categories)}")
-        if words := categories[name]:
-            codes = category_codes(name, values, words, allow_gaps=allow_gaps)
-            arrays[name] = _evaluable(codes, np.int64)
-        else:
-            arrays[name] = _evaluable(as_numbers(name, values), np.float64)
-    shape = common_shape(arrays)
-    for name, array in arrays.items():
-        fits = array.size == 1 or array.shape == shape
-        arrays[name] = (array if fits else np.broadcast_to(array, shape)).reshape(-1)
-    return Columns(arrays, shape, categories)
+        convert = partial(_as_array, name, values, categories[name], allow_gaps)
+        is_plain = allow_gaps or isinstance(values, np.ndarray | list | int | float | str)
+        arrays[name] = (
+            None if is_plain else as_stored(values, categories[name], convert)
+        ) or convert()
+    shape, plain = common_shape(arrays), {}
+    for name, column in arrays.items():
+        if not isinstance(column, Stored) or column.shape != shape:
+            array = column.array if isinstance(column, Stored) else column
+            fits = array.size == 1 or array.shape == shape
+            plain[name] = (array if fits else np.broadcast_to(array, shape)).reshape(-1)
+    return Columns(
+        plain if len(plain) == len(arrays) else Arrays(arrays | plain), shape, categories
+    )
 
 
-def common_shape(arrays: Mapping[str, NDArray[Any]]) -> tuple[int, ...]:
-    shapes = {name: array.shape for name, array in arrays.items() if array.ndim}
+def _as_array(name: str, values: Any, words: Sequence[str], allow_gaps: bool) -> NDArray[Any]:
+    if words:
+        return _evaluable(category_codes(name, values, words, allow_gaps=allow_gaps), np.int64)
+    return _evaluable(as_numbers(name, values), np.float64)
+
+
+def common_shape(arrays: Mapping[str, NDArray[Any] | Stored]) -> tuple[int, ...]:
+    shapes = {name: array.shape for name, array in arrays.items() if array.shape}
     distinct = set(shapes.values())
     try:
         # NumPy's broadcasting takes longer than a small batch does.

@@ -3,8 +3,11 @@
 from dataclasses import replace
 from functools import lru_cache, partial
 
+import numpy as np
+
 from pimfast._errors import InputError
 from pimfast._evaluate.runner import Runner, compiled_or_not
+from pimfast._io.types import Floats
 from pimfast._lower.costs import Costs
 from pimfast._model.workloads import Columns, Workload, Workloads
 from pimfast._predict.caveats import Caveats
@@ -47,6 +50,22 @@ class LoweredModel:
         """Read a user's workloads. `common` has values that all of them share."""
         columns, _ = self.reader.labelled_columns(workloads, common, needed=self.parameters)
         return fill_other_regions(self.nest, columns, self.total)
+
+    def predict_into(self, out: Floats, workloads: Workloads, threads: int | None) -> Floats:
+        columns = self.columns(workloads)
+        fits = (
+            isinstance(out, np.ndarray) and out.dtype == np.float64 and out.shape == columns.shape
+        )
+        if not (fits and out.flags.c_contiguous and out.flags.writeable and out.flags.aligned):
+            raise InputError(
+                f"out must be a writable, contiguous float64 array of the shape {columns.shape}; "
+                "make one with numpy.empty"
+            )
+        if columns.shares_memory_with(out):
+            out[...] = self.runner.run(columns, threads)[0]
+        else:
+            self.runner.run(columns, threads, out)
+        return out
 
     def one_row(self, workload: Workload) -> Columns:
         columns = self.columns(workload)

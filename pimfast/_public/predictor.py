@@ -93,7 +93,9 @@ class Predictor(FastPath):
         """Whether it runs native code, from `compile`."""
         return self._model.is_compiled
 
-    def predict(self, workloads: Workloads, *, threads: int | None = None) -> Floats:
+    def predict(
+        self, workloads: Workloads, *, threads: int | None = None, out: Floats | None = None
+    ) -> Floats:
         """Predict the cost of each workload.
 
         Args:
@@ -101,12 +103,15 @@ class Predictor(FastPath):
                 frame, the path of a CSV file, or the result of a sweep or a placement. A category
                 is a word, an enum or an integer code. Labels, such as `id`, are ignored.
             threads: How many to use. The default is all; results are the same for any number.
+            out: A contiguous float64 array of the workloads' shape, to fill and return.
 
         Returns:
             The costs in the predictor's metric, as float64 in the workloads' shape, with one
             dimension at least. One that the machine cannot hold is NaN; `refusals` says why.
         """
         is_plain = threads is None or (type(threads) is int and threads == 1)
+        if out is not None:
+            return self._model.predict_into(out, workloads, threads)
         if is_plain and (cost := self._try_one(workloads)) is not None:
             return np.array([cost])
         return np.asarray(self._model.runner.run(self._model.columns(workloads), threads)[0])
