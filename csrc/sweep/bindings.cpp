@@ -3,9 +3,11 @@
 #include <pybind11/stl.h>
 
 #include <string>
+#include <tuple>
 
 #include "evaluate/dispatch.hpp"
 #include "evaluate/signals.hpp"
+#include "sweep/pruning.hpp"
 #include "sweep/search.hpp"
 
 namespace py = pybind11;
@@ -96,6 +98,28 @@ py::array_t<Candidate> run(const py::object& source,
   return py::array_t<Candidate>(std::ssize(kept), kept.data());
 }
 
+using AxisRow = std::tuple<std::int64_t, py::array_t<double, py::array::c_style>, std::int64_t,
+                           std::int64_t, int, std::int64_t>;
+
+py::tuple run_pruning(const evaluate::Schedule& schedule, const std::vector<AxisRow>& rows,
+                      const std::string& reduction, std::size_t size, std::int64_t leaf_points,
+                      double bound_cost, double walk_cost) {
+  std::vector<GridAxis> axes;
+  for (const auto& [length, values, start, step, input, cell_stride] : rows) {
+    axes.push_back({length, as_span<double>(values), start, step, input, cell_stride});
+  }
+  const auto make_reduction = reduction_named(reduction);
+  const PruningOptions options{*evaluate::supported_kernels().front(), leaf_points, bound_cost,
+                               walk_cost, evaluate::raise_pending_signal};
+  Pruned found;
+  {
+    const py::gil_scoped_release unlocked;
+    found = prune(schedule, axes, *make_reduction(size), options);
+  }
+  return py::make_tuple(py::array_t<Candidate>(std::ssize(found.kept), found.kept.data()),
+                        found.remaining, found.n_boxes, found.n_points);
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
@@ -103,6 +127,7 @@ PYBIND11_MODULE(_native, module) {
   PYBIND11_NUMPY_DTYPE(Candidate, first, second, point);
   py::register_exception<FrontTooLarge>(module, "FrontTooLarge");
   module.attr("BLOCK_LANES") = evaluate::kBlockLanes;
+  module.def("prune", run_pruning);
   module.def("search", run, py::arg("plan"), py::arg("schedules"), py::arg("reduction"),
              py::arg("size"), py::arg("n_threads"), py::arg("chunk"), py::arg("n_chunks"),
              py::arg("report"), py::arg("instruction_set") = 0);

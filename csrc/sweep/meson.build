@@ -1,8 +1,12 @@
 py.extension_module(
   '_native',
   'bindings.cpp',
+  'blame.cpp',
+  'bounds.cpp',
+  'interval.cpp',
   'least.cpp',
   'plan.cpp',
+  'pruning.cpp',
   'reductions.cpp',
   'search.cpp',
   cpp_args: arithmetic_args,

@@ -1,14 +1,14 @@
 #include "sweep/reductions.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <tuple>
 #include <utility>
+
+#include "sweep/interval.hpp"
 
 namespace pimfast::sweep {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr std::size_t kLeastPending = 32;
 
 struct Scored {
@@ -53,6 +53,10 @@ class BestPerCell final : public Reduction {
     }
   }
 
+  bool may_take(const Candidate& best, std::int64_t cell) override {
+    return Scored{best.first, best.point} < best_.at(cell);
+  }
+
   std::vector<Candidate> finish() override { return candidates_of(best_); }
 
  private:
@@ -70,6 +74,14 @@ class Top final : public Reduction {
       if (scored < worst_) kept_.push_back(scored);
     }
     if (kept_.size() >= 2 * count_) trim();
+  }
+
+  bool may_take(const Candidate& best, std::int64_t) override {
+    return Scored{best.first, best.point} < worst_;
+  }
+
+  void settle() override {
+    if (kept_.size() > count_ + count_ / 8) trim();
   }
 
   std::vector<Candidate> finish() override {
@@ -101,6 +113,12 @@ class ParetoFront final : public Reduction {
       if (may_join(candidate)) pending_.push_back(candidate);
     }
     if (pending_.size() >= std::max(kLeastPending, front_.size() / 4)) merge();
+  }
+
+  bool may_take(const Candidate& best, std::int64_t) override { return may_join(best); }
+
+  void settle() override {
+    if (pending_.size() > front_.size() / 16) merge();
   }
 
   std::vector<Candidate> finish() override {

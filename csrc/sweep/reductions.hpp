@@ -45,6 +45,10 @@ class Reduction {
  public:
   virtual ~Reduction() = default;
   virtual void add(const Results& results) = 0;
+  // False if no point of that cell can be kept whose objectives and number are at least these.
+  virtual bool may_take(const Candidate& best, std::int64_t cell) = 0;
+  // Makes `may_take` count all points so far, at a cost that adding many blocks would not repay.
+  virtual void settle() {}
   virtual std::vector<Candidate> finish() = 0;
 };
 

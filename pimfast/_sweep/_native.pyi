@@ -21,3 +21,13 @@ def search(
     report: Callable[[float], object] | None,
     instruction_set: int = 0,
 ) -> NDArray[np.void]: ...
+def prune(
+    schedule: Schedule,
+    axes: Sequence[tuple[object, ...]],
+    reduction: str,
+    size: int,
+    leaf_points: int,
+    bound_cost: float,
+    walk_cost: float,
+    /,
+) -> tuple[NDArray[np.void], list[tuple[int, int]], int, int]: ...

@@ -28,6 +28,7 @@ class Cluster:
         n_threads = sum(client.nthreads().values())
         if not n_threads:
             warn("the Dask cluster has no workers yet; the sweep waits for one")
+        self.n_threads: int = max(n_threads, 1)
         # Enough chunks to keep every thread busy, and to share the work with workers that join.
         self.n_chunks_at_once: int = _CHUNKS_PER_THREAD * max(n_threads, 4)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -23,11 +23,12 @@ from pimfast._model.axes import Axis, AxisValues, Positions, as_axes, count_poin
 from pimfast._model.workloads import REGION, Columns, as_columns
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.regions import fill_other_regions
+from pimfast._sweep import pruning
 from pimfast._sweep.chunks import evaluate_chunk, search_chunk
-from pimfast._sweep.cluster import DaskClient, connected
+from pimfast._sweep.cluster import Cluster, DaskClient, connected
 from pimfast._sweep.objectives import Objectives
 from pimfast._sweep.plan import make_plan
-from pimfast._sweep.reductions import MAX_RESULT_ROWS, Reduction
+from pimfast._sweep.reductions import MAX_RESULT_ROWS, Candidates, Reduction
 from pimfast._sweep.results import Configuration, Configurations
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ _POINTS_PER_CHUNK = 2**30
 
 
 class Sweep(Result):
-    """Made by `Predictor.sweep`. Each method walks the grid anew, and none builds it.
+    """Made by `Predictor.sweep`. Each method searches the grid anew, and none builds it.
 
     Points that break a constraint, or that the machine cannot hold, are skipped. Of equal points
     the first one wins, in the order of the axes with the last changing fastest.
@@ -211,21 +212,42 @@ class Sweep(Result):
         goal, *others = formulas
         nodes = [self._objectives.constrained(goal), *map(self._objectives.finite, others)]
         axes = self._grid_for(nodes)
-        plan = make_plan(nodes, axes, reduction.per, self._threads)
-        work = partial(search_chunk, plan, reduction, self._chunk_threads)
-        if self._client is None:
-            with progress_bar("sweep", len(self), " points", enabled=self._progress) as advance:
-                kept = reduction.joined([work(1, 0, _by_shares(advance, len(self)))], axes)
-        else:
-            with connected(self._client) as cluster:
-                n_chunks = max(cluster.n_chunks_at_once, len(self) // _POINTS_PER_CHUNK)
-                parts = self._counted(cluster.map(partial(work, n_chunks), n_chunks), n_chunks)
-                kept = reduction.joined([next(parts)], axes)
-                for part in parts:
-                    kept = reduction.joined([kept, part], axes)
+        with nullcontext() if self._client is None else connected(self._client) as cluster:
+            parts = self._candidates(nodes, axes, reduction, cluster)
+            kept = reduction.joined([next(parts)], axes)
+            for part in parts:
+                kept = reduction.joined([kept, part], axes)
         if not len(kept):
             self._refuse_empty()
         return self._described(kept["point"], formulas)
+
+    def _candidates(
+        self,
+        nodes: Sequence[Node],
+        axes: Sequence[Axis],
+        reduction: Reduction,
+        cluster: Cluster | None,
+    ) -> Iterator[Candidates]:
+        """Yield what pruning has kept, and then what a walk through the rest keeps."""
+        spans = [(0, len(axis)) for axis in axes]
+        if len(self) >= pruning.MIN_POINTS_TO_PRUNE:
+            n_threads = cluster.n_threads if cluster else self._threads
+            prune = pruning.plan_pruning(nodes, axes, reduction, n_threads).run
+            [(kept, spans, *_)] = cluster.map(prune, 1) if cluster else [prune()]
+            yield kept
+        if axes and not spans:
+            return
+        rest = pruning.Subgrid(axes, spans)
+        narrowed = rest.narrowed(reduction)
+        plan = make_plan(nodes, rest.axes, narrowed.per, self._threads)
+        work = partial(search_chunk, plan, narrowed, self._chunk_threads)
+        if cluster is None:
+            with progress_bar("sweep", len(self), " points", enabled=self._progress) as advance:
+                yield rest.in_whole(work(1, 0, _by_shares(advance, len(self))))
+        else:
+            n_chunks = max(cluster.n_chunks_at_once, count_points(rest.axes) // _POINTS_PER_CHUNK)
+            parts = self._counted(cluster.map(partial(work, n_chunks), n_chunks), n_chunks)
+            yield from map(rest.in_whole, parts)
 
     def _described(self, points: Positions, formulas: Sequence[str]) -> Configurations:
         """Predict the points once more, so that their costs are those of `predict` to the bit."""

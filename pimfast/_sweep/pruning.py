@@ -1,0 +1,123 @@
+"""Ruling out whole boxes of a grid by bounds, and the part that is then left to walk."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pimfast._evaluate.runner import schedule_of
+from pimfast._lower.graph import BLOCKS, Node
+from pimfast._lower.program import Program, flatten
+from pimfast._model.axes import Axis, count_points, point_strides
+from pimfast._sweep import _native
+from pimfast._sweep.loops import axes_behind
+from pimfast._sweep.reductions import Candidates, Reduction
+
+# A smaller grid is walked at once.
+MIN_POINTS_TO_PRUNE = 2**14
+
+
+class Effort(NamedTuple):
+    """Costs are rough, and in evaluations of one point by the interpreter."""
+
+    leaf_points: int
+    bound_cost: float
+    # Of one point in a walk, which shares most terms between points.
+    walk_cost: float
+
+
+_STRAIGHT = Effort(_native.BLOCK_LANES, bound_cost=200, walk_cost=1 / 20)
+_WITH_LOOPS = Effort(16, bound_cost=4, walk_cost=1)
+
+
+class Pruned(NamedTuple):
+    kept: Candidates
+    # The first and the end position on each axis of what remains, or nothing.
+    remaining: list[tuple[int, int]]
+    n_boxes: int
+    n_points: int
+
+
+@dataclass(frozen=True)
+class Pruning:
+    """It holds data only, so that a Dask worker can run it."""
+
+    program: Program
+    axes: Sequence[Axis]
+    reduction: Reduction
+    effort: Effort
+
+    def run(self, chunk: int = 0) -> Pruned:
+        inputs, cells, reduction = (
+            self.program.inputs,
+            point_strides(self.reduction.per),
+            self.reduction,
+        )
+        axes = [
+            (
+                len(axis),
+                *(
+                    (np.zeros(0), values.start, values.step)
+                    if isinstance(values, range)
+                    else (values, 0, 0)
+                ),
+                inputs.index(axis.name) if axis.name in inputs else -1,
+                cells.get(axis.name, 0),
+            )
+            for axis in self.axes
+            for values in [axis.values]
+        ]
+        try:
+            schedule = schedule_of(self.program)
+            return Pruned(
+                *_native.prune(schedule, axes, reduction.kind, reduction.size, *self.effort)
+            )
+        except _native.FrontTooLarge:
+            raise reduction.front_too_large() from None
+
+
+def plan_pruning(
+    objectives: Sequence[Node], axes: Sequence[Axis], reduction: Reduction, n_threads: int
+) -> Pruning:
+    """`n_threads` would share the walk, while pruning has one."""
+    program, effort = flatten(objectives), _STRAIGHT
+    if any(opcode == opener for opcode, _ in program.instructions for opener, _ in BLOCKS.values()):
+        behind = [
+            names for node, names in axes_behind(objectives).items() if node.operator in BLOCKS
+        ]
+        n_runs = count_points(
+            [axis for axis in axes if any(axis.name in names for names in behind)]
+        )
+        effort = _WITH_LOOPS._replace(walk_cost=n_runs / count_points(axes))
+    return Pruning(
+        program, axes, reduction, effort._replace(walk_cost=effort.walk_cost / n_threads)
+    )
+
+
+@dataclass(frozen=True)
+class Subgrid:
+    whole: Sequence[Axis]
+    spans: Sequence[tuple[int, int]]
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        pairs = zip(self.whole, self.spans, strict=True)
+        return tuple(replace(axis, values=axis.values[first:end]) for axis, (first, end) in pairs)
+
+    def narrowed(self, reduction: Reduction) -> Reduction:
+        if not reduction.per:
+            return reduction
+        by_name = {axis.name: axis for axis in self.axes}
+        per = tuple(by_name[axis.name] for axis in reduction.per)
+        return replace(reduction, size=count_points(per), per=per)
+
+    def in_whole(self, found: Candidates) -> Candidates:
+        """Number points as the whole grid does."""
+        own, whole = point_strides(self.axes), point_strides(self.whole)
+        numbered = found.copy()
+        numbered["point"] = sum(
+            (found["point"] // own[axis.name] % (end - first) + first) * whole[axis.name]
+            for axis, (first, end) in zip(self.whole, self.spans, strict=True)
+        )
+        return numbered
