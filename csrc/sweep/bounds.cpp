@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <new>
 #include <utility>
 
 namespace pimfast::sweep {
@@ -41,7 +42,8 @@ void Bounds::run_range(std::size_t first, std::size_t end, double iterations) {
     const Opcode opcode = instruction.opcode;
     const auto& [a, b, c, d] = instruction.operands;
     if (opcode < Opcode::lookup) [[likely]] {
-      result_of(at) = bound(opcode, values_[a], values_[b], values_[c]);
+      // Built in place: copying what was just written in parts would stall the CPU.
+      new (&result_of(at)) Interval(bound(opcode, values_[a], values_[b], values_[c]));
     } else if (opcode == Opcode::lookup) {
       result_of(at) = run_lookup(instruction);
     } else if (opcode == Opcode::after) {

@@ -50,6 +50,13 @@ Interval power(const Interval& a, const Interval& b) {
 
 Interval arithmetic(Opcode opcode, const Interval& a, const Interval& b) {
   if (a.is_empty() || b.is_empty()) return kOnlyNaN;
+  // Most operations are sums and products of sizes, which need two corners only.
+  if (opcode != Opcode::subtract && opcode != Opcode::divide && a.low >= 0 && b.low >= 0 &&
+      a.high + b.high < kInfinity) {
+    const bool adds = opcode == Opcode::add;
+    return {adds ? a.low + b.low : a.low * b.low, adds ? a.high + b.high : a.high * b.high,
+            a.may_be_nan || b.may_be_nan, a.whole && b.whole};
+  }
   if (opcode == Opcode::divide) {
     if (b.may_be_false()) return kAnything;
     return of_corners(a, b, [](double x, double y) { return x / y; });
@@ -116,7 +123,7 @@ Interval hull(const Interval& a, const Interval& b) {
           a.whole && b.whole};
 }
 
-Interval bound(Opcode opcode, const Interval& a, const Interval& b, const Interval& c) {
+[[gnu::flatten]] Interval bound(Opcode opcode, const Interval& a, const Interval& b, const Interval& c) {
   switch (opcode) {
     case Opcode::add:
     case Opcode::subtract:

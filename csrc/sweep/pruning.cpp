@@ -16,9 +16,9 @@ namespace {
 
 using evaluate::kBlockLanes;
 
-// What may be spent in vain: so many bounds, which take less time than planning a walk, and this
-// share of that walk.
-constexpr double kFreeBounds = 4000, kShareAtRisk = 0.04;
+// What may be spent in vain: so many bounds, which take far less time than planning a walk, and
+// this share of that walk.
+constexpr double kFreeBounds = 1500, kShareAtRisk = 0.04;
 constexpr std::size_t kMostBoxes = 1 << 20;
 constexpr std::int64_t kBoxesPerCheckpoint = 16;
 

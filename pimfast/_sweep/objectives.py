@@ -26,6 +26,7 @@ class Objectives:
         self._costs, self._graph = model.costs, model.nest.graph
         self._widths = [name for name in model.nest.api.arguments.widths if name in axes]
         self.derived = _derived_width(model, axes)
+        self._replaced = {n: node for n, node in self.derived.items() if n in model.parameters}
         self._own_total, self.total = model.total, self._with_widths(model.total)
         constraints = [where] if isinstance(where, str) or not np.iterable(where) else where
         self._constraints = [*map(self._holds, constraints), *self._widths_agree()]
@@ -79,7 +80,7 @@ class Objectives:
         return [self._graph.any_of([apply("==", a, b), apply("==", a, 0)]) for a, b in given]
 
     def _with_widths(self, node: Node) -> Node:
-        return self._graph.with_inputs([node], self.derived)[0] if self.derived else node
+        return self._graph.with_inputs([node], self._replaced)[0] if self._replaced else node
 
     def _scope(self, used: set[str]) -> Scope:
         """Formulas see the parameters, the model's definitions, and every metric's total."""

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pimfast._evaluate.runner import schedule_of
-from pimfast._lower.graph import BLOCKS, Node
-from pimfast._lower.program import Program, flatten
+from pimfast._evaluate.runner import Runner, schedule_of
+from pimfast._lower.graph import BLOCKS
+from pimfast._lower.program import Program
 from pimfast._model.axes import Axis, count_points, point_strides
 from pimfast._sweep import _native
 from pimfast._sweep.loops import axes_behind
@@ -27,7 +27,7 @@ class Effort(NamedTuple):
     walk_cost: float
 
 
-_STRAIGHT = Effort(_native.BLOCK_LANES, bound_cost=200, walk_cost=1 / 20)
+_STRAIGHT = Effort(_native.BLOCK_LANES, bound_cost=250, walk_cost=1 / 20)
 _WITH_LOOPS = Effort(16, bound_cost=4, walk_cost=1)
 
 
@@ -49,25 +49,7 @@ class Pruning:
     effort: Effort
 
     def run(self, chunk: int = 0) -> Pruned:
-        inputs, cells, reduction = (
-            self.program.inputs,
-            point_strides(self.reduction.per),
-            self.reduction,
-        )
-        axes = [
-            (
-                len(axis),
-                *(
-                    (np.zeros(0), values.start, values.step)
-                    if isinstance(values, range)
-                    else (values, 0, 0)
-                ),
-                inputs.index(axis.name) if axis.name in inputs else -1,
-                cells.get(axis.name, 0),
-            )
-            for axis in self.axes
-            for values in [axis.values]
-        ]
+        reduction, axes = self.reduction, list(map(self._described, self.axes))
         try:
             schedule = schedule_of(self.program)
             return Pruned(
@@ -76,23 +58,30 @@ class Pruning:
         except _native.FrontTooLarge:
             raise reduction.front_too_large() from None
 
+    def _described(self, axis: Axis) -> tuple[object, ...]:
+        """Return the fields of a `GridAxis`, which csrc/sweep/pruning.hpp has."""
+        inputs, values = self.program.inputs, axis.values
+        listed = (
+            (np.zeros(0), values.start, values.step)
+            if isinstance(values, range)
+            else (values, 0, 0)
+        )
+        position = inputs.index(axis.name) if axis.name in inputs else -1
+        return len(axis), *listed, position, point_strides(self.reduction.per).get(axis.name, 0)
+
 
 def plan_pruning(
-    objectives: Sequence[Node], axes: Sequence[Axis], reduction: Reduction, n_threads: int
+    objectives: Runner, axes: Sequence[Axis], reduction: Reduction, n_threads: int
 ) -> Pruning:
     """`n_threads` would share the walk, while pruning has one."""
-    program, effort = flatten(objectives), _STRAIGHT
-    if any(opcode == opener for opcode, _ in program.instructions for opener, _ in BLOCKS.values()):
-        behind = [
-            names for node, names in axes_behind(objectives).items() if node.operator in BLOCKS
-        ]
-        n_runs = count_points(
-            [axis for axis in axes if any(axis.name in names for names in behind)]
-        )
+    effort = _STRAIGHT
+    if objectives.has_loops:
+        behind = axes_behind(objectives.outputs)
+        names = set[str]().union(*(behind[node] for node in behind if node.operator in BLOCKS))
+        n_runs = count_points([axis for axis in axes if axis.name in names])
         effort = _WITH_LOOPS._replace(walk_cost=n_runs / count_points(axes))
-    return Pruning(
-        program, axes, reduction, effort._replace(walk_cost=effort.walk_cost / n_threads)
-    )
+    shared = effort._replace(walk_cost=effort.walk_cost / n_threads)
+    return Pruning(objectives.program, axes, reduction, shared)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
@@ -17,8 +17,7 @@ from pimfast._io.progress import progress_bar
 from pimfast._io.results import Result, Row
 from pimfast._io.row_files import Rows, remarks, write_rows
 from pimfast._io.types import Floats, StrPath
-from pimfast._lower.graph import Node, inputs_of
-from pimfast._lower.program import flatten
+from pimfast._lower.graph import Node
 from pimfast._model.axes import Axis, AxisValues, Positions, as_axes, count_points, values_at
 from pimfast._model.workloads import REGION, Columns, as_columns
 from pimfast._predict.lowered import LoweredModel
@@ -59,7 +58,8 @@ class Sweep(Result):
         client: DaskClient | str | None,
         progress: bool,
     ) -> None:
-        self._caveats, self._costs = model.caveats, model.costs
+        self._model, self._caveats, self._costs = model, model.caveats, model.costs
+        self._runner_of = cache(self._new_runner)
         # An open connection cannot be pickled, and changes no result.
         address = client if isinstance(client, str) else None
         self._recipe = model, axes, where, minimise, threads, address, progress
@@ -189,6 +189,9 @@ class Sweep(Result):
     def _summary(self) -> str:
         return f"A sweep of {len(self):,} points."
 
+    def _new_runner(self, *nodes: Node) -> Runner:
+        return self._model.runner if nodes == (self._model.total,) else Runner(nodes)
+
     def _all_points(self) -> Configurations:
         _within_limit(len(self), "save it to a file, or reduce it")
         chunks = list(self._all_rows())
@@ -204,7 +207,7 @@ class Sweep(Result):
         missing = set[str]()
         for node in nodes:
             columns = fill_other_regions(nest, as_columns(sample, self._categories), node)
-            columns.require(inputs_of([node]))
+            columns.require(self._runner_of(node).program.inputs)
             missing |= columns.stand_ins
         return (*self._axes, *(Axis(name, np.zeros(1)) for name in sorted(missing)))
 
@@ -232,7 +235,7 @@ class Sweep(Result):
         spans = [(0, len(axis)) for axis in axes]
         if len(self) >= pruning.MIN_POINTS_TO_PRUNE:
             n_threads = cluster.n_threads if cluster else self._threads
-            prune = pruning.plan_pruning(nodes, axes, reduction, n_threads).run
+            prune = pruning.plan_pruning(self._runner_of(*nodes), axes, reduction, n_threads).run
             [(kept, spans, *_)] = cluster.map(prune, 1) if cluster else [prune()]
             yield kept
         if axes and not spans:
@@ -254,7 +257,7 @@ class Sweep(Result):
         names = self._value_names(formulas)
         nodes = [self._objectives.node(name) for name in names]
         columns = self._columns(points, nodes)
-        values = dict(zip(names, Runner(nodes).run(columns, self._threads), strict=True))
+        values = dict(zip(names, self._runner_of(*nodes).run(columns, self._threads), strict=True))
         notes = self._caveats.ordered_notes(columns, self._caveats.extrapolation_notes(columns))
         rows = {**self._parameters(points), **values}
         return Configurations(rows, self.includes_kernel_time, notes, tuple(names))
@@ -271,7 +274,7 @@ class Sweep(Result):
     def _taken_width(self, points: Positions) -> dict[str, Floats]:
         """Return the size of the set that the model takes, if the axes give the other."""
         given = {axis.name for axis in self._axes}
-        lacking = self._objectives.derived.keys() & set(self._caveats.runner.program.inputs) - given
+        lacking = self._objectives.derived.keys() & set(self._model.parameters) - given
         sizes = self._costs.nest.machine.completed(values_at(self._axes, points)) if lacking else {}
         return {name: sizes[name] for name in lacking}
 
@@ -302,7 +305,7 @@ class Sweep(Result):
             self._objectives.constrained(formulas[0]),
             *map(self._objectives.node, formulas[1:]),
         ]
-        program, axes = flatten(nodes), self._grid_for(nodes)
+        program, axes = self._runner_of(*nodes).program, self._grid_for(nodes)
         work = partial(evaluate_chunk, program, axes, self._chunk_threads, ROWS_PER_CHUNK)
         n_chunks = math.ceil(len(self) / ROWS_PER_CHUNK)
         if self._client is None:
