@@ -53,31 +53,31 @@ dpu_error_t dpu_prepare_xfer(dpu_set_t set, void* buffer) {
   return result;
 }
 
-#define TRANSFERS(form, Target)                                                                    \
-  dpu_error_t dpu_copy_to##form(dpu_set_t set, Target target, uint32_t offset, const void* source, \
+#define TRANSFERS(form, Symbol)                                                                    \
+  dpu_error_t dpu_copy_to##form(dpu_set_t set, Symbol target, uint32_t offset, const void* source, \
                                 size_t length) {                                                   \
-    RECORD(copy(CALLER, set, DPU_XFER_TO_DPU, target, length), dpu_copy_to##form, set, target,     \
-           offset, source, length);                                                                \
+    RECORD(copy(CALLER, set, DPU_XFER_TO_DPU, Target(target, offset), length), dpu_copy_to##form,  \
+           set, target, offset, source, length);                                                   \
   }                                                                                                \
-  dpu_error_t dpu_copy_from##form(dpu_set_t set, Target target, uint32_t offset,                   \
+  dpu_error_t dpu_copy_from##form(dpu_set_t set, Symbol target, uint32_t offset,                   \
                                   void* destination, size_t length) {                              \
-    RECORD(copy(CALLER, set, DPU_XFER_FROM_DPU, target, length, destination), dpu_copy_from##form, \
-           set, target, offset, destination, length);                                              \
+    RECORD(copy(CALLER, set, DPU_XFER_FROM_DPU, Target(target, offset), length, destination),      \
+           dpu_copy_from##form, set, target, offset, destination, length);                         \
   }                                                                                                \
-  dpu_error_t dpu_broadcast_to##form(dpu_set_t set, Target target, uint32_t offset,                \
+  dpu_error_t dpu_broadcast_to##form(dpu_set_t set, Symbol target, uint32_t offset,                \
                                      const void* source, size_t length, dpu_xfer_flags_t flags) {  \
-    RECORD(broadcast(CALLER, set, target, length, flags), dpu_broadcast_to##form, set, target,     \
-           offset, source, length, flags);                                                         \
+    RECORD(broadcast(CALLER, set, Target(target, offset), length, flags), dpu_broadcast_to##form,  \
+           set, target, offset, source, length, flags);                                            \
   }                                                                                                \
-  dpu_error_t dpu_push_xfer##form(dpu_set_t set, dpu_xfer_t direction, Target target,              \
+  dpu_error_t dpu_push_xfer##form(dpu_set_t set, dpu_xfer_t direction, Symbol target,              \
                                   uint32_t offset, size_t length, dpu_xfer_flags_t flags) {        \
-    RECORD(push(CALLER, set, direction, target, length, flags), dpu_push_xfer##form, set,          \
-           direction, target, offset, length, flags);                                              \
+    RECORD(push(CALLER, set, direction, Target(target, offset), length, flags),                    \
+           dpu_push_xfer##form, set, direction, target, offset, length, flags);                    \
   }                                                                                                \
-  dpu_error_t dpu_push_sg_xfer##form(dpu_set_t set, dpu_xfer_t direction, Target target,           \
+  dpu_error_t dpu_push_sg_xfer##form(dpu_set_t set, dpu_xfer_t direction, Symbol target,           \
                                      uint32_t offset, size_t length, get_block_t* blocks,          \
                                      dpu_sg_xfer_flags_t flags) {                                  \
-    RECORD(scatter_gather(CALLER, set, direction, target, length, blocks, flags),                  \
+    RECORD(scatter_gather(CALLER, set, direction, Target(target, offset), length, blocks, flags),  \
            dpu_push_sg_xfer##form, set, direction, target, offset, length, blocks, flags);         \
   }
 

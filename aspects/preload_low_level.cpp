@@ -22,39 +22,42 @@ dpu_set_t set_of(dpu_t* dpu) { return SDK(dpu_set_from_dpu)(dpu); }
 
 dpu_error_t dpu_copy_to_mram(dpu_t* dpu, mram_addr_t offset, const uint8_t* source,
                              mram_size_t bytes) {
-  RECORD(copy_mram(site, dpu, DPU_XFER_TO_DPU, bytes), dpu_copy_to_mram, dpu, offset, source,
-         bytes);
+  RECORD(copy_mram(site, dpu, DPU_XFER_TO_DPU, offset, bytes), dpu_copy_to_mram, dpu, offset,
+         source, bytes);
 }
 
 dpu_error_t dpu_copy_from_mram(dpu_t* dpu, uint8_t* destination, mram_addr_t offset,
                                mram_size_t bytes) {
-  RECORD(copy_mram(site, dpu, DPU_XFER_FROM_DPU, bytes), dpu_copy_from_mram, dpu, destination,
-         offset, bytes);
+  RECORD(copy_mram(site, dpu, DPU_XFER_FROM_DPU, offset, bytes), dpu_copy_from_mram, dpu,
+         destination, offset, bytes);
 }
 
 dpu_error_t dpu_copy_to_wram_for_dpu(dpu_t* dpu, wram_addr_t first, const dpuword_t* source,
                                      wram_size_t words) {
-  RECORD(copy(site, set_of(dpu), DPU_XFER_TO_DPU, kWram, words * kWordBytes),
+  RECORD(copy(site, set_of(dpu), DPU_XFER_TO_DPU, Target(kWram, first * kWordBytes),
+              words * kWordBytes),
          dpu_copy_to_wram_for_dpu, dpu, first, source, words);
 }
 
 dpu_error_t dpu_copy_from_wram_for_dpu(dpu_t* dpu, dpuword_t* destination, wram_addr_t first,
                                        wram_size_t words) {
-  RECORD(copy(site, set_of(dpu), DPU_XFER_FROM_DPU, kWram, words * kWordBytes),
+  RECORD(copy(site, set_of(dpu), DPU_XFER_FROM_DPU, Target(kWram, first * kWordBytes),
+              words * kWordBytes),
          dpu_copy_from_wram_for_dpu, dpu, destination, first, words);
 }
 
 dpu_error_t dpu_copy_to_wram_for_rank(dpu_rank_t* rank, wram_addr_t first, const dpuword_t* source,
                                       wram_size_t words) {
-  RECORD(
-      broadcast(site, SDK(dpu_set_from_rank)(&rank), kWram, words * kWordBytes, DPU_XFER_DEFAULT),
-      dpu_copy_to_wram_for_rank, rank, first, source, words);
+  RECORD(broadcast(site, SDK(dpu_set_from_rank)(&rank), Target(kWram, first * kWordBytes),
+                   words * kWordBytes, DPU_XFER_DEFAULT),
+         dpu_copy_to_wram_for_rank, rank, first, source, words);
 }
 
-#define MATRIX_TRANSFER(name, direction, memory, unit_bytes)                                    \
-  dpu_error_t name(dpu_rank_t* rank, dpu_transfer_matrix* matrix) {                             \
-    RECORD(push_matrix(site, &rank, direction, memory, matrix->size * unit_bytes, matrix->ptr), \
-           name, rank, matrix);                                                                 \
+#define MATRIX_TRANSFER(name, direction, memory, unit_bytes)                                \
+  dpu_error_t name(dpu_rank_t* rank, dpu_transfer_matrix* matrix) {                         \
+    RECORD(push_matrix(site, &rank, direction, Target(memory, matrix->offset * unit_bytes), \
+                       matrix->size * unit_bytes, matrix->ptr),                             \
+           name, rank, matrix);                                                             \
   }
 
 MATRIX_TRANSFER(dpu_copy_to_mrams, DPU_XFER_TO_DPU, kWholeMram, 1)

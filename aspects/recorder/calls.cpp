@@ -47,7 +47,7 @@ template <class Count>
 Call begin_transfer(Site site, const char* name, dpu_set_t set, Target target, size_t length,
                     bool asynchronous, Count count) {
   return begin(Call::TRANSFER, site, name, set, [&](Call& call) {
-    call.memory = memory_of(set, target);
+    locate(call, target);
     call.dpu_payload_B = length;
     call.asynchronous = asynchronous;
     count(call);
@@ -82,7 +82,7 @@ void write_call(const Call& call, uint64_t latency_ns) {
   if (call.kind == Call::TRANSFER) {
     line << " total_payload_B=" << call.total_payload_B << " dpu_payload_B=" << call.dpu_payload_B;
   }
-  if (call.memory) line << " memory=" << call.memory;
+  if (call.memory) line << " memory=" << call.memory << " offset_B=" << call.offset_B;
   if (call.kind == Call::TRANSFER || call.kind == Call::LAUNCH || call.kind == Call::CALLBACK) {
     line << " b_async=" << call.asynchronous;
   }
@@ -208,7 +208,7 @@ Call copy(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t 
   }
   return begin(Call::COPY, site, to_dpu ? "dpu_copy_to" : "dpu_copy_from", set, [&](Call& call) {
     count_members(call);
-    call.memory = memory_of(set, target);
+    locate(call, target);
     call.dpu_payload_B = length;
     if (!to_dpu && buffer) call.first_touch = is_untouched(buffer, length);
   });
@@ -231,8 +231,8 @@ Call push(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t 
                         });
 }
 
-Call copy_mram(Site site, dpu_t* dpu, dpu_xfer_t direction, size_t length) {
-  return copy(site, SDK(dpu_set_from_dpu)(dpu), direction, kWholeMram, length);
+Call copy_mram(Site site, dpu_t* dpu, dpu_xfer_t direction, uint32_t offset_B, size_t length) {
+  return copy(site, SDK(dpu_set_from_dpu)(dpu), direction, {kWholeMram, offset_B}, length);
 }
 
 Call push_matrix(Site site, dpu_rank_t** rank, dpu_xfer_t direction, Target target, size_t length,

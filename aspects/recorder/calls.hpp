@@ -32,13 +32,14 @@ class ApplicationSite {
   ~ApplicationSite();
 };
 
-// The symbol of a transfer, given by name or by address.
+// Where a transfer begins: so many bytes into a symbol, which is given by name or by address.
 struct Target {
-  Target(const char* name) : name(name), address(0) {}
-  Target(dpu_symbol_t symbol) : name(nullptr), address(symbol.address) {}
+  Target(const char* name, uint32_t offset_B) : name(name), address(0), offset_B(offset_B) {}
+  Target(dpu_symbol_t symbol, uint32_t offset_B)
+      : name(nullptr), address(symbol.address), offset_B(offset_B) {}
 
   const char* name;
-  uint32_t address;
+  uint32_t address, offset_B;
 };
 
 const dpu_symbol_t kWholeMram = {1u << 27, 0};
@@ -60,6 +61,7 @@ struct Call {
   uint32_t n_dpus = 0, n_ranks = 0, first_rank = 0;
   uint64_t dpu_payload_B = 0, total_payload_B = 0;
   const char* memory = nullptr;
+  uint64_t offset_B = 0;  // From the start of that memory.
   bool asynchronous = false, clears_prepared = false;
   // The place of its first rank among those allocated, and how it goes through their queues.
   uint32_t queue = 0;
@@ -85,7 +87,7 @@ Call copy(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t 
 Call broadcast(Site site, dpu_set_t set, Target target, size_t length, dpu_xfer_flags_t flags);
 Call push(Site site, dpu_set_t set, dpu_xfer_t direction, Target target, size_t length,
           dpu_xfer_flags_t flags);
-Call copy_mram(Site site, dpu_t* dpu, dpu_xfer_t direction, size_t length);
+Call copy_mram(Site site, dpu_t* dpu, dpu_xfer_t direction, uint32_t offset_B, size_t length);
 // `buffers` has an entry for each DPU of the rank, which is null for those that take no part.
 Call push_matrix(Site site, dpu_rank_t** rank, dpu_xfer_t direction, Target target, size_t length,
                  void* const* buffers);

@@ -207,13 +207,15 @@ bool is_untouched(const void* buffer, size_t length) {
   return !(state & 1);
 }
 
-const char* memory_of(dpu_set_t set, Target target) {
+void locate(Call& call, Target target) {
+  dpu_set_t set = call.set;
   dpu_symbol_t symbol{target.address, 0};
   if (target.name && is_usable(set)) {
     dpu_program_t* program = SDK(dpu_get_program)(SDK(dpu_set_dpu_iterator_from)(&set).next.dpu);
     if (program) SDK(dpu_get_symbol)(program, target.name, &symbol);
   }
-  return symbol.address & kIramBit ? "IRAM" : symbol.address & kMramBit ? "MRAM" : "WRAM";
+  call.memory = symbol.address & kIramBit ? "IRAM" : symbol.address & kMramBit ? "MRAM" : "WRAM";
+  call.offset_B = uint64_t{symbol.address & ~(kIramBit | kMramBit)} + target.offset_B;
 }
 
 }  // namespace pimfast

@@ -27,6 +27,7 @@ void set_prepared(dpu_set_t set, const void* buffer);
 // Fills in what the prepared buffers tell: whether they are one, or were never written to.
 void describe_buffers(Call& call, dpu_xfer_t direction);
 bool is_untouched(const void* buffer, size_t length);
-const char* memory_of(dpu_set_t set, Target target);
+// Fills in the memory of a transfer, and its offset there.
+void locate(Call& call, Target target);
 
 }  // namespace pimfast

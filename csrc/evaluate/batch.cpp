@@ -30,7 +30,8 @@ class InterpretedRunner {
     const Column output{reinterpret_cast<const char*>(out), sizeof(double), ElementType::float64};
     const std::size_t n_steps = interpreter_.top_level_steps();
     const std::size_t n_parts = n_steps / kStepsPerPrefetch + 1;
-    const std::size_t rows_at_a_time = (kLanes / kRowsPerCacheLine / n_parts + 1) * kRowsPerCacheLine;
+    const std::size_t rows_at_a_time =
+        (kLanes / kRowsPerCacheLine / n_parts + 1) * kRowsPerCacheLine;
     std::size_t ahead = 2 * kLanes;
     for (std::size_t step = 0; step < n_steps; step += kStepsPerPrefetch) {
       const std::size_t end = std::min(ahead + rows_at_a_time, 3 * kLanes);
@@ -46,7 +47,8 @@ class InterpretedRunner {
  private:
   void load_input(const Column& column, std::size_t input, std::size_t row, std::size_t n_lanes) {
     if (holds_plain(column, ElementType::float64)) {
-      interpreter_.set_input(input, {reinterpret_cast<const double*>(address_of(column, row)), false});
+      interpreter_.set_input(input,
+                             {reinterpret_cast<const double*>(address_of(column, row)), false});
     } else {
       double* space = interpreter_.input_space(input);
       interpreter_.set_input(input, read_reals(kernels_, column, row, n_lanes, space));
@@ -96,8 +98,8 @@ void evaluate_batch(const Schedule& schedule, const Batch& batch, const BatchOpt
   Tasks tasks((batch.n_rows + task_rows - 1) / task_rows, options.poll);
   tasks.run(options.n_threads, [&] {
     if (options.compiled != nullptr) {
-      run_tasks(CompiledRunner(options.compiled, options.kernels, batch.inputs.size(), tasks), batch,
-                tasks, task_rows);
+      run_tasks(CompiledRunner(options.compiled, options.kernels, batch.inputs.size(), tasks),
+                batch, tasks, task_rows);
     } else {
       run_tasks(InterpretedRunner(schedule, options.kernels, tasks), batch, tasks, task_rows);
     }

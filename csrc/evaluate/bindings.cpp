@@ -131,7 +131,7 @@ double run_one(const void* schedule, const double* inputs, double* outputs) noex
 
 // One row, without the GIL and with an eye on Ctrl-C: loops can make it take seconds.
 std::vector<double> run_row(const Schedule& schedule, const std::vector<double>& inputs,
-               std::uintptr_t compiled_block) {
+                            std::uintptr_t compiled_block) {
   std::vector<Column> columns;
   for (const double& input : inputs) {
     columns.push_back({reinterpret_cast<const char*>(&input), 0, ElementType::float64, 0});
@@ -185,7 +185,7 @@ PYBIND11_MODULE(_native, module) {
       .def(py::init(&make_schedule))
       .def("run", run, py::arg("columns"), py::arg("n_categories"), py::arg("n_rows"),
            py::arg("n_threads"), py::arg("compiled_block") = 0, py::arg("instruction_set") = 0,
- py::arg("out").noconvert() = py::none())
+           py::arg("out").noconvert() = py::none())
       .def("run_in_turn", run_in_turn)
       .def("run_row", run_row)
       .def("record", record)

@@ -16,7 +16,11 @@ bool is_wide(const Column& column) {
 
 CompiledRunner::CompiledRunner(CompiledBlock code, const Kernels& kernels, std::size_t n_inputs,
                                Tasks& tasks)
-    : code_(code), kernels_(kernels), tasks_(tasks), inputs_(n_inputs), spaces_(new Space[n_inputs]) {}
+    : code_(code),
+      kernels_(kernels),
+      tasks_(tasks),
+      inputs_(n_inputs),
+      spaces_(new Space[n_inputs]) {}
 
 void CompiledRunner::run_block(std::span<const Column> columns, std::size_t row,
                                std::size_t n_lanes, double* out, std::size_t out_stride) {

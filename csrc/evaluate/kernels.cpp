@@ -72,7 +72,8 @@ template <typename Element>
 double load_as(const Column& column, std::size_t first_row, double* __restrict out, std::size_t n) {
   if (std::is_same_v<Element, std::int64_t> && column.stride_B == sizeof(Element)) {
     const auto* elements = reinterpret_cast<const std::int64_t*>(column.data);
-    const std::int64_t bits = load_small_integers(elements + (first_row - column.first_row), out, n);
+    const std::int64_t bits =
+        load_small_integers(elements + (first_row - column.first_row), out, n);
     if (bits >> 52 == 0) return static_cast<double>(bits);
   }
   Element all_bits = 0;
@@ -200,7 +201,8 @@ constexpr void add_variants(Kernels& kernels, std::integer_sequence<unsigned, kM
 }
 
 constexpr Kernels all_kernels() {
-  Kernels kernels{PIMFAST_KERNELS_NAME, {}, lookup, ramp, fill, load, load_integers, range_of, recode, all_within, keep_least};
+  Kernels kernels{PIMFAST_KERNELS_NAME, {},       lookup, ramp,       fill,      load,
+                  load_integers,        range_of, recode, all_within, keep_least};
 #define X(name, n_operands, value) \
   add_variants<Opcode::name>(kernels, std::make_integer_sequence<unsigned, 1 << kMaxOperands>{});
   PIMFAST_OPERATIONS(X)

@@ -10,7 +10,7 @@
   X(subtract, 2, a - b)                                                         \
   X(multiply, 2, (a * b))                                                       \
   X(divide, 2, a / b)                                                           \
-  X(power, 2, a == 1 ? 1.0 : __builtin_pow(a, b))                                              \
+  X(power, 2, a == 1 ? 1.0 : __builtin_pow(a, b))                               \
   X(min, 2, a < b ? a : b)                                                      \
   X(max, 2, a > b ? a : b)                                                      \
   X(less, 2, a < b ? 1.0 : 0.0)                                                 \
@@ -63,7 +63,7 @@ enum class Opcode : std::uint8_t {
   loop,        // (count): opens a loop, and is its index
   sum,         // (term): closes the innermost loop, and is the sum of the term over its iterations
   options,     // (constant count): opens a loop, and is its index
-  least,       // (term): closes it, and is the first index with the least term below infinity, or else 0
+  least,  // (term): closes it, and is the first index with the least term below infinity, or else 0
   // A recurrence is a loop that carries numbered values from one iteration to the next. Once its
   // closing condition holds, further iterations must not change them.
   recurrence,  // (constant count): opens it, and is its index

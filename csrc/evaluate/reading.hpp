@@ -25,7 +25,8 @@ inline const char* address_of(const Column& column, std::size_t row) {
 }
 
 // Were it not inlined, GCC would take it for a function without effect and drop its calls.
-[[gnu::always_inline]] inline void prefetch(const Column& column, std::size_t row, std::size_t end) {
+[[gnu::always_inline]] inline void prefetch(const Column& column, std::size_t row,
+                                            std::size_t end) {
   constexpr std::ptrdiff_t kLineB = 64;
   if (column.stride_B <= 0 || column.stride_B > kLineB) return;
   // Beyond a column, an address may only be computed as a number.
@@ -40,7 +41,8 @@ inline const char* address_of(const Column& column, std::size_t row) {
 
 // Returns nothing unless the rows are integers of 32 bits. An unknown word gets the code -1.
 std::optional<IntegerRange> read_integers(const Kernels& kernels, const Column& column,
-                                          std::size_t row, std::size_t n_lanes, std::int32_t* space);
+                                          std::size_t row, std::size_t n_lanes,
+                                          std::int32_t* space);
 
 // Throws UnknownCode. Of a column with a stride of zero, it reads one lane.
 Lanes read_reals(const Kernels& kernels, const Column& column, std::size_t row, std::size_t n_lanes,

@@ -60,7 +60,8 @@ class MoveTable {
                             energy = interpreter_.output(kOutputsPerMove * move + 1),
                             following = interpreter_.output(kOutputsPerMove * move + 2);
       for (std::size_t lane = 0; lane < n_lanes; ++lane) {
-        const double cost = options_.time_weight * time[lane] + options_.energy_weight * energy[lane];
+        const double cost =
+            options_.time_weight * time[lane] + options_.energy_weight * energy[lane];
         const bool exists = following[lane] >= 0 && following[lane] < n_states;
         moves_[state][lane * n_moves_ + move] =
             exists ? Move{cost, static_cast<std::uint32_t>(following[lane])} : Move{kInfinity, 0};
@@ -156,7 +157,8 @@ void walk(const Sequence& sequence, std::size_t configuration, MoveTable& table,
 void verify(const Sequence& sequence, const std::vector<Moves>& allowed) {
   const evaluate::Program& program = sequence.schedule.program;
   const std::size_t lengths[] = {sequence.n_steps, sequence.n_states, sequence.n_configurations};
-  bool fits = sequence.inputs.size() == program.n_inputs && sequence.first_state < sequence.n_states;
+  bool fits =
+      sequence.inputs.size() == program.n_inputs && sequence.first_state < sequence.n_states;
   for (const auto& [by, values] : sequence.inputs) {
     fits &= values.size() == 1 || values.size() == lengths[static_cast<int>(by)];
   }

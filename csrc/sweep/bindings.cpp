@@ -76,6 +76,12 @@ auto reduction_named(const std::string& name) {
   throw std::invalid_argument("unknown reduction " + name);
 }
 
+void poll(const py::object& report, double share) {
+  evaluate::raise_pending_signal();
+  const py::gil_scoped_acquire locked;
+  if (!report.is_none()) report(share);
+}
+
 py::array_t<Candidate> run(const py::object& source,
                            const std::vector<const evaluate::Schedule*>& schedules,
                            const std::string& reduction, std::size_t size, std::size_t n_threads,
@@ -83,13 +89,8 @@ py::array_t<Candidate> run(const py::object& source,
                            std::size_t instruction_set) {
   const Plan plan = as_plan(source, schedules);
   const auto make_reduction = reduction_named(reduction);
-  const auto poll = [&](double share) {
-    evaluate::raise_pending_signal();
-    const py::gil_scoped_acquire locked;
-    if (!report.is_none()) report(share);
-  };
   const SearchOptions options{*evaluate::supported_kernels().at(instruction_set), n_threads, chunk,
-                              n_chunks, poll};
+                              n_chunks, [&](double share) { poll(report, share); }};
   std::vector<Candidate> kept;
   {
     const py::gil_scoped_release unlocked;
@@ -103,14 +104,14 @@ using AxisRow = std::tuple<std::int64_t, py::array_t<double, py::array::c_style>
 
 py::tuple run_pruning(const evaluate::Schedule& schedule, const std::vector<AxisRow>& rows,
                       const std::string& reduction, std::size_t size, std::int64_t leaf_points,
-                      double bound_cost, double walk_cost) {
+                      double bound_cost, double walk_cost, const py::object& report) {
   std::vector<GridAxis> axes;
   for (const auto& [length, values, start, step, input, cell_stride] : rows) {
     axes.push_back({length, as_span<double>(values), start, step, input, cell_stride});
   }
   const auto make_reduction = reduction_named(reduction);
   const PruningOptions options{*evaluate::supported_kernels().front(), leaf_points, bound_cost,
-                               walk_cost, evaluate::raise_pending_signal};
+                               walk_cost, [&] { poll(report, 0); }};
   Pruned found;
   {
     const py::gil_scoped_release unlocked;

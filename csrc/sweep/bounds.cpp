@@ -50,7 +50,8 @@ void Bounds::run_range(std::size_t first, std::size_t end, double iterations) {
       result_of(at) = values_[b];
     } else if (opcode == Opcode::choose) {
       // A job whose place is not known is left out, which can only make the time shorter.
-      const bool is_known = values_[b].is_point() && values_[d].is_point() && !values_[c].may_be_nan;
+      const bool is_known =
+          values_[b].is_point() && values_[d].is_point() && !values_[c].may_be_nan;
       pimfast_choose(&clocks_, values_[b].low, is_known ? values_[c].low : 0, values_[d].low);
     } else if (opcode == Opcode::job) {
       const auto least = [](const Interval& time) { return std::clamp(time.low, 0.0, 1e100); };
@@ -68,7 +69,8 @@ Interval Bounds::run_lookup(const evaluate::Instruction& lookup) const {
   const Interval& positions = values_[lookup.operands[0]];
   const std::vector<double>& table = program_.tables[lookup.operands[1]];
   const auto last = static_cast<double>(table.size() - 1);
-  Interval found = positions.may_be_nan ? point(table[0]) : Interval{kInfinity, -kInfinity, false, true};
+  Interval found =
+      positions.may_be_nan ? point(table[0]) : Interval{kInfinity, -kInfinity, false, true};
   for (auto at = static_cast<std::size_t>(std::clamp(positions.low, 0.0, last));
        !positions.is_empty() && static_cast<double>(at) <= std::clamp(positions.high, 0.0, last);
        ++at) {

@@ -90,12 +90,15 @@ Interval extreme(Opcode opcode, const Interval& a, const Interval& b) {
   return a.may_be_nan ? hull(found, b) : found;
 }
 
-Interval truth(bool may_hold, bool may_fail) { return {1.0 - may_fail, 1.0 * may_hold, false, true}; }
+Interval truth(bool may_hold, bool may_fail) {
+  return {1.0 - may_fail, 1.0 * may_hold, false, true};
+}
 
 Interval comparison(Opcode opcode, const Interval& a, const Interval& b) {
   const bool has_values = !a.is_empty() && !b.is_empty();
   const bool has_nan = a.may_be_nan || b.may_be_nan;
-  if (opcode == Opcode::less) return truth(has_values && a.low < b.high, has_nan || a.high >= b.low);
+  if (opcode == Opcode::less)
+    return truth(has_values && a.low < b.high, has_nan || a.high >= b.low);
   if (opcode == Opcode::at_most) {
     return truth(has_values && a.low <= b.high, has_nan || a.high > b.low);
   }
@@ -123,7 +126,8 @@ Interval hull(const Interval& a, const Interval& b) {
           a.whole && b.whole};
 }
 
-[[gnu::flatten]] Interval bound(Opcode opcode, const Interval& a, const Interval& b, const Interval& c) {
+[[gnu::flatten]] Interval bound(Opcode opcode, const Interval& a, const Interval& b,
+                                const Interval& c) {
   switch (opcode) {
     case Opcode::add:
     case Opcode::subtract:

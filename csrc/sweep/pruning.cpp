@@ -19,7 +19,7 @@ using evaluate::kBlockLanes;
 // What may be spent in vain: so many bounds, which take far less time than planning a walk, and
 // this share of that walk.
 constexpr double kFreeBounds = 1500, kShareAtRisk = 0.04;
-constexpr std::size_t kMostBoxes = 1 << 20;
+constexpr std::size_t kMostBoxes = 1 << 18;
 constexpr std::int64_t kBoxesPerCheckpoint = 16;
 
 struct Side {
@@ -79,7 +79,7 @@ class Pruner {
       Box box = std::move(waiting_.back());
       waiting_.pop_back();
       dive(std::move(box));
-      if (waiting_.size() > kMostBoxes) break;
+      if (waiting_.size() > kMostBoxes && drop_beaten() > kMostBoxes / 2) break;
     }
     result_.remaining = remaining();
     result_.kept = reduction_.finish();
@@ -103,10 +103,16 @@ class Pruner {
     return !waiting_.empty() && allowance_ > 1.1 * spent();
   }
 
-  // Drops the boxes that have been beaten meanwhile, and returns the one around the others.
-  std::vector<std::pair<std::int64_t, std::int64_t>> remaining() {
+  // Returns how many boxes still wait.
+  std::size_t drop_beaten() {
     std::erase_if(waiting_, [&](const Box& box) { return !may_matter(box); });
     std::ranges::make_heap(waiting_, comes_later);
+    return waiting_.size();
+  }
+
+  // Returns the box around all that wait.
+  std::vector<std::pair<std::int64_t, std::int64_t>> remaining() {
+    drop_beaten();
     std::vector<std::pair<std::int64_t, std::int64_t>> around;
     for (std::size_t n = 0; n < axes_.size() && !waiting_.empty(); ++n) {
       auto& [first, end] = around.emplace_back(axes_[n].length, 0);
@@ -171,7 +177,8 @@ class Pruner {
     box.best.first = bounds_.output(0).low;
     box.best.second = bounds_.output(n_objectives_ - 1).low;
     box.has_several_cells = cell_axis.has_value();
-    if (box.best.first == kInfinity || box.best.second == kInfinity || !may_matter(box)) return false;
+    if (box.best.first == kInfinity || box.best.second == kInfinity || !may_matter(box))
+      return false;
     if (box.n_points() > options_.leaf_points) {
       box.axis_to_split = cell_axis ? *cell_axis : most_to_blame(box);
     }
@@ -220,7 +227,10 @@ class Pruner {
       const evaluate::Lanes lanes = interpreter_.output(number);
       return Value{lanes, least_(lanes.data, lanes.uniform ? 1 : n_lanes)};
     };
-    reduction_.add({n_lanes, objective(0), objective(n_objectives_ - 1), {box.best.point, 0, points},
+    reduction_.add({n_lanes,
+                    objective(0),
+                    objective(n_objectives_ - 1),
+                    {box.best.point, 0, points},
                     {box.first_cell, 0, box.has_several_cells ? cells : nullptr}});
     reduction_.settle();
   }

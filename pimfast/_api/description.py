@@ -49,6 +49,8 @@ class ArgumentNames:
     total_bytes: str = ""
     single_bytes: str = ""
     memory: str = ""
+    # Where in that memory a transfer begins. It is one of the `addresses`.
+    offset: str = ""
     asynchronous: str = ""
     # The first group that a call is queued on, and how it goes through that queue.
     queue: str = ""

@@ -12,6 +12,7 @@ from pimfast._formula.tidying import tidy
 from pimfast._formula.tree import Leaf
 from pimfast._io.types import Floats
 from pimfast._learn.calls import Calls
+from pimfast._learn.ends import EndLearner
 from pimfast._learn.fits import Fit, Fitter, found
 from pimfast._learn.parts import Part
 from pimfast._learn.scope import Scope
@@ -35,6 +36,7 @@ class ArgumentLearner:
     traces: Traces
     # The sites and arguments whose value changes within some run.
     changing: frozenset[tuple[Site, str]]
+    ends: EndLearner
 
     @classmethod
     def of(cls, traces: Traces, calls: Calls) -> "ArgumentLearner":
@@ -47,7 +49,7 @@ class ArgumentLearner:
             for changes in [is_repeat & (np.abs(np.diff(column.values[events])) > 0)]
             for site in np.unique(traces.event_sites[events[1:][changes]]).tolist()
         )
-        return cls(traces, frozenset(changing))
+        return cls(traces, frozenset(changing), EndLearner(traces))
 
     def site_of(self, events: Integers) -> Site:
         return self.traces.sites[int(self.traces.event_sites[events[0]])]
@@ -105,8 +107,12 @@ class ArgumentLearner:
             scope = scope.knowing(fit.parts)
             arguments[name] = fit.formula
             fits.append(replace(fit, is_steady=is_steady))
-        traits = self._traits(events) if fitter.thorough else {}
-        return Call(site.call, site.location, site.kernel, arguments, traits=traits), fits
+        call = Call(site.call, site.location, site.kernel, arguments)
+        if not fitter.thorough:
+            return call, fits
+        length = next((n for n in (names.unit_bytes, names.single_bytes) if n in arguments), None)
+        end_B = self.ends.learn(events, scope, length) if length else None
+        return replace(call, traits=self._traits(events), end_B=end_B), fits
 
     def _traits(self, events: Integers) -> dict[str, float]:
         """Weigh calls by their bytes: those of small runs may well lie in the heap's old pages."""

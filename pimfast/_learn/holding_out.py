@@ -46,6 +46,15 @@ def failed_checks(fits: Iterable[Fit], budget: Budget) -> dict[Expression, str]:
     return {expression: fault for expression, fault in failed.items() if expression not in passed}
 
 
+def found_without_some(target: Target, finder: ExactFinder) -> Expression | None:
+    """Return a formula that also holds for the values which the search did not see."""
+    values = np.unique(target.values, return_inverse=True)[1]
+    if values.max() + 1 < _LEAST_WORKLOADS:
+        return None
+    finding = finder.find(target.select(~_held_out(values)), thorough=True)
+    return finding.expression if finding and not len(target.misses(finding.expression)) else None
+
+
 def _fault(target: Target, finding: Finding, finder: ExactFinder) -> str | None:
     scope, parameters = target.scope, target.scope.workloads.columns
     used = names_in(finding.expression)

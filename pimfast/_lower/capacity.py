@@ -25,7 +25,8 @@ def capacity_checks(nest: Nest, calls: Iterable[PlacedCall]) -> Iterator[Check]:
             if placed.call.end_B:
                 end_B = nest.number(placed.call.end_B, placed.context)
                 reason = f"{where}: its bytes and those before them must fit one {api.nouns.unit}"
-                yield _unscaled(Check(path, "check_size", end_B, limit_B, f"{reason}: {limit}"))
+                check = Check(path, "check_size", end_B, limit_B, f"{reason}: {limit}")
+                yield _unscaled(_without_base(check, payload_B))
 
 
 def resident_checks(nest: Nest, state: StateRules) -> Iterator[Check]:
@@ -90,6 +91,14 @@ def _for_any_operation(nest: Nest, state: StateRules, check: Check) -> Check:
     codes = set(range(len(nest.categories[name]))) - {on_host}
     first, *others = {_with_values(nest, check, {name: code}) for code in codes} or {None}
     return check if others or first is None else first
+
+
+def _without_base(check: Check, payload_B: Node) -> Check:
+    """Where a transfer begins at a fixed offset, one check of its size serves for both."""
+    match check.value:
+        case Node("+", (Node(constant=float(base_B)), size_B)) if size_B is payload_B:
+            return replace(check, value=payload_B, limit=check.limit - base_B)
+    return check
 
 
 def _unscaled(check: Check) -> Check:

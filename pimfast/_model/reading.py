@@ -116,7 +116,7 @@ def _step(api: Api, field: Field, scope: Set[str], depth: int, n_loops: int) -> 
         index = field["index"].text()
         body = _block(api, field.get("body", []), scope | {index}, depth, n_loops + 1)
         return Loop(index, _quantity(api, field["count"], scope), body)
-    field.allow("call", "kernel", "site", "arguments", "kernel_time", "traits")
+    field.allow("call", "kernel", "site", "arguments", "kernel_time", "traits", "end_B")
     field.get("traits", {}).allow(*api.traits)
     arguments = _arguments(api, field.get("arguments", {}), scope)
     scope = scope | {f"call.{name}" for name in arguments}
@@ -127,6 +127,7 @@ def _step(api: Api, field: Field, scope: Set[str], depth: int, n_loops: int) -> 
         arguments,
         _quantity(api, field["kernel_time"], scope) if "kernel_time" in field else None,
         {name: value.number(least=0) for name, value in field.get("traits", {}).entries()},
+        _quantity(api, field["end_B"], scope) if "end_B" in field else None,
     )
 
 

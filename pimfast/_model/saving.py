@@ -90,6 +90,7 @@ def _step(step: Step) -> object:
                 site=step.site,
                 arguments=_formulas(step.arguments),
                 kernel_time=step.kernel_time and _formula(step.kernel_time),
+                end_B=step.end_B and _formula(step.end_B),
                 traits=dict(step.traits),
             )
         case Branch(guard, then, otherwise):

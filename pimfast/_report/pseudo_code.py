@@ -138,7 +138,10 @@ def _branch(branch: Branch) -> Iterator[str]:
 def _call(call: Call) -> Iterator[str]:
     yield call.where
     kernel = {"kernel time in µs": call.kernel_time} if call.kernel_time else {}
-    yield from _indented(_assignments({**call.arguments, **kernel}))
+    # A transfer that begins at the start of its memory needs no line on where it ends.
+    has_offset = call.end_B and not isinstance(call.end_B.expression, Name)
+    end = {"end_B": call.end_B} if call.end_B and has_offset else {}
+    yield from _indented(_assignments({**call.arguments, **end, **kernel}))
 
 
 def _assignments(formulas: Mapping[str, Formula]) -> Iterator[str]:

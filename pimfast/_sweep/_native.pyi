@@ -29,5 +29,6 @@ def prune(
     leaf_points: int,
     bound_cost: float,
     walk_cost: float,
+    report: Callable[[float], object] | None,
     /,
 ) -> tuple[NDArray[np.void], list[tuple[int, int]], int, int]: ...

@@ -88,6 +88,7 @@ class Objectives:
         scope = {
             name: nest.translator.input(name, words) for name, words in nest.categories.items()
         }
+        scope |= {name: self._graph.input(name) for name in self._widths}
         scope |= self.derived | self._common_definitions()
         for metric in costs.platform.costs:
             is_other = metric in used and metric != costs.metric

@@ -1,6 +1,6 @@
 """Ruling out whole boxes of a grid by bounds, and the part that is then left to walk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -48,12 +48,12 @@ class Pruning:
     reduction: Reduction
     effort: Effort
 
-    def run(self, chunk: int = 0) -> Pruned:
+    def run(self, chunk: int, report: Callable[[float], object] | None = None) -> Pruned:
         reduction, axes = self.reduction, list(map(self._described, self.axes))
         try:
             schedule = schedule_of(self.program)
             return Pruned(
-                *_native.prune(schedule, axes, reduction.kind, reduction.size, *self.effort)
+                *_native.prune(schedule, axes, reduction.kind, reduction.size, *self.effort, report)
             )
         except _native.FrontTooLarge:
             raise reduction.front_too_large() from None

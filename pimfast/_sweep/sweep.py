@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -215,8 +215,9 @@ class Sweep(Result):
         goal, *others = formulas
         nodes = [self._objectives.constrained(goal), *map(self._objectives.finite, others)]
         axes = self._grid_for(nodes)
-        with nullcontext() if self._client is None else connected(self._client) as cluster:
-            parts = self._candidates(nodes, axes, reduction, cluster)
+        connection = nullcontext() if self._client is None else connected(self._client)
+        with connection as cluster, self._reporting() as report:
+            parts = self._candidates(nodes, axes, reduction, cluster, report)
             kept = reduction.joined([next(parts)], axes)
             for part in parts:
                 kept = reduction.joined([kept, part], axes)
@@ -230,13 +231,14 @@ class Sweep(Result):
         axes: Sequence[Axis],
         reduction: Reduction,
         cluster: Cluster | None,
+        report: Callable[[float], None],
     ) -> Iterator[Candidates]:
         """Yield what pruning has kept, and then what a walk through the rest keeps."""
         spans = [(0, len(axis)) for axis in axes]
         if len(self) >= pruning.MIN_POINTS_TO_PRUNE:
             n_threads = cluster.n_threads if cluster else self._threads
             prune = pruning.plan_pruning(self._runner_of(*nodes), axes, reduction, n_threads).run
-            [(kept, spans, *_)] = cluster.map(prune, 1) if cluster else [prune()]
+            [(kept, spans, *_)] = cluster.map(prune, 1) if cluster else [prune(0, report)]
             yield kept
         if axes and not spans:
             return
@@ -245,11 +247,10 @@ class Sweep(Result):
         plan = make_plan(nodes, rest.axes, narrowed.per, self._threads)
         work = partial(search_chunk, plan, narrowed, self._chunk_threads)
         if cluster is None:
-            with progress_bar("sweep", len(self), " points", enabled=self._progress) as advance:
-                yield rest.in_whole(work(1, 0, _by_shares(advance, len(self))))
+            yield rest.in_whole(work(1, 0, report))
         else:
             n_chunks = max(cluster.n_chunks_at_once, count_points(rest.axes) // _POINTS_PER_CHUNK)
-            parts = self._counted(cluster.map(partial(work, n_chunks), n_chunks), n_chunks)
+            parts = _counted(cluster.map(partial(work, n_chunks), n_chunks), n_chunks, report)
             yield from map(rest.in_whole, parts)
 
     def _described(self, points: Positions, formulas: Sequence[str]) -> Configurations:
@@ -308,30 +309,31 @@ class Sweep(Result):
         program, axes = self._runner_of(*nodes).program, self._grid_for(nodes)
         work = partial(evaluate_chunk, program, axes, self._chunk_threads, ROWS_PER_CHUNK)
         n_chunks = math.ceil(len(self) / ROWS_PER_CHUNK)
-        if self._client is None:
-            yield from self._counted(map(work, range(n_chunks)), n_chunks)
-        else:
-            with connected(self._client) as cluster:
-                yield from self._counted(cluster.map(work, n_chunks), n_chunks)
+        connection = nullcontext() if self._client is None else connected(self._client)
+        with connection as cluster, self._reporting() as report:
+            chunks = cluster.map(work, n_chunks) if cluster else map(work, range(n_chunks))
+            yield from _counted(chunks, n_chunks, report)
 
-    def _counted(self, results: Iterator[Item], n_chunks: int) -> Iterator[Item]:
+    @contextmanager
+    def _reporting(self) -> Iterator[Callable[[float], None]]:
+        """Show a bar, and yield a function that takes the share of the work that is done."""
+        done = 0
         with progress_bar("sweep", len(self), " points", enabled=self._progress) as advance:
-            report = _by_shares(advance, len(self))
-            for done, result in enumerate(results, start=1):
-                yield result
-                report(done / n_chunks)
+
+            def report(share: float) -> None:
+                nonlocal done
+                advance(int(share * len(self)) - done)
+                done = int(share * len(self))
+
+            yield report
 
 
-def _by_shares(advance: Callable[[int], object], total: int) -> Callable[[float], None]:
-    """Turn a function that takes steps into one that takes the share that is done."""
-    done = 0
-
-    def report(share: float) -> None:
-        nonlocal done
-        advance(int(share * total) - done)
-        done = int(share * total)
-
-    return report
+def _counted(
+    results: Iterator[Item], n_chunks: int, report: Callable[[float], None]
+) -> Iterator[Item]:
+    for done, result in enumerate(results, start=1):
+        yield result
+        report(done / n_chunks)
 
 
 def _within_limit(n_rows: int, remedy: str) -> int:

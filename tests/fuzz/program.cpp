@@ -132,7 +132,8 @@ void check_results(const Program& program, const Schedule& schedule, FuzzedDataP
   std::vector<Reference> expected;
   for (std::size_t row = 0; row < kDistinctRows; ++row) {
     expected.emplace_back(program, distinct.data() + row * width);
-    require_equal(evaluate_one(schedule, distinct.data() + row * width, nullptr), expected[row].output(0));
+    require_equal(evaluate_one(schedule, distinct.data() + row * width, nullptr),
+                  expected[row].output(0));
   }
 
   const std::size_t n_rows = bytes.PickValueInArray({1, 3, 40, 259});

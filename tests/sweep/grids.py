@@ -16,6 +16,8 @@ GRID = {
     "e_op": ["select", "count"],
     "n_elements": range(10**9, 0, -3_333_337),
 }
+# A box of any size may hold its least value.
+UNPRUNABLE = "(0.618034 * n_elements + latency_us) % 1"
 
 
 def every_point(predictor, grid):

@@ -10,7 +10,7 @@ from pimfast._io import progress
 from pimfast._model.notation import parse_axis
 from pimfast._sweep import sweep
 from tests.models import database, synthetic_platform
-from tests.sweep.grids import DATABASE, GRID, every_point, ranked, records
+from tests.sweep.grids import DATABASE, GRID, UNPRUNABLE, every_point, ranked, records
 
 ENDLESS = GRID | {"n_elements": range(10**11)}
 WORDS = ("n_ranks=1..4", "n_elements=1Mi..4Mi:x2", "e_op=count,select", "b_data_on_dpus=0")
@@ -49,7 +49,7 @@ def test_ctrl_c_stops_a_sweep_and_leaves_the_old_file(tmp_path, name, capsys, mo
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     old = tmp_path / (name or "unused")
     old.write_text("old")
-    endless = DATABASE.sweep(ENDLESS, threads=2, progress=True)
+    endless = DATABASE.sweep(ENDLESS, minimise=UNPRUNABLE, threads=2, progress=True)
     threading.Timer(1, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         endless.save(old) if name else endless.best()

@@ -7,7 +7,7 @@ import pytest
 from pimfast import InputError, Predictor, log_range
 from pimfast._evaluate._native import instruction_sets
 from pimfast._model.behaviour import BehaviourModel
-from pimfast._sweep import _native, loops, plan, sweep
+from pimfast._sweep import _native, loops, plan, pruning, sweep
 from tests.models import app_of, call, formula, loop, push, synthetic_platform, when
 from tests.sweep.grids import DATABASE, GRID, every_point, front, ranked, records
 
@@ -18,6 +18,12 @@ TUNINGS = {
     "counted": {"MAX_TABLE_VALUES": 2, "MIN_LANES": 1},
     "tabled": {"MIN_TABLE_READS": 1, "MIN_POINTS_TO_FOLD": 0},
 }
+
+
+@pytest.fixture(autouse=True)
+def walking(monkeypatch):
+    """test_pruning.py holds the bounds to the walk, which this file holds to brute force."""
+    monkeypatch.setattr(pruning, "MIN_POINTS_TO_PRUNE", np.inf)
 
 
 @pytest.fixture(params=TUNINGS)
