@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "evaluate/interpreter.hpp"
+#include "evaluate/tape_runner.hpp"
 #include "evaluate/workers.hpp"
 
 namespace pimfast::evaluate {
@@ -60,6 +61,28 @@ class InterpretedRunner {
   Interpreter interpreter_;
 };
 
+// Runs whole tiles from a tape, and leaves the rest, and what the tape refuses, to the interpreter.
+class TiledRunner {
+ public:
+  static constexpr std::size_t kLanes = TapeRunner::kLanes;
+
+  TiledRunner(const Schedule& schedule, const Kernels& kernels, const Batch& batch, Tasks& tasks)
+      : tape_(schedule, kernels, batch.inputs), interpreted_(schedule, kernels, tasks) {}
+
+  void run_block(std::span<const Column> columns, std::size_t row, std::size_t n_lanes, double* out,
+                 std::size_t out_stride) {
+    for (std::size_t done = tape_.run_block(columns, row, n_lanes, out, out_stride); done < n_lanes;
+         done += kBlockLanes) {
+      interpreted_.run_block(columns, row + done, std::min(kBlockLanes, n_lanes - done), out + done,
+                             out_stride);
+    }
+  }
+
+ private:
+  TapeRunner tape_;
+  InterpretedRunner interpreted_;
+};
+
 // A thread gets its tasks in rising order, so it only ever moves on to later chunks.
 template <typename Runner>
 void run_tasks(Runner runner, const Batch& batch, Tasks& tasks, std::size_t task_rows) {
@@ -100,6 +123,8 @@ void evaluate_batch(const Schedule& schedule, const Batch& batch, const BatchOpt
     if (options.compiled != nullptr) {
       run_tasks(CompiledRunner(options.compiled, options.kernels, batch.inputs.size(), tasks),
                 batch, tasks, task_rows);
+    } else if (TapeRunner::suits(schedule, options.kernels, batch.inputs, batch.n_rows)) {
+      run_tasks(TiledRunner(schedule, options.kernels, batch, tasks), batch, tasks, task_rows);
     } else {
       run_tasks(InterpretedRunner(schedule, options.kernels, tasks), batch, tasks, task_rows);
     }

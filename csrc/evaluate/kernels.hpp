@@ -6,6 +6,7 @@
 
 #include "evaluate/column.hpp"
 #include "evaluate/opcodes.hpp"
+#include "evaluate/tape.hpp"
 
 namespace pimfast::evaluate {
 
@@ -35,6 +36,7 @@ struct Kernels {
   // Where a term is below `least`, it takes that place, and `index` takes that in `best`.
   void (*keep_least)(const double* terms, bool uniform, double index, double* least, double* best,
                      std::size_t n);
+  RunTape run_tape;  // Null without wide vectors.
 };
 
 extern const Kernels kBaselineKernels;

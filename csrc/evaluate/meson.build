@@ -10,10 +10,12 @@ if host_machine.cpu_family() == 'x86_64'
     kernel_libraries += static_library(
       'kernels' + name,
       'kernels.cpp',
+      'tape_kernel.cpp',
       cpp_args: arithmetic_args + args + [
         '-funroll-loops',
         '-DPIMFAST_KERNELS=k@0@Kernels'.format(name),
         '-DPIMFAST_KERNELS_NAME="@0@"'.format(name.to_lower()),
+        '-DPIMFAST_RUN_TAPE=run_tape_@0@'.format(name.to_lower()),
       ],
       include_directories: csrc,
       gnu_symbol_visibility: 'hidden',
@@ -33,6 +35,7 @@ evaluate = static_library(
   'program.cpp',
   'reading.cpp',
   'schedule.cpp',
+  'tape_runner.cpp',
   'timeline.cpp',
   'vocabulary.cpp',
   'workers.cpp',

@@ -10,25 +10,25 @@
   X(subtract, 2, a - b)                                                         \
   X(multiply, 2, (a * b))                                                       \
   X(divide, 2, a / b)                                                           \
-  X(power, 2, a == 1 ? 1.0 : __builtin_pow(a, b))                               \
+  X(power, 2, a == 1 ? 1.0 : math::pow(a, b))                               \
   X(min, 2, a < b ? a : b)                                                      \
   X(max, 2, a > b ? a : b)                                                      \
   X(less, 2, a < b ? 1.0 : 0.0)                                                 \
   X(at_most, 2, a <= b ? 1.0 : 0.0)                                             \
   X(equal, 2, a == b ? 1.0 : 0.0)                                               \
   X(unequal, 2, a != b ? 1.0 : 0.0)                                             \
-  X(abs, 1, __builtin_fabs(a))                                                  \
-  X(floor, 1, __builtin_floor(a))                                               \
-  X(ceil, 1, __builtin_ceil(a))                                                 \
-  X(sqrt, 1, __builtin_sqrt(a))                                                 \
-  X(exp, 1, __builtin_exp(a))                                                   \
-  X(log, 1, __builtin_log(a))                                                   \
-  X(log2, 1, __builtin_log2(a))                                                 \
+  X(abs, 1, math::fabs(a))                                                  \
+  X(floor, 1, math::floor(a))                                               \
+  X(ceil, 1, math::ceil(a))                                                 \
+  X(sqrt, 1, math::sqrt(a))                                                 \
+  X(exp, 1, math::exp(a))                                                   \
+  X(log, 1, math::log(a))                                                   \
+  X(log2, 1, math::log2(a))                                                 \
   X(next_pow2, 1, next_power_of_two(a))                                         \
   X(select, 3, a != 0 ? b : c)                                                  \
   X(check_size, 3, (b >= 0) & (b <= c) ? a : kNaN)                              \
-  X(check_index, 3, (b >= 0) & (b <= c) & (b == __builtin_floor(b)) ? a : kNaN) \
-  X(check_count, 3, (b >= 1) & (b <= c) & (b == __builtin_floor(b)) ? a : kNaN)
+  X(check_index, 3, (b >= 0) & (b <= c) & (b == math::floor(b)) ? a : kNaN) \
+  X(check_count, 3, (b >= 1) & (b <= c) & (b == math::floor(b)) ? a : kNaN)
 
 // Chains of basic operations that the schedule runs as one, with the same rounding. Storing a
 // result costs more than computing it. `w` holds constant weights.
@@ -41,10 +41,10 @@
   X(multiply_subtract, 3, (a * b) - c)                           \
   X(subtract_max, 3, a - b > c ? a - b : c)                      \
   X(multiply_subtract_max, 4, (a * b) - c > d ? (a * b) - c : d) \
-  X(multiply_floor, 2, __builtin_floor(a* b))                    \
-  X(multiply_ceil, 2, __builtin_ceil(a* b))                      \
-  X(divide_floor, 2, __builtin_floor(a / b))                     \
-  X(divide_ceil, 2, __builtin_ceil(a / b))                       \
+  X(multiply_floor, 2, math::floor(a* b))                    \
+  X(multiply_ceil, 2, math::ceil(a* b))                      \
+  X(divide_floor, 2, math::floor(a / b))                     \
+  X(divide_ceil, 2, math::ceil(a / b))                       \
   X(less_select, 4, a < b ? c : d)                               \
   X(at_most_select, 4, a <= b ? c : d)                           \
   X(equal_select, 4, a == b ? c : d)                             \
@@ -118,6 +118,18 @@ static constexpr bool closes_block(Opcode opcode) {
   return opcode == Opcode::sum || opcode == Opcode::least || opcode == Opcode::until ||
          opcode == Opcode::end;
 }
+
+// The tape has the same names for whole vectors.
+namespace math {
+static inline double fabs(double x) { return __builtin_fabs(x); }
+static inline double floor(double x) { return __builtin_floor(x); }
+static inline double ceil(double x) { return __builtin_ceil(x); }
+static inline double sqrt(double x) { return __builtin_sqrt(x); }
+static inline double exp(double x) { return __builtin_exp(x); }
+static inline double log(double x) { return __builtin_log(x); }
+static inline double log2(double x) { return __builtin_log2(x); }
+static inline double pow(double x, double y) { return __builtin_pow(x, y); }
+}  // namespace math
 
 static inline double next_power_of_two(double x) {
   constexpr std::uint64_t kFraction = (std::uint64_t{1} << 52) - 1;

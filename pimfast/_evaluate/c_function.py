@@ -14,7 +14,7 @@ from pimfast._lower.program import Program
 # The interpreter's own text of each operation, with its operands as {0}, {1} and {2}.
 _VALUES = {
     opcode: re.sub(r"\b[abc]\b", lambda operand: f"{{{'abc'.index(operand[0])}}}", text)
-    .replace("__builtin_", "")
+    .replace("math::", "")
     .replace("kNaN", "NAN")
     .replace("next_power_of_two", "pimfast_next_pow2")
     for opcode, text in _native.operation_texts().items()

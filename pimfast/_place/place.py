@@ -213,8 +213,8 @@ def _cpu_options(
             "or add measurements of this category"
         )
     unknown = [options[way].name for way in options if way not in known]
-    ranked = {way: options[way] for way in sorted(known, key=lambda way: options[way].score)}
-    return ranked, [f"{name} is left out: it has no time here." for name in unknown]
+    best_first = {way: options[way] for way in sorted(known, key=lambda way: options[way].score)}
+    return best_first, [f"{name} is left out: it has no time here." for name in unknown]
 
 
 def _shared_note(problem: Problem, chosen: Columns) -> list[str]:

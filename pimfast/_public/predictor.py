@@ -94,7 +94,11 @@ class Predictor(FastPath):
         return self._model.is_compiled
 
     def predict(
-        self, workloads: Workloads, *, threads: int | None = None, out: Floats | None = None
+        self,
+        workloads: Workloads,
+        *,
+        threads: int | None = None,
+        out: np.ndarray[tuple[int, ...], np.dtype[np.float64]] | None = None,
     ) -> Floats:
         """Predict the cost of each workload.
 

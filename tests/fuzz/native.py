@@ -11,12 +11,14 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 CSRC = HERE.parent.parent / "csrc"
 STAGES = {"trace_parser": "parse", "program": "evaluate"}
+# These need Python, or vector instructions.
+APART = ("bindings", "tape_kernel")
 FLAGS = ["-std=c++20", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
 
 
 def build(harness, folder, *flags):
     program = folder / harness
-    stage = (path for path in (CSRC / STAGES[harness]).glob("*.cpp") if path.stem != "bindings")
+    stage = (path for path in (CSRC / STAGES[harness]).glob("*.cpp") if path.stem not in APART)
     # One translation unit compiles fastest.
     whole = program.with_suffix(".cpp")
     whole.write_text(

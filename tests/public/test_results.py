@@ -28,6 +28,10 @@ def placement():
     return pimfast.place(PREDICTOR, QUERY, cpu="n_elements / 10")
 
 
+def placer():
+    return pimfast.Placer(PREDICTOR, cpu="n_elements / 10")
+
+
 def placed_sequence():
     return pimfast.place_sequence(PREDICTOR, OPERATIONS, QUERY, cpu="n_elements / 10")
 
@@ -57,6 +61,8 @@ RESULTS = {
     "Placement": (lambda _: placement(), "time_us", 2),
     "Option": (lambda _: placement().pim, "n_ranks", 1),
     "BreakEven": (lambda _: placement().break_even("n_elements"), "first", 1),
+    "Decisions": (lambda _: placer().decide(QUERY | {"n_ranks": [2, 3]}), "pim_wins", 2),
+    "Decision": (lambda _: placer().decide_one(QUERY), "n_ranks", 1),
     "SequencePlacement": (lambda _: placed_sequence(), "side", 2),
     "Step": (lambda _: placed_sequence().steps[0], "e_op", 1),
     "Offload": (lambda _: pimfast.analyse_offload(PREDICTOR, ON_TWO), "share", 5),

@@ -7,7 +7,7 @@ from distributed import Client, LocalCluster
 
 from pimfast import InputError
 from pimfast._sweep import cluster, sweep
-from tests.sweep.grids import DATABASE, GRID, records
+from tests.sweep.grids import DATABASE, GRID, UNPRUNABLE, records
 
 
 @pytest.fixture(scope="module")
@@ -56,3 +56,10 @@ def test_refuses_an_address_without_a_scheduler(monkeypatch):
             DATABASE.sweep(GRID, client=address).best()
     with pytest.raises(InputError, match="give a Dask client, or a scheduler's address"):
         DATABASE.sweep(GRID, client=8786).best()
+
+
+@pytest.mark.parametrize("objective", ["latency_us + 1e12 / n_elements", UNPRUNABLE])
+def test_a_pruned_search_equals_the_local_one(client, objective):
+    grid = GRID | {"n_elements": range(1, 10**9, 1001)}
+    local, remote = (DATABASE.sweep(grid, minimise=objective, client=c) for c in (None, client))
+    assert list(remote.top(5)) == list(local.top(5))

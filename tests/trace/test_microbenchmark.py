@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from pimfast import InputError, Machine
@@ -13,7 +15,8 @@ def test_every_call_is_timed_over_the_whole_machine(log):
         *("dpu_push_to_dpu", "dpu_push_from_dpu", "dpu_broadcast_to"),
         *("dpu_copy_to", "dpu_copy_from"),
     }
-    assert [arguments for head, arguments in calls if "dpu_push_to_dpu" in head] == [
+    pushes = [arguments for head, arguments in calls if "dpu_push_to_dpu" in head]
+    assert [re.sub(r" offset_B=\d+", "", arguments) for arguments in pushes] == [
         f"n_dpus={n_dpus} n_ranks={n_ranks} total_payload_B={n_dpus * size} "
         f"dpu_payload_B={size} memory={memory} b_async=0 shared_buffer=0"
         for n_dpus, n_ranks in ((8, 1), (64, 1), (124, 2))

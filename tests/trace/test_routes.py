@@ -20,7 +20,7 @@ def announced_calls():
 
 
 def calls_in(log):
-    text = re.sub(r" (first_rank|order|shared_buffer)=\w+", "", log.read_text())
+    text = re.sub(r" (first_rank|order|shared_buffer|offset_B)=\w+", "", log.read_text())
     return [line for line in without_times(text) if line.startswith("[::]")]
 
 

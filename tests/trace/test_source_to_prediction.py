@@ -4,6 +4,8 @@ import lzma
 import re
 import shutil
 
+import pytest
+
 import pimfast
 from pimfast._io.shipped import shipped_files, write_files
 from tests.conftest import needs_program
@@ -17,8 +19,9 @@ def calls_in_regions(text):
         in_region = line.startswith("[>>]") or (in_region and not line.startswith("[<<]"))
         if in_region and line.startswith("[::]"):
             head, arguments = line.split("|")[:2]
-            # A model keeps a typical value for it, which is no argument.
-            calls.append((head, {a for a in arguments.split() if "shared_buffer" not in a}))
+            # A model keeps a typical value for the one, and only an end for the other.
+            others = re.sub(r"(shared_buffer|offset_B)=\S+", "", arguments)
+            calls.append((head, set(others.split())))
     return calls
 
 
@@ -100,3 +103,39 @@ def test_images_and_buffers_reach_the_model(tmp_path, monkeypatch):
     load = pimfast.Predictor(pimfast.learn("run.log")).breakdown({}).calls[1]
     assert 30_000 <= load.arguments["wram_image_B"] < 31_000
     assert load.cost > 15_000
+
+
+OFFSETS = """
+#include <dpu.h>
+#include <stdlib.h>
+int main(int n_words, char** words) {
+  struct dpu_set_t set, dpu;
+  const size_t size = 8 * atol(words[1]);
+  char* data = calloc(1, size);
+  dpu_alloc(1, NULL, &set);
+  dpu_load(set, "kernel", NULL);
+  dpu_broadcast_to(set, DPU_MRAM_HEAP_POINTER_NAME, 0, data, size, DPU_XFER_DEFAULT);
+  dpu_prepare_xfer(set, data);
+  dpu_push_xfer(set, DPU_XFER_TO_DPU, DPU_MRAM_HEAP_POINTER_NAME, size, size, DPU_XFER_DEFAULT);
+  DPU_FOREACH(set, dpu) dpu_copy_from(dpu, DPU_MRAM_HEAP_POINTER_NAME, 2 * size, data, size);
+  return dpu_free(set);
+}
+"""
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-weave"]])
+def test_offsets_limit_what_fits(cli, tmp_path, monkeypatch, flags):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "host.c").write_text(OFFSETS)
+    (tmp_path / "kernel.c").write_text(
+        "#include <mram.h>\n__mram_noinit char own[4096]; int main() {}"
+    )
+    builds = ["--build", "cc host.c -ldpu", "--build", "dpu-upmem-dpurte-clang -o kernel kernel.c"]
+    grid = "-pn=5,77,310,999,2345,4001"
+    assert cli("trace", *flags, grid, *builds, "-o", "run.log", "--", "./a.out", "{n}").status == 0
+    offsets = re.findall(r"offset_B=(\d+)", (tmp_path / "run.log").read_text())
+    heap_B, *later = map(int, offsets[:3])
+    assert heap_B >= 4096 and later == [heap_B + 40, heap_B + 80]
+    largest = (64 * 2**20 - heap_B) // 24
+    reasons = pimfast.Predictor(pimfast.learn("run.log")).refusals({"n": [largest, largest + 1]})
+    assert reasons[0] == "" and "its bytes and those before them must fit one DPU" in reasons[1]
