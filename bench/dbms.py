@@ -7,6 +7,7 @@ derf/upmem-db-kernels), on the default platform.
 import ctypes
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -83,6 +84,17 @@ def model():
         teardown=(call("dpu_free", 425),),
     )
     return BehaviourModel({"DBMS": region})
+
+
+def stateful_model():
+    """The same, with the poster's rules for where the data is."""
+    rules = {
+        "b_data_on_dpus": 'e_op != "insert"',
+        "b_data_on_dpus_changed": 'e_op == "update" or (e_op != "insert" and b_data_on_dpus_changed)',
+        "n_elements": 'n_elements + 4096 * (e_op == "insert")',
+    }
+    next_state = {name: exact(UPMEM.parse(text)) for name, text in rules.items()}
+    return BehaviourModel({"DBMS": replace(model().regions["DBMS"], next_state=next_state)})
 
 
 def random_workloads(n_rows, seed=0):

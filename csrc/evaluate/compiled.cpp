@@ -6,7 +6,7 @@ namespace pimfast::evaluate {
 namespace {
 
 // Few enough that the converted inputs stay in the first-level cache.
-constexpr std::size_t kNarrowLanes = 512;
+constexpr std::size_t kNarrowLanes = 1024;
 
 bool is_wide(const Column& column) {
   return holds_plain(column, ElementType::int64) || holds_plain(column, ElementType::float64);

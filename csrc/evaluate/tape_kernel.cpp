@@ -88,14 +88,36 @@ template <Opcode kOpcode, std::size_t kInRegisters>
   }
 }
 
-template <typename Element>
-[[gnu::always_inline]] inline void prefetch_later_tile(const Element* tile) {
-  const auto later = reinterpret_cast<std::uintptr_t>(tile) + kRowsAhead * sizeof(Element);
-#pragma GCC unroll 8
-  for (std::size_t offset = 0; offset < kRows * sizeof(Element); offset += kLineB) {
-    __builtin_prefetch(reinterpret_cast<const char*>(later + offset));
+// Fetches a later tile of each wide column, a little with each step. More at once would stall.
+class Prefetcher {
+ public:
+  Prefetcher(const Tape& tape, const double* out) {
+    for (std::size_t offset = 0; offset < kRows * sizeof(double); offset += kLineB) {
+      add(out, offset);
+      for (std::size_t n = 0; n < tape.n_inputs; ++n) {
+        if (tape.inputs[n].holds != TapeInput::Holds::int32) add(tape.inputs[n].data, offset);
+      }
+    }
+    lines_[n_lines_] = lines_[0];
   }
-}
+
+  [[gnu::always_inline]] void fetch(std::size_t& next, std::size_t row) const {
+    if (next >= n_lines_) return;
+    __builtin_prefetch(reinterpret_cast<const char*>(lines_[next++] + row * sizeof(double)));
+    __builtin_prefetch(reinterpret_cast<const char*>(lines_[next++] + row * sizeof(double)));
+  }
+
+ private:
+  static constexpr std::size_t kMostLines = 128;
+
+  void add(const void* column, std::size_t offset) {
+    if (n_lines_ == kMostLines) return;
+    lines_[n_lines_++] = reinterpret_cast<std::uintptr_t>(column) + kRowsAhead * sizeof(double) + offset;
+  }
+
+  std::uintptr_t lines_[kMostLines + 1];
+  std::size_t n_lines_ = 0;
+};
 
 // The sign bits of `faults` tell of integers outside their range.
 [[gnu::always_inline]] inline void load_input(const TapeInput& input, std::size_t row, Integers& faults) {
@@ -106,7 +128,6 @@ template <typename Element>
     return;
   }
   const auto* values = static_cast<const std::int64_t*>(input.data) + row;
-  prefetch_later_tile(values);
   if (input.holds == TapeInput::Holds::float64) {
     PIMFAST_EACH_VECTOR store(load<Reals>(values, k), tile, k);
     return;
@@ -126,11 +147,14 @@ template <typename Element>
 
 bool PIMFAST_RUN_TAPE(const Tape& tape, std::size_t n_lanes, double* out, std::size_t out_stride) {
   const TapeStep* const end = tape.steps + tape.n_steps;
+  const Prefetcher prefetcher(tape, out);
   Integers faults = {};
   for (std::size_t row = 0; row < n_lanes; row += kRows) {
     for (std::size_t n = 0; n < tape.n_inputs; ++n) load_input(tape.inputs[n], row, faults);
     Reals registers[kVectors] = {};
+    std::size_t next_line = 0;
     for (const TapeStep* step = tape.steps; step != end; ++step) {
+      prefetcher.fetch(next_line, row);
       switch (step->variant) {
 #define PIMFAST_VARIANT(name, in_registers)                 \
   case variant_of(Opcode::name, in_registers):              \
@@ -151,7 +175,6 @@ bool PIMFAST_RUN_TAPE(const Tape& tape, std::size_t n_lanes, double* out, std::s
     for (std::size_t n = 0; n < tape.n_outputs; ++n) {
       double* target = out + n * out_stride + row;
       const double* tile = tape.outputs[n];
-      prefetch_later_tile(target);
       PIMFAST_EACH_VECTOR store(load<Reals>(tile, k), target, k);
     }
   }

@@ -13,7 +13,7 @@ namespace pimfast::evaluate {
 
 class TapeRunner {
  public:
-  static constexpr std::size_t kLanes = 8 * kTileLanes;
+  static constexpr std::size_t kLanes = 16 * kTileLanes;
 
   // Whether a tape can run this batch, and is likely to be faster than the interpreter.
   static bool suits(const Schedule& schedule, const Kernels& kernels,

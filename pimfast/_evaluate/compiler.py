@@ -21,9 +21,12 @@ _FLAGS = (
     "-xc",
 )
 _X86_FLAGS = ("-march=native", "-mprefer-vector-width=512")
-# The first pass copies arithmetic into both sides of a minimum, and vector code then runs both.
-# The others interleave rows, whose long chains of additions would leave the CPU waiting.
-_GCC_FLAGS = ("-fno-tree-pre", "-funroll-loops", "-fschedule-insns", "-fsched-pressure")
+_GCC_FLAGS = (
+    # These passes move arithmetic into the sides of a choice. Vector code runs both, under masks.
+    *("-fno-tree-pre", "-fno-tree-sink", "-fno-thread-jumps"),
+    # These interleave rows, whose long chains of additions would leave the CPU waiting.
+    *("-funroll-loops", "-fschedule-insns", "-fsched-pressure"),
+)
 
 
 class CompilerUnavailable(PimfastError):

@@ -27,6 +27,7 @@ class Course:
     ) -> None:
         self._nest, self._graph, self._account = nest, nest.graph, account
         self._following, self._counts = following, counts
+        self._index = self._graph.new_index()
         self._recurrences: dict[tuple[Node, Entries], Node] = {}
 
     @cached_property
@@ -39,22 +40,64 @@ class Course:
         }
 
     def total(self, count: Node, bill: Bill) -> Node:
+        """Take the cheapest of three ways that give the same: a product, a sum, or a recurrence."""
         graph, first = self._graph, bill(Kept.NOTHING, Kept.END)
         if count is graph.one:
             return graph.added(first)
         later = bill(Kept.ALL, Kept.END)
         keeps_all = first == later or self._kept.constant == Kept.ALL
-        if not keeps_all or not all(map(self._settles, (later.work, later.teardown))):
+        settles = keeps_all and all(map(self._settles, (later.work, later.teardown)))
+        if not settles and not (keeps_all and self._strides):
             entries = bill(graph.input(KEPT_BEFORE), graph.input(KEPT_AFTER))
             if (count, entries) not in self._recurrences:
                 self._recurrences[count, entries] = self._step_by_step(count, entries)
             return self._recurrences[count, entries]
-        work, teardown = graph.with_inputs([later.work, later.teardown], self.changing)
-        n_later = graph.apply("-", count, 1)
-        teardown = graph.apply("if", n_later, teardown, first.teardown)
+        n_alike, growing, last = graph.apply("-", count, 1), graph.zero, self.changing
+        if not settles:
+            moves = graph.any_of(graph.apply("!=", stride, 0) for stride in self._strides.values())
+            n_evolving = graph.apply("min", count, MAX_EVOLVING_OPERATIONS)
+            n_growing = graph.apply(
+                "if", moves, graph.apply("max", graph.apply("-", n_evolving, 2), 0), 0
+            )
+            (term,) = graph.with_inputs([later.work], self._after_strides(self._index))
+            growing, last = graph.sum(n_growing, self._index, term), self._after_strides(n_growing)
+            n_alike = graph.apply("-", n_alike, n_growing)
+        work, teardown = graph.with_inputs([later.work, later.teardown], last)
+        teardown = graph.apply("if", n_alike, teardown, first.teardown)
         if work is first.work:
             return graph.added([first.setup, teardown, graph.apply("*", count, work)])
-        return graph.added([first.setup, teardown, first.work, times(graph, n_later, work)])
+        return graph.added(
+            [first.setup, teardown, first.work, growing, times(graph, n_alike, work)]
+        )
+
+    @cached_property
+    def _strides(self) -> State:
+        """What each number gains from the second operation on, if nothing else changes then."""
+        graph, flags = self._graph, self._account.state.flags
+        numbers = {name: value for name, value in self.changing.items() if name not in flags}
+        for _, second, third in self._kinds:
+            known = {n: v for n, v in second.items() if n not in numbers and v.constant is not None}
+            if any(second[name] is not third[name] for name in self.changing if name in flags):
+                return {}
+            for name, value in zip(
+                numbers, graph.with_inputs([*numbers.values()], known), strict=True
+            ):
+                varying = [operand for operand in value.operands if operand.constant is None]
+                adds = value.operator == "+" and varying == [graph.input(name)]
+                if not adds and value is not graph.input(name):
+                    return {}
+        from_zero = graph.with_inputs(
+            [*numbers.values()], self.changing | dict.fromkeys(numbers, graph.zero)
+        )
+        return dict(zip(numbers, from_zero, strict=True))
+
+    def _after_strides(self, n_strides: Node) -> State:
+        """Return the state that the second operation meets, moved on by so many more."""
+        apply = self._graph.apply
+        return self.changing | {
+            name: apply("+", self.changing[name], apply("*", n_strides, stride))
+            for name, stride in self._strides.items()
+        }
 
     @cached_property
     def _kept(self) -> Node:
