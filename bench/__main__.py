@@ -6,10 +6,12 @@ from pathlib import Path
 
 NAMES = (
     "batches",
+    "frames",
     "single",
     "embedded",
     "loops",
     "sweeps",
+    "decisions",
     "parsing",
     "learning",
     "tracing",

@@ -5,9 +5,11 @@ derf/upmem-db-kernels), on the default platform.
 """
 
 import ctypes
+import shutil
 import subprocess
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +19,7 @@ from pimfast._formula.expression import Apply, Name, Number, names_in, substitut
 from pimfast._formula.formula import exact
 from pimfast._formula.numeric import evaluate
 from pimfast._model.behaviour import BehaviourModel
-from pimfast._model.calls import cost_expression
+from pimfast._model.calls import bound_factor, cost_expression
 from pimfast._model.loading import as_platform
 from pimfast._model.platform import cost_formula
 from pimfast._model.regions import Branch, Call, Parameter, Region
@@ -108,19 +110,24 @@ def where(test, yes, no):
     return f"where({test}, {yes}, {no})"
 
 
-def statements(choice):
+def latency_text(choice, level, call, size="0"):
+    """Spell one call's cost on `ranks` and `dpus`. A `level` asks for that quantile."""
+    arguments = {
+        "n_ranks": Name("ranks"),
+        "n_dpus": Name("dpus"),
+        "dpu_payload_B": UPMEM.parse(size),
+        "total_payload_B": UPMEM.parse(f"dpus * {size}"),
+    }
+    formula = cost_formula(as_platform(None), call)
+    cost = cost_expression(UPMEM, formula, arguments, list)
+    if level is not None:
+        cost = Apply("*", (bound_factor(formula, level, arguments), cost))
+    return _spell(substitute(cost, arguments), choice)
+
+
+def statements(choice, level=None):
     """Return the sum as (variable, value) pairs. `choice` spells a condition in the language."""
-
-    def latency(call, size="0"):
-        arguments = {
-            "n_ranks": Name("ranks"),
-            "n_dpus": Name("dpus"),
-            "dpu_payload_B": UPMEM.parse(size),
-            "total_payload_B": UPMEM.parse(f"dpus * {size}"),
-        }
-        cost = cost_expression(UPMEM, cost_formula(as_platform(None), call), arguments, list)
-        return _spell(substitute(cost, arguments), choice)
-
+    latency = partial(latency_text, choice, level)
     to, back = "dpu_push_to_dpu", "dpu_push_from_dpu"
     return [
         ("ranks", "1.0 * n_ranks"),
@@ -160,6 +167,8 @@ def _spell(expression, choice):
         return choice(f"{parts[0]} {'<' if operator == 'min' else '>'} {parts[1]}", *parts)
     if operator == "if":
         return choice(*parts)
+    if operator == "**":
+        return f"pow({parts[0]}, {parts[1]})"
     if operator.isidentifier():
         return f"{operator}({', '.join(parts)})"
     return f"({parts[0]} {operator} {parts[1]})"
@@ -172,23 +181,53 @@ def define(source, library):
     return namespace["peer"]
 
 
+def c_function(function, level=None, *, with_setup=0):
+    """Return the sum in C. `with_setup` operations share one allocation, and run their kernels."""
+    choice = "({0} ? {1} : {2})".format
+    result = "total"
+    if with_setup:
+        calls = ("dpu_alloc_ranks", "dpu_load", "dpu_free")
+        once = " + ".join(latency_text(choice, level, call) for call in calls)
+        result = f"{once} + {with_setup} * (total + 0.03 * n_elements / dpus)"
+    return (
+        f"static inline double {function}({', '.join(f'double {p}' for p in PARAMETERS)}) {{\n"
+        + "".join(
+            f"  const double {name} = {value};\n" for name, value in statements(choice, level)
+        )
+        + f"  return {result};\n}}\n"
+    )
+
+
 def c_source():
     """Return C with `dbms_latency_us` for one workload, and `dbms_batch` for int64 columns."""
-    body = statements(lambda test, yes, no: f"({test} ? {yes} : {no})")
-    signature = ", ".join(f"double {name}" for name in PARAMETERS)
     return (
-        f"{C_PRELUDE}static inline double dbms_latency_us({signature}) {{\n"
-        + "".join(f"  const double {name} = {value};\n" for name, value in body)
-        + "  return total;\n}\n"
+        f"{C_PRELUDE}{c_function('dbms_latency_us')}"
         f"void dbms_batch({', '.join(f'const int64_t* {p}' for p in PARAMETERS)},"
         " double* out, int64_t n) {\n#pragma omp simd\n  for (int64_t k = 0; k < n; ++k)\n"
         f"    out[k] = dbms_latency_us({', '.join(f'real({p}[k])' for p in PARAMETERS)});\n}}\n"
     )
 
 
-def build_c(source):
+def c_compilers():
+    """Jump threading makes GCC's vector code several times slower."""
+    known = {"C, gcc": ["gcc", "-fno-thread-jumps"], "C, clang": ["clang"]}
+    return {name: command for name, command in known.items() if shutil.which(command[0])}
+
+
+def build_c(source, compiler=("cc",)):
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "peer.so")
-        command = ["cc", *C_FLAGS.split(), "-shared", "-fPIC", "-xc", "-", "-o", library, "-lm"]
+        command = [
+            *compiler,
+            *C_FLAGS.split(),
+            "-w",
+            "-shared",
+            "-fPIC",
+            "-xc",
+            "-",
+            "-o",
+            library,
+            "-lm",
+        ]
         subprocess.run(command, input=source, text=True, check=True)
         return ctypes.CDLL(str(library))

@@ -1,13 +1,12 @@
 """The best of a grid of 10^9 points, beside C that calls the hand-written sum on every point."""
 
 import ctypes
+import math
 import multiprocessing
 import resource
-import shutil
-import subprocess
-import tempfile
 from dataclasses import replace
 from functools import partial
+from unittest import mock
 
 import numpy as np
 
@@ -15,6 +14,7 @@ import pimfast
 from bench import dbms
 from bench.timing import best_seconds, print_rates
 from pimfast._api.upmem.machine import UPMEM
+from pimfast._sweep import pruning
 
 N_POINTS = 10**9
 ELEMENTS = range(2**16, 2**16 + 160 * 1_562_500, 160)
@@ -50,20 +50,28 @@ void search(const int64_t (*short_axes)[3], int64_t n_combinations, int64_t firs
   }
 }
 """
-# Jump threading makes GCC's vector code several times slower.
-COMPILERS = {"C, gcc": ["gcc", "-fno-thread-jumps"], "C, clang": ["clang"]}
+# The least lies where no axis ends, and the constraint cuts across two of them.
+TRILLION = GRID | {"n_elements": range(2**16, 2**16 + 1_562_500_000)}
+INTERIOR = {
+    "minimise": "latency_us * sqrt(n_ranks) + 4e12 / n_elements",
+    "where": 'e_op == "select" and not b_data_on_dpus and n_elements <= 2e6 * n_ranks',
+}
+# A box of any size may hold its least value.
+UNPRUNABLE = "(0.618034 * n_elements + latency_us) % 1"
 
 
 def build_peers():
-    peers = {}
-    for name, compiler in COMPILERS.items():
-        if shutil.which(compiler[0]):
-            with tempfile.TemporaryDirectory() as folder:
-                flags = [*dbms.C_FLAGS.split(), "-w", "-shared", "-fPIC", "-xc", "-", "-lm", "-o"]
-                source, library = dbms.c_source() + SEARCH_IN_C, f"{folder}/peer.so"
-                subprocess.run([*compiler, *flags, library], input=source, text=True, check=True)
-                peers[name] = partial(search_in_c, ctypes.CDLL(library))
-    return peers
+    source = dbms.c_source() + SEARCH_IN_C
+    built = {name: dbms.build_c(source, command) for name, command in dbms.c_compilers().items()}
+    return {name: partial(search_in_c, library) for name, library in built.items()}
+
+
+def exhaustively(search):
+    def run():
+        with mock.patch.object(pruning, "MIN_POINTS_TO_PRUNE", math.inf):
+            return search()
+
+    return run
 
 
 def search_in_c(library, grid):
@@ -96,10 +104,11 @@ def check_equal(predictor, grid, least):
     assert len(sweep) == N_POINTS
     np.testing.assert_allclose(sweep.best_per(*SHORT_AXES).columns["latency_us"], least, rtol=1e-12)
     np.testing.assert_allclose(sweep.best()["latency_us"], least.min(), rtol=1e-12)
+    assert sweep.best() == exhaustively(sweep.best)()
 
 
 def search_and_weigh():
-    pimfast.Predictor(dbms.model()).sweep(GRID).best()
+    pimfast.Predictor(dbms.model()).sweep(GRID, minimise=UNPRUNABLE).best()
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
@@ -113,6 +122,26 @@ def compare(title, peers, grid, contenders):
     return seconds
 
 
+def compare_trillion(predictor):
+    """The exhaustive check leaves out the short axes, which the constraint fixes."""
+    rows, sweep = dbms.random_workloads(4_000_000), predictor.sweep(TRILLION, threads=1, **INTERIOR)
+    assert len(sweep) == 10**12
+    best = sweep.best()
+    allowed = {name: best[name] for name in SHORT_AXES} | {
+        "n_elements": range(2**16, 8 * 10**7 + 1)
+    }
+    assert best == exhaustively(predictor.sweep(TRILLION | allowed, **INTERIOR).best)()
+    seconds = best_seconds(
+        {
+            "best": lambda: predictor.sweep(TRILLION, threads=1, **INTERIOR).best(),
+            "batch": lambda: predictor.predict(rows, threads=1),
+        }
+    )
+    print(f"\nThe best of 10^12 points lies at {best.workload}")
+    n_predictions = seconds["best"] / seconds["batch"] * 4_000_000
+    print(f"  it takes {1e3 * seconds['best']:.1f} ms, as do {n_predictions:.2g} batch predictions")
+
+
 def main():
     peers, predictor = build_peers(), pimfast.Predictor(dbms.model())
     short_predictor, short_grid = with_digits()
@@ -124,20 +153,31 @@ def main():
     check_equal(short_predictor, short_grid, least)
     check_equal(predictor, line, peer(line))
 
-    one, two = (predictor.sweep(GRID, threads=threads) for threads in (1, 2))
+    def sweep(grid=GRID, model=predictor, threads=1, **options):
+        return model.sweep(grid, threads=threads, **options)
+
+    # Each time includes making the sweep.
     contenders = {
-        "best": one.best,
-        "best, two threads": two.best,
-        "best, as nine short axes": short_predictor.sweep(short_grid, threads=1).best,
-        "top 1,000": lambda: one.top(1000),
-        "best for each number of ranks": lambda: one.best_per("n_ranks"),
-        "Pareto front against ranks": lambda: one.pareto("n_ranks"),
+        "best": lambda: sweep().best(),
+        "best, as nine short axes": lambda: sweep(short_grid, short_predictor).best(),
+        "top 1,000": lambda: sweep().top(1000),
+        "best for each number of ranks": lambda: sweep().best_per("n_ranks"),
+        "Pareto front against ranks": lambda: sweep().pareto("n_ranks"),
+        "best, exhaustive": exhaustively(lambda: sweep().best()),
+        "best, exhaustive, two threads": exhaustively(lambda: sweep(threads=2).best()),
+        "unprunable": lambda: sweep(minimise=UNPRUNABLE).best(),
+        "unprunable, exhaustive": exhaustively(lambda: sweep(minimise=UNPRUNABLE).best()),
     }
+    assert contenders["unprunable"]() == contenders["unprunable, exhaustive"]()
     seconds = compare("A grid of 10^9 points", peers, GRID, contenders)
-    print(f"  two threads give {seconds['best'] / seconds['best, two threads']:.2f} times one")
+    ratio = seconds["unprunable, exhaustive"] / seconds["unprunable"]
+    print(f"  trying bounds in vain leaves {ratio:.2f} times the exhaustive speed")
     with multiprocessing.get_context("forkserver").Pool(1) as pool:
-        print(f"  a process that finds the best peaks at {pool.apply(search_and_weigh):.0f} MB")
-    compare("One axis of 10^9 points", peers, line, {"best": predictor.sweep(line, threads=1).best})
+        print(f"  a process that walks them all peaks at {pool.apply(search_and_weigh):.0f} MB")
+    contenders = {"best": lambda: sweep(line).best()}
+    contenders["best, exhaustive"] = exhaustively(contenders["best"])
+    compare("One axis of 10^9 points", peers, line, contenders)
+    compare_trillion(predictor)
 
 
 if __name__ == "__main__":

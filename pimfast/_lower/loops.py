@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pimfast._formula.operators import COMPARISONS
-from pimfast._lower.graph import Graph, Node, in_order
+from pimfast._lower.graph import CHECKS, Graph, Node, in_order
 from pimfast._lower.terms import add_up, summands
 
 # Each test triples the pieces of the index range, and doubles the copies of the term.
@@ -48,6 +48,25 @@ def times(graph: Graph, count: Node, term: Node) -> Node:
     if term.constant == 0:
         return term
     return graph.apply("if", count, graph.apply("*", count, term), 0)
+
+
+def with_checks_lifted(graph: Graph, term: Node, index: Node) -> Node:
+    """Make the checks that a loop's index does not change before it, and add their 0 or NaN.
+
+    Left inside, their conditions keep GCC from vectorising the loop.
+    """
+    parts: dict[Node, tuple[Node, Node]] = {}
+    for node in in_order([term], lambda n: n.operands if index.serial in n.loops else ()):
+        if index.serial not in node.loops:
+            parts[node] = node, graph.zero
+        elif node.operator in CHECKS and index.serial not in node.operands[1].loops:
+            passed, lifted = parts[node.operands[0]]
+            check = graph.apply(node.operator, 0, *node.operands[1:])
+            parts[node] = passed, graph.apply("+", lifted, check)
+        else:
+            operands = [graph.added(parts[operand]) for operand in node.operands]
+            parts[node] = graph.rebuilt(node, operands), graph.zero
+    return graph.added(parts[term])
 
 
 def _iterated(graph: Graph, count: Node, index: Node, term: Node, guards: Sequence[Node]) -> Node:

@@ -11,6 +11,7 @@ from pimfast._io.types import Floats
 from pimfast._lower.account import Entries, Kept
 from pimfast._lower.bounds import narrowed
 from pimfast._lower.graph import Node, inputs_of
+from pimfast._lower.loops import with_checks_lifted
 from pimfast._model.workloads import Columns
 from pimfast._place.configurations import Choices
 from pimfast._place.problem import Problem
@@ -166,7 +167,8 @@ class Contest:
         if len(self.choices) == 1 or self.choices.values.keys().isdisjoint(inputs_of([score])):
             return graph.zero
         index = graph.new_index()
-        return graph.least(len(self.choices), index, self._at(index, [score])[0])
+        term = with_checks_lifted(graph, self._at(index, [score])[0], index)
+        return graph.least(len(self.choices), index, term)
 
     def _at(self, number: Node, nodes: list[Node]) -> list[Node]:
         values: Mapping[str, Node] = self.choices.nodes(self._sides.nest, number, self.given)
