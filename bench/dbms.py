@@ -90,9 +90,10 @@ def model():
 
 def stateful_model():
     """The same, with the poster's rules for where the data is."""
+    changed = "b_data_on_dpus_changed"
     rules = {
         "b_data_on_dpus": 'e_op != "insert"',
-        "b_data_on_dpus_changed": 'e_op == "update" or (e_op != "insert" and b_data_on_dpus_changed)',
+        changed: f'e_op == "update" or (e_op != "insert" and {changed})',
         "n_elements": 'n_elements + 4096 * (e_op == "insert")',
     }
     next_state = {name: exact(UPMEM.parse(text)) for name, text in rules.items()}

@@ -43,8 +43,8 @@ void decide(const int64_t* sizes, const int64_t* ops, const int64_t* on_dpus,
       pim_us[row] = offloads ? least[k] : NAN;
       best_ranks[row] = offloads ? best[k] : 0;
       wins[row] = offloads && least[k] < cpu;
-      is_close[row] = offloads && (wins[row] ? cpu <= high_us(best[k], size[k], op[k], on[k], dirty[k])
-                                             : low_us(best[k], size[k], op[k], on[k], dirty[k]) <= cpu);
+      if (wins[row]) is_close[row] = cpu <= high_us(best[k], size[k], op[k], on[k], dirty[k]);
+      else is_close[row] = offloads && low_us(best[k], size[k], op[k], on[k], dirty[k]) <= cpu;
     }
   }
 }

@@ -55,8 +55,8 @@ def _add_terms(graph: Graph, terms: list[Term], depth: int) -> Node:
     total = graph.zero
     for weight, node in parts:
         total = graph.apply("+", total, graph.apply("*", weight, node))
-    for check in collected.checks:
-        total = graph.apply(check.operator, total, *check.operands[1:])
+    for kind, tested in dict.fromkeys((c.operator, c.operands[1:]) for c in collected.checks):
+        total = graph.apply(kind, total, *tested)
     return total
 
 

@@ -9,6 +9,7 @@ from pimfast._lower.account import KEPT_AFTER, KEPT_BEFORE, Account, Entries, Ke
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.loops import times
 from pimfast._lower.nest import Nest
+from pimfast._lower.terms import add_up
 
 # State that still changes after so many operations is held from there on.
 MAX_EVOLVING_OPERATIONS = 10_000
@@ -43,7 +44,7 @@ class Course:
         """Take the cheapest of three ways that give the same: a product, a sum, or a recurrence."""
         graph, first = self._graph, bill(Kept.NOTHING, Kept.END)
         if count is graph.one:
-            return graph.added(first)
+            return add_up(graph, first)
         later = bill(Kept.ALL, Kept.END)
         keeps_all = first == later or self._kept.constant == Kept.ALL
         settles = keeps_all and all(map(self._settles, (later.work, later.teardown)))
@@ -65,9 +66,9 @@ class Course:
         work, teardown = graph.with_inputs([later.work, later.teardown], last)
         teardown = graph.apply("if", n_alike, teardown, first.teardown)
         if work is first.work:
-            return graph.added([first.setup, teardown, graph.apply("*", count, work)])
-        return graph.added(
-            [first.setup, teardown, first.work, growing, times(graph, n_alike, work)]
+            return add_up(graph, [first.setup, teardown, graph.apply("*", count, work)])
+        return add_up(
+            graph, [first.setup, teardown, first.work, growing, times(graph, n_alike, work)]
         )
 
     @cached_property

@@ -16,6 +16,7 @@ from pimfast._model.workloads import Columns
 from pimfast._place.configurations import Choices
 from pimfast._place.problem import Problem
 from pimfast._place.sides import TIME, Measure
+from pimfast._place.tabulating import tabulated
 from pimfast._predict.regions import fill_other_regions
 
 # The number of consecutive operations can be varied like a parameter.
@@ -80,7 +81,8 @@ class Contest:
         ]
 
     def runner_of(self, outputs: list[Node]) -> Runner:
-        return Runner(narrowed(self._graph, outputs, {}))
+        graph = self._graph
+        return Runner(tabulated(graph, narrowed(graph, outputs, {}), len(self.choices)))
 
     def complete(self, columns: Columns) -> Columns:
         """Stand in for the parameters that only other regions have."""

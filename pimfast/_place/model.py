@@ -58,7 +58,9 @@ class OffloadCosts(Costs):
         if time is graph.zero:
             return time
         time = checked_time(graph, time)
-        return graph.apply("/", time, self._launches_in_turn) if self.kernel_is_total else time
+        if not self.kernel_is_total:
+            return time
+        return graph.apply("*", time, graph.apply("/", 1, self._launches_in_turn))
 
     def extrapolations(self, placed: PlacedCall) -> Iterator[tuple[Extrapolation, Node]]:
         return iter(()) if self.is_waived(placed) else super().extrapolations(placed)
