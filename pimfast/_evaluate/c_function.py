@@ -45,17 +45,6 @@ PIMFAST_FUNCTION int pimfast_position(double x, int last) {
   return (int)(x > 0 ? (x < last ? x : last) : 0);
 }
 #endif
-
-#ifndef PIMFAST_ORDER
-#define PIMFAST_ORDER
-/* Numbers in their order, and NaN last. Compilers vectorise the minimum of integers only. */
-PIMFAST_FUNCTION int64_t pimfast_order(double x) {
-  const double plain = x < HUGE_VAL ? x + 0.0 : HUGE_VAL;
-  int64_t bits;
-  memcpy(&bits, &plain, sizeof bits);
-  return bits < 0 ? bits ^ INT64_MAX : bits;
-}
-#endif
 """
 # Terms are computed a block at a time, which vectorises, and then added in the interpreter's order.
 _LOOP_START = """\
@@ -77,25 +66,22 @@ const double {result} = {v}_sum;"""
 _LOOP_LANES = 64
 _OPTIONS_START = """\
 const double {v}_work = {work};
-int64_t {v}_least = pimfast_order(HUGE_VAL);
+double {v}_least = HUGE_VAL;
 int {v}_best = 0;
 (void){v}_work;
 for (int {v}_first = 0; {v}_first < {count}; {v}_first += {lanes}) {{
   const int {v}_left = {count} - {v}_first, {v}_n = {v}_left < {lanes} ? {v}_left : {lanes};
-  int64_t {v}_terms[{lanes}], {v}_here = {v}_least, {v}_at = {lanes};
+  double {v}_terms[{lanes}];
   for (int {v}_k = 0; {v}_k < {v}_n; ++{v}_k) {{
     const double {v} = {v}_first + {v}_k;
     (void){v};"""
 _OPTIONS_END = """\
-    {v}_terms[{v}_k] = pimfast_order({term});
+    {v}_terms[{v}_k] = {term};
   }}
-  for (int {v}_k = 0; {v}_k < {v}_n; ++{v}_k)
-    {v}_here = {v}_terms[{v}_k] < {v}_here ? {v}_terms[{v}_k] : {v}_here;
-  for (int64_t {v}_k = 0; {v}_k < {v}_n; ++{v}_k) {{
-    const int64_t {v}_place = {v}_terms[{v}_k] == {v}_here ? {v}_k : {v}_n;
-    {v}_at = {v}_place < {v}_at ? {v}_place : {v}_at;
+  for (int {v}_k = 0; {v}_k < {v}_n; ++{v}_k) {{
+    {v}_best = {v}_terms[{v}_k] < {v}_least ? {v}_first + {v}_k : {v}_best;
+    {v}_least = {v}_terms[{v}_k] < {v}_least ? {v}_terms[{v}_k] : {v}_least;
   }}
-  if ({v}_here < {v}_least) {v}_least = {v}_here, {v}_best = {v}_first + (int){v}_at;
 }}
 const double {result} = {v}_best;"""
 _RECURRENCE_START = """\
@@ -167,7 +153,7 @@ def c_function(
     settled = checks_of_inputs(program) if inputs_are != "reals" else {}
     names = Identifiers()
     inputs = [names.new(f"in_{name}") for name in program.inputs]
-    values = [*map(_literal, program.constants), *inputs]
+    values = [*map(c_literal, program.constants), *inputs]
     tables = "".join(c_table(f"{function}_table{n}", t) for n, t in enumerate(program.tables))
     lines: list[str] = []
     loops: list[str] = []
@@ -252,11 +238,11 @@ def c_function(
 
 
 def c_table(name: str, values: Iterable[float]) -> str:
-    entries = textwrap.indent(textwrap.fill(", ".join(map(_literal, values)), 96), "  ")
+    entries = textwrap.indent(textwrap.fill(", ".join(map(c_literal, values)), 96), "  ")
     return f"static const double {name}[] = {{\n{entries}}};\n\n"
 
 
-def _literal(value: float) -> str:
+def c_literal(value: float) -> str:
     text = repr(value).replace("nan", "NAN").replace("inf", "HUGE_VAL")
     return f"({text})" if value < 0 else text
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pimfast._errors import InputError
 from pimfast._evaluate.c_function import Identifiers, c_function, c_prelude, checks_of_inputs
+from pimfast._evaluate.c_stages import c_staged_block
 from pimfast._io.checks import checked_text
 from pimfast._lower.program import Program
 
@@ -23,18 +24,19 @@ PIMFAST_FUNCTION int stops(struct watch* watch) {
 """
 # csrc/evaluate/compiled.hpp declares what `run_block` takes and returns. Integers are written into
 # the fraction of 2^52, as a cast would keep the loop from being vectorised before AVX-512.
-_LIBRARY_ENTRIES = """\
-enum {{ FLOAT64, INT64, INT32 }};
-struct input {{ const int64_t* data; int holds; int32_t least, greatest; }};
+_READING = """\
+enum { FLOAT64, INT64, INT32 };
+struct input { const int64_t* data; int holds; int32_t least, greatest; };
 
-PIMFAST_FUNCTION double lane(struct input column, size_t k, int all_integers, int64_t* all_bits) {{
+PIMFAST_FUNCTION double lane(struct input column, size_t k, int all_integers, int64_t* all_bits) {
   const int64_t mask = all_integers || column.holds == INT64 ? -1 : 0;
-  const union {{ int64_t bits; double real; }} offset = {{mask & INT64_C(0x4330000000000000)}},
-                                             value = {{column.data[k] | offset.bits}};
+  const union { int64_t bits; double real; } offset = {mask & INT64_C(0x4330000000000000)},
+                                             value = {column.data[k] | offset.bits};
   *all_bits |= column.data[k] & mask;
   return value.real - offset.real;
-}}
-
+}
+"""
+_RUN_BLOCK = """\
 PIMFAST_FUNCTION int run_lanes(const struct input* inputs, double* restrict out, size_t out_stride,
                                size_t n_lanes, int all_integers, struct watch* watch) {{
 {columns}  int64_t any_nan = 0, all_bits = 0;
@@ -69,7 +71,8 @@ int run_block(const struct input* inputs, double* restrict out, size_t out_strid
   return all_integers ? run_lanes(inputs, out, out_stride, n_lanes, 1, watch)
                       : run_lanes(inputs, out, out_stride, n_lanes, 0, watch);
 }}
-
+"""
+_RUN_ONE = """\
 double run_one(const void* unused, const double* inputs, double* all) {{
   struct watch unwatched = {{0}};
   double outputs[{n_outputs}];
@@ -121,9 +124,27 @@ def c_header(
 
 def c_library(program: Program) -> str:
     """Return the source of a shared library with the entries `run_block` and `run_one`."""
-    columns = range(len(program.inputs))
-    outputs = ", outputs" if len(program.outputs) > 1 else ""
-    entries = _LIBRARY_ENTRIES.format(
+    values = "".join(f", inputs[{n}]" for n in range(len(program.inputs))) + _outputs(program)
+    has_options = any(opcode == "options" for opcode, _ in program.instructions)
+    return "\n".join(
+        [
+            c_prelude(program),
+            _WATCH,
+            _READING,
+            c_function(program, "predict", watched=True),
+            c_staged_block(program) if has_options else _block_in_one_loop(program),
+            _RUN_ONE.format(n_outputs=len(program.outputs), values=values),
+        ]
+    )
+
+
+def _outputs(program: Program) -> str:
+    return ", outputs" if len(program.outputs) > 1 else ""
+
+
+def _block_in_one_loop(program: Program) -> str:
+    columns, outputs = range(len(program.inputs)), _outputs(program)
+    entries = _RUN_BLOCK.format(
         columns="".join(f"  const struct input column{n} = inputs[{n}];\n" for n in columns),
         lanes="".join(
             f"    const double x{n} = lane(column{n}, k, all_integers, &all_bits);\n"
@@ -141,11 +162,10 @@ def c_library(program: Program) -> str:
         ),
         n_inputs=len(columns),
         n_outputs=len(program.outputs),
-        values="".join(f", inputs[{n}]" for n in columns) + outputs,
     )
-    variants = {"predict": "reals", "predict_integers": "small", "predict_checked": "checked"}
+    variants = {"predict_integers": "small", "predict_checked": "checked"}
     functions = (c_function(program, f, watched=True, inputs_are=v) for f, v in variants.items())
-    return "\n".join([c_prelude(program), _WATCH, *functions, entries])
+    return "\n".join([*functions, entries])
 
 
 def _comment_safe(text: str) -> str:
