@@ -28,27 +28,31 @@ class EndLearner:
         offsets, lengths = logged.values[events], columns[length].values[events]
         if not np.isfinite(offsets + lengths).all():
             return None
-        if (offsets == _most_in_run(scope, offsets)).all():
-            offset = self._find(scope, offsets)
-            own = Name(f"call.{length}")
-            return offset and exact(own if offset == Number(0) else apply("+", offset, own))
-        end = self._find(scope, _most_in_run(scope, offsets + lengths))
-        return end and exact(end)
+        base = self._base_below(events[0], offsets.min()) if np.ptp(offsets) else 0
+        if (offsets != _most_in_run(scope, offsets)).any():
+            end = self._find(scope, _most_in_run(scope, offsets + lengths), base)
+            return exact(end) if end else None
+        offset, own = self._find(scope, offsets, base), Name(f"call.{length}")
+        return exact(apply("+", offset, own) if offset != Number(0) else own) if offset else None
 
-    def _find(self, scope: Scope, addresses: Floats) -> Expression | None:
-        """A program's own variables come first in memory, and shift all else by a constant."""
+    def _find(self, scope: Scope, addresses: Floats, likely_base: float) -> Expression | None:
         if not np.ptp(addresses):
             return Number(float(addresses[0]))
-        for base in dict.fromkeys([self._base_below(addresses.min()), 0.0]):
+        for base in dict.fromkeys([likely_base, 0.0]):
             found = found_without_some(Target(scope, addresses - base), self._finder)
             if found and names_in(found).isdisjoint(scope.counters):
                 return apply("+", Number(base), found) if base else found
         return None
 
-    def _base_below(self, address: float) -> float:
-        """Return the highest address up to this one at which some site always begins."""
-        traces = self._traces
-        offsets = traces.arguments[traces.api.arguments.offset].values
+    def _base_below(self, event: int, address: float) -> float:
+        """Return the highest address up to this one at which some site always begins.
+
+        A program's own variables come first in memory, and shift all else by that constant.
+        """
+        traces, names = self._traces, self._traces.api.arguments
+        offsets = traces.arguments[names.offset].values
+        if memories := traces.arguments.get(names.memory):
+            offsets = np.where(memories.values == memories.values[event], offsets, np.nan)
         least, most = np.full(len(traces.sites), np.inf), np.zeros(len(traces.sites))
         np.fmin.at(least, traces.event_sites, offsets)
         np.fmax.at(most, traces.event_sites, offsets)

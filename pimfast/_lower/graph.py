@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import lru_cache, reduce
 
 from pimfast._errors import InputError
 from pimfast._formula.expression import apply
@@ -117,7 +117,7 @@ class Graph:
         if operator in CHECKS:
             return self._check(operator, *nodes)
         if len(constants) == len(nodes):
-            return self.constant(evaluate(apply(operator, *constants), {}).item())
+            return self.constant(_folded(operator, *constants))
         if operator in _COMMUTATIVE:
             nodes.sort(key=lambda node: (node.constant is None, node.serial))
         is_logic = operator in ("min", "max") and all(node.is_truth for node in nodes)
@@ -221,6 +221,11 @@ class Graph:
             whole = _is_whole(operator, operands, detail)
             self._nodes.setdefault(key, Node(operator, operands, detail, serial, loops, whole))
         return self._nodes[key]
+
+
+@lru_cache(maxsize=4096)
+def _folded(operator: str, *constants: float) -> float:
+    return float(evaluate(apply(operator, *constants), {}).item())
 
 
 def too_large() -> InputError:

@@ -75,7 +75,7 @@ def as_stored(
         dictionary = _dictionary(categories.tolist(), words)
         return None if dictionary is None else Stored(native.array.codes, dictionary, convert)
     # Polars would look at every row to hand over a categorical.
-    if is_coded and hasattr(type(categories), "physical"):
+    if is_coded and categories is not None and hasattr(type(categories), "physical"):
         dictionary = _dictionary(categories.to_series().to_list(), words)
         return None if dictionary is None else Stored(native.to_physical(), dictionary, convert)
     is_whole = kind.is_integer() or kind == narwhals.Boolean

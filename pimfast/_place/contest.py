@@ -1,7 +1,7 @@
 """The decision between the two sides, as one program that runs on whole batches."""
 
 from collections.abc import Callable, Collection, Mapping
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +45,7 @@ class Contest:
         self.choices: Choices = problem.choices.without(given)
         self._sides, self._graph = problem.sides, problem.sides.graph
         self._totals: dict[Node, Node] = {}
+        self._pim_total = cache(self._new_pim_total)
         is_varied = OPERATIONS in given and OPERATIONS not in self._sides.nest.categories
         self._count = (
             self._graph.input(OPERATIONS) if is_varied else self._graph.constant(operations)
@@ -97,7 +98,7 @@ class Contest:
         is_varied = self._count.constant is None
         return int(columns.arrays[OPERATIONS].max(initial=1)) if is_varied else self.operations
 
-    def _pim_total(self, measure: Measure) -> Node:
+    def _new_pim_total(self, measure: Measure) -> Node:
         sides, apply, course = self._sides, self._graph.apply, self.problem.pim_course
         offloads = sides.state.offloads
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,8 @@ class MoveTable:
     def __init__(self, problem: Problem, met: Columns, stated: Values, *, lenient: bool) -> None:
         self._problem, self._sides, self._graph = problem, problem.sides, problem.nest.graph
         self._lenient, self._n_steps = lenient, met.n_rows
+        self._costs, self._teardowns = cache(self._new_costs), cache(self._new_teardowns)
+        self._runner = cache(self._new_runner)
         ways, lengths = self._sides.ways, self._sides.state.flags
         self.moves = [*map(Move, ways), Move(None), *(Move(way, is_forced=True) for way in ways)]
         self._flags = {name: lengths[name] for name in problem.following if name in lengths}
@@ -88,8 +90,11 @@ class MoveTable:
 
     def costs(self, route: Route, level: float | None = None) -> Floats:
         """Return the microseconds, then the microjoules, of each operation."""
-        measures = Measure(False, level), Measure(True, level)
-        return np.array([self._with_teardown(route, m, self._costs(m)) for m in measures])
+        costs = np.zeros((2, self._n_steps))
+        for is_energy in (False, True) if self._problem.goal.has_energy else (False,):
+            measure = Measure(is_energy, level)
+            costs[int(is_energy)] = self._with_teardown(route, measure, self._costs(measure))
+        return costs
 
     def switches_us(self, route: Route) -> Floats:
         """Return what each operation spends beyond one that finds all in place on its side."""
@@ -128,7 +133,7 @@ class MoveTable:
         states = {name: column[route.states] for name, column in self._states.items()}
         arrays = self._steps | states | self._problem.choices.one(route.configuration)
         columns = Columns(arrays, (self._n_steps,), dict.fromkeys(arrays, ()))
-        return np.asarray(self._runner(values).run(columns)[route.moves, np.arange(self._n_steps)])
+        return np.asarray(self._runner(*values).run(columns)[route.moves, np.arange(self._n_steps)])
 
     @cached_property
     def _search(self) -> Runner:
@@ -137,14 +142,14 @@ class MoveTable:
             for measure in (TIME, Measure(is_energy=True))
         )
         moves = zip(time, energy, map(self._following, self.moves), strict=True)
-        return self._runner([node for outputs in moves for node in outputs])
+        return self._runner(*(node for outputs in moves for node in outputs))
 
-    def _runner(self, outputs: list[Node]) -> Runner:
+    def _new_runner(self, *outputs: Node) -> Runner:
         graph = self._graph
         flags = {n: graph.or_else(graph.input(_stated(n)), graph.input(n)) for n in self._stated}
         return Runner(graph.with_inputs(outputs, flags))
 
-    def _costs(self, measure: Measure) -> list[Node]:
+    def _new_costs(self, measure: Measure) -> list[Node]:
         """Return the cost of each move, without any teardown."""
         sides, apply, offloads = self._sides, self._graph.apply, self._sides.state.offloads
         setup, work, _ = sides.on_pim(measure, self._graph.input(KEPT_BEFORE), Kept.ALL)
@@ -157,7 +162,7 @@ class MoveTable:
 
         return list(map(cost, self.moves))
 
-    def _teardowns(self, measure: Measure) -> list[Node]:
+    def _new_teardowns(self, measure: Measure) -> list[Node]:
         sides, graph, apply = self._sides, self._graph, self._graph.apply
         ends = graph.any_of(apply("==", self._left, kept) for kept in (Kept.NOTHING, Kept.END))
         frees = graph.all_of([ends, apply("!=", graph.input(KEPT_BEFORE), Kept.NOTHING)])

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -93,14 +92,9 @@ class Problem:
 
     def on(self, platform: Platform) -> "Problem":
         """Return the same problem on another platform. It shares all that no cost goes into."""
-        other, costs = copy(self), replace(self.sides.costs, platform=platform)
+        other, sides = object.__new__(Problem), self.sides.on(platform)
+        vars(other).update(vars(self), sides=sides, _recipe=(sides.costs, *self._recipe[1:]))
         vars(other).pop("model", None)
-        other.sides, other._recipe = Sides(costs, self.goal), (costs, *self._recipe[1:])  # noqa: SLF001
-        return other
-
-    def __copy__(self) -> "Problem":
-        other = object.__new__(Problem)
-        vars(other).update(vars(self))
         return other
 
     @property

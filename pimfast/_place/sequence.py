@@ -190,8 +190,10 @@ def _uses_pim(table: MoveTable, route: Route) -> bool:
 
 def _option(problem: Problem, table: MoveTable, route: Route) -> Option:
     goal, choices = problem.goal, problem.choices
-    totals = (table.costs(route, level).sum(axis=1) for level in (None, *problem.levels))
-    score, *ends = (float(goal.score(*total)) for total in totals)
+    totals = [table.costs(route, level).sum(axis=1) for level in problem.levels]
+    score, *ends = (
+        float(goal.score(*t)) for t in (np.array([route.time_us, route.energy_uJ]), *totals)
+    )
     # A biased fit has residuals on one side only; the interval still holds the prediction.
     standing = route.time_us, route.energy_uJ, score, min(score, *ends), max(score, *ends)
     configuration = choices.listed(route.configuration) if _uses_pim(table, route) else None

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from pimfast._lower.checks import input_checks
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import PlacedCall
 from pimfast._lower.paths import total
+from pimfast._model.platform import Platform
 from pimfast._model.workloads import Columns
 from pimfast._place.goal import Goal
 from pimfast._place.model import OffloadCosts, checked_time
@@ -41,6 +43,14 @@ class Sides:
         self.account, self.state = costs.account, costs.account.state
         self.ways = cpu_ways(costs)
         self._prices: dict[tuple[Measure, tuple[int, ...]], Node] = {}
+        self.hand_back = cache(self._hand_back)
+
+    def on(self, platform: Platform) -> "Sides":
+        """What the machine can hold, and what operations share, is the same on any platform."""
+        other = Sides(replace(self.costs, platform=platform), self.goal)
+        vars(other.costs).update(account=self.account)
+        vars(other).update(account=self.account, state=self.state, _checks=self._checks)
+        return other
 
     @cached_property
     def parameters(self) -> list[str]:
@@ -71,7 +81,7 @@ class Sides:
         time = checked_time(graph, total(graph, terms))
         return graph.apply("*", self.goal.cpu_W[way], time) if measure.is_energy else time
 
-    def hand_back(self, measure: Measure) -> Node:
+    def _hand_back(self, measure: Measure) -> Node:
         """Return what it costs to let the CPU have the data."""
         graph, account = self.graph, self.account
         if (cost := account.hand_back(self.price(measure))) is graph.zero:

@@ -46,8 +46,8 @@ class Definedness:
                 settles = (graph.apply("==", self._holds(x), operator == "or") for x in sides)
                 return graph.any_of([both, *map(graph.all_of, zip(defined, settles, strict=True))])
             case Apply(operator, operands):
-                test = self.is_defined if operator in _HIDING else self.hides_none
-                return graph.all_of(map(test, operands))
+                rule = self.is_defined if operator in _HIDING else self.hides_none
+                return graph.all_of(map(rule, operands))
         return graph.one
 
     def _holds(self, test: Expression) -> Node:

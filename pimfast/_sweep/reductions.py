@@ -29,7 +29,7 @@ class Reduction:
         kept = kept[np.lexsort((kept["point"], kept["second"], kept["first"]))]
         if self.kind == "top":
             # Pruning and the walk after it may both have kept a point.
-            return kept[np.diff(kept["point"], prepend=-1) != 0][: self.size]
+            return kept[np.flatnonzero(np.diff(kept["point"], prepend=-1))[: self.size]]
         if self.kind == "pareto_front":
             least_before = np.minimum.accumulate(np.append(np.inf, kept["second"]))[:-1]
             front = kept[kept["second"] < least_before]

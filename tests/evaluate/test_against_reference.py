@@ -1,5 +1,7 @@
 """Property tests: every fast path gives what the plain reference gives."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -13,7 +15,7 @@ from pimfast._model._native import encode_words
 from pimfast._model.unroll import unroll
 from tests import strategies as random
 from tests.conftest import needs_program
-from tests.models import MACHINE, app_of, call, push, synthetic_platform
+from tests.models import MACHINE, app_of, call, push, synthetic_platform, when
 from tests.reference import Reference
 
 PLATFORM = synthetic_platform()
@@ -136,3 +138,25 @@ def test_listed_calls_match_the_reference(app, row):
         for call, _, arguments, _ in reference.calls(region.body, row)
     ]
     assert [(made.call, made.arguments) for made in unroll(region, row, MACHINE)] == expected
+
+
+@settings(max_examples=150)
+@given(st.randoms(use_true_random=True), st.sampled_from([None, -1, 2561, 2**53]))
+def test_the_tape_agrees_with_single_predictions(chance, stray):
+    """Only a long batch of a program without loops runs on tiles, and a stray value ends that."""
+    program, names = random.RandomProgram(chance), ("n_dpus", "m", "n")
+    steps = [when(program.guard(names), *program.block(names, depth=0)) for _ in range(3)]
+    region = replace(program.app().regions["APP"], before=tuple(steps), repeated=())
+    predictor = pimfast.Predictor(pimfast.BehaviourModel({"APP": region}), PLATFORM)
+    few = {name: many_rows(50)[name] for name in predictor.parameters}
+    rows = [dict(zip(few, map(int, row), strict=True)) for row in zip(*few.values(), strict=True)]
+    expected = np.tile([predictor.predict_one(row) for row in rows], 101)
+    arrays = [np.tile(column, 101) for column in few.values()]
+    if stray is not None:
+        arrays[-1][3000] = stray
+        expected[3000] = predictor.predict_one(rows[0] | {predictor.parameters[-1]: stray})
+    else:
+        arrays = [array.astype(chance.choice(["i8", "i2", "f8", "f4"])) for array in arrays]
+    for number in range(len(_native.instruction_sets())):
+        found = predictor._model.runner.schedule.run(arrays, [0] * len(arrays), 5050, 1, 0, number)
+        np.testing.assert_array_equal(found[0], expected)
