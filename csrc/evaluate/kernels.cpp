@@ -202,7 +202,7 @@ constexpr void add_variants(Kernels& kernels, std::integer_sequence<unsigned, kM
 }
 
 constexpr Kernels all_kernels() {
-  Kernels kernels{PIMFAST_KERNELS_NAME, {},       lookup, ramp,       fill,      load,
+  Kernels kernels{PIMFAST_KERNELS_NAME, {},       lookup, ramp,       fill,       load,
                   load_integers,        range_of, recode, all_within, keep_least, PIMFAST_RUN_TAPE};
 #define X(name, n_operands, value) \
   add_variants<Opcode::name>(kernels, std::make_integer_sequence<unsigned, 1 << kMaxOperands>{});

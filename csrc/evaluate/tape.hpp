@@ -51,7 +51,8 @@ struct Tape {
 
 // `n_lanes` is a multiple of kTileLanes. The results are void, and false is returned, if an int64
 // leaves its range.
-using RunTape = bool (*)(const Tape& tape, std::size_t n_lanes, double* out, std::size_t out_stride);
+using RunTape = bool (*)(const Tape& tape, std::size_t n_lanes, double* out,
+                         std::size_t out_stride);
 
 bool run_tape_avx2(const Tape& tape, std::size_t n_lanes, double* out, std::size_t out_stride);
 bool run_tape_avx512(const Tape& tape, std::size_t n_lanes, double* out, std::size_t out_stride);

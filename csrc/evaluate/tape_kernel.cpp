@@ -36,15 +36,15 @@ namespace math {
 #ifdef __AVX512F__
 Reals floor(Reals x) { return _mm512_mask_floor_pd(x, 0xFF, x); }
 Reals ceil(Reals x) { return _mm512_mask_ceil_pd(x, 0xFF, x); }
-Reals widened(const std::int32_t* x) {
-  return _mm512_maskz_cvtepi32_pd(0xFF, load<__m256i>(x, 0));
-}
+Reals widened(const std::int32_t* x) { return _mm512_maskz_cvtepi32_pd(0xFF, load<__m256i>(x, 0)); }
 #else
 Reals floor(Reals x) { return _mm256_floor_pd(x); }
 Reals ceil(Reals x) { return _mm256_ceil_pd(x); }
 Reals widened(const std::int32_t* x) { return _mm256_cvtepi32_pd(load<__m128i>(x, 0)); }
 #endif
-Reals fabs(Reals x) { return __builtin_bit_cast(Reals, __builtin_bit_cast(Integers, x) & INT64_MAX); }
+Reals fabs(Reals x) {
+  return __builtin_bit_cast(Reals, __builtin_bit_cast(Integers, x) & INT64_MAX);
+}
 
 using evaluate::math::exp, evaluate::math::log, evaluate::math::log2, evaluate::math::pow;
 using evaluate::math::sqrt;
@@ -52,8 +52,10 @@ using evaluate::math::sqrt;
 }  // namespace math
 
 template <Opcode kOpcode, typename Vector>
-[[gnu::always_inline]] inline Reals compute_vector([[maybe_unused]] Vector a, [[maybe_unused]] Vector b,
-                                                   [[maybe_unused]] Vector c, [[maybe_unused]] Vector d,
+[[gnu::always_inline]] inline Reals compute_vector([[maybe_unused]] Vector a,
+                                                   [[maybe_unused]] Vector b,
+                                                   [[maybe_unused]] Vector c,
+                                                   [[maybe_unused]] Vector d,
                                                    [[maybe_unused]] const double* w) {
 #define X(name, n_operands, value) \
   if constexpr (kOpcode == Opcode::name && !is_slow(kOpcode)) return value;
@@ -64,13 +66,15 @@ template <Opcode kOpcode, typename Vector>
 
 [[gnu::noinline]] void run_slowly(Opcode opcode, const TapeStep& step) {
   for (std::size_t lane = 0; lane < kRows; ++lane) {
-    step.out[lane] = compute(opcode, step.operands[0][lane], step.operands[1][lane], 0, 0, step.weights);
+    step.out[lane] =
+        compute(opcode, step.operands[0][lane], step.operands[1][lane], 0, 0, step.weights);
   }
 }
 
 template <Opcode kOpcode, std::size_t kInRegisters>
 [[gnu::always_inline]] inline void run_step(const TapeStep& step, Reals* registers) {
-  if constexpr (kInRegisters != kNoOperand && (is_slow(kOpcode) || kInRegisters >= operand_count(kOpcode))) {
+  if constexpr (kInRegisters != kNoOperand &&
+                (is_slow(kOpcode) || kInRegisters >= operand_count(kOpcode))) {
     __builtin_unreachable();
   } else if constexpr (is_slow(kOpcode)) {
     run_slowly(kOpcode, step);
@@ -80,10 +84,11 @@ template <Opcode kOpcode, std::size_t kInRegisters>
     const double *a = step.operands[0], *b = step.operands[1];
     const double *c = step.operands[2], *d = step.operands[3];
     PIMFAST_EACH_VECTOR {
-      registers[k] = compute_vector<kOpcode>(kInRegisters == 0 ? registers[k] : load<Reals>(a, k),
-                                             kInRegisters == 1 ? registers[k] : load<Reals>(b, k),
-                                             kInRegisters == 2 ? registers[k] : load<Reals>(c, k),
-                                             kInRegisters == 3 ? registers[k] : load<Reals>(d, k), w);
+      registers[k] =
+          compute_vector<kOpcode>(kInRegisters == 0 ? registers[k] : load<Reals>(a, k),
+                                  kInRegisters == 1 ? registers[k] : load<Reals>(b, k),
+                                  kInRegisters == 2 ? registers[k] : load<Reals>(c, k),
+                                  kInRegisters == 3 ? registers[k] : load<Reals>(d, k), w);
     }
   }
 }
@@ -112,7 +117,8 @@ class Prefetcher {
 
   void add(const void* column, std::size_t offset) {
     if (n_lines_ == kMostLines) return;
-    lines_[n_lines_++] = reinterpret_cast<std::uintptr_t>(column) + kRowsAhead * sizeof(double) + offset;
+    lines_[n_lines_++] =
+        reinterpret_cast<std::uintptr_t>(column) + kRowsAhead * sizeof(double) + offset;
   }
 
   std::uintptr_t lines_[kMostLines + 1];
@@ -120,7 +126,8 @@ class Prefetcher {
 };
 
 // The sign bits of `faults` tell of integers outside their range.
-[[gnu::always_inline]] inline void load_input(const TapeInput& input, std::size_t row, Integers& faults) {
+[[gnu::always_inline]] inline void load_input(const TapeInput& input, std::size_t row,
+                                              Integers& faults) {
   double* tile = input.tile;
   if (input.holds == TapeInput::Holds::int32) {
     const auto* values = static_cast<const std::int32_t*>(input.data) + row;
@@ -139,7 +146,8 @@ class Prefetcher {
     const auto bits = load<Bits>(values, k);
     faults |= __builtin_bit_cast(Integers, (bits - least) | (greatest - bits));
     // kernels.cpp explains this conversion.
-    store(__builtin_bit_cast(Reals, bits | __builtin_bit_cast(std::uint64_t, 0x1p52)) - 0x1p52, tile, k);
+    store(__builtin_bit_cast(Reals, bits | __builtin_bit_cast(std::uint64_t, 0x1p52)) - 0x1p52,
+          tile, k);
   }
 }
 
@@ -162,7 +170,8 @@ bool PIMFAST_RUN_TAPE(const Tape& tape, std::size_t n_lanes, double* out, std::s
     break;
 #define X(name, ...)       \
   PIMFAST_VARIANT(name, 0) \
-  PIMFAST_VARIANT(name, 1) PIMFAST_VARIANT(name, 2) PIMFAST_VARIANT(name, 3) PIMFAST_VARIANT(name, kNoOperand)
+  PIMFAST_VARIANT(name, 1) \
+  PIMFAST_VARIANT(name, 2) PIMFAST_VARIANT(name, 3) PIMFAST_VARIANT(name, kNoOperand)
         PIMFAST_OPERATIONS(X)
 #undef X
         default:

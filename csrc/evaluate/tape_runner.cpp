@@ -20,18 +20,23 @@ std::span<const ValueId> operands_of(const Step& step) {
 // The interpreter is better where it can compute a value once for all rows.
 bool TapeRunner::suits(const Schedule& schedule, const Kernels& kernels,
                        std::span<const Column> columns, std::size_t n_rows) {
-  const auto is_single = [](const Column& c) { return c.stride_B == 0 && c.type != ElementType::bits; };
-  const auto has_real_codes = [](const Column& c) { return c.n_categories && c.type <= ElementType::float32; };
+  const auto is_single = [](const Column& c) {
+    return c.stride_B == 0 && c.type != ElementType::bits;
+  };
+  const auto has_real_codes = [](const Column& c) {
+    return c.n_categories && c.type <= ElementType::float32;
+  };
   return kernels.run_tape && n_rows >= kLeastRows && !schedule.has_loops() &&
-         schedule.program.tables.empty() && std::ranges::none_of(columns, is_single) && std::ranges::none_of(columns, has_real_codes);
+         schedule.program.tables.empty() && std::ranges::none_of(columns, is_single) &&
+         std::ranges::none_of(columns, has_real_codes);
 }
 
 TapeRunner::TapeRunner(const Schedule& schedule, const Kernels& kernels,
                        std::span<const Column> columns)
     : kernels_(kernels), spaces_(columns.size()) {
   for (const Column& column : columns) {
-    const auto holds = column.type <= ElementType::float32 ? TapeInput::Holds::float64
-                                                           : TapeInput::Holds::int64;
+    const auto holds =
+        column.type <= ElementType::float32 ? TapeInput::Holds::float64 : TapeInput::Holds::int64;
     const auto greatest = column.n_categories ? column.n_categories - 1
                                               : static_cast<std::int64_t>(kLargestSmallInteger);
     inputs_.push_back({nullptr, holds, nullptr, 0, greatest});
@@ -83,7 +88,8 @@ void TapeRunner::lay_out(const Program& program, const std::vector<Step>& steps,
     return tile;
   };
   for (ValueId value = 0; value < program.first_input(); ++value) {
-    if (n_uses[value]) std::fill_n(places[value] = new_tile(), kTileLanes, program.constants[value]);
+    if (n_uses[value])
+      std::fill_n(places[value] = new_tile(), kTileLanes, program.constants[value]);
   }
   for (std::size_t n = 0; n < inputs_.size(); ++n) {
     inputs_[n].tile = places[program.first_input() + n] = new_tile();
@@ -92,7 +98,8 @@ void TapeRunner::lay_out(const Program& program, const std::vector<Step>& steps,
     if (step >= steps.size() || is_slow(steps[step].opcode)) return kNoOperand;
     const auto operands = operands_of(steps[step]);
     const auto found = std::ranges::find(operands, value);
-    return found == operands.end() ? kNoOperand : static_cast<std::size_t>(found - operands.begin());
+    return found == operands.end() ? kNoOperand
+                                   : static_cast<std::size_t>(found - operands.begin());
   };
   for (std::size_t n = 0, in_registers = kNoOperand; n < steps.size(); ++n) {
     const Step& step = steps[n];
@@ -116,7 +123,8 @@ std::size_t TapeRunner::run_block(std::span<const Column> columns, std::size_t r
   n_lanes -= n_lanes % kTileLanes;
   if (n_lanes == 0 || (n_blocks_to_skip_ > 0 && n_blocks_to_skip_-- > 0)) return 0;
   bool fits = true;
-  for (std::size_t n = 0; fits && n < columns.size(); ++n) fits = read_input(columns[n], n, row, n_lanes);
+  for (std::size_t n = 0; fits && n < columns.size(); ++n)
+    fits = read_input(columns[n], n, row, n_lanes);
   const Tape tape{inputs_.data(), steps_.data(), outputs_.data(),
                   inputs_.size(), steps_.size(), outputs_.size()};
   if (fits && kernels_.run_tape(tape, n_lanes, out, out_stride)) return n_lanes;

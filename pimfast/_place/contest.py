@@ -90,8 +90,8 @@ class Contest:
         return fill_other_regions(self._sides.nest, columns, self._graph.added(self.runner.outputs))
 
     def chosen(self, columns: Columns, numbers: Floats) -> Columns:
-        """Return workloads with PIM's configurations, and with the last where it cannot run."""
-        values = self.choices.at(numbers.ravel().astype(np.intp))
+        """Return workloads with PIM's configurations, and with the first where it cannot run."""
+        values = self.choices.at(numbers.ravel().clip(0).astype(np.intp))
         return columns.extended(values | self.choices.derived(columns.arrays, self.given))
 
     def most_operations(self, columns: Columns) -> int:

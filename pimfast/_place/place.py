@@ -178,7 +178,8 @@ def decide(
         notes += _shared_note(problem, chosen)
         flips_on = flipping_platforms(contest, given, bool(pim_wins.item()))
     else:
-        notes.insert(0, f"PIM cannot run this: {_obstacle(problem, chosen)}.")
+        largest = chosen.extended(problem.choices.one(len(problem.choices) - 1))
+        notes.insert(0, f"PIM cannot run this: {_obstacle(problem, largest)}.")
     if flips_on is not None:
         notes.append(machines_note(flips_on, bool(pim_wins.item())))
     return Placement(

@@ -1,6 +1,7 @@
 """One contest for each form of workload that a `Placer` is given."""
 
 import math
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -17,7 +18,7 @@ from pimfast._model.workloads import Columns, Workload, Workloads, named_columns
 from pimfast._place.contest import Contest
 from pimfast._place.decisions import Decision, Decisions, as_decisions
 from pimfast._place.problem import Options, Problem, pose_problem
-from pimfast._place.times import given_expressions
+from pimfast._place.times import given_expressions, has_measurements
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.operations import check_flags
 from pimfast._predict.reader import is_label, named_workloads
@@ -77,11 +78,13 @@ class Deciders:
         operations: int,
         choices: Mapping[str, Any],
         compiled: bool = False,
+        problems: Mapping[Extras, Problem] | None = None,
     ) -> None:
         self._recipe = model, options, operations, choices
         self._model, self._options, self._operations, self._choices = self._recipe
         self._compiled = compiled
-        self._problems: dict[Extras, Problem] = {}
+        # A copy gets these, and so needs neither the files of measurements nor another fit.
+        self._problems = dict(problems or {})
         self._deciders: dict[tuple[Extras, frozenset[str]], Decider] = {}
         self._extras = _extras_in_formulas(model, options, choices)
         self.usual = self._decider(self._extras, frozenset())
@@ -89,10 +92,10 @@ class Deciders:
         self._choosable = frozenset({*problem.choices.values, *problem.widths})
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Deciders, (*self._recipe, self._compiled)
+        return Deciders, (*self._recipe, self._compiled, self._problems)
 
     def compiled(self) -> "Deciders":
-        return Deciders(*self._recipe, compiled=True)
+        return Deciders(*self._recipe, compiled=True, problems=self._problems)
 
     def decide(
         self, workloads: Workloads, common: Workload | None, threads: int | None
@@ -138,11 +141,14 @@ class Deciders:
 
     def _extras_of(self, source: Any) -> Extras:
         """A batch may bring words that no formula names, or columns that measurements have."""
-        if isinstance(source, str) or hasattr(source, "__fspath__"):
+        is_measured = has_measurements(self._options.cpu, self._options.kernel)
+        has_words = any(words for _, words in self._extras)
+        if isinstance(source, str | os.PathLike) or not (is_measured or has_words):
             return self._extras
         nest, extras, columns = self._model.nest, dict(self._extras), named_columns(source)
         for name in columns.keys() - nest.categories.keys() - set(nest.api.arguments.widths):
-            if isinstance(name, str) and not is_label(name) and extras.get(name) != ():
+            may_be_measured = is_measured and isinstance(name, str) and not is_label(name)
+            if extras.get(name, may_be_measured):
                 cells = as_array(name, columns[name])
                 words = map(str, np.unique(cells.astype(str))) if cells.dtype.kind in "OU" else ()
                 extras[name] = tuple(sorted({*words, *extras.get(name, ())}))

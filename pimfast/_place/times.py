@@ -91,6 +91,11 @@ def given_expressions(api: Api, cpu: Times, kernel: Times) -> list[Expression]:
     ]
 
 
+def has_measurements(cpu: Times, kernel: Times) -> bool:
+    sources = [*_by_name(cpu, "cpu").values(), *_by_name(kernel, "kernel").values()]
+    return not all(map(_is_formula, sources))
+
+
 def _is_file(text: str) -> bool:
     return bool(re.search(r"\.(csv|tsv|txt|gz|xz|bz2)$", text, re.IGNORECASE)) or (
         len(text) < 255 and Path(text).is_file()

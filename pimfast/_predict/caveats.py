@@ -106,12 +106,15 @@ class Caveats:
 
     def _crowded(self, columns: Columns | None) -> Iterator[tuple[str, NDArray[np.bool_]]]:
         """Yield each memory that may be overfilled, with the rows for which it may."""
+        if columns is None or not columns.arrays.keys() >= set(self.runner.program.inputs):
+            return
         for memory, runner in self._unplaced_bytes.items():
-            if columns and columns.arrays.keys() >= set(runner.program.inputs):
+            if columns.arrays.keys() >= set(runner.program.inputs):
                 rows = (
                     runner.run(columns, threads=None)[0] > self.costs.nest.api.capacities_B[memory]
                 )
-                if rows.any():
+                # A workload that is refused needs no warning.
+                if rows.any() and (rows := rows & ~np.isnan(self.runner.run(columns)[0])).any():
                     yield memory, rows
 
     def _capacity_note(self, memory: str) -> str:

@@ -200,3 +200,17 @@ def test_the_command_decides_a_file(cli, tmp_path):
     )
     assert cli(*words, "n_elements=1M", "e_op=count", "--map", tmp_path / "map.csv").status == 0
     assert {"n_elements", "operations", "pim_wins"} < set(pd.read_csv(tmp_path / "map.csv"))
+
+
+@pytest.mark.filterwarnings("ignore:.*the fit ignores rows")
+def test_measurements_may_have_columns_that_only_the_workloads_give(tmp_path):
+    rows = np.arange(1, 21) * 1000
+    pd.DataFrame({"rows": rows, "cpu_us": 3 * rows}).to_csv(tmp_path / "cpu.csv", index=False)
+    placer, workloads = (
+        Placer(vector_add(), cpu=tmp_path / "cpu.csv", kernel=0),
+        {"n": 1, "rows": 5500},
+    )
+    assert placer.decide_one(workloads).cpu_us == approx(16500)
+    saved = pickle.dumps(placer)
+    (tmp_path / "cpu.csv").unlink()
+    assert pickle.loads(saved).decide_one(workloads).cpu_us == approx(16500)
