@@ -41,8 +41,9 @@ bool CompiledRunner::run_narrow(std::span<const Column> columns, std::size_t row
     const std::int64_t n_codes = columns[n].n_categories;
     if (!range || (n_codes > 0 && (range->least < 0 || range->greatest >= n_codes))) return false;
     inputs_[n] = {spaces_[n].integers, CompiledInput::int32, *range};
+    inputs_[n].later = later_address(columns[n], row + 2 * kNarrowLanes);
+    inputs_[n].stride_B = std::clamp<std::ptrdiff_t>(columns[n].stride_B, 0, 16);
   }
-  for (const Column& column : columns) prefetch(column, row + n_lanes, row + 2 * n_lanes);
   return run_code(out, out_stride, n_lanes) == 0;
 }
 

@@ -17,7 +17,10 @@ struct CompiledInput {
 
   const void* data;
   Holds holds;
-  IntegerRange range = {};  // Of int32 only.
+  // Of int32 only. While it computes, the code fetches the column's own bytes from `later` on.
+  IntegerRange range = {};
+  std::uintptr_t later = 0;
+  std::ptrdiff_t stride_B = 0;
 };
 
 // The results are void: an int64 is negative or has more than 52 bits, or an int32 needs checks.

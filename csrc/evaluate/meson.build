@@ -31,6 +31,7 @@ evaluate = static_library(
   'dispatch.cpp',
   'fusion.cpp',
   'interpreter.cpp',
+  'interpreter_blocks.cpp',
   'kernels.cpp',
   'program.cpp',
   'reading.cpp',

@@ -24,17 +24,19 @@ inline const char* address_of(const Column& column, std::size_t row) {
   return column.data + static_cast<std::ptrdiff_t>(row - column.first_row) * column.stride_B;
 }
 
+// Beyond a column, an address may only be computed as a number.
+inline std::uintptr_t later_address(const Column& column, std::size_t row) {
+  return reinterpret_cast<std::uintptr_t>(column.data) +
+         (row - column.first_row) * static_cast<std::size_t>(column.stride_B);
+}
+
 // Were it not inlined, GCC would take it for a function without effect and drop its calls.
 [[gnu::always_inline]] inline void prefetch(const Column& column, std::size_t row,
                                             std::size_t end) {
   constexpr std::ptrdiff_t kLineB = 64;
   if (column.stride_B <= 0 || column.stride_B > kLineB) return;
-  // Beyond a column, an address may only be computed as a number.
-  const auto address = [&](std::size_t at) {
-    return reinterpret_cast<std::uintptr_t>(column.data) +
-           (at - column.first_row) * static_cast<std::size_t>(column.stride_B);
-  };
-  for (std::uintptr_t line = address(row); line < address(end); line += kLineB) {
+  const std::uintptr_t last = later_address(column, end);
+  for (std::uintptr_t line = later_address(column, row); line < last; line += kLineB) {
     __builtin_prefetch(reinterpret_cast<const char*>(line), 0, 1);
   }
 }

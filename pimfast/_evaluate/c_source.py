@@ -26,7 +26,9 @@ PIMFAST_FUNCTION int stops(struct watch* watch) {
 # the fraction of 2^52, as a cast would keep the loop from being vectorised before AVX-512.
 _READING = """\
 enum { FLOAT64, INT64, INT32 };
-struct input { const int64_t* data; int holds; int32_t least, greatest; };
+struct input {
+  const int64_t* data; int holds; int32_t least, greatest; uintptr_t later; intptr_t stride_B;
+};
 
 PIMFAST_FUNCTION double lane(struct input column, size_t k, int all_integers, int64_t* all_bits) {
   const int64_t mask = all_integers || column.holds == INT64 ? -1 : 0;
@@ -54,10 +56,16 @@ PIMFAST_FUNCTION int run_lanes(const struct input* inputs, double* restrict out,
 static int run_narrow(const struct input* inputs, double* restrict out, size_t out_stride,
                       size_t n_lanes, struct watch* watch) {{
 {narrow_columns}  if (!(1{passes_checks})) return 2;
-  for (size_t k = 0; k < n_lanes; ++k) {{
-    double outputs[{n_outputs}];
-    outputs[0] = predict_checked(watch{narrow_lanes});
-    for (size_t n = 0; n < {n_outputs}; ++n) out[n * out_stride + k] = outputs[n];
+  for (size_t first = 0; first < n_lanes; first += 128) {{
+    const size_t end = first + 128 < n_lanes ? first + 128 : n_lanes;
+    for (int n = 0; n < {n_inputs}; ++n)
+      for (size_t at = first * inputs[n].stride_B; at < end * inputs[n].stride_B; at += 64)
+        __builtin_prefetch((const char*)(inputs[n].later + at), 0, 1);
+    for (size_t k = first; k < end; ++k) {{
+      double outputs[{n_outputs}];
+      outputs[0] = predict_checked(watch{narrow_lanes});
+      for (size_t n = 0; n < {n_outputs}; ++n) out[n * out_stride + k] = outputs[n];
+    }}
   }}
   return 0;
 }}

@@ -21,10 +21,9 @@ def save_behaviour(
 ) -> None:
     written = {name: _region(region) for name, region in regions.items()}
     if evidence is None:
-        has_traits = any(
-            c.traits for region in regions.values() for c in calls_in(region.all_steps)
-        )
-        _write(path, "behaviour", 2 if has_traits else 1, notes=notes, regions=written)
+        calls = [call for region in regions.values() for call in calls_in(region.all_steps)]
+        version = 2 if any(call.traits or call.end_B for call in calls) else 1
+        _write(path, "behaviour", version, notes=notes, regions=written)
     else:
         _write(path, "behaviour", 2, notes=notes, checks=written_checks(evidence), regions=written)
 

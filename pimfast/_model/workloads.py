@@ -92,16 +92,19 @@ class Columns:
         array = np.broadcast_to(self.arrays[name], self.n_rows)
         if self.categories[name]:
             return np.array(self._cells(name, array), dtype=object)
-        is_whole = (
-            array.dtype.kind == "f" and (np.abs(array) < 2**63).all() and not (array % 1).any()
-        )
-        return array.astype(np.int64) if is_whole else array
+        return _whole_if_possible(array)
 
     def _cells(self, name: str, array: NDArray[Any]) -> list[Value]:
         if words := self.categories[name]:
             codes = np.nan_to_num(array.astype(np.float64), nan=-1).astype(np.intp)
             return list(np.array([*words, math.nan], dtype=object)[codes].tolist())
-        return list(map(plain_number, array.tolist()))
+        cells: list[Any] = (numbers := _whole_if_possible(array)).tolist()
+        return list(map(plain_number, cells)) if numbers.dtype.kind == "f" else cells
+
+
+def _whole_if_possible(array: NDArray[Any]) -> NDArray[Any]:
+    is_whole = array.dtype.kind == "f" and (np.abs(array) < 2**63).all() and not (array % 1).any()
+    return array.astype(np.int64) if is_whole else array
 
 
 def as_columns(

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from pimfast._lower.account import KEPT_AFTER, KEPT_BEFORE, Account, Entries, Kept
 from pimfast._lower.graph import Node, inputs_of
@@ -29,6 +29,7 @@ class Course:
         self._nest, self._graph, self._account = nest, nest.graph, account
         self._following, self._counts = following, counts
         self._index = self._graph.new_index()
+        self.vanishes_after_first = cache(self._vanishes)
         self._recurrences: dict[tuple[Node, Entries], Node] = {}
 
     @cached_property
@@ -70,6 +71,17 @@ class Course:
         return add_up(
             graph, [first.setup, teardown, first.work, growing, times(graph, n_alike, work)]
         )
+
+    def _vanishes(self, value: Node) -> bool:
+        """Tell whether a value is sure to be zero from the second operation on."""
+        for _, second, third in self._kinds:
+            known = {n: v for n, v in second.items() if v.constant is not None and v is third[n]}
+            needed = self._account.state.needed_for(known, self._following)
+            if not known.keys() >= set(needed):
+                return False
+            if self._graph.with_inputs([value], known)[0] is not self._graph.zero:
+                return False
+        return True
 
     @cached_property
     def _strides(self) -> State:

@@ -120,10 +120,17 @@ class Contest:
     def _cpu_total(self, way: str) -> Callable[[Measure], Node]:
         def total(measure: Measure) -> Node:
             # Data that no configuration can hold is not on the device.
-            handing = self._graph.or_else(self._on_cpu(self._sides.hand_back(measure)), 0)
+            handing = self._graph.or_else(self._handing(measure), 0)
             return self._graph.apply("+", self._on_cpu(self._sides.on_cpu(measure, way)), handing)
 
         return total
+
+    def _handing(self, measure: Measure) -> Node:
+        """Return the total of letting the CPU have the data."""
+        sides, course = self._sides, self.problem.cpu_course
+        n_calls = sides.account.hand_back(sides.state.count_of)
+        is_once = self._count is self._graph.one or course.vanishes_after_first(n_calls)
+        return sides.hand_back(measure) if is_once else self._on_cpu(sides.hand_back(measure))
 
     def _on_cpu(self, cost: Node) -> Node:
         """Return the total of something that each operation on the CPU pays."""
@@ -142,7 +149,9 @@ class Contest:
         sides = self._sides
         if sides.account.hand_back(sides.price(TIME)) is self._graph.zero:
             return self._graph.zero
-        handing = self._on_cpu(sides.hand_back(TIME))
+        if self.problem.goal.minimise != "product":  # The CPU's own cost is the same in all.
+            return self._best(self._score(self._handing, None))
+        handing = self._handing(TIME)
         scores = [self._score(self._cpu_total(way), None) for way in sides.ways]
         can_hold = self._graph.apply("==", handing, handing)
         return self._best(self._graph.apply("if", can_hold, self._least_of(scores, scores), np.nan))

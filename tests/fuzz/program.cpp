@@ -54,7 +54,7 @@ Program take_program(FuzzedDataProvider& bytes) {
   for (int n = up_to(2); n > 0; --n) program.tables.push_back(take_numbers(bytes, up_to(5)));
   for (int n = up_to(60); n > 0; --n) {
     const int last = static_cast<int>(Opcode::sum);
-    const int choice = up_to(last + 7);  // One unknown opcode, and more loops and sums.
+    const int choice = up_to(last + 7);  // One that nothing closes, and more loops and sums.
     Instruction instruction{static_cast<Opcode>(choice <= last + 1 ? choice : last - choice % 2),
                             {}};
     for (ValueId& operand : instruction.operands) operand = take_value(bytes, program);
