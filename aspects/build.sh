@@ -52,7 +52,7 @@ bridge=bridge.cpp
 if [ $weave = yes ]; then
   # AspectC++ gets the bridge with its macros expanded, in a folder that is its project.
   mkdir "$work/recorder"
-  cp tracing.ah "$work" && cp recorder/calls.hpp "$work/recorder"
+  cp tracing.ah "$work" && cp recorder/calls.hpp recorder/site.hpp "$work/recorder"
   {
     grep 'include "recorder/' bridge.cpp
     grep -v 'include "recorder/' bridge.cpp | $compiler -E -P -x c++ -

@@ -7,17 +7,32 @@ endif
 aspects_dir = py.get_install_dir() / 'pimfast/_trace/aspects'
 install_subdir('.', install_dir: aspects_dir, strip_directory: true, exclude_files: 'meson.build')
 
+# What the tracer of any SDK needs.
+core = static_library(
+  'core',
+  'recorder/log.cpp',
+  'recorder/regions.cpp',
+  'recorder/sensors.cpp',
+  'recorder/sites.cpp',
+  pic: true,
+)
+
+shared_library(
+  'pimfast-core',
+  'described/call.cpp',
+  link_whole: core,
+  dependencies: [threads, dependency('dl')],
+  install: true,
+  install_dir: py.get_install_dir() / 'pimfast/_trace/core',
+)
+
 recorder = static_library(
   'recorder',
   'recorder/calls.cpp',
   'recorder/images.cpp',
-  'recorder/log.cpp',
   'recorder/participants.cpp',
-  'recorder/regions.cpp',
   'recorder/scatter_gather.cpp',
   'recorder/sdk.cpp',
-  'recorder/sensors.cpp',
-  'recorder/sites.cpp',
   include_directories: simulator_headers,
   pic: true,
 )
@@ -27,7 +42,7 @@ foreach name, sources : {'pimfast-recorder': [], 'pimfast-preload': preload}
   shared_library(
     name,
     sources,
-    link_whole: recorder,
+    link_whole: [core, recorder],
     include_directories: simulator_headers,
     dependencies: [threads, dependency('dl')],
     install: true,

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "images.hpp"
+#include "pages.hpp"
 #include "participants.hpp"
 #include "regions.hpp"
 #include "scatter_gather.hpp"

@@ -1,15 +1,12 @@
 #include "participants.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
-#include <cerrno>
 #include <utility>
 #include <vector>
 
 #include "log.hpp"
+#include "pages.hpp"
 #include "sdk.hpp"
 
 namespace pimfast {
@@ -194,17 +191,6 @@ void describe_buffers(Call& call, dpu_xfer_t direction) {
   });
   if (direction == DPU_XFER_FROM_DPU) call.first_touch = 2 * n_untouched > call.n_ranks;
   if (direction == DPU_XFER_TO_DPU && call.n_dpus > 1) call.shared_buffer = is_shared;
-}
-
-// The middle page stands for all: an allocator may have written to those at the ends.
-bool is_untouched(const void* buffer, size_t length) {
-  static const uintptr_t page_B = sysconf(_SC_PAGESIZE);
-  const uintptr_t page = (reinterpret_cast<uintptr_t>(buffer) + length / 2) / page_B * page_B;
-  const int application_errno = errno;
-  unsigned char state = 1;
-  mincore(reinterpret_cast<void*>(page), 1, &state);
-  errno = application_errno;
-  return !(state & 1);
 }
 
 void locate(Call& call, Target target) {

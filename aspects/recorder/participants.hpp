@@ -26,7 +26,6 @@ void note_submission(Call& call);
 void set_prepared(dpu_set_t set, const void* buffer);
 // Fills in what the prepared buffers tell: whether they are one, or were never written to.
 void describe_buffers(Call& call, dpu_xfer_t direction);
-bool is_untouched(const void* buffer, size_t length);
 // Fills in the memory of a transfer, and its offset there.
 void locate(Call& call, Target target);
 

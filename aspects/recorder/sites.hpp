@@ -1,8 +1,8 @@
 // Writing where a call comes from.
 #pragma once
 
-#include "calls.hpp"
 #include "log.hpp"
+#include "site.hpp"
 
 namespace pimfast {
 

@@ -47,13 +47,16 @@ py::dict take_log(std::unique_ptr<LogParser>& parser) {
   using namespace py::literals;
   const std::unique_ptr<LogParser> finished = std::move(parser);
   Log& log = finished->log();
+  py::list apis;
+  for (const std::string& name : log.apis) apis.append(to_text(name));
   return py::dict("sites"_a = to_texts(log.sites), "region_names"_a = to_texts(log.region_names),
                   "words"_a = to_texts(log.words),
                   "event_sites"_a = adopt<std::int32_t>(log.events.owners()),
                   "arguments"_a = adopt_columns(log.events),
                   "call_events"_a = adopt<std::int32_t>(log.call_events),
                   "call_measurements"_a = adopt_columns(log.call_measurements),
-                  "dropped_calls"_a = log.dropped_calls, "simulated"_a = log.simulated,
+                  "dropped_calls"_a = log.dropped_calls, "simulated"_a = log.simulated.ranges(),
+ "awaited"_a = log.awaited.ranges(), "apis"_a = apis,
                   "marker_names"_a = adopt<std::int32_t>(log.markers.owners()),
                   "parameters"_a = adopt_columns(log.markers),
                   "run_measurements"_a = adopt_columns(log.run_measurements),
@@ -91,6 +94,10 @@ void add_call(ParserHandle& handle, std::string_view site, const Pairs& argument
   handle.use([&](LogParser& parser) { parser.add_call(site, arguments, measurements, line); });
 }
 
+void mark_awaited(ParserHandle& handle) {
+  handle.use([](LogParser& parser) { parser.log().awaited.set(true, parser.log().call_count()); });
+}
+
 py::tuple end_file(ParserHandle& handle) {
   const FileReport report = handle.use([](LogParser& parser) { return parser.end_file(); });
   py::list first;
@@ -112,6 +119,7 @@ PYBIND11_MODULE(_native, module) {
       }))
       .def("feed", &feed)
       .def("add_call", &add_call)
+      .def("mark_awaited", &mark_awaited)
       .def("end_file", &end_file)
       .def("take_log", [](ParserHandle& handle) {
         return handle.use([&](LogParser&) { return take_log(handle.parser); });

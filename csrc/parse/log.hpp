@@ -2,11 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "parse/buffer.hpp"
 #include "parse/errors.hpp"
+#include "parse/stretches.hpp"
 #include "parse/tables.hpp"
 
 namespace pimfast::parse {
@@ -31,7 +34,9 @@ struct Log {
   Buffer<std::int32_t> call_events;
   bool dropped_calls = false;  // If so, some events may belong to no call.
   Table call_measurements{"measurement names"};
-  std::vector<std::pair<std::int32_t, std::int32_t>> simulated;
+  // The calls that a simulator made, and those whose time includes the work that they queued.
+  Stretches simulated, awaited;
+  std::set<std::string> apis;
 
   DistinctTable markers{"parameter names"};
   Table run_measurements{"measurement names"};

@@ -1,5 +1,7 @@
 #include "parse/log_parser.hpp"
 
+#include <algorithm>
+
 #include "parse/errors.hpp"
 
 namespace pimfast::parse {
@@ -23,13 +25,26 @@ std::int32_t take_name(std::string_view& body, Names& names, std::string_view ca
   return number;
 }
 
-// Benchmarks print their totals in lines like `[::] VA-PIM | n=64 | throughput_MBps=9`.
-bool is_summary(std::string_view body) {
+// Benchmarks print their totals in lines like `[::] VA-PIM | n=64 | throughput_MBps=9`. Unless an
+// SDK's calls have a prefix, they too may begin with a capital.
+bool is_summary(std::string_view body, bool calls_have_prefix) {
   const std::string_view name = trim(body.substr(0, body.find('|')));
   if (name.empty() || name.size() == trim(body).size()) return false;
   if (name.find_first_of("@[") != name.npos) return false;
   const std::string_view call = name.substr(0, name.find('.'));
-  return (name[0] >= 'A' && name[0] <= 'Z') || call.find_first_of("- ") != call.npos;
+  const bool is_capital = name[0] >= 'A' && name[0] <= 'Z';
+  return (is_capital && calls_have_prefix) || call.find_first_of("- ") != call.npos;
+}
+
+// The value of `key=value`, which may have spaces round its sign; empty if there is none.
+std::string_view setting(std::string_view body, std::string_view key) {
+  for (std::size_t at = body.find(key); at != body.npos; at = body.find(key, at + 1)) {
+    const std::string_view rest = trim(body.substr(at + key.size()));
+    if (!rest.starts_with('=')) continue;
+    const std::string_view value = trim(rest.substr(1));
+    return value.substr(0, std::ranges::find_if(value, is_space) - value.begin());
+  }
+  return {};
 }
 
 void expect_end(std::string_view rest) {
@@ -118,7 +133,7 @@ void LogParser::read_trace_line(const TraceLine& line, bool is_last) {
 // In a log without regions, such lines may be all that there is to read.
 bool LogParser::skips_summary(std::string_view body) {
   const bool is_call = body.starts_with(' ') && has_prefix(body.substr(1), call_prefix_);
-  if (!file_has_regions_ || is_call || !is_summary(body)) return false;
+  if (!file_has_regions_ || is_call || !is_summary(body, !call_prefix_.empty())) return false;
   if (!std::exchange(file_has_summaries_, true)) {
     report_.warnings.add({lines_.line(), quote(trim(body.substr(0, body.find('|')))) +
                                              " has no site and is not named like a call; such "
@@ -173,13 +188,16 @@ std::int32_t LogParser::read_marker_fields(const TraceLine& line) {
 }
 
 void LogParser::read_setting(std::string_view body) {
-  std::string text;
-  for (const char c : body) text.append(is_space(c) ? 0 : 1, c);
-  const bool simulated = text.find("backend=simulator") != text.npos;
-  if (!simulated && text.find("backend=hardware") == text.npos) {
+  const std::string_view backend = setting(body, "backend"), api = setting(body, "api");
+  const std::string_view blocking = setting(body, "blocking");
+  const bool simulated = backend.starts_with("simulator");
+  if (!simulated && !backend.starts_with("hardware") &&
+      !(backend.empty() && !(api.empty() && blocking.empty()))) {
     throw Malformed("expected backend=simulator or backend=hardware; was the line cut short?");
   }
-  regions_->set_simulated(simulated);
+  if (!api.empty()) log_.apis.emplace(api);
+  if (!backend.empty()) log_.simulated.set(simulated, log_.call_count());
+  log_.awaited.set(blocking == "1", log_.call_count());
 }
 
 std::string_view LogParser::read_fields(FieldReader& reader, std::string_view text,

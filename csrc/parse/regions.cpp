@@ -46,18 +46,6 @@ void RegionTracker::close(std::int32_t marker, std::int32_t measurements, std::i
   gap_follows_run_ = true;
 }
 
-void RegionTracker::set_simulated(bool simulated) {
-  if (simulated == simulated_from_.has_value()) return;
-  if (simulated) {
-    simulated_from_ = log_.call_count();
-    return;
-  }
-  if (*simulated_from_ < log_.call_count()) {
-    log_.simulated.emplace_back(*simulated_from_, log_.call_count());
-  }
-  simulated_from_.reset();
-}
-
 void RegionTracker::damage(Problem problem, bool is_cut) {
   if (damage_) throw ParseError(*damage_);
   if (open_) {
@@ -74,7 +62,8 @@ void RegionTracker::finish() {
   if (damage_ && !damage_is_cut_ && log_.runs.size() == runs_before_) throw ParseError(*damage_);
   if (open_) abandon();
   end_gap();
-  set_simulated(false);
+  log_.simulated.set(false, log_.call_count());
+  log_.awaited.set(false, log_.call_count());
 }
 
 void RegionTracker::begin(std::int32_t marker, std::int32_t line) {
@@ -114,10 +103,8 @@ void RegionTracker::drop_calls_from(std::int32_t start) {
   log_.dropped_calls = true;
   log_.call_events.resize(start);
   log_.call_measurements.truncate(start);
-  auto& ranges = log_.simulated;
-  while (!ranges.empty() && ranges.back().first >= start) ranges.pop_back();
-  if (!ranges.empty()) ranges.back().second = std::min(ranges.back().second, start);
-  if (simulated_from_) simulated_from_ = std::min(*simulated_from_, start);
+  log_.simulated.truncate(start);
+  log_.awaited.truncate(start);
 }
 
 void RegionTracker::check_name(std::int32_t marker, std::int32_t line) {

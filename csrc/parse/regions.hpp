@@ -15,7 +15,6 @@ class RegionTracker {
   void open(std::int32_t marker, std::int32_t line);
   void repeat(std::int32_t marker, std::int32_t line);
   void close(std::int32_t marker, std::int32_t measurements, std::int32_t line);
-  void set_simulated(bool simulated);
 
   // Reports a malformed line. A killed run leaves one behind, so in a region it is an error only
   // once that region closes. `is_cut` says that the line is known to have no proper end.
@@ -42,7 +41,6 @@ class RegionTracker {
   bool damage_is_cut_ = false;
   std::int32_t gap_start_;
   bool gap_follows_run_ = false;
-  std::optional<std::int32_t> simulated_from_;
 };
 
 }  // namespace pimfast::parse

@@ -5,17 +5,20 @@ acts on a *set* of them. An SDK leaves empty the names of what it lacks; no call
 the empty name, so a test for it is simply false.
 """
 
-import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from pimfast._formula.expression import Apply, Expression, Name, names_in
+from pimfast._formula.expression import Apply, Expression, Name
 from pimfast._formula.syntax import parse_expression
 from pimfast._io.document import Field
+from pimfast._io.types import Value
 
 Known = TypeVar("Known")
+
+# The words of a transfer's direction. With any other, it stays on the device.
+TO_DEVICE, FROM_DEVICE = "to_device", "from_device"
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,9 @@ class CallNames:
     acquire_groups: str = ""
     load: str = ""
     launch: str = ""
-    wait: str = ""
+    wait: tuple[str, ...] = ()
     callback: str = ""
-    release: str = ""
+    release: tuple[str, ...] = ()
     # These write the size of a set into their last argument. They are not traced.
     count_units: str = ""
     count_groups: str = ""
@@ -55,6 +58,15 @@ class ArgumentNames:
     # The first group that a call is queued on, and how it goes through that queue.
     queue: str = ""
     order: str = ""
+    # Without orders, queues are streams. A call may then wait for a second one, or for all if that
+    # is negative. An independent stream is not ordered against a default one.
+    after_queue: str = ""
+    independent: str = ""
+    direction: str = ""
+    # Each word of these has a cost of its own, whatever the timings say.
+    kinds: tuple[str, ...] = ()
+    # The sizes of a launch, which its kernel's time is fitted on.
+    launch_sizes: tuple[str, ...] = ()
     # These say where a call goes, which no cost depends on.
     addresses: tuple[str, ...] = ()
     # These configure the device, and so mean nothing to a CPU.
@@ -83,6 +95,7 @@ class ArgumentNames:
 class Nouns:
     unit: str = "unit"
     group: str = "group"
+    device: str = "device"
 
 
 @dataclass(frozen=True)
@@ -99,6 +112,8 @@ class MachineFacts:
     # What the host takes to queue a call.
     submit_us: int = 0
     submit_per_group_us: int = 0
+    # Whether stream 0 waits for the others, and they for it.
+    has_default_queue: bool = False
     # The functions with which formulas turn groups into units, and units into groups.
     units_function: str = ""
     groups_function: str = ""
@@ -123,6 +138,18 @@ class Implication:
     needs: frozenset[str]
 
 
+@dataclass(frozen=True)
+class Conduct:
+    """How a call goes through its stream, as far as its log does not say."""
+
+    # Over its arguments: whether it returns before its work is done.
+    queued: Expression | None = None
+    # The arguments that it has without logging them.
+    assumes: Mapping[str, Value] = field(default_factory=dict)
+    # Whether the host does it without waiting for any queue.
+    on_host: bool = False
+
+
 @dataclass(frozen=True, repr=False)
 class Api:
     name: str
@@ -139,6 +166,13 @@ class Api:
     # typical application. A call that lacks one is priced with that value.
     traits: Mapping[str, float]
     priced_like: Mapping[str, str]
+    # For an argument: words between which the state of the host decides, and not the program.
+    interchangeable: Mapping[str, tuple[str, ...]]
+    conduct: Mapping[str, Conduct]
+    # The bundled platform that serves where the user names none.
+    default_platform: str
+    # The description as it was read, with what only the tracer needs.
+    document: Field = field(compare=False)
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -149,6 +183,13 @@ class Api:
     @property
     def default_memory(self) -> str:
         return next(iter(self.capacities_B), "")
+
+    @property
+    def has_streams(self) -> bool:
+        return bool(self.arguments.queue) and not self.arguments.order
+
+    def conduct_of(self, call: str) -> Conduct:
+        return self.conduct.get(call, Conduct())
 
     def canonical_call(self, written: str) -> tuple[str, str]:
         """Return the call and the kernel that a name of the form `CALL.KERNEL` stands for."""
@@ -177,44 +218,3 @@ class Api:
             if implication.name not in known and implication.needs <= known.keys():
                 known[implication.name] = compute(implication.value, known)
         return known
-
-
-def read_api(text: str, file: str) -> Api:
-    """Read a description in TOML, whose tables are named like the fields of `Api`."""
-    document = Field(tomllib.loads(text), file)
-    document.allow(*Api.__annotations__)
-    machine = MachineFacts(**_table(document, "machine", MachineFacts))
-    capacities = document.get("capacities_B", {}).entries()
-    return Api(
-        name=document["name"].text(),
-        call_prefix=document.get("call_prefix", "").text(),
-        calls=CallNames(**_table(document, "calls", CallNames)),
-        arguments=ArgumentNames(**_table(document, "arguments", ArgumentNames)),
-        nouns=Nouns(**_table(document, "nouns", Nouns)),
-        machine=machine,
-        capacities_B={memory: int(size.number(least=1)) for memory, size in capacities},
-        implied=tuple(_implication(e, machine) for e in document.get("implied", []).elements()),
-        traits={name: value.number() for name, value in document.get("traits", {}).entries()},
-        priced_like={call: like.text() for call, like in document.get("priced_like", {}).entries()},
-    )
-
-
-def _table(document: Field, key: str, kind: type) -> dict[str, Any]:
-    """Read each entry as the kind of value that is its default."""
-    table = document.get(key, {})
-    table.allow(*kind.__annotations__)
-    values: dict[str, Any] = {}
-    for name, entry in table.entries():
-        if isinstance(getattr(kind, name), tuple):
-            values[name] = tuple(element.text() for element in entry.elements())
-        else:
-            is_text = isinstance(getattr(kind, name), str)
-            values[name] = entry.text() if is_text else int(entry.number(least=1))
-    return values
-
-
-def _implication(entry: Field, machine: MachineFacts) -> Implication:
-    entry.allow("name", "value", "given")
-    value = parse_expression(entry["value"].text(), machine.functions)
-    given = {name.text() for name in entry.get("given", []).elements()}
-    return Implication(entry["name"].text(), value, frozenset(names_in(value) | given))

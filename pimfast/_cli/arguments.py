@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import pimfast
+from pimfast._api.loading import bundled_apis
 from pimfast._errors import InputError
 from pimfast._io.units import LATENCY, parse_value
 from pimfast._model.notation import Written
@@ -36,11 +37,20 @@ def add_machine(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_api(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--api",
+        metavar="NAME_OR_FILE",
+        help=f"the SDK: {', '.join(bundled_apis())}, or a description "
+        "(default: the one that a log names, or else upmem)",
+    )
+
+
 def add_platform(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--platform",
         metavar="NAME_OR_FILE",
-        help="the cost of each SDK call (default: the bundled composite)",
+        help="the cost of each SDK call (default: the SDK's bundled one)",
     )
 
 

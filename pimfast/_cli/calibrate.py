@@ -5,9 +5,11 @@ import sys
 from pathlib import Path
 
 import pimfast
-from pimfast._cli.arguments import add_machine, add_output, add_region, split_pairs
+from pimfast._cli.arguments import add_api, add_machine, add_output, add_region, split_pairs
 from pimfast._errors import InputError
+from pimfast._model.loading import as_behaviour, as_platform
 from pimfast._model.notation import parse_values
+from pimfast._parse.logs import as_traces
 from pimfast._trace.grids import MAX_RUNS
 
 
@@ -22,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_list(parser, "--ignore", "COLUMN", "a column that is no argument")
     parser.add_argument("--force", action="store_true", help="accept timings from a simulator")
     add_machine(parser)
+    add_api(parser)
 
     group = parser.add_argument_group("with an application")
     _add_list(group, "--app", "[NAME=]MODEL", "its behaviour model, by the name in the column app")
@@ -142,11 +145,16 @@ def _fit(arguments: argparse.Namespace, name: str) -> pimfast.Platform:
             "totals": totals,
             "rename": rename,
             "region": arguments.region,
+            "api": arguments.api,
         }
         return pimfast.calibrate(
             arguments.files, name=name, base=arguments.base, **options, **shared
         )
-    traces = pimfast.read_traces(arguments.files, progress=True)
+    # A table names no SDK, but the model or the base that it goes with does.
+    api = arguments.api
+    if not api and (arguments.app or arguments.base):
+        api = (as_behaviour(arguments.app[0]) if arguments.app else as_platform(arguments.base)).api
+    traces = as_traces(arguments.files, api=api, progress=True)
     options = {"metrics": arguments.metric, "ignore": arguments.ignore, "progress": True}
     platform = pimfast.calibrate(traces, name=name, base=arguments.base, **options, **shared)
     if arguments.timed_app:

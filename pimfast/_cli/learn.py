@@ -4,7 +4,7 @@ import argparse
 import sys
 
 import pimfast
-from pimfast._cli.arguments import add_output
+from pimfast._cli.arguments import add_api, add_output
 from pimfast._errors import counted, warn
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.regions import calls_in, formulas_in
@@ -18,10 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a log, a folder of logs, or - for standard input",
     )
     add_output(parser, "where to save the model", required=True)
+    add_api(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    app = pimfast.learn(arguments.traces, progress=sys.stderr.isatty())
+    app = pimfast.learn(arguments.traces, progress=sys.stderr.isatty(), api=arguments.api)
     app.save(arguments.output)
     for note in app.notes:
         warn(note)

@@ -12,12 +12,11 @@ class Field:
     value: object
     file: str
     where: str = ""
+    remedy: str = "the file is damaged or was edited; mend it, or make it again"
 
     def fail(self, what: str) -> NoReturn:
-        raise InputError(
-            f"{self.file}: {self.where.lstrip('.') or 'top level'}: {what} "
-            "(the file is damaged or was edited; mend it, or make it again)"
-        )
+        where = self.where.lstrip(".") or "top level"
+        raise InputError(f"{self.file}: {where}: {what} ({self.remedy})")
 
     def __contains__(self, key: str) -> bool:
         return isinstance(self.value, dict) and key in self.value
@@ -28,7 +27,7 @@ class Field:
         return self.get(key, None)
 
     def get(self, key: str, default: object) -> "Field":
-        return Field(self._object().get(key, default), self.file, f"{self.where}.{key}")
+        return Field(self._object().get(key, default), self.file, f"{self.where}.{key}", self.remedy)
 
     def allow(self, *keys: str) -> None:
         """Refuse other keys: a misspelt one would silently drop part of the model."""
@@ -42,11 +41,19 @@ class Field:
     def elements(self) -> list["Field"]:
         if not isinstance(self.value, list):
             self._expected("a list")
-        return [Field(v, self.file, f"{self.where}[{n}]") for n, v in enumerate(self.value)]
+        return [
+            Field(value, self.file, f"{self.where}[{n}]", self.remedy)
+            for n, value in enumerate(self.value)
+        ]
 
     def text(self) -> str:
         if not isinstance(self.value, str):
             self._expected("text")
+        return self.value
+
+    def truth(self) -> bool:
+        if not isinstance(self.value, bool):
+            self._expected("true or false")
         return self.value
 
     def number(self, least: float = -sys.float_info.max) -> float:

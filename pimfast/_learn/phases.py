@@ -47,7 +47,7 @@ class Phases:
         self._adjacent = np.append(False, touches & (runs.file_codes[1:] == runs.file_codes[:-1]))
         self._roles = roles = runs.traces.api.calls
         self._allocations = are_calls_to(runs.traces, *roles.acquire)
-        self._frees = are_calls_to(runs.traces, roles.release)
+        self._frees = are_calls_to(runs.traces, *roles.release)
 
     @cached_property
     def begins_sequence(self) -> Mask:
@@ -148,7 +148,7 @@ class Phases:
             if not has_sites and len(surplus) == 1 and surplus[0] >= 0:
                 return np.where(stop - surplus[0] > last, stop - surplus[0], last)
         elif runs.greatest(self._allocations, runs.start[own], runs.first_repetition[own]).any():
-            closing = np.array([site.call == self._roles.release for site in runs.traces.sites])
+            closing = np.array([site.call in self._roles.release for site in runs.traces.sites])
         else:
             return stop
         is_repeated = ~closing[runs.traces.event_sites]

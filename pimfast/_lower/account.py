@@ -56,7 +56,7 @@ class Account:
         once = [
             placed
             for placed in nest.body
-            if placed.call.name in (*roles.acquire, roles.release)
+            if placed.call.name in (*roles.acquire, *roles.release)
             # Programs that take turns on the device are loaded again for each operation.
             or (placed.call.name == roles.load and loads.count(placed.context.region.name) == 1)
             if not any(isinstance(step, Repeat) for step in placed.context.path)
@@ -161,7 +161,7 @@ class Account:
         """Before another allocation, changed data is read back, unless the teardown does that."""
         graph, nest, state = self._graph, self._nest, self.state
         teardown = price(nest.teardown)
-        if any(placed.call.name in nest.api.calls.towards_host for placed in nest.teardown):
+        if any(map(nest.is_read, nest.teardown)):
             return teardown
         following = state.following(assuming=True)
         saving = graph.apply("if", state.holds_data, self.hand_back(price), 0)

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from pimfast._api.description import Api
+from pimfast._api.description import FROM_DEVICE, Api
 from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError
+from pimfast._formula.expression import Number, Word
 from pimfast._formula.formula import Formula
 from pimfast._io.checks import checked_count
 from pimfast._lower.graph import Graph, Node
@@ -87,6 +88,11 @@ class Nest:
     @property
     def transfers(self) -> list[PlacedCall]:
         return [placed for placed in self.body if self.api.arguments.unit_bytes in placed.arguments]
+
+    def is_read(self, placed: PlacedCall) -> bool:
+        directions = placed.arguments.get(self.api.arguments.direction)
+        is_from_device = isinstance(directions, Mapping) and FROM_DEVICE in directions
+        return is_from_device or placed.call.name in self.api.calls.towards_host
 
     def set_size(self, width: str) -> Node | None:
         """Return the units or groups of the largest set, if the model says."""
@@ -173,7 +179,11 @@ class Nest:
             self.api, context.region, context.scope, arguments, self.translator.value
         )
         traits = {name: self.graph.constant(value) for name, value in call.traits.items()}
-        return PlacedCall(call, replace(context, scope=scope), {**traits, **arguments})
+        assumed = {
+            name: self.translator.value(Word(v) if isinstance(v, str) else Number(v), {})
+            for name, v in self.api.conduct_of(call.name).assumes.items()
+        }
+        return PlacedCall(call, replace(context, scope=scope), {**assumed, **traits, **arguments})
 
 
 def _varies(value: Lowered) -> bool:

@@ -87,13 +87,11 @@ class StateRules:
 
     @cached_property
     def writes(self) -> list[PlacedCall]:
-        towards_host = self._nest.api.calls.towards_host
-        return [p for p in self._nest.transfers if p.call.name not in towards_host]
+        return [p for p in self._nest.transfers if not self._nest.is_read(p)]
 
     @cached_property
     def reads(self) -> list[PlacedCall]:
-        towards_host = self._nest.api.calls.towards_host
-        return [p for p in self._nest.transfers if p.call.name in towards_host]
+        return list(filter(self._nest.is_read, self._nest.transfers))
 
     def count_of(self, calls: Iterable[PlacedCall]) -> Node:
         return total(self._graph, [(placed.context.path, self._graph.one) for placed in calls])

@@ -36,7 +36,7 @@ class BehaviourModel:
         Args:
             path: The file. A name that ends in .gz, .xz, .bz2 or .zst makes it compressed.
         """
-        save_behaviour(self.regions, self.notes, self.evidence, path)
+        save_behaviour(self.api, self.regions, self.notes, self.evidence, path)
 
     def __repr__(self) -> str:
         return f"<BehaviourModel of {', '.join(self.regions)}>"

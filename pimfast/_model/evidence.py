@@ -20,3 +20,11 @@ class Evidence:
     domain: Mapping[str, Parameter] = field(default_factory=dict)
     # What holds for every workload of the domain: the user's rule, and what the program accepts.
     conditions: tuple[Expression, ...] = ()
+    # Whether any run was on a null device, which runs no kernel.
+    skipped_kernels: bool = False
+
+
+SKIPPED_KERNELS = (
+    "the runs were on a null device, which skips kernels, so control flow that depends on their "
+    "results is not covered"
+)

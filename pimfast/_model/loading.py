@@ -6,6 +6,8 @@ from importlib import resources
 from pathlib import Path
 
 from pimfast._api.default import DEFAULT_API
+from pimfast._api.description import Api
+from pimfast._api.loading import saved_api
 from pimfast._errors import InputError, suggest
 from pimfast._io.document import Field
 from pimfast._io.json_files import read_json
@@ -14,8 +16,6 @@ from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.platform import Platform
 from pimfast._model.reading import read_behaviour, read_platform
 from pimfast._model.saving import FORMAT_VERSION
-
-DEFAULT_PLATFORM = "default"
 
 
 def load(path: StrPath) -> BehaviourModel | Platform:
@@ -50,11 +50,8 @@ def load(path: StrPath) -> BehaviourModel | Platform:
     kind = document["kind"].text()
     if kind not in ("behaviour", "platform"):
         document["kind"].fail(f"expected 'behaviour' or 'platform', got {kind!r}")
-    return (
-        read_behaviour(DEFAULT_API, document)
-        if kind == "behaviour"
-        else read_platform(DEFAULT_API, document)
-    )
+    api = saved_api(document["api"]) if "api" in document else DEFAULT_API
+    return read_behaviour(api, document) if kind == "behaviour" else read_platform(api, document)
 
 
 def bundled_platforms() -> list[str]:
@@ -76,10 +73,16 @@ def as_behaviour(app: BehaviourModel | StrPath) -> BehaviourModel:
     return model
 
 
-def as_platform(platform: Platform | StrPath | None) -> Platform:
-    """Accept a platform, its path, the name of a bundled one, or None for the default."""
+def as_platform(platform: Platform | StrPath | None, api: Api | None = None) -> Platform:
+    """Accept a platform, its path, the name of a bundled one, or None for the SDK's default."""
     if platform is None:
-        platform = DEFAULT_PLATFORM
+        api = api or DEFAULT_API
+        if not api.default_platform:
+            raise InputError(
+                f"no platform is bundled for the SDK {api.name}; make one with `pimfast calibrate`, "
+                "and give it as --platform"
+            )
+        platform = api.default_platform
     if isinstance(platform, str) and not Path(platform).suffix and not Path(platform).exists():
         names = bundled_platforms()
         if platform not in names:
@@ -90,5 +93,10 @@ def as_platform(platform: Platform | StrPath | None) -> Platform:
     if not isinstance(model, Platform):
         raise InputError(
             f"{platform}: this is a behaviour model; give one from `pimfast calibrate`"
+        )
+    if api and model.api.name != api.name:
+        raise InputError(
+            f"platform {model.name} is for the SDK {model.api.name}, and these calls are "
+            f"{api.name}'s; give a platform that was calibrated on that SDK"
         )
     return model

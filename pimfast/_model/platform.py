@@ -118,7 +118,7 @@ class Platform:
         Args:
             path: The file. A name that ends in .gz, .xz, .bz2 or .zst makes it compressed.
         """
-        save_platform(self.name, self.description, self.costs, path)
+        save_platform(self.api, self.name, self.description, self.costs, path)
 
     def __repr__(self) -> str:
         return f"<Platform {self.name}: {', '.join(self.costs)}>"
@@ -136,10 +136,11 @@ def cost_formula(platform: Platform, call: str, metric: str = LATENCY) -> Formul
     formulas = metric_formulas(platform, metric)
     name, _ = platform.api.canonical_call(checked_text("call", call))
     if name not in formulas:
+        base = platform.api.default_platform
         raise InputError(
             f"platform {platform.name} has no {metric} for {name}, only for "
-            f"{', '.join(sorted(formulas))}; calibrate it on measurements of that call, "
-            "or with `--base default` to borrow the calls that it lacks"
+            f"{', '.join(sorted(formulas))}; calibrate it on measurements of that call"
+            + (f", or with `--base {base}` to borrow the calls that it lacks" if base else "")
         )
     return formulas[name]
 

@@ -25,7 +25,7 @@ from pimfast._model.saving import BLOCKS
 
 
 def read_behaviour(api: Api, document: Field) -> BehaviourModel:
-    document.allow("format_version", "kind", "notes", "checks", "regions")
+    document.allow("format_version", "kind", "api", "notes", "checks", "regions")
     regions = {name: _region(api, name, field) for name, field in document["regions"].entries()}
     if not regions:
         document["regions"].fail("there is no region")
@@ -35,23 +35,24 @@ def read_behaviour(api: Api, document: Field) -> BehaviourModel:
 
 
 def read_platform(api: Api, document: Field) -> Platform:
-    document.allow("format_version", "kind", "name", "description", "costs")
+    document.allow("format_version", "kind", "api", "name", "description", "costs")
     costs = {metric: _quantities(api, calls, None) for metric, calls in document["costs"].entries()}
     return Platform(document["name"].text(), costs, document.get("description", "").text(), api)
 
 
 def _evidence(api: Api, field: Field) -> Evidence:
     counts = ("n_runs", "n_checks", "n_rejected")
-    field.allow("method", "confirmed", *counts, "domain", "conditions")
+    field.allow("method", "confirmed", *counts, "domain", "conditions", "skipped_kernels")
     n_runs, n_checks, n_rejected = (int(field.get(key, 0).number(least=0)) for key in counts)
-    if not isinstance(confirmed := field["confirmed"].value, bool):
-        field["confirmed"].fail("expected true or false")
     domain = {key: _parameter(entry) for key, entry in field.get("domain", {}).entries()}
     conditions = [_expression(api, entry) for entry in field.get("conditions", []).elements()]
     for condition in conditions:
         _check_names(field["conditions"], names_in(condition), {*domain, *api.arguments.widths})
-    method = field["method"].text()
-    return Evidence(method, confirmed, n_runs, n_checks, n_rejected, domain, tuple(conditions))
+    method, confirmed = field["method"].text(), field["confirmed"].truth()
+    skipped = field.get("skipped_kernels", False).truth()
+    return Evidence(
+        method, confirmed, n_runs, n_checks, n_rejected, domain, tuple(conditions), skipped
+    )
 
 
 def _region(api: Api, name: str, field: Field) -> Region:

@@ -3,6 +3,9 @@
 import json
 from collections.abc import Mapping, Sequence
 
+from pimfast._api.default import DEFAULT_API
+from pimfast._api.description import Api
+from pimfast._api.loading import written_api
 from pimfast._formula.formula import Formula
 from pimfast._formula.syntax import format_expression
 from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, Tree
@@ -17,15 +20,20 @@ BLOCKS = ("setup", "before", "repeated", "after", "teardown")
 
 
 def save_behaviour(
-    regions: Mapping[str, Region], notes: Sequence[str], evidence: Evidence | None, path: StrPath
+    api: Api,
+    regions: Mapping[str, Region],
+    notes: Sequence[str],
+    evidence: Evidence | None,
+    path: StrPath,
 ) -> None:
     written = {name: _region(region) for name, region in regions.items()}
     if evidence is None:
         calls = [call for region in regions.values() for call in calls_in(region.all_steps)]
         version = 2 if any(call.traits or call.end_B for call in calls) else 1
-        _write(path, "behaviour", version, notes=notes, regions=written)
+        _write(path, "behaviour", api, version, notes=notes, regions=written)
     else:
-        _write(path, "behaviour", 2, notes=notes, checks=written_checks(evidence), regions=written)
+        checks = written_checks(evidence)
+        _write(path, "behaviour", api, 2, notes=notes, checks=checks, regions=written)
 
 
 def written_checks(evidence: Evidence) -> dict[str, object]:
@@ -37,17 +45,20 @@ def written_checks(evidence: Evidence) -> dict[str, object]:
         n_rejected=evidence.n_rejected,
         domain=_parameters(evidence.domain),
         conditions=[format_expression(condition) for condition in evidence.conditions],
+        skipped_kernels=evidence.skipped_kernels or None,
     )
 
 
 def save_platform(
-    name: str, description: str, costs: Mapping[str, Mapping[str, Formula]], path: StrPath
+    api: Api, name: str, description: str, costs: Mapping[str, Mapping[str, Formula]], path: StrPath
 ) -> None:
     written = {metric: _formulas(formulas) for metric, formulas in costs.items()}
-    _write(path, "platform", 1, name=name, description=description, costs=written)
+    _write(path, "platform", api, 1, name=name, description=description, costs=written)
 
 
-def _write(path: StrPath, kind: str, version: int, **fields: object) -> None:
+def _write(path: StrPath, kind: str, api: Api, version: int, **fields: object) -> None:
+    if api != DEFAULT_API:
+        version, fields = 2, {"api": written_api(api), **fields}
     document = {"format_version": version, "kind": kind, **fields}
     atomic_write(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
 

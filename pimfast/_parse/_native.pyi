@@ -19,6 +19,8 @@ class Log(TypedDict):
     call_measurements: dict[str, NDArray[np.float64]]
     dropped_calls: bool
     simulated: list[tuple[int, int]]
+    awaited: list[tuple[int, int]]
+    apis: list[str]
     marker_names: NDArray[np.int32]
     parameters: dict[str, NDArray[np.float64]]
     run_measurements: dict[str, NDArray[np.float64]]
@@ -40,6 +42,9 @@ class LogParser:
         line: int,
         /,
     ) -> None: ...
+    def mark_awaited(self) -> None:
+        """Say that the times of the file's further calls include the work that they queued."""
+
     def end_file(self) -> tuple[int, list[tuple[int, str]], int]:
         """Return the number of trace lines, the first warnings, and the number of warnings."""
 

@@ -41,6 +41,7 @@ def assemble(api: Api, log: "Log", files: Sequence[str]) -> Traces:
         measurements={name: v for name, v in measurements.items() if _has_any(v)},
         simulated=tuple(log["simulated"]),
         files=tuple(files),
+        awaited=tuple(log["awaited"]),
     )
 
 

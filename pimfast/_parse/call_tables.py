@@ -46,7 +46,7 @@ def read_calls(
                 f"{table.where(row)}: {call or ''!r} is not a call; "
                 f"write one like {api.calls.example}"
             )
-        site = _as_in_logs(name_and_kernel[1]) + name_and_kernel[2]
+        site = _as_in_logs(api, name_and_kernel[1]) + name_and_kernel[2]
         yield (
             f"{site} @ {location}" if location else site,
             [(key, cell) for key, cells in arguments.items() if (cell := cells[row]) is not None],
@@ -63,6 +63,9 @@ def _without_capitals(heading: str) -> str:
     return f"{stem.lower()}_{unit}" if re.fullmatch(r"[mM][JW]", unit) else heading.lower()
 
 
-def _as_in_logs(call: str) -> str:
+def _as_in_logs(api: Api, call: str) -> str:
     """Undo what a spreadsheet does to a name. One in camel case is the SDK's own spelling."""
-    return call if re.search(r"[a-z][A-Z]", call) else call.lower()
+    if api.call_prefix:
+        return call if re.search(r"[a-z][A-Z]", call) else call.lower()
+    alike = [known for known in api.conduct if known.lower() == call.lower()]
+    return alike[0] if len(alike) == 1 else call

@@ -3,10 +3,13 @@
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from pimfast._api.default import DEFAULT_API, profiled_calls
 from pimfast._api.description import Api
+from pimfast._api.loading import GENERIC, as_api, bundled_api, bundled_apis
 from pimfast._errors import InputError, warn
 from pimfast._io.checks import checked_path
 from pimfast._io.chrome_traces import is_chrome_trace, read_spans
@@ -24,30 +27,46 @@ from pimfast._parse.traces import Traces
 Paths = StrPath | Iterable[StrPath]
 
 _EXPECTED = "expected lines like `[::] CALL | arguments | measurements`, or CSV with a call column"
+_API_SETTING = re.compile(rb"\[##\]\s*pimfast\s*\|[^\n]{0,200}?\bapi\s*=\s*([\w-]+)")
+_MAX_PEEKED_FILES = 64
 
 
-def read_traces(*paths: Paths, progress: bool = False) -> Traces:
+class _Opened(NamedTuple):
+    name: str
+    # The first chunk, as UTF-8.
+    start: bytes
+    chunks: Iterator[bytes]
+
+
+def read_traces(*paths: Paths, progress: bool = False, api: StrPath | None = None) -> Traces:
     """Read logs, CSV files with one call in each row, or the JSON of the SDK's profiler.
 
     Args:
         *paths: Each is a file, a folder, `-` for standard input, or a list of these. Files may be
             compressed with gzip, xz, bzip2 or zstd.
         progress: Whether slow reading shows a bar.
+        api: The SDK, as a bundled name or the path of a description. "generic" keeps a log's names
+            and assumes nothing. The default is the one that the logs name, if they name any.
 
     Returns:
         The traces, which `learn`, `calibrate` and `validate` take in place of paths.
     """
-    return _read(DEFAULT_API, flat_paths(paths), progress, None)
+    return as_traces(flat_paths(paths), api=api, progress=progress)
 
 
 def as_traces(
     *sources: Traces | Paths,
-    api: Api = DEFAULT_API,
+    api: Api | StrPath | None = None,
     progress: bool = False,
     measurements: Collection[str] | None = None,
 ) -> Traces:
     """Return traces that are given, or read them. Of the calls' `measurements`, keep only those."""
+    api = None if api is None else as_api(api)
     if len(sources) == 1 and isinstance(sources[0], Traces):
+        if api and api.name != sources[0].api.name:
+            raise InputError(
+                f"these traces were read as {sources[0].api.name}'s; read them with api={api.name!r}"
+            )
         return sources[0]
     kept = None if measurements is None else set(measurements)
     if kept and LATENCY in kept:
@@ -72,21 +91,54 @@ def flat_paths(sources: Iterable[object]) -> list[StrPath]:
 
 
 def _read(
-    api: Api, paths: list[StrPath], progress: bool, kept_measurements: set[str] | None
+    api: Api | None, paths: list[StrPath], progress: bool, kept_measurements: set[str] | None
 ) -> Traces:
-    parser = LogParser({*api.arguments.sizes, *LATENCY_UNITS}, kept_measurements, api.call_prefix)
     groups = [(path, _files_in(path)) for path in paths]
     files = [file for _, group in groups for file in group]
     with progress_bar("reading", _total_bytes(files), "B", enabled=progress) as advance:
+        opened: Iterator[_Opened] = (_open(file, advance) for file in files)
+        if api is None:
+            api, opened = _named_api(opened)
+        numbers = {*api.arguments.sizes, *LATENCY_UNITS}
+        parser = LogParser(numbers, kept_measurements, api.call_prefix)
         for path, group in groups:
-            skipped = [file for file in group if not _read_file(api, parser, file, advance)]
+            skipped = [file for file in group if not _read_file(api, parser, next(opened))]
             if len(skipped) == len(group):
                 raise InputError(f"{display_name(path)}: holds no trace lines; {_EXPECTED}")
             if skipped:
                 names = ", ".join(Path(file).name for file in skipped[:5])
                 more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
                 warn(f"{path}: skipped the files without trace lines: {names}{more}")
-    return assemble(api, parser.take_log(), [display_name(file) for file in files])
+    log = parser.take_log()
+    if api.name != GENERIC and (others := sorted(set(log["apis"]) - {api.name})):
+        where = display_name(paths[0]) if len(paths) == 1 else "the logs"
+        raise InputError(
+            f"{where}: some calls are of the SDK {others[0]!r:.40}, not of {api.name}; read each "
+            "SDK's logs by themselves, with its name or description as --api"
+        )
+    return assemble(api, log, [display_name(file) for file in files])
+
+
+def _open(path: StrPath, advance: Callable[[int], object]) -> _Opened:
+    start, chunks = peek(read_chunks(path, advance))
+    return _Opened(display_name(path), b"".join(as_utf8(iter([start]))), chunks)
+
+
+def _named_api(files: Iterator[_Opened]) -> tuple[Api, Iterator[_Opened]]:
+    """Return the SDK that the first log names, and all files again. A table names none."""
+    seen: list[_Opened] = []
+    for file in islice(files, _MAX_PEEKED_FILES):
+        seen.append(file)
+        if named := _API_SETTING.search(file.start):
+            if (name := named[1].decode()) not in bundled_apis():
+                raise InputError(
+                    f"{file.name}: its SDK {name} is not bundled; give its description as "
+                    f"--api FILE, or --api {GENERIC} to assume nothing of it"
+                )
+            return bundled_api(name), chain(seen, files)
+        if b"[::]" in file.start:
+            break
+    return DEFAULT_API, chain(seen, files)
 
 
 def _files_in(path: StrPath) -> list[StrPath]:
@@ -111,14 +163,10 @@ def _total_bytes(files: list[StrPath]) -> int | None:
     return None
 
 
-def _read_file(
-    api: Api, parser: LogParser, path: StrPath, advance: Callable[[int], object]
-) -> bool:
+def _read_file(api: Api, parser: LogParser, opened: _Opened) -> bool:
     """Add one file to the parser, and return whether it held anything."""
-    file = display_name(path)
-    start, chunks = peek(read_chunks(path, advance))
+    file, text, chunks = opened
     try:
-        text = b"".join(as_utf8(iter([start])))
         if is_chrome_trace(text):
             spans = read_spans(Field(parse_json(chunks, file), file))
             for number, (name, arguments, time_us) in enumerate(profiled_calls(spans, file), 1):
@@ -126,6 +174,9 @@ def _read_file(
                     f"{name} @ profile", [*arguments.items()], [(LATENCY, time_us)], number
                 )
         elif is_call_table(text):
+            # A table times whole calls, unless a column says that some only queued their work.
+            if api.has_streams and api.arguments.asynchronous.encode() not in text:
+                parser.mark_awaited()
             for call in read_calls(api, chunks, file):
                 parser.add_call(*call)
         else:

@@ -5,7 +5,7 @@ event, and a call is only the number of its event.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -97,6 +97,8 @@ class Traces:
     # The ranges of calls that a `[##] ... | backend=simulator` line covers.
     simulated: tuple[tuple[int, int], ...] = ()
     files: tuple[str, ...] = ()
+    # Those that a line with `blocking=1` covers: their time includes the work that they queued.
+    awaited: tuple[tuple[int, int], ...] = ()
 
     def __repr__(self) -> str:
         return (
@@ -117,7 +119,11 @@ def are_calls_to(traces: Traces, *names: str) -> Mask:
 
 def on_hardware(traces: Traces) -> NDArray[np.bool_]:
     """Return, for each call, whether no simulator is known to have made it."""
-    mask = np.ones(len(traces.call_events), dtype=bool)
-    for start, stop in traces.simulated:
-        mask[start:stop] = False
+    return ~calls_within(traces, traces.simulated)
+
+
+def calls_within(traces: Traces, ranges: Iterable[tuple[int, int]]) -> Mask:
+    mask = np.zeros(len(traces.call_events), dtype=bool)
+    for start, stop in ranges:
+        mask[start:stop] = True
     return mask

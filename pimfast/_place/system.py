@@ -134,9 +134,9 @@ def view_offload(model: LoweredModel, workload: Workload) -> Offload:
 
 
 def _part_of(roles: CallNames, call: str) -> str:
-    if call in (*roles.acquire, roles.release) or (roles.load and call.startswith(roles.load)):
+    if call in (*roles.acquire, *roles.release) or (roles.load and call.startswith(roles.load)):
         return "allocation"
-    return "launch" if call in (roles.launch, roles.wait) else "transfers"
+    return "launch" if call in (roles.launch, *roles.wait) else "transfers"
 
 
 def _draw(view: Offload, path: StrPath) -> None:

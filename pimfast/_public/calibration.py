@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from pimfast._api.loading import as_api
 from pimfast._api.upmem.machine import MachineSource, as_hardware
 from pimfast._calibrate.launches import with_kernel_times
 from pimfast._calibrate.phases import read_totals
@@ -32,6 +33,7 @@ def calibrate(
     region: str | None = None,
     machine: MachineSource = None,
     progress: bool = False,
+    api: StrPath | None = None,
 ) -> Platform:
     """Fit a tree for each SDK call and metric, from timed calls or from totals of phases.
 
@@ -53,17 +55,20 @@ def calibrate(
         machine: The machine that was measured, or its path. It decides whichever of `n_dpus` and
             `n_ranks` the measurements leave out. The default is 40 ranks of 64 DPUs.
         progress: Whether slow work shows a bar.
+        api: The SDK, as for `read_traces`. The default is that of `base` or `app`, if one is given.
 
     Returns:
         The platform.
     """
-    known = None if base is None else as_platform(base)
+    sdk = None if api is None else as_api(api)
+    known = None if base is None else as_platform(base, sdk)
     name = checked_text("name", name)
     renamed = checked_mapping("rename", rename, '{"size": "n"}')
     if app is None and (totals is not None or renamed):
         raise InputError("totals need the model of their application; give both app and totals")
     if app is None:
-        traces = timed_traces(*sources, force=force, progress=progress)
+        sdk = known.api if known and not sdk else sdk
+        traces = timed_traces(*sources, api=sdk, force=force, progress=progress)
         hardware = as_hardware(machine, traces.api)
         caveat = "Fitted to a simulator: it says nothing of hardware." if traces.simulated else ""
         chosen = checked_names("metrics", metrics), checked_names("ignore", ignore)
@@ -71,6 +76,9 @@ def calibrate(
     else:
         apps, caveat = _named_apps(app), ""
         hardware = as_hardware(machine, next(iter(apps.values())).api)
+        others = (sdk, known and known.api, *(model.api for model in apps.values()))
+        if names := {other.name for other in others if other} - {hardware.api.name}:
+            raise InputError(f"{hardware.api.name} and {min(names)} are two SDKs; fit each alone")
         example = '{"write_ms": "dpu_push_to_dpu"}'
         found = read_totals(
             flat_paths(sources),
@@ -115,5 +123,6 @@ def calibrate_kernels(
     Returns:
         A copy of the model with kernel times.
     """
-    app, traces = as_behaviour(app), timed_traces(*sources, force=force)
-    return with_kernel_times(app, traces, as_platform(platform), as_hardware(machine, app.api))
+    app = as_behaviour(app)
+    traces, costs = timed_traces(*sources, api=app.api, force=force), as_platform(platform, app.api)
+    return with_kernel_times(app, traces, costs, as_hardware(machine, app.api))

@@ -90,7 +90,8 @@ def diff(
         raise InputError(
             "a workload or machine needs its application; add --app MODEL, or app= in Python"
         )
-    one, other = as_platform(first), as_platform(second)
+    one = as_platform(first)
+    other = as_platform(second, one.api)
     names = one.name, other.name
     if one.name == other.name:
         names = _origin(first, "first"), _origin(second, "second")

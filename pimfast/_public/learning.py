@@ -14,17 +14,18 @@ from pimfast._report.validation.results import Validation
 from pimfast._report.validation.verdict import judge
 
 
-def learn(*traces: Traces | Paths, progress: bool = False) -> BehaviourModel:
+def learn(*traces: Traces | Paths, progress: bool = False, api: StrPath | None = None) -> BehaviourModel:
     """Learn which SDK calls an application makes for any workload.
 
     Args:
         *traces: Logs, folders of logs or lists of these; or what `trace` or `read_traces` returned.
         progress: Whether slow work shows a bar.
+        api: The SDK, as for `read_traces`.
 
     Returns:
         The model. Its `notes` say what training left uncertain.
     """
-    return learn_model(as_traces(*traces, progress=progress, measurements=()), progress)
+    return learn_model(as_traces(*traces, api=api, progress=progress, measurements=()), progress)
 
 
 def validate(
@@ -60,7 +61,9 @@ def validate(
     checked_number("max_error", max_error, relative)
     if max_latency_error is not None:
         checked_number("max_latency_error", max_latency_error, relative)
-    app, platform = as_behaviour(app), as_platform(platform)
+    app = as_behaviour(app)
+    has_platform = platform is not None or app.api.default_platform or max_latency_error is not None
+    costs = as_platform(platform, app.api) if has_platform else None
     hardware = as_hardware(machine, app.api)
     traces = as_traces(traces, api=app.api, progress=progress, measurements=[LATENCY])
-    return judge(app, traces, platform, hardware, min_exact, max_error, max_latency_error)
+    return judge(app, traces, costs, hardware, min_exact, max_error, max_latency_error)

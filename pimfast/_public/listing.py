@@ -48,7 +48,7 @@ def list_calls(
     """
     app = as_behaviour(app)
     nest = Nest(app, as_hardware(machine, app.api), region, repetitions)
-    writer = TraceWriter(nest, as_platform(platform), metric)
+    writer = TraceWriter(nest, as_platform(platform, app.api), metric)
     if isinstance(workloads, SequenceCost) and common is None:
         return writer.sequence_lines(workloads)
     columns, refusals = writer.read(workloads, common)

@@ -40,7 +40,8 @@ class Predictor(FastPath):
 
     Args:
         app: A behaviour model, or the path of one.
-        platform: A platform, its path or a bundled name. The default is "default".
+        platform: A platform, its path or a bundled name. The default is "default", or
+            "h200" for CUDA.
         machine: A `Machine`, or the path of its file. The default is 40 ranks of 64 DPUs.
         metric: The measurement to add up, such as "energy_uJ".
         region: One of the model's several regions. Without it, such a model takes the workload
@@ -65,7 +66,8 @@ class Predictor(FastPath):
         if sites is not None:
             app = with_selected_calls(app, checked_names("sites", sites))
         nest = Nest(app, as_hardware(machine, app.api), region, repetitions)
-        self._use(LoweredModel(Costs(nest, as_platform(platform), checked_text("metric", metric))))
+        costs = Costs(nest, as_platform(platform, app.api), checked_text("metric", metric))
+        self._use(LoweredModel(costs))
 
     @property
     def parameters(self) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import pytest
 
 import pimfast
-from pimfast._api.description import read_api
+from pimfast._api.reading import read_api
 from pimfast._parse.logs import as_traces
 
 TOY = read_api(

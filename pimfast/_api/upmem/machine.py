@@ -3,20 +3,19 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from importlib import resources
 
 from numpy.typing import ArrayLike
 
-from pimfast._api.description import Api, read_api
+from pimfast._api.description import Api
 from pimfast._api.hardware import Hardware, default_hardware
+from pimfast._api.loading import bundled_api
 from pimfast._errors import InputError
 from pimfast._io.checks import checked_list, is_number
 from pimfast._io.frames import as_numbers
 from pimfast._io.json_files import read_json
 from pimfast._io.types import Floats, StrPath
 
-_DESCRIPTION = resources.files("pimfast") / "_api" / "upmem" / "description.toml"
-UPMEM = read_api(_DESCRIPTION.read_text("utf-8"), _DESCRIPTION.name)
+UPMEM = bundled_api("upmem")
 FULL_RANK_DPUS = UPMEM.machine.group_size
 MAX_RANKS = 4096
 _DEFAULT_RANKS = default_hardware(UPMEM).group_sizes
@@ -90,6 +89,8 @@ def as_hardware(machine: MachineSource, api: Api = UPMEM) -> Hardware:
     """Accept a machine, the path of its file, or None for the SDK's default."""
     if machine is None:
         return default_hardware(api)
+    if api != UPMEM:
+        raise InputError(f"a machine lists UPMEM's ranks; leave it out for the SDK {api.name}")
     if not isinstance(machine, Machine):
         machine = _read_machine(machine)
     return Hardware(api, machine.dpus_per_rank)
