@@ -18,7 +18,9 @@ _FILE = "description.toml"
 
 @cache
 def bundled_apis() -> tuple[str, ...]:
-    folders = (folder for folder in (resources.files("pimfast") / "_api").iterdir() if folder.is_dir())
+    folders = (
+        folder for folder in (resources.files("pimfast") / "_api").iterdir() if folder.is_dir()
+    )
     return tuple(sorted(f.name for f in folders if any(e.name == _FILE for e in f.iterdir())))
 
 

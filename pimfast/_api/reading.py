@@ -118,7 +118,9 @@ def _conduct(entry: Field) -> Conduct:
     if "queued" in entry:
         written = entry["queued"]
         is_fixed = isinstance(written.value, bool)
-        queued = _formula(replace(written, value=str(int(written.truth()))) if is_fixed else written)
+        queued = _formula(
+            replace(written, value=str(int(written.truth()))) if is_fixed else written
+        )
     assumes: dict[str, Value] = {
         name: value.value if isinstance(value.value, str) else value.number()
         for name, value in entry.get("assumes", {}).entries()

@@ -37,12 +37,13 @@ def add_machine(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_api(parser: argparse.ArgumentParser) -> None:
+def add_api(
+    parser: argparse.ArgumentParser, default: str = "the one that a log names, or else upmem"
+) -> None:
     parser.add_argument(
         "--api",
         metavar="NAME_OR_FILE",
-        help=f"the SDK: {', '.join(bundled_apis())}, or a description "
-        "(default: the one that a log names, or else upmem)",
+        help=f"the SDK: {', '.join(bundled_apis())}, or a description (default: {default})",
     )
 
 

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 import pimfast
-from pimfast._cli.arguments import add_machine, written_pairs
+from pimfast._cli.arguments import add_api, add_machine, written_pairs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +25,12 @@ def add_toolchain(parser: argparse.ArgumentParser) -> None:
         "--sdk", metavar="FOLDER", help="use the real SDK there (default: the simulator)"
     )
     add_machine(parser)
+    add_api(parser, "upmem")
+    parser.add_argument(
+        "--null-device",
+        action=argparse.BooleanOptionalAction,
+        help="run CUDA on a device that skips kernels (default: where there is no GPU)",
+    )
     parser.add_argument(
         "--no-weave", action="store_true", help="do without AspectC++ even if it is installed"
     )
@@ -39,7 +45,13 @@ def command_of(arguments: argparse.Namespace) -> list[str]:
 
 
 def toolchain_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {"sdk": arguments.sdk, "machine": arguments.machine, "weave": not arguments.no_weave}
+    return {
+        "sdk": arguments.sdk,
+        "machine": arguments.machine,
+        "weave": not arguments.no_weave,
+        "api": arguments.api,
+        "null_device": arguments.null_device,
+    }
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -25,6 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar="FOLDER",
             help=f"record each region's {quantity} from the sensors in FOLDER (default: {folder})",
         )
+    parser.add_argument(
+        "--no-wait",
+        action="store_true",
+        help="let streams overlap, and time only the calls (default: wait for each call's work)",
+    )
     toolchain.add_toolchain(parser)
 
 
@@ -63,6 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
         energy=arguments.energy or False,
         temperature=arguments.temperature or False,
         progress=True,
+        wait=not arguments.no_wait,
         **toolchain.toolchain_options(arguments),
     )
     print(f"pimfast: {report}", file=sys.stderr)

@@ -27,7 +27,9 @@ class Field:
         return self.get(key, None)
 
     def get(self, key: str, default: object) -> "Field":
-        return Field(self._object().get(key, default), self.file, f"{self.where}.{key}", self.remedy)
+        return Field(
+            self._object().get(key, default), self.file, f"{self.where}.{key}", self.remedy
+        )
 
     def allow(self, *keys: str) -> None:
         """Refuse other keys: a misspelt one would silently drop part of the model."""

@@ -14,7 +14,9 @@ from pimfast._report.validation.results import Validation
 from pimfast._report.validation.verdict import judge
 
 
-def learn(*traces: Traces | Paths, progress: bool = False, api: StrPath | None = None) -> BehaviourModel:
+def learn(
+    *traces: Traces | Paths, progress: bool = False, api: StrPath | None = None
+) -> BehaviourModel:
     """Learn which SDK calls an application makes for any workload.
 
     Args:

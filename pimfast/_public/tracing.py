@@ -1,5 +1,6 @@
 """Building and running applications so that their SDK calls are recorded."""
 
+import dataclasses
 import shlex
 from collections.abc import Sequence
 
@@ -8,11 +9,11 @@ from pimfast._errors import InputError, PimfastError
 from pimfast._io.checks import checked_number, checked_path, checked_text
 from pimfast._io.programs import run_attached
 from pimfast._io.types import StrPath
+from pimfast._public.toolchain import bare_application, chosen_api
 from pimfast._trace.commands import Command, as_builds, as_words, fill_in, working_folder
 from pimfast._trace.grids import Grid, grid_points
-from pimfast._trace.runs import Application, TraceReport, trace_runs
+from pimfast._trace.runs import TraceReport, trace_runs
 from pimfast._trace.sensors import HWMON, POWERCAP, sensor_environment
-from pimfast._trace.upmem.toolchain import sizing_variables, toolchain_environment
 
 
 def execute(
@@ -24,6 +25,8 @@ def execute(
     folder: StrPath | None = None,
     check: bool = True,
     parameters: Grid | None = None,
+    api: StrPath | None = None,
+    null_device: bool | None = None,
 ) -> int:
     """Run a command, such as an application's build, with the tracing toolchain in place.
 
@@ -36,17 +39,22 @@ def execute(
         check: Whether a status other than 0 raises `PimfastError`.
         parameters: One value for each parameter, which the command may mention as `{name}`.
             `n_dpus` or `n_ranks` is what a program gets that takes all DPUs.
+        api: The SDK, as a bundled name or the path of a description. The default is UPMEM's.
+        null_device: For CUDA, whether to run on a device that skips kernels. The default is to
+            do so on a machine without a GPU.
 
     Returns:
         The exit status, as a shell reports it.
     """
     words, place = as_words("the command", command), working_folder(folder)
-    environment = toolchain_environment(sdk=sdk, machine=machine, weave=weave)
+    bare = bare_application(chosen_api(api), sdk, machine, weave=weave, null_device=null_device)
     point, *others = grid_points(parameters, ())
     if others:
         raise InputError("exec runs one workload; give each parameter one value, or use trace")
     words = fill_in(words, point) if point else words
-    status = run_attached(words, environment | sizing_variables(point), folder=place)
+    status = run_attached(
+        words, {**bare.environment, **bare.workload_variables(point)}, folder=place
+    )
     status = status if status >= 0 else 128 - status
     if check and status:
         raise PimfastError(f"{shlex.join(words)} exited with status {status}; see its output")
@@ -69,6 +77,9 @@ def trace(
     weave: bool = True,
     folder: StrPath | None = None,
     progress: bool = False,
+    api: StrPath | None = None,
+    null_device: bool | None = None,
+    wait: bool = True,
 ) -> TraceReport:
     """Record the SDK calls of one run, or of a grid of runs.
 
@@ -90,6 +101,10 @@ def trace(
         weave: As for `execute`.
         folder: Where the commands run. It does not affect `output`.
         progress: Whether a grid shows a bar.
+        api: As for `execute`.
+        null_device: As for `execute`.
+        wait: For an SDK with streams, whether each call's time includes the work that it queues,
+            as `calibrate` needs. Without it, the program overlaps its work as it does untraced.
 
     Returns:
         What was added. It serves as the log's path.
@@ -101,14 +116,18 @@ def trace(
     sensors = sensor_environment(
         _sensors("energy", energy, POWERCAP), _sensors("temperature", temperature, HWMON)
     )
-    application = Application(
-        as_words("the command", command),
-        toolchain_environment(sdk=sdk, machine=machine, weave=weave) | sensors,
-        builds,
-        None if name is None else checked_text("name", name),
-        working_folder(folder),
-        timeout_s,
-        workload_variables=sizing_variables,
+    words = as_words("the command", command)
+    bare = bare_application(
+        chosen_api(api), sdk, machine, weave=weave, null_device=null_device, wait=wait
+    )
+    application = dataclasses.replace(
+        bare,
+        command=words,
+        environment={**bare.environment, **sensors},
+        builds=builds,
+        name=None if name is None else checked_text("name", name),
+        folder=working_folder(folder),
+        timeout_s=timeout_s,
     )
     is_grid = len(points) > 1
     report = trace_runs(

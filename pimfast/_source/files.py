@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from pimfast._source.statements import Statements
 
-C_SUFFIXES = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp")
+C_SUFFIXES = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".cu", ".cuh")
 
 _MAX_LISTED, _MAX_READ, _MAX_FILE_B = 20_000, 60, 500_000
 _MAX_FOLDERS_UP = 4

@@ -5,19 +5,20 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from pimfast._parse.lines import as_word, marker_line
+from pimfast._trace.habits import Habits
 from pimfast._trace.ordering import ordered_lines
 from pimfast._trace.sensors import combined_readings
 from pimfast._trace.sites import tidy_sites
 
 _MARKERS = ("[>>]", "[--]", "[<<]")
-_MISSING = "# missing: "
+MISSING = "# missing: "
 _SITE = re.compile(r"(?<= @ )\S+|(?<= at )\S+(?= failed: )")
 
 
 class Recording:
     """What the recorder wrote during one run, in `folder`."""
 
-    def __init__(self, file: Path, folder: Path, toolchain: Path) -> None:
+    def __init__(self, file: Path, folder: Path, toolchain: Path, habits: Habits) -> None:
         self._file = file
 
         self._backend: str | None = None
@@ -28,13 +29,13 @@ class Recording:
         for line in ordered_lines(file):
             self.n_calls += line.startswith("[::]")
             self._has_regions |= line.startswith("[>>]")
-            if line.startswith(_MISSING):
-                self.missing_calls.append(line.removeprefix(_MISSING))
+            if line.startswith(MISSING):
+                self.missing_calls.append(line.removeprefix(MISSING))
             if self._backend is None and line.startswith("[##]"):
                 self._backend = line
             if site := _SITE.search(line):
                 sites.add(site[0])
-        self._sites = tidy_sites(sites, folder, toolchain)
+        self._sites = tidy_sites(sites, folder, toolchain, habits)
 
     def lines(self, name: str, parameters: Mapping[str, object], *, closed: bool) -> Iterator[str]:
         """Add `parameters` to the program's regions. If it has none, put one round the run."""

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import os
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,8 +16,9 @@ from pimfast._io.results import Result
 from pimfast._io.types import StrPath
 from pimfast._trace.commands import fill_in, mentioned, recorder_variables
 from pimfast._trace.grids import Point, as_pairs, mentioned_in_builds
+from pimfast._trace.habits import Habits
 from pimfast._trace.log_file import LogFile
-from pimfast._trace.regions import Recording
+from pimfast._trace.regions import MISSING, Recording
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Application:
     workload_variables: Callable[[Point], Mapping[str, str]] = lambda _: {}
     # Runs of different versions of a program do not stand for one another.
     version: str = ""
+    habits: Habits = field(default_factory=Habits)
 
 
 @dataclass(frozen=True)
@@ -147,7 +150,11 @@ class Run:
             return list(lines), failure
 
     def _record(self, file: Path, failure: str | None) -> str | None:
-        file.touch()
+        program = shutil.which(self._command[0]) if "/" not in self._command[0] else None
+        untraced = self._application.habits.untraced_in(
+            self._application.folder / (program or self._command[0])
+        )
+        file.write_text("".join(f"{MISSING}any calls of {name}\n" for name in untraced))
         variables = recorder_variables(self._application.environment, file)
         return failure or self._execute(
             self._command, {**variables, **self._application.run_variables}
@@ -160,11 +167,14 @@ class Run:
 
     def _read(self, file: Path, failure: str | None) -> tuple[int, Iterator[str], str | None]:
         toolchain = Path(self._application.environment["PIMFAST_TOOLCHAIN"])
-        recording = Recording(file, self._application.folder.resolve(), toolchain)
+        habits = self._application.habits
+        recording = Recording(file, self._application.folder.resolve(), toolchain, habits)
         for calls in recording.missing_calls:
             warn(f"the trace lacks {calls}, so predictions from it will be too low")
         if not failure and not recording.n_calls:
-            failure = "it made no SDK call; build it under `pimfast exec` and check its arguments"
+            failure = f"it made no SDK call; {habits.remedy}"
+        elif failure and recording.n_calls and habits.failure_hint:
+            failure += f"\n    {habits.failure_hint}"
         lines = recording.lines(self._name, self._point, closed=not failure)
         return recording.n_calls, lines, failure
 

@@ -11,6 +11,7 @@ from pimfast._errors import warn
 from pimfast._io.programs import run_tool
 from pimfast._model.sites import joined_site
 from pimfast._parse.lines import as_word
+from pimfast._trace.habits import Habits
 
 _Frame = tuple[str, str]
 
@@ -19,7 +20,7 @@ _FRAME = re.compile(r"(.+?):(0x[0-9a-f]+|\d+)(?:<|$)")
 _FOREIGN = re.compile(r"^/usr/(?!local/src|src)|/include/c\+\+/|/sysdeps/")
 
 
-def tidy_sites(recorded: set[str], folder: Path, toolchain: Path) -> dict[str, str]:
+def tidy_sites(recorded: set[str], folder: Path, toolchain: Path, habits: Habits) -> dict[str, str]:
     """Look addresses up in the debug information, and make files relative to the project."""
     parsed = {
         site: [
@@ -34,20 +35,25 @@ def tidy_sites(recorded: set[str], folder: Path, toolchain: Path) -> dict[str, s
         changed_ns = Path(binary).stat().st_mtime_ns if os.path.exists(binary) else 0  # noqa: PTH110
         sources |= _sources_of(binary, changed_ns, own)
     return {
-        site: _tidy(own, sources, folder, toolchain) if own else site
+        site: _tidy(own, sources, folder, toolchain, habits) if own else site
         for site, own in parsed.items()
     }
 
 
 def _tidy(
-    frames: list[_Frame], sources: dict[_Frame, list[_Frame]], folder: Path, toolchain: Path
+    frames: list[_Frame],
+    sources: dict[_Frame, list[_Frame]],
+    folder: Path,
+    toolchain: Path,
+    habits: Habits,
 ) -> str:
     """`frames` are the lines that the application named, if any, then its stack of addresses."""
     named = [frame for frame in frames if not _is_address(frame)]
     stack = [frame for frame in frames if _is_address(frame)]
     lines = [line for address in stack for line in sources[address]]
     if stack and not named:
-        named = sources[stack[0]][:1] or [_without_source(*stack[0])]
+        lines = _without_wrappers(lines, toolchain, habits)
+        named = (lines[:1] if sources[stack[0]] else []) or [_without_source(*stack[0])]
     if any("_agxx_" in file for file, _ in named):
         warn(
             "call sites lie in AspectC++'s temporary files, which change with every build; "
@@ -68,6 +74,19 @@ def _tidy(
     )
     # Each line stands once, so that recursion makes no site for each depth.
     return joined_site(dict.fromkeys(shown))
+
+
+def _without_wrappers(lines: list[_Frame], toolchain: Path, habits: Habits) -> list[_Frame]:
+    is_after_stub = False
+    for start, (file, _) in enumerate(lines):
+        if habits.stubs and re.search(habits.stubs, file):
+            is_after_stub = True
+        elif not (
+            Path(file).is_relative_to(toolchain)
+            or (habits.wrappers and re.search(habits.wrappers, file))
+        ):
+            return lines[start + is_after_stub :] or lines[start:]
+    return lines
 
 
 def _in_project(file: str, folder: Path, program: str) -> Path:

@@ -1,29 +1,28 @@
 """The folder of headers, libraries and programs that builds and runs a traced application."""
 
-import fcntl
-import hashlib
 import os
-import re
 import shlex
 import shutil
-import stat
 import sys
 import sysconfig
-import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from pimfast._api.upmem.machine import MachineSource, as_hardware
 from pimfast._errors import InputError, PimfastError
 from pimfast._io.checks import checked_path
-from pimfast._io.files import cache_folder
-from pimfast._io.programs import find_compiler, run_tool
-from pimfast._io.shipped import shipped_files, write_files
+from pimfast._io.programs import run_tool
+from pimfast._io.shipped import shipped_files
 from pimfast._io.types import StrPath
 from pimfast._io.units import parse_value
 from pimfast._trace.commands import put_first
+from pimfast._trace.toolchains import (
+    prepared_prefix,
+    require_linux,
+    required_compiler,
+    suits_makefiles,
+)
 
 KERNEL_COMPILER = "dpu-upmem-dpurte-clang"
 
@@ -57,12 +56,11 @@ def toolchain_environment(
     `sdk` is the folder of a real SDK, to be used instead of the simulator. Unless `weave` is set
     and AspectC++ is installed, only the preloaded library records calls.
     """
-    if sys.platform != "linux":
-        raise PimfastError("tracing needs Linux; trace there and copy the log to this machine")
+    require_linux()
     real_sdk = None if sdk is None else find_sdk(checked_path("sdk", sdk))
     if sdk is not None and real_sdk is None:
         raise InputError(f"{sdk}: no SDK there; name the folder that holds include/dpu and lib")
-    if real_sdk and not _suits_makefiles(real_sdk.root):
+    if real_sdk and not suits_makefiles(real_sdk.root):
         raise InputError(f"{sdk}: Makefiles cannot handle spaces or punctuation; move the SDK")
     if real_sdk and machine is not None:
         raise InputError("a machine description is for the simulator; leave it out with a real SDK")
@@ -106,45 +104,11 @@ def _simulator_in(prefix: Path) -> Sdk:
 
 
 def _prepared_prefix(sdk: Sdk | None, weave: bool) -> Path:
-    """Set the toolchain up once for each content; in place, since it holds its own path."""
-    files = _files_to_install(with_simulator=sdk is None)
-    digest = hashlib.sha256(repr((sdk, weave, sdk and sdk.library.stat().st_mtime)).encode())
-    for name, content in files.items():
-        digest.update(name.encode() + content)
-    prefix = _toolchains_folder() / digest.hexdigest()[:16]
-    with prefix.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (prefix / "ready").exists():
-            shutil.rmtree(prefix, ignore_errors=True)
-            write_files(files, prefix)
-            for program in prefix.glob("bin/*"):
-                program.chmod(0o755)
-            _build_overlay(prefix, sdk or _simulator_in(prefix), weave)
-            (prefix / "ready").touch()
-    return prefix
-
-
-def _suits_makefiles(path: Path) -> bool:
-    return not re.search(r"""[\s:,;"'`$\\#&|<>()*?[]""", str(path))
-
-
-def _toolchains_folder() -> Path:
-    """Return the user's cache, or a private temporary folder where the cache will not do."""
-    with suppress(OSError):
-        cache = cache_folder("toolchain").resolve()
-        if _suits_makefiles(cache) and os.access(cache, os.W_OK):
-            return cache
-    folder = Path(tempfile.gettempdir()).resolve() / f"pimfast-toolchain-{os.getuid()}"
-    with suppress(FileExistsError):
-        folder.mkdir(mode=0o700)
-    status = folder.lstat()
-    is_private = status.st_uid == os.getuid() and status.st_mode == stat.S_IFDIR | 0o700
-    if not (is_private and _suits_makefiles(folder)):
-        raise InputError(
-            f"neither the cache nor {folder} can hold the toolchain; set XDG_CACHE_HOME to a "
-            "writable folder without spaces or punctuation in its path"
-        )
-    return folder
+    return prepared_prefix(
+        _files_to_install(with_simulator=sdk is None),
+        (sdk, weave, sdk and sdk.library.stat().st_mtime),
+        lambda prefix: _build_overlay(prefix, sdk or _simulator_in(prefix), weave),
+    )
 
 
 def _files_to_install(*, with_simulator: bool) -> dict[str, bytes]:
@@ -181,11 +145,7 @@ def _compiler_files() -> dict[str, bytes]:
 
 
 def _build_overlay(prefix: Path, sdk: Sdk, weave: bool) -> None:
-    compiler = find_compiler("CXX")
-    if compiler is None:
-        raise PimfastError(
-            "tracing needs a C++ compiler; install g++, or set CXX (see `pimfast doctor`)"
-        )
+    compiler = required_compiler()
     options = [] if weave else ["--no-weave"]
     result = run_tool(
         ["sh", prefix / "aspects/build.sh", *options, sdk.headers, sdk.library, prefix],

@@ -1,0 +1,1 @@
+"""Tracing an SDK of which pimfast has only a description."""
