@@ -94,11 +94,9 @@ bool is_awaiting() { return awaiting(); }
 
 void stop_awaiting() { awaiting() = false; }
 
-void* real_function(const char* name, const char* library) {
-  void* function = dlsym(RTLD_NEXT, name);
-  if (void* opened = !function && library ? dlopen(library, RTLD_LAZY) : nullptr) {
-    function = dlsym(opened, name);
-  }
+void* function_in(const char* library, const char* name) {
+  void* opened = library ? dlopen(library, RTLD_LAZY) : nullptr;
+  void* function = opened ? dlsym(opened, name) : nullptr;
   if (!function) give_up(name, "no library of the program has this function");
   return function;
 }

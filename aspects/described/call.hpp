@@ -1,6 +1,8 @@
 // One call of an SDK that a description gives. pimfast generates the code that uses this.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -55,8 +57,14 @@ class TracedCall {
 bool is_awaiting();
 void stop_awaiting();
 
-// The SDK's own function. If it is not in the program's scope, `library` is searched.
-void* real_function(const char* name, const char* library);
+void* function_in(const char* library, const char* name);
+
+// The SDK's own function. If it is not in the program's scope, `library` is searched. It is static
+// because the search begins after the library that asks.
+static inline void* real_function(const char* name, const char* library) {
+  void* next = dlsym(RTLD_NEXT, name);
+  return next ? next : function_in(library, name);
+}
 
 // For descriptions. Queues count from 1 as they are first seen, and the null handle is queue 0.
 int queue_number(const void* handle);

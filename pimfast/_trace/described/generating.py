@@ -93,7 +93,7 @@ def _tracer(function: Function, tracing: Field) -> str:
         body = [
             f'pimfast::TracedCall pimfast_call("{function.logged_as}", {site});',
             f"if (!pimfast_call.is_recorded()) return {proceed}",
-            _code("", tracing["prepare"] if "prepare" in tracing else None, ";"),
+            _code("", dict(tracing.entries()).get("prepare"), ";"),
             _code("pimfast_call.name_kernel(", function.kernel, ");"),
             *(_code(f'pimfast_call.log("{k}", (', v, "));") for k, v in function.log.items()),
             "pimfast_call.start();",

@@ -118,7 +118,7 @@ def _pattern(tracing: Field, key: str) -> str:
 
 
 def _toolkit(tracing: Field) -> Path | None:
-    """Return the folder of the SDK's own compiler, be that on the PATH or among Python's packages."""
+    """Return the folder of the SDK's own compiler, on the PATH or among Python's packages."""
     if "compiler" not in tracing:
         return None
     program = f"bin/{tracing['compiler'].text()}"
