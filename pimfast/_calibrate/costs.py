@@ -1,6 +1,6 @@
 """Fitting the cost of one call, afresh or by scaling another platform's."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from pimfast._api.description import Api
 from pimfast._calibrate.arguments import call_grammar, relevant_columns
-from pimfast._calibrate.measurements import Rows
+from pimfast._calibrate.measurements import UNSTATED, Rows
 from pimfast._calibrate.scaling import scaled_tree
 from pimfast._errors import InputError
 from pimfast._fit.fitting import Method, assessed, predict_held_out
@@ -42,12 +42,35 @@ def fit_cost(
     if base is not None:
         columns = _with_what_it_needs(base, columns, rows)
     samples = group_rows(columns, rows.values, rows.machine)
-    afresh = partial(grow_tree, grammar=replace(call_grammar(api, columns), max_terms=max_terms))
+    afresh: Method = partial(grow_tree, grammar=replace(call_grammar(api, columns), max_terms=max_terms))
+    afresh = partial(_by_kinds, [n for n in api.arguments.kinds if n in columns], afresh)
     tree, held_out, is_scaled = best_fit(samples, afresh, base.tree if base else None)
     memory = api.arguments.memory
     if not is_scaled and memory in columns and is_words(columns[memory]):
         tree = _by_memory(api, tree, np.unique(columns[memory]).tolist())
     return finished_cost(tree, samples, held_out, base if is_scaled else None)
+
+
+def _by_kinds(names: Sequence[str], method: Method, samples: Samples) -> Tree:
+    """Give each kind of call a tree of its own, so that none is priced as another."""
+    if not names:
+        return method(samples)
+    name, column = names[0], samples.columns[names[0]]
+    if not is_words(column) or (column == UNSTATED).all():
+        return _by_kinds(names[1:], method, samples)
+    children = {
+        word: _by_kinds(names[1:], method, samples.take(column == word))
+        for word in np.unique(column).tolist()
+    }
+    for alike in samples.machine.api.interchangeable.get(name, ()):
+        # No log need have all of these, so one that was measured stands in for the others.
+        if measured := [w for w in samples.machine.api.interchangeable[name] if w in children]:
+            children.setdefault(alike, _without_weight(children[measured[0]]))
+    return CategorySplit(name, children)
+
+
+def _without_weight(tree: Tree) -> Tree:
+    return map_leaves(tree, lambda leaf: replace(leaf, n_samples=0))
 
 
 def _with_what_it_needs(base: Formula, columns: NamedArrays, rows: Rows) -> NamedArrays:
@@ -117,7 +140,7 @@ def _by_memory(api: Api, tree: Tree, memories: list[str]) -> Tree:
             weighed = {
                 w: child
                 if w == api.default_memory
-                else map_leaves(child, lambda leaf: replace(leaf, n_samples=0))
+                else _without_weight(child)
                 for w, child in children.items()
             }
             return CategorySplit(name, weighed)

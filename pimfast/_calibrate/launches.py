@@ -8,6 +8,7 @@ import numpy as np
 
 from pimfast._api.hardware import Hardware
 from pimfast._calibrate.attaching import with_launch_times, with_used_ranges, workload_samples
+from pimfast._calibrate.grids import Launches, fit_over_launches
 from pimfast._calibrate.measurements import Rows, charged, rows_at
 from pimfast._errors import InputError, warn
 from pimfast._fit.fitting import assessed_fit
@@ -53,9 +54,9 @@ def overhead_rows(traces: Traces, metric: str, launches: Rows) -> Rows | None:
     fastest = np.full(sets.max() + 1, np.inf)
     np.minimum.at(fastest, sets, typical)
     chosen = typical <= _AS_FAST * fastest[sets]
-    launch, default = traces.api.calls.launch, as_platform(None)
-    if metric == LATENCY and default.api == traces.api:
-        usual = default.latency_us(launch, sizes or {traces.api.arguments.units: 1})
+    launch = traces.api.calls.launch
+    if metric == LATENCY and (units := traces.api.arguments.units) and traces.api.default_platform:
+        usual = as_platform(None, traces.api).latency_us(launch, sizes or {units: 1})
         chosen &= typical <= _MOSTLY_KERNEL * usual
     if not chosen.any():
         return None
@@ -71,20 +72,27 @@ def with_kernel_times(
 ) -> BehaviourModel:
     """Give each launch the time that it took in the traces, less the platform's overhead."""
     traces = spelt_as_in(app, traces)
-    kernel_us = _kernel_times(traces, platform, machine)
+    kernel_us, overhead_us = _kernel_times(traces, platform, machine)
     sites = sites_of_calls(traces)
-    # For each region and site: the workload and the mean kernel time of each run.
-    found: dict[str, dict[int, list[tuple[Mapping[str, Value], float]]]] = {}
+    # For each region and site: the workload of each run, and the positions of its launches.
+    found: dict[str, dict[int, list[Launches]]] = {}
     for run in traces.runs:
-        times, places = kernel_us[run.start : run.stop], sites[run.start : run.stop]
-        for site in np.unique(places[~np.isnan(times)]) if run.name in app.regions else ():
-            mean_us = float(np.nanmean(times[places == site]))
-            found.setdefault(run.name, {}).setdefault(site, []).append((run.workload, mean_us))
+        timed = run.start + np.flatnonzero(~np.isnan(kernel_us[run.start : run.stop]))
+        for site in np.unique(sites[timed]) if run.name in app.regions else ():
+            launches = Launches(run.workload, timed[sites[timed] == site])
+            found.setdefault(run.name, {}).setdefault(site, []).append(launches)
+
+    def fit(region: Region, runs: list[Launches]) -> Formula:
+        if traces.api.has_streams:
+            return fit_over_launches(region, runs, traces, kernel_us, overhead_us, machine)
+        means = [(run.workload, float(kernel_us[run.positions].mean())) for run in runs]
+        return _fit_over_workloads(region, means, machine)
+
     regions = dict(app.regions)
     for name, by_site in found.items():
         sites_of_model = {call.site for call in calls_in(regions[name].body)}
         formulas = {
-            (site.location, site.kernel): _fit_over_workloads(regions[name], runs, machine)
+            (site.location, site.kernel): fit(regions[name], runs)
             for site, runs in ((traces.sites[number], runs) for number, runs in by_site.items())
             if any(same_site(site.location, own) for own in sites_of_model)
         }
@@ -104,15 +112,17 @@ def _in_regions(traces: Traces) -> Mask:
     return inside
 
 
-def _kernel_times(traces: Traces, platform: Platform, machine: Hardware) -> Floats:
+def _kernel_times(traces: Traces, platform: Platform, machine: Hardware) -> tuple[Floats, float]:
+    """Return each call's kernel time or NaN, and the least overhead of a launch."""
     launch, latency_us = traces.api.calls.launch, charged(traces, LATENCY)
     is_timed = are_calls_to(traces, launch)[traces.call_events] & np.isfinite(latency_us)
     rows = rows_at(traces, launch, np.flatnonzero(is_timed), latency_us, machine)
     kernel_us = np.full(len(latency_us), np.nan)
-    if len(rows.values):
-        overhead_us = platform.latency_us(launch, rows.columns)
-        kernel_us[rows.positions] = np.maximum(rows.values - overhead_us, 0)
-    return kernel_us
+    if not len(rows.values):
+        return kernel_us, 0
+    overhead_us = platform.latency_us(launch, rows.columns)
+    kernel_us[rows.positions] = np.maximum(rows.values - overhead_us, 0)
+    return kernel_us, float(overhead_us.min())
 
 
 def _fit_over_workloads(

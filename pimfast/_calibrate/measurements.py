@@ -8,14 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._api.description import Api
-from pimfast._api.hardware import Hardware
+from pimfast._api.hardware import Hardware, default_hardware
 from pimfast._errors import InputError, listed, suggest, warn
 from pimfast._fit.samples import Indices
+from pimfast._formula.expression import names_in
 from pimfast._io.types import Floats, Mask, NamedArrays
 from pimfast._io.units import LATENCY, is_additive, is_result
-from pimfast._parse.traces import Column, Traces, sites_of_calls
+from pimfast._parse.traces import Column, Traces, are_calls_to, calls_within, sites_of_calls
 
 _MOST_ROWS = 200_000
+UNSTATED = "unstated"
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,11 @@ def charged(traces: Traces, metric: str) -> Floats:
     """
     roles, names = traces.api.calls, traces.api.arguments
     values = measured(traces, metric).copy()
-    queued = np.nan_to_num(_numbers(traces, names.asynchronous)) != 0
+    queued = _are_queued(traces) & ~calls_within(traces, traces.awaited)
     if not queued.any():
         return values
+    if traces.api.has_streams:
+        return _without_overlap(traces, metric, values, queued)
     sites = sites_of_calls(traces)
     payloads = np.fmax(_numbers(traces, names.total_bytes or names.unit_bytes), 1)
     n_lost = 0
@@ -83,23 +87,51 @@ def charged(traces: Traces, metric: str) -> Floats:
         calls = np.array([traces.sites[site].call for site in sites[start:stop]])
         waiter = traces.sites[sites[stop]] if stop < len(sites) else None
         is_work = calls != roles.callback
-        if waiter and waiter.call == roles.wait and len(set(calls[is_work])) == 1:
+        if waiter and waiter.call in roles.wait and len(set(calls[is_work])) == 1:
             shares = np.where(is_work, payloads[start:stop], np.nan)
             in_turn = _longest_turn(traces, shares, slice(start, stop), calls[is_work][0])
             values[start:stop] = values[start : stop + 1].sum() * shares / in_turn
             values[stop] = np.nan
         else:
             # Rows of a CSV file without sites need not be in the order of the calls.
-            stop += bool(waiter and (waiter.call == roles.wait or waiter.location))
+            stop += bool(waiter and (waiter.call in roles.wait or waiter.location))
             values[start:stop] = np.nan
             n_lost += stop - start
     if n_lost:
         warn(
             f"left out the {metric} of {n_lost} calls that were asynchronous or waited for such "
-            f"calls; follow each kind with {roles.wait}, "
+            f"calls; follow each kind with {listed(roles.wait[:1]) or 'a wait'}, "
             f"or drop {names.asynchronous} if times hold the wait"
         )
     return values
+
+
+def _without_overlap(traces: Traces, metric: str, values: Floats, queued: Mask) -> Floats:
+    """In runs whose streams overlap, any call may have waited for any other's work."""
+    overlapping = calls_within(
+        traces, [(run.start, run.stop) for run in traces.runs if queued[run.start : run.stop].any()]
+    )
+    values[overlapping | queued] = np.nan
+    warn(
+        f"left out the {metric} of {np.sum(overlapping | queued)} calls of runs that did not wait "
+        "for their work; trace them without --no-wait"
+    )
+    return values
+
+
+def _are_queued(traces: Traces) -> Mask:
+    api = traces.api
+    queued = np.nan_to_num(_numbers(traces, api.arguments.asynchronous)) != 0
+    for call, conduct in api.conduct.items():
+        positions = np.flatnonzero(are_calls_to(traces, call)[traces.call_events])
+        if conduct.queued is not None and len(positions):
+            scope: dict[str, Any] = {n: "" if n in api.arguments.kinds else 0 for n in names_in(conduct.queued)}
+            scope |= conduct.assumes
+            for name in scope.keys() & traces.arguments.keys():
+                column = _filled(api, name, traces.arguments[name].take(traces.call_events[positions]))
+                scope[name] = scope[name] if column is None else column
+            queued[positions] = default_hardware(api).evaluate(conduct.queued, scope) != 0
+    return queued
 
 
 def _longest_turn(traces: Traces, shares: Floats, calls: slice, call: str) -> float:
@@ -208,7 +240,7 @@ def _filled(api: Api, name: str, column: Column) -> NDArray[Any] | None:
     absent = ~np.isfinite(column.values)
     if column.words:
         words = np.array(
-            [*column.words, api.default_memory if name == api.arguments.memory else "unstated"]
+            [*column.words, api.default_memory if name == api.arguments.memory else UNSTATED]
         )
         return np.asarray(words[np.where(absent, -1, column.values).astype(np.intp)])
     if name == api.arguments.asynchronous or name in api.traits:

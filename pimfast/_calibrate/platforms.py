@@ -27,15 +27,15 @@ CostFormulas = dict[str, dict[str, Formula]]
 def charged_elsewhere(api: Api) -> dict[str, Formula]:
     """Return the calls that cost nothing themselves."""
     reasons = {
-        api.calls.wait: "waiting is charged to the calls waited for",
+        **dict.fromkeys(api.calls.wait, "waiting is charged to the calls waited for"),
         api.calls.callback: "a callback's own calls are charged",
     }
     return {c: Formula(Leaf(Number(0)), "given", source=why) for c, why in reasons.items() if c}
 
 
-def timed_traces(*sources: Traces | Paths, force: bool, progress: bool = False) -> Traces:
+def timed_traces(*sources: Traces | Paths, api: Api | None, force: bool, progress: bool = False) -> Traces:
     """Read traces, and refuse those whose times cannot have come from hardware."""
-    traces = as_traces(*sources, progress=progress)
+    traces = as_traces(*sources, api=api, progress=progress)
     latency_us = traces.measurements.get(LATENCY, np.empty(0))
     remedy = "give measurements from hardware, or force the fit (--force)"
     if not force and any(stop > start for start, stop in traces.simulated):
@@ -70,7 +70,7 @@ def fit_calls(
         for metric, call, rows in work:
             usable = overhead_rows(traces, metric, rows) if call == roles.launch else rows
             if usable is None:
-                costs[metric][call] = _borrowed_overhead(base or as_platform(None))
+                costs[metric][call] = _borrowed_overhead(base or as_platform(None, traces.api))
             elif call != roles.callback:
                 known = costs_of(base, metric).get(call)
                 shape = known if known and known.tree != Leaf(Number(0)) else None
@@ -81,7 +81,10 @@ def fit_calls(
         for call, formula in sorted(charged_elsewhere(traces.api).items()):
             if call in made:
                 formulas.setdefault(call, formula)
-        _share_allocation(formulas, roles.acquire)
+        if roles.acquire_groups:
+            _share_allocation(formulas, roles.acquire)
+        else:
+            _price_alike(formulas, traces.api)
     return costs
 
 
@@ -90,6 +93,12 @@ def _share_allocation(formulas: dict[str, Formula], allocations: Sequence[str]) 
     if measured := [call for call in allocations if call in formulas]:
         for other in allocations:
             formulas.setdefault(other, borrowed(formulas[measured[0]], measured[0]))
+
+
+def _price_alike(formulas: dict[str, Formula], api: Api) -> None:
+    for call, like in api.priced_like.items():
+        if like in formulas:
+            formulas.setdefault(call, borrowed(formulas[like], like))
 
 
 def borrowed(formula: Formula, lender: str) -> Formula:

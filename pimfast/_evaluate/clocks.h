@@ -15,9 +15,15 @@ enum {
   PIMFAST_BYPASSES = 16,     /* The host does it by itself. */
   PIMFAST_TOWARDS_HOST = 32,
   PIMFAST_WAITS_FOR_ALL = 64, /* It blocks, and may have gone to any queue. */
-  PIMFAST_LINK_WIDTH = 128,
-  PIMFAST_MODES = 1 << 16
+  PIMFAST_IN_STREAM = 128,    /* It follows the rules of pimfast_stream_job. */
+  PIMFAST_JOINS = 256,        /* Its stream takes turns with stream 0. */
+  PIMFAST_LINK_WIDTH = 512,
+  PIMFAST_MODES = 1 << 19
 };
+
+/* In place of a link's width, a stream's job has its engine, counted from 1, plus PIMFAST_AFTER times
+ * what else it waits for: 1 for all streams, or 2 plus the number of one. */
+enum { PIMFAST_AFTER = 4 };
 
 /* The clocks of one queue. Those of a link are kept with its first queue. */
 enum {
@@ -102,6 +108,40 @@ static inline void pimfast_occupy_links(struct pimfast_clocks* clocks, double bu
   }
 }
 
+static inline void pimfast_use_queues(struct pimfast_clocks* clocks, int end) {
+  for (; clocks->n_used < end; ++clocks->n_used) {
+    memset(pimfast_queue(clocks, clocks->n_used), 0, PIMFAST_CLOCKS_PER_QUEUE * sizeof(double));
+  }
+}
+
+/* A stream does one job after the other. Copies in, copies out and work on the device each have one
+ * engine, which serves in the order of submission. Stream 0 holds the engines' clocks where a queue
+ * has those of its link, and the end of all joined work in its first slot. */
+static inline double pimfast_stream_job(struct pimfast_clocks* clocks, double busy, double kernel) {
+  const int mode = clocks->mode, route = mode / PIMFAST_LINK_WIDTH;
+  const int engine = route % PIMFAST_AFTER, after = route / PIMFAST_AFTER;
+  double *own, *shared, end;
+  pimfast_use_queues(clocks, clocks->first + 1);
+  own = pimfast_queue(clocks, clocks->first), shared = pimfast_queue(clocks, 0);
+  end = pimfast_later(clocks->host, own[PIMFAST_KERNEL_ENDS]);
+  if (mode & PIMFAST_JOINS) {
+    end = pimfast_later(end, shared[own == shared ? PIMFAST_SLOT_FREE : PIMFAST_KERNEL_ENDS]);
+  }
+  for (int queue = 0; after && queue < clocks->n_used; ++queue) {
+    if (after > 1 && after - 2 != queue) continue;
+    end = pimfast_later(end, pimfast_queue(clocks, queue)[PIMFAST_KERNEL_ENDS]);
+  }
+  if (engine) end = pimfast_later(end, shared[PIMFAST_LINK_READY + engine - 1]);
+  own[PIMFAST_READY] = end + busy;
+  own[PIMFAST_KERNEL_ENDS] = end = own[PIMFAST_READY] + kernel;
+  if (engine) shared[PIMFAST_LINK_READY + engine - 1] = end;
+  if (mode & PIMFAST_JOINS) {
+    shared[PIMFAST_SLOT_FREE] = pimfast_later(shared[PIMFAST_SLOT_FREE], end);
+  }
+  if (mode & PIMFAST_BLOCKS) clocks->host = end;
+  return 0;
+}
+
 /* The host takes `submit` to hand the job over. It then keeps its queues `busy`, and may start a
  * kernel that runs on. */
 static inline double pimfast_job(struct pimfast_clocks* clocks, double submit, double busy,
@@ -122,6 +162,7 @@ static inline double pimfast_job(struct pimfast_clocks* clocks, double submit, d
   }
   clocks->host += submit;
   if (mode & PIMFAST_BYPASSES) return clocks->host += busy + kernel;
+  if (mode & PIMFAST_IN_STREAM) return pimfast_stream_job(clocks, busy, kernel);
   for (int queue = first; mode & (PIMFAST_BLOCKS | PIMFAST_BARRIER) && queue < end; ++queue) {
     last_end = pimfast_later(last_end, pimfast_end_on(clocks, queue, busy));
   }
@@ -129,9 +170,7 @@ static inline double pimfast_job(struct pimfast_clocks* clocks, double submit, d
    */
   if (mode & PIMFAST_BLOCKS) return clocks->host = last_end + kernel;
 
-  for (; clocks->n_used < end; ++clocks->n_used) {
-    memset(pimfast_queue(clocks, clocks->n_used), 0, PIMFAST_CLOCKS_PER_QUEUE * sizeof(double));
-  }
+  pimfast_use_queues(clocks, end);
   for (int queue = first; queue < end; ++queue) {
     double* own = pimfast_queue(clocks, queue);
     double* slots = own + PIMFAST_SLOT_FREE;

@@ -2,37 +2,26 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import IntFlag
 from itertools import groupby
 
 from pimfast._errors import InputError, suggest
 from pimfast._lower.graph import Graph, Node
 from pimfast._lower.loops import alike_stretches
+from pimfast._lower.modes import LABEL, LINK_WIDTH, Mode
 from pimfast._lower.nest import Nest, PlacedCall
 from pimfast._lower.paths import Chance, Guard, Path, Repeat
+from pimfast._lower.streams import is_queued, stream_route
 
-
-class _Mode(IntFlag):
-    BLOCKS = 1
-    BESIDE_KERNEL = 2
-    BARRIER = 4
-    TAKES_NO_SLOT = 8
-    BYPASSES = 16
-    TOWARDS_HOST = 32
-    WAITS_FOR_ALL = 64
-
-
-_LINK_WIDTH, _LABEL = 128, 1 << 16
 _DETACHED = "detached"
 # The words of a call's argument `order`. docs/overlap.md says what each stands for.
 _ORDERS = {
-    "fifo": _Mode(0),
-    "parallel": _Mode.BESIDE_KERNEL,
-    "barrier": _Mode.BARRIER,
-    "inline": _Mode.TAKES_NO_SLOT,
-    "inline_barrier": _Mode.TAKES_NO_SLOT | _Mode.BARRIER,
-    "bypass": _Mode.BYPASSES,
-    _DETACHED: _Mode(0),
+    "fifo": Mode(0),
+    "parallel": Mode.BESIDE_KERNEL,
+    "barrier": Mode.BARRIER,
+    "inline": Mode.TAKES_NO_SLOT,
+    "inline_barrier": Mode.TAKES_NO_SLOT | Mode.BARRIER,
+    "bypass": Mode.BYPASSES,
+    _DETACHED: Mode(0),
 }
 
 
@@ -50,7 +39,7 @@ class _Job:
 def has_queue(nest: Nest, placed: PlacedCall) -> bool:
     """Whether a call says where it goes. One that does not is taken to wait for everything."""
     queue, order = map(placed.arguments.get, (nest.api.arguments.queue, nest.api.arguments.order))
-    return isinstance(queue, Node) and isinstance(order, Mapping)
+    return isinstance(queue, Node) and (nest.api.has_streams or isinstance(order, Mapping))
 
 
 def timeline(
@@ -69,6 +58,9 @@ def parted(nest: Nest, placed: PlacedCall, time: Node) -> tuple[Node, Node]:
     graph, facts, apply = nest.graph, nest.api.machine, nest.graph.apply
     if not has_queue(nest, placed):
         return graph.zero, time
+    if nest.api.has_streams:
+        submit = apply("if", is_queued(nest, placed), apply("min", time, facts.submit_us), 0)
+        return submit, apply("-", time, submit)
     time = apply("if", _of_order(nest, placed, _DETACHED.__eq__), 0, time)
     per_queue = apply("*", facts.submit_per_group_us, _count_of_queues(nest, placed))
     usual = apply("min", time, apply("+", facts.submit_us, per_queue))
@@ -79,17 +71,20 @@ def parted(nest: Nest, placed: PlacedCall, time: Node) -> tuple[Node, Node]:
 def _job(nest: Nest, placed: PlacedCall, label: int, times: Times) -> _Job:
     graph, api, apply = nest.graph, nest.api, nest.graph.apply
     names, arguments = api.arguments, placed.arguments
+    if api.has_streams:
+        stream, mode = stream_route(nest, placed)
+        return _Job(placed.context.path, (stream, graph.one, apply("+", mode, LABEL * label), *times))
     count = _count_of_queues(nest, placed)
     if not has_queue(nest, placed):
-        mode = graph.constant(_Mode.BLOCKS + _Mode.WAITS_FOR_ALL + _LABEL * label)
+        mode = graph.constant(Mode.BLOCKS + Mode.WAITS_FOR_ALL + LABEL * label)
         return _Job(placed.context.path, (graph.zero, count, mode, *times))
-    is_queued = _number(arguments.get(names.asynchronous), graph.zero)
-    blocks = apply("==", apply("+", _of_order(nest, placed, _is_inline), is_queued), 0)
+    returns_early = _number(arguments.get(names.asynchronous), graph.zero)
+    blocks = apply("==", apply("+", _of_order(nest, placed, _is_inline), returns_early), 0)
     flags = _of_order(nest, placed, _ORDERS.__getitem__)
-    mode = apply("+", apply("+", flags, blocks), _LABEL * label)
+    mode = apply("+", apply("+", flags, blocks), LABEL * label)
     if names.unit_bytes in arguments:
-        link = _LINK_WIDTH * api.machine.groups_per_link
-        link += _Mode.TOWARDS_HOST * (placed.call.name in api.calls.towards_host)
+        link = LINK_WIDTH * api.machine.groups_per_link
+        link += Mode.TOWARDS_HOST * (placed.call.name in api.calls.towards_host)
         memories = arguments.get(names.memory)
         is_linked = memories.get(api.default_memory, 0) if isinstance(memories, Mapping) else 1
         mode = apply("+", mode, apply("*", link, is_linked))
@@ -110,7 +105,7 @@ def _of_order(nest: Nest, placed: PlacedCall, value: Callable[[str], float]) -> 
 
 
 def _is_inline(order: str) -> bool:
-    return _Mode.TAKES_NO_SLOT in _ORDERS[order]
+    return Mode.TAKES_NO_SLOT in _ORDERS[order]
 
 
 def _count_of_queues(nest: Nest, placed: PlacedCall) -> Node:
