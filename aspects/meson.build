@@ -11,6 +11,7 @@ install_subdir('.', install_dir: aspects_dir, strip_directory: true, exclude_fil
 core = static_library(
   'core',
   'recorder/log.cpp',
+  'recorder/nvml.cpp',
   'recorder/regions.cpp',
   'recorder/sensors.cpp',
   'recorder/sites.cpp',

@@ -18,6 +18,7 @@ struct State {
   std::string region, kernel;
   std::vector<std::pair<std::string, std::string>> parameters;
   Sensors sensors;
+  Sensors::Moment start;
   pid_t active_process = 0;
   bool has_regions = false;
 };
@@ -57,27 +58,31 @@ void open_region(const char* name, const char* pairs) {
   state().parameters.clear();
   add_parameters(pairs);
   marker("[>>]").write();
-  state().sensors.start();
+  state().start = state().sensors.start();
 }
 
 void close_region() {
   if (state().region.empty()) give_up("pimfast_end", "no region is open");
   Line line = marker("[<<]");
-  if (Sensors::are_wanted()) state().sensors.add_readings(line << " | ");
+  if (Sensors::are_wanted()) {
+    state().sensors.add_readings(line << " | ", state().start, state().sensors.stop());
+  }
   line.write();
   state().region.clear();
 }
 
 // A program without regions is measured from its start to its end.
 [[gnu::constructor]] void start_run() {
-  if (is_recording() && Sensors::are_wanted()) state().sensors.start();
+  if (is_recording() && Sensors::are_wanted()) state().start = state().sensors.start();
 }
 
 [[gnu::destructor]] void end_run() {
   if (state().active_process != getpid() || state().has_regions || !Sensors::are_wanted()) return;
   Line line;
-  state().sensors.add_start(line << "# readings ");
-  state().sensors.add_readings(line << " ");
+  // By the clock and the counters at the start, processes that overlap are counted once.
+  (line << "# readings start_us=").decimal(state().start.time_ns);
+  line << " start_counter_uJ=" << state().start.counter_uJ << " ";
+  state().sensors.add_readings(line, state().start, state().sensors.stop());
   line.write();
 }
 

@@ -1,26 +1,37 @@
-// Energy from Linux powercap and temperature from hwmon, over a span of time.
+// Energy from Linux powercap and temperature from hwmon, or either from a GPU.
 #pragma once
 
 #include <mutex>
 #include <vector>
 
 #include "log.hpp"
+#include "nvml.hpp"
 
 namespace pimfast {
 
 // $PIMFAST_ENERGY lists powercap zones and $PIMFAST_TEMPERATURE lists hwmon files, one a line.
+// Either may be "nvml:N" instead. $PIMFAST_ENERGY_PERIOD_US is the measured period of a counter.
 class Sensors {
  public:
+  struct Moment {
+    uint64_t time_ns = 0;
+    // Since this process first looked, and as the counters show it.
+    uint64_t energy_uJ = 0, counter_uJ = 0;
+    // Of the hottest sensor. Negative if there is none.
+    int64_t temperature_mC = -1;
+  };
+
   Sensors();
   static bool are_wanted();
 
-  void start();
-  // Reads the counters each second from now on, so that none can wrap round twice unseen.
+  // The ends of a span of time. The clock is read on the inner side, so no read counts as time.
+  Moment start();
+  Moment stop();
+  // From now on, no counter can wrap round twice unseen, and no read waits for a GPU.
   void keep_sampling();
-  // Adds the duration and energy since the start, and the hottest sensor's temperature now.
-  void add_readings(Line& line);
-  // The clock and the counters at the start, by which processes that overlap are counted once.
-  void add_start(Line& line);
+  void add_readings(Line& line, const Moment& start, const Moment& stop) const;
+  // 0 unless it was measured.
+  uint64_t period_us() const { return period_us_; }
 
  private:
   struct Zone {
@@ -28,13 +39,16 @@ class Sensors {
     int64_t last_uJ = -1;
   };
 
-  void sample();
+  void sample_zones();
+  Moment read_energy();
 
+  const uint64_t period_us_;
   std::mutex mutex_;
   std::once_flag sampling_;
   std::vector<Zone> zones_;
   std::vector<std::string> thermometers_;
-  uint64_t start_ns_ = 0, start_counter_uJ_ = 0, energy_uJ_ = 0;
+  GpuSensor *gpu_energy_ = nullptr, *gpu_temperature_ = nullptr;
+  uint64_t energy_uJ_ = 0;
 };
 
 }  // namespace pimfast

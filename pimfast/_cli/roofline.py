@@ -65,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--watts", "W", "estimate the energy of regions that have none from this power"),
         ("--idle-watts", "W", "the thermal plot's line for idle power"),
         ("--tdp-watts", "W", "the thermal plot's line for thermal design power"),
-        ("--resolution-ms", "MS", "the energy counter's period (default: 1)"),
+        ("--resolution-ms", "MS", "the energy counter's period (default: as recorded, or 1)"),
     ):
         add(flag, type=number, metavar=metavar, help=text)
     add(
@@ -162,8 +162,9 @@ def _model(arguments: argparse.Namespace) -> None:
 
 
 def _energy(arguments: argparse.Namespace) -> None:
-    stated = {} if arguments.resolution_ms is None else {"resolution_ms": arguments.resolution_ms}
-    profile = pimfast.read_energy(arguments.workload, watts=arguments.watts, **stated)
+    profile = pimfast.read_energy(
+        arguments.workload, watts=arguments.watts, resolution_ms=arguments.resolution_ms
+    )
     output.print_energy(profile, arguments.format)
     if arguments.plot:
         profile.plot_roofline(arguments.plot, peak=arguments.peak)

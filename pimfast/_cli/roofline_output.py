@@ -14,6 +14,7 @@ from pimfast._public.analysis import Analyses
 from pimfast._public.energy import EnergyProfile
 
 _LISTED_SIZES = 4
+_NOTABLE_UNCERTAINTY = 0.01
 
 
 def print_analyses(found: Analyses, form: str) -> None:
@@ -126,4 +127,7 @@ def _remark(region: RegionEnergy) -> str:
         return "its duration is 0: too short for the timer"
     if region.estimated:
         return "estimated from stated watts"
-    return "" if region.resolved else "below the counter's resolution"
+    if region.uncertainty is None:
+        return "below the counter's resolution"
+    is_notable = region.uncertainty >= _NOTABLE_UNCERTAINTY
+    return f"energy ± {region.uncertainty * 100:.0f} %" if is_notable else ""

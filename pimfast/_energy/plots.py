@@ -7,6 +7,7 @@ import numpy as np
 
 from pimfast._energy.readings import RegionEnergy, label_of, temperature_of
 from pimfast._errors import InputError, warn
+from pimfast._io.escaping import printable
 from pimfast._io.figures import COLOURS, figure_file, label_log_axes, plain
 from pimfast._io.types import StrPath
 
@@ -18,7 +19,11 @@ Point = tuple[float, float]
 
 _MARKERS = "osD^vP*Xph"
 _MARGIN = 3
-_MAX_LABELS = 40
+_MAX_LABELS = 30
+_MAX_LABEL_LENGTH = 40
+# As shares of the axes: a label's line, and how far it stands from its point.
+_LINE_HEIGHT = 0.03
+_LABEL_LEFT, _LABEL_ABOVE = 0.08, 0.05
 
 
 def draw_energy_roofline(
@@ -59,7 +64,8 @@ def _draw_kernels(axes: "Axes", placed: dict[RegionEnergy, Point]) -> "ScalarMap
     for name in dict.fromkeys(region.name for region in placed):
         points = sorted(point for region, point in placed.items() if region.name == name)
         axes.plot(*zip(*points, strict=True), color="0.7", linewidth=0.8, zorder=1)
-        _annotate(axes, name, points[-1])
+        place = {"xytext": (9, -5), "textcoords": "offset points", "va": "top"}
+        axes.annotate(_shortened(name), points[-1], size="small", **place)
     for number, variant in enumerate(variants):
         own = [region for region in placed if region.variant == variant]
         marker = _MARKERS[number % len(_MARKERS)]
@@ -71,7 +77,8 @@ def _draw_kernels(axes: "Axes", placed: dict[RegionEnergy, Point]) -> "ScalarMap
             vmin=min(energies) / 1.01,
             vmax=max(energies) * 1.01,
             marker=marker,
-            s=70,
+            # Variants often coincide, so each is smaller than the one beneath it.
+            s=max(150 * 0.45**number, 30),
             edgecolors="k",
         )
         axes.plot([], [], marker, color="k", fillstyle="none", label=plain(variant or "region"))
@@ -88,52 +95,89 @@ def draw_thermal_plot(
     tdp_watts: float | None,
 ) -> None:
     points = [(region.duration_s, region.energy_J) for region in regions]
-    if not any(region.energy_J and region.duration_s for region in regions):
+    shown = [region for region in regions if region.energy_J and region.duration_s]
+    if not shown:
         raise InputError("every energy is zero; repeat the regions until the counter sees them")
-    durations = np.array(_span([region.duration_s for region in regions if region.duration_s]))
-    with figure_file(path, width_in=8, height_in=5) as figure:
+    shortest_s, longest_s = _span([region.duration_s for region in shown])
+    # The labels stand to the upper left, where no region can: it would draw too much power.
+    durations = np.array([shortest_s / (longest_s / shortest_s) ** 0.4, longest_s])
+    least_J, most_J = _span([region.energy_J for region in shown])
+    with figure_file(path, width_in=8.5, height_in=6) as figure:
         axes = figure.add_subplot()
-        _draw_regions(axes, regions)
-        for first, second, adjacent in sorted(transitions):
-            style = {"linestyle": "-" if adjacent else "--", "shrinkA": 6, "shrinkB": 6}
-            arrow = {"arrowstyle": "->", "color": "0.35", "connectionstyle": "arc3,rad=0.15"}
-            axes.annotate("", points[second], points[first], arrowprops=arrow | style)
-        axes.plot([], [], "-", color="0.35", label="next region")
-        axes.plot([], [], "--", color="0.35", label="next, after short ones")
+        _draw_regions(axes, shown)
+        _draw_arrows(axes, points, transitions)
         for name, watts, colour in (
             ("idle", idle_watts, COLOURS[0]),
             ("TDP", tdp_watts, COLOURS[3]),
         ):
             if watts:
-                axes.plot(durations, watts * durations, color=colour, label=f"{name}, {watts:g} W")
-        if durations[0] < resolution_s and not all(r.estimated for r in regions):
-            label = "below the counter's resolution"
-            axes.axvspan(durations[0], resolution_s, color="0.9", zorder=0, label=label)
+                label = f"{name}, {watts:g} W"
+                axes.plot(durations, watts * durations, color=colour, zorder=1, label=label)
+                least_J = min(least_J, watts * longest_s / _MARGIN)
+                most_J = max(most_J, watts * shortest_s * _MARGIN)
+        if durations[0] < resolution_s and not all(r.resolved or r.estimated for r in regions):
+            label = "below the counter's resolution, unless repeated"
+            axes.axvspan(durations[0], resolution_s, fc="0.93", ec="0.7", zorder=0, label=label)
         label_log_axes(axes, "duration (s)", _energy_label(regions))
-        axes.set(xlim=durations, title="Thermal inter-kernel plot")
-        axes.margins(y=0.1)
-        axes.legend(fontsize="small")
+        axes.set(xlim=durations, ylim=(least_J, most_J), title="Thermal inter-kernel plot")
+        _label_regions(axes, shown)
+        if axes.get_legend_handles_labels()[0]:
+            axes.legend(fontsize="small", loc="lower right")
 
 
-def _draw_regions(axes: "Axes", regions: Sequence[RegionEnergy]) -> None:
+def _draw_arrows(
+    axes: "Axes", points: Sequence[Point], transitions: Iterable[tuple[int, int, bool]]
+) -> None:
+    styles = set()
+    for first, second, adjacent in sorted(transitions):
+        styles.add(style := "-" if adjacent else "--")
+        arrow = {"arrowstyle": "->", "color": "0.35", "connectionstyle": "arc3,rad=0.15"}
+        line = {"linestyle": style, "linewidth": 0.8, "shrinkA": 5, "shrinkB": 5}
+        axes.annotate("", points[second], points[first], arrowprops=arrow | line, zorder=2)
+    for style in sorted(styles):
+        label = "next region" if style == "-" else "next, after short ones"
+        axes.plot([], [], style, color="0.35", linewidth=0.8, label=label)
+
+
+def _draw_regions(axes: "Axes", shown: Sequence[RegionEnergy]) -> None:
     """Colour the resolved regions that have a temperature, and leave the others hollow."""
-    shown = [region for region in regions if region.energy_J and region.duration_s]
     warm = [region for region in shown if region.resolved and region.temperature_C is not None]
-    for region in shown:
-        point = (region.duration_s, region.energy_J)
-        axes.plot(*point, "o", color="k", fillstyle="none", markersize=9)
-        if len(shown) <= _MAX_LABELS:
-            _annotate(
-                axes, "\n".join(filter(None, (label_of(region), temperature_of(region)))), point
-            )
+    hollow = [(region.duration_s, region.energy_J) for region in shown if region not in warm]
+    if hollow:
+        axes.scatter(*np.array(hollow).T, s=45, facecolors="none", edgecolors="k", zorder=3)
     if warm:
-        columns = np.array([(r.duration_s, r.energy_J, r.temperature_C) for r in warm]).T
-        dots = axes.scatter(columns[0], columns[1], c=columns[2], cmap="YlOrRd", s=70)
+        x, y, degrees = np.array([(r.duration_s, r.energy_J, r.temperature_C) for r in warm]).T
+        dots = axes.scatter(x, y, c=degrees, cmap="YlOrRd", s=45, edgecolors="k", zorder=3)
         axes.figure.colorbar(dots, label="mean temperature (°C)")
 
 
-def _annotate(axes: "Axes", text: str, point: Point) -> None:
-    axes.annotate(plain(text), point, (8, -4), textcoords="offset points", size="x-small", va="top")
+def _label_regions(axes: "Axes", shown: Sequence[RegionEnergy]) -> None:
+    """Give each label a line of its own, in the order of energy. Of too many, the dearest."""
+    labelled = sorted(shown, key=lambda region: region.energy_J)[-_MAX_LABELS:]
+    points = [(region.duration_s, region.energy_J) for region in labelled]
+    places = (axes.transScale + axes.transLimits).transform(points)
+    lines = np.arange(len(labelled)) * _LINE_HEIGHT
+    heights = np.maximum.accumulate(places[:, 1] + _LABEL_ABOVE - lines)
+    heights = np.minimum(heights, 1 - _LINE_HEIGHT - lines[-1]) + lines
+    for region, point, (x, _), y in zip(labelled, points, places, heights, strict=True):
+        axes.annotate(
+            "  ".join(filter(None, (_shortened(label_of(region)), temperature_of(region)))),
+            point,
+            (x - _LABEL_LEFT, y),
+            textcoords="axes fraction",
+            size="x-small",
+            ha="right",
+            va="center",
+            arrowprops={"arrowstyle": "-", "color": "0.6", "lw": 0.5, "relpos": (1, 0.5)},
+            zorder=2.5,
+        )
+
+
+def _shortened(label: str) -> str:
+    """A kernel without a label goes by the name of its C++ type, which fills a page."""
+    half = _MAX_LABEL_LENGTH // 2
+    text = printable(label)
+    return plain(text if len(text) <= _MAX_LABEL_LENGTH else f"{text[:half]}…{text[1 - half :]}")
 
 
 def _span(values: Sequence[float]) -> Point:

@@ -1,46 +1,27 @@
-"""Energy and temperature of regions, from traces or from CSV files."""
+"""The energy and temperature of regions, as means over their readings."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean, stdev
 
-from pimfast._errors import InputError, warn
-from pimfast._io.units import MICROJOULES, MICROSECONDS, named_units
-from pimfast._parse.logs import read_traces
-from pimfast._parse.tables import read_table
-
-_DURATIONS = named_units(
-    ("duration", "time", "latency"),
-    {unit: MICROSECONDS[unit] / 1e6 for unit in ("s", "ms", "us", "ns")},
+from pimfast._energy.nvidia_smi import is_nvidia_smi, sampled_regions
+from pimfast._energy.sources import (
+    DURATIONS,
+    ENERGIES,
+    WORK,
+    Reading,
+    log_readings,
+    table_readings,
 )
-_ENERGIES = named_units(
-    ["energy"], {unit: MICROJOULES[unit] / 1e6 for unit in ("J", "mJ", "uJ", "nJ")}
-)
-_WORK = {"flops": 1.0, "operations": 1.0}
-_NAMES = ("region", "kernel", "name", "call")
-_VARIANTS = ("variant", "precision", "dtype")
-_NUMBERS = (*_DURATIONS, *_ENERGIES, *_WORK, "bytes", "repetitions", "temperature_C", "power_W")
+from pimfast._errors import InputError, suggest, warn
+from pimfast._io.files import temporary_folder
+from pimfast._io.streams import display_name, read_chunks
 
-
-@dataclass(frozen=True)
-class Reading:
-    """One row or one closed region."""
-
-    name: str
-    variant: str
-    file: str
-    where: str
-    numbers: Mapping[str, float]
-
-    def get(self, factors: Mapping[str, float] | str) -> float | None:
-        """Return the first of the named quantities that it has, in the base unit."""
-        for key, factor in ({factors: 1.0} if isinstance(factors, str) else factors).items():
-            if key in self.numbers:
-                return self.numbers[key] * factor
-        return None
+# That of Linux's powercap counters.
+_USUAL_RESOLUTION_MS = 1.0
 
 
 @dataclass(frozen=True)
@@ -59,6 +40,8 @@ class RegionEnergy:
         temperature_deviation_C: Its standard deviation, if there are several.
         operations: Its flops or other operations, if they were given.
         bytes: The bytes that it moves, if they were given.
+        uncertainty: The share of the energy by which the counter's period may put it off: that
+            period over a reading's duration. None if the energy is estimated or not resolved.
     """
 
     name: str
@@ -72,10 +55,15 @@ class RegionEnergy:
     temperature_deviation_C: float | None
     operations: float | None
     bytes: float | None
+    uncertainty: float | None = None
 
 
 def label_of(region: RegionEnergy) -> str:
-    return f"{region.name} ({region.variant})" if region.variant else region.name
+    return _label(region.name, region.variant)
+
+
+def _label(name: str, variant: str) -> str:
+    return f"{name} ({variant})" if variant else name
 
 
 def temperature_of(region: RegionEnergy) -> str:
@@ -86,73 +74,86 @@ def temperature_of(region: RegionEnergy) -> str:
 
 
 def read_regions(
-    paths: Sequence[Path], *, watts: float | None, resolution_s: float
-) -> tuple[list[RegionEnergy], list[list[int]]]:
-    """Return the regions and, for each file, their positions in the order in which they ran."""
-    groups: dict[object, list[Reading]] = defaultdict(list)
-    sequences: dict[str, list[int]] = defaultdict(list)
-    positions: dict[object, int] = {}
+    paths: Sequence[Path], *, watts: float | None, resolution_ms: float | None
+) -> tuple[list[RegionEnergy], list[list[int]], float]:
+    """Return the regions, their positions in each order in which they ran, and the longest period.
+
+    `resolution_ms` takes the place of the periods that the readings have.
+    """
+    readings: list[Reading] = []
+    work: list[Reading] = []
     for path in paths:
-        is_table = {".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes}
-        for reading in _rows(path) if is_table else _closed_regions(path):
-            _check(reading, watts)
-            key = (reading.name, reading.variant, reading.get(_WORK), reading.get("bytes"))
-            groups[key].append(reading)
-            sequences[reading.file].append(positions.setdefault(key, len(positions)))
-    if not groups:
+        own = list(_readings_in(path))
+        gives_work = all(r.numbers and r.numbers.keys() <= {*WORK, "bytes"} for r in own)
+        (work if gives_work and _is_table(path) and len(paths) > 1 else readings).extend(own)
+    if not readings:
         raise InputError(f"{paths[0]}: holds no regions; record some with `pimfast trace --energy`")
-    regions = [_average(readings, watts, resolution_s) for readings in groups.values()]
-    return regions, list(sequences.values())
+    stated = {} if resolution_ms is None else {"resolution_ms": resolution_ms}
+    groups: dict[object, list[Reading]] = defaultdict(list)
+    sequences: dict[Hashable, list[int]] = defaultdict(list)
+    positions: dict[object, int] = {}
+    for reading in _with_work(readings, work):
+        reading = replace(reading, numbers={**reading.numbers, **stated})
+        _check(reading, watts)
+        key = (reading.name, reading.variant, reading.get(WORK), reading.get("bytes"))
+        groups[key].append(reading)
+        sequences[reading.track].append(positions.setdefault(key, len(positions)))
+    regions = [_average(alike, watts) for alike in groups.values()]
+    longest_s = max(_resolution_s(reading) for alike in groups.values() for reading in alike)
+    return regions, list(sequences.values()), longest_s
 
 
-def _rows(path: Path) -> Iterator[Reading]:
-    table = read_table(path, known=(*_NAMES, *_VARIANTS, *_NUMBERS))
-    names, variants = (
-        next((table[key].tolist() for key in keys if key in table), None)
-        for keys in (_NAMES, _VARIANTS)
-    )
-    if names is None:
-        raise InputError(f"{path}: no column names the regions; add one called region or kernel")
-    columns = {key: table.numbers(key) for key in _NUMBERS if key in table}
-    for row, name in enumerate(names):
-        if name is None:
-            raise InputError(f"{table.where(row)}: the region has no name; fill it in")
-        numbers = {key: float(c[row]) for key, c in columns.items() if not math.isnan(c[row])}
-        variant = "" if variants is None or variants[row] is None else str(variants[row])
-        yield Reading(str(name), variant, str(path), table.where(row), numbers)
+def _is_table(path: Path) -> bool:
+    return bool({".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes})
 
 
-def _closed_regions(path: Path) -> Iterator[Reading]:
-    """A region's variant is made of the parameters in which its runs differ."""
-    traces = read_traces(path)
-    if traces.simulated:
-        warn(f"{path} comes from the simulator: its time and energy are only the host's")
-    runs = list(traces.runs)
-    values: dict[tuple[str, str], set[object]] = defaultdict(set)
-    for run in runs:
-        for key, value in run.workload.items():
-            values[run.name, key].add(value)
-    for run in runs:
-        pairs = {**run.workload, **run.measurements}
-        numbers = {
-            key: float(value)
-            for key, value in pairs.items()
-            if key in _NUMBERS and not isinstance(value, str) and not math.isnan(value)
-        }
-        variant = " ".join(
-            str(value) if key in _VARIANTS else f"{key}={value}"
-            for key, value in run.workload.items()
-            if key in _VARIANTS or (key not in _NUMBERS and len(values[run.name, key]) > 1)
-        )
-        yield Reading(run.name, variant, run.file, f"{run.file}:{run.line}", numbers)
+def _readings_in(path: Path) -> Iterator[Reading]:
+    if path.is_dir():
+        yield from log_readings(path)
+    elif not path.is_file():  # A pipe can be read only once.
+        with temporary_folder() as folder:
+            copy = folder / Path(display_name(path)).name
+            with copy.open("wb") as file:
+                file.writelines(read_chunks(path))
+            for reading in _readings_in(copy):
+                yield replace(reading, where=reading.where.replace(str(copy), display_name(path)))
+    elif is_nvidia_smi(path):
+        yield from sampled_regions(path)
+    else:
+        yield from table_readings(path) if _is_table(path) else log_readings(path)
 
 
-def _check(reading: Reading, watts: float | None) -> None:
+def _with_work(readings: Sequence[Reading], work: Sequence[Reading]) -> Iterable[Reading]:
+    """Add the flops and bytes that a table of their own gives, to readings that have none."""
+    rows: dict[tuple[str, str], Reading] = {}
+    labels = {(r.name, variant) for r in readings for variant in (r.variant, "")}
+    for row in work:
+        _check_numbers(row)
+        if rows.setdefault((row.name, row.variant), row).numbers != row.numbers:
+            raise InputError(f"{row.where}: {row.name} has other work above; give each a variant")
+        if (row.name, row.variant) not in labels:
+            known = {_label(*label) for label in labels}
+            label = _label(row.name, row.variant)
+            warn(f"{row.where}: no reading is of {label!r}; {suggest(label, sorted(known))}")
+    for reading in readings:
+        given = rows.get((reading.name, reading.variant)) or rows.get((reading.name, ""))
+        yield replace(reading, numbers={**given.numbers, **reading.numbers}) if given else reading
+
+
+def _resolution_s(reading: Reading) -> float:
+    return (reading.get("resolution_ms") or _USUAL_RESOLUTION_MS) / 1000
+
+
+def _check_numbers(reading: Reading) -> None:
     for key, number in reading.numbers.items():
         least = {"temperature_C": -273.15, "repetitions": 1}.get(key, 0)
         if not least <= number < math.inf:
             raise InputError(f"{reading.where}: {key} is {number:g}; mend or remove that reading")
-    if reading.get(_DURATIONS) is None:
+
+
+def _check(reading: Reading, watts: float | None) -> None:
+    _check_numbers(reading)
+    if reading.get(DURATIONS) is None:
         raise InputError(
             f"{reading.where}: {reading.name} has no duration; give duration_s, _ms, _us or _ns, "
             "or trace with `pimfast trace --energy`"
@@ -165,21 +166,21 @@ def _check(reading: Reading, watts: float | None) -> None:
 
 
 def _measured_joules(reading: Reading) -> float | None:
-    energy, power = reading.get(_ENERGIES), reading.get("power_W")
+    energy, power = reading.get(ENERGIES), reading.get("power_W")
     if energy is None and power is not None:
-        return power * (reading.get(_DURATIONS) or 0)
+        return power * (reading.get(DURATIONS) or 0)
     return energy
 
 
-def _average(readings: Sequence[Reading], watts: float | None, resolution_s: float) -> RegionEnergy:
+def _average(readings: Sequence[Reading], watts: float | None) -> RegionEnergy:
     """Use the readings that the counter resolved, if there are any. Never mix in estimates."""
     measured = [reading for reading in readings if _measured_joules(reading) is not None]
-    resolved = [r for r in measured if (r.get(_DURATIONS) or 0) >= resolution_s]
+    resolved = [r for r in measured if (r.get(DURATIONS) or 0) >= _resolution_s(r)]
     # A timer that is too coarse for a region writes 0.
-    timed = [reading for reading in readings if reading.get(_DURATIONS)]
+    timed = [reading for reading in readings if reading.get(DURATIONS)]
     used, first = resolved or measured or timed or readings, readings[0]
     repetitions = sum(reading.get("repetitions") or 1 for reading in used)
-    seconds = sum(reading.get(_DURATIONS) or 0 for reading in used)
+    seconds = sum(reading.get(DURATIONS) or 0 for reading in used)
     joules = sum(_measured_joules(r) or 0 for r in used) if measured else seconds * (watts or 0)
     degrees = [t for reading in readings if (t := reading.get("temperature_C")) is not None]
     return RegionEnergy(
@@ -192,6 +193,7 @@ def _average(readings: Sequence[Reading], watts: float | None, resolution_s: flo
         resolved=bool(resolved if measured else timed),
         temperature_C=fmean(degrees) if degrees else None,
         temperature_deviation_C=stdev(degrees) if len(degrees) > 1 else None,
-        operations=first.get(_WORK),
+        operations=first.get(WORK),
         bytes=first.get("bytes"),
+        uncertainty=sum(map(_resolution_s, resolved)) / seconds if resolved else None,
     )

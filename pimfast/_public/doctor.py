@@ -11,6 +11,7 @@ from pathlib import Path
 from pimfast._errors import InputError
 from pimfast._io.programs import COMPILERS
 from pimfast._io.results import Table, table_of
+from pimfast._trace.nvml import gpu_count
 from pimfast._trace.sensors import HWMON, POWERCAP, energy_zones, thermometers
 from pimfast._trace.upmem.toolchain import find_sdk
 
@@ -83,3 +84,8 @@ def _sensors() -> Iterator[Finding]:
         yield Finding(
             f"{flag} sensors", f"trace --{flag}", found, f"need readable ones in {folder}"
         )
+    try:
+        found = f"{n_gpus} through NVML" if (n_gpus := gpu_count()) else None
+    except InputError:
+        found = None
+    yield Finding("GPU sensors", "trace --energy nvml", found, "need NVIDIA's driver and a GPU")

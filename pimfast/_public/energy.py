@@ -21,12 +21,12 @@ class EnergyProfile(Result):
 
     Attributes:
         regions: The means of each region.
-        resolution_s: The period of the energy counter.
+        resolution_s: The period of the energy counter; the longest, if the readings have several.
     """
 
     regions: tuple[RegionEnergy, ...]
     resolution_s: float
-    # For each file, the positions in `regions` in the order in which they ran.
+    # Positions in `regions`, in each order in which they ran.
     _sequences: Sequence[Sequence[int]] = field(repr=False)
 
     def plot_roofline(self, path: StrPath, *, peak: tuple[float, float] | None = None) -> Picture:
@@ -82,20 +82,22 @@ class EnergyProfile(Result):
 
 
 def read_energy(
-    *paths: Paths, watts: float | None = None, resolution_ms: float = 1.0
+    *paths: Paths, watts: float | None = None, resolution_ms: float | None = None
 ) -> EnergyProfile:
     """Read the energy and temperature of regions.
 
     Args:
-        *paths: Logs from `trace` with `energy`, or CSV files with one reading in each row.
+        *paths: Logs from `trace` with `energy`, CSV files with one reading in each row, samples
+            from nvidia-smi, or CSV files that give only the flops and bytes of the others' regions.
         watts: A power from which to estimate the energy of regions that have none.
-        resolution_ms: The period of the energy counter. Shorter readings are marked.
+        resolution_ms: The period of the energy counter. Shorter readings are marked. The default
+            is the period that was recorded with each reading, or else 1.
 
     Returns:
         The means of each region.
     """
     power_W = None if watts is None else checked_positive("watts", watts)
-    resolution_s = checked_positive("resolution_ms", resolution_ms) / 1000
+    stated_ms = None if resolution_ms is None else checked_positive("resolution_ms", resolution_ms)
     files = [Path(path) for path in flat_paths(paths)]
-    regions, sequences = read_regions(files, watts=power_W, resolution_s=resolution_s)
+    regions, sequences, resolution_s = read_regions(files, watts=power_W, resolution_ms=stated_ms)
     return EnergyProfile(tuple(regions), resolution_s, sequences)

@@ -5,20 +5,27 @@ from pathlib import Path
 
 from pimfast._errors import InputError
 from pimfast._io.types import StrPath
+from pimfast._trace.nvml import check_thermometer, counter_period_s, gpu_index
 
 POWERCAP = "/sys/class/powercap"
 HWMON = "/sys/class/hwmon"
 _CPU_CHIPS = {"coretemp", "k10temp", "zenpower", "cpu_thermal"}
 
 
-def sensor_environment(powercap: StrPath | None, hwmon: StrPath | None) -> dict[str, str]:
-    """Return the variables that make the recorder read the sensors under these folders."""
-    chosen = {}
-    if powercap is not None:
-        chosen["PIMFAST_ENERGY"] = energy_zones(Path(powercap))
-    if hwmon is not None:
-        chosen["PIMFAST_TEMPERATURE"] = thermometers(Path(hwmon))
-    return {variable: "\n".join(map(str, paths)) for variable, paths in chosen.items()}
+def sensor_environment(energy: StrPath | None, temperature: StrPath | None) -> dict[str, str]:
+    """Return the variables that make the recorder read these sensors: a folder's, or `nvml:N`."""
+    variables = {}
+    if (index := gpu_index(energy)) is not None:
+        variables["PIMFAST_ENERGY"] = f"nvml:{index}"
+        variables["PIMFAST_ENERGY_PERIOD_US"] = f"{counter_period_s(index) * 1e6:.0f}"
+    elif energy is not None:
+        variables["PIMFAST_ENERGY"] = "\n".join(map(str, energy_zones(Path(energy))))
+    if (index := gpu_index(temperature)) is not None:
+        check_thermometer(index)
+        variables["PIMFAST_TEMPERATURE"] = f"nvml:{index}"
+    elif temperature is not None:
+        variables["PIMFAST_TEMPERATURE"] = "\n".join(map(str, thermometers(Path(temperature))))
+    return variables
 
 
 def energy_zones(powercap: Path) -> list[Path]:
@@ -31,7 +38,9 @@ def energy_zones(powercap: Path) -> list[Path]:
     ]
     zones = list({zone.resolve(): zone for zone in reversed(zones)}.values())[::-1]
     if not zones:
-        raise InputError(f"{powercap}: no energy counter there; leave out --energy")
+        raise InputError(
+            f"{powercap}: no energy counter there; leave out --energy, or give it nvml for a GPU"
+        )
     disjoint = [zone for zone in zones if _name(zone).startswith(("package", "dram"))]
     chosen = disjoint or [zone for zone in zones if zone.name.count(":") < 2] or zones
     for zone in chosen:
@@ -48,7 +57,10 @@ def thermometers(hwmon: Path) -> list[Path]:
     """Return the processor's temperature sensors, or else all."""
     files = sorted(filter(_holds_number, hwmon.absolute().glob("*/temp*_input")))
     if not files:
-        raise InputError(f"{hwmon}: no temperature sensor there; leave out --temperature")
+        raise InputError(
+            f"{hwmon}: no temperature sensor there; leave out --temperature, or give it nvml for "
+            "a GPU"
+        )
     own = [file for file in files if _name(file.parent) in _CPU_CHIPS] or files
     # AMD's Tctl is a value for fan control, above the real temperature by up to 27 degrees.
     return [file for file in own if _label(file) != "Tctl"] or own
@@ -72,9 +84,7 @@ def combined_readings(processes: Sequence[Mapping[str, float]]) -> dict[str, flo
             added["energy_uJ"] = process["energy_uJ"] - shared_uj
         totals |= {key: totals.get(key, 0) + amount for key, amount in added.items()}
         last = process
-    if "temperature_C" in last:
-        totals["temperature_C"] = last["temperature_C"]
-    return totals
+    return totals | {key: last[key] for key in ("resolution_ms", "temperature_C") if key in last}
 
 
 def _end_us(process: Mapping[str, float]) -> float:

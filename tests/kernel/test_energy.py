@@ -1,4 +1,9 @@
+import io
+import itertools
+
 import pytest
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 import pimfast
 
@@ -44,7 +49,7 @@ def test_both_plots(source, cli, tmp_path):
     assert "62.0 ± 2.8 °C" in done.out
     for text in ("FP32", "FP64", "energy (J)", "roof"):
         assert f"<!-- {text} -->" in roofline.read_text()
-    for text in ("idle, 40 W", "TDP, 300 W", "62.0 ± 2.8 °C", "mean temperature (°C)"):
+    for text in ("idle, 40 W", "TDP, 300 W", "stencil (FP64)  62.0 ± 2.8 °C", "mean temperature (°C)"):
         assert f"<!-- {text} -->" in thermal.read_text()
 
 
@@ -52,19 +57,7 @@ def test_stated_watts_fill_in_for_a_missing_sensor_and_are_labelled(source, cli,
     log, plot = source(LOG, "run.log"), tmp_path / "plot.svg"
     assert "run.log:3: scan has no energy" in cli("roofline", log).err
     measured, estimated = cli("roofline", log, "--watts", 20, "--plot", plot).out.splitlines()[1:]
-    assert measured.split() == [
-        "scan",
-        "(n=1)",
-        "1",
-        "2.00",
-        "ms",
-        "0.05",
-        "J",
-        "25",
-        "W",
-        "41.0",
-        "°C",
-    ]
+    assert " ".join(measured.split()) == "scan (n=1) 1 2.00 ms 0.05 J 25 W 41.0 °C energy ± 50 %"
     assert "0.1 J" in estimated
     assert estimated.endswith("estimated from stated watts")
     assert "partly estimated from stated watts" in plot.read_text()
@@ -85,3 +78,44 @@ def test_faulty_measurements(source, cli, tmp_path, text, message):
     done = cli("roofline", source(text, "a.csv"), "--plot", tmp_path / "plot.png")
     assert done.status == 2
     assert message in done.err
+
+
+def test_a_recorded_period_serves_unless_one_is_given(source):
+    log = source(LOG.replace("energy_uJ", "resolution_ms=100 energy_uJ"), "run.log")
+    recorded = pimfast.read_energy(log, watts=1)
+    assert (recorded.resolution_s, recorded.regions[0].resolved) == (0.1, False)
+    assert recorded.regions[0].uncertainty is None
+    given = pimfast.read_energy(log, watts=1, resolution_ms=1)
+    assert (given.resolution_s, given.regions[0].uncertainty) == (0.001, 0.5)
+
+
+def test_a_log_from_standard_input(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(LOG.encode())))
+    with pytest.raises(pimfast.InputError, match=r"^<stdin>:3: scan has no energy"):
+        pimfast.read_energy("-")
+
+
+def test_a_table_of_its_own_gives_flops_and_bytes(source):
+    readings = source("kernel,variant,duration_s,energy_J\nscan,a,1,9\nscan,b,1,9\n", "a.csv")
+    work = source("kernel,variant,flops,bytes\nscan,,1,2\nscan,b,3,4\nscna,,5,6\n", "work.csv")
+    with pytest.warns(pimfast.PimfastWarning, match="work.csv:4: .*did you mean 'scan'"):
+        regions = pimfast.read_energy(readings, work).regions
+    assert [(region.operations, region.bytes) for region in regions] == [(1, 2), (3, 4)]
+    with pytest.raises(pimfast.InputError, match=r"work.csv:3: scan has other work above"):
+        pimfast.read_energy(readings, source("kernel,flops\nscan,1\nscan,2\n", "work.csv"))
+
+
+def test_no_labels_overlap_for_the_kernels_of_an_h200(shared, tmp_path, monkeypatch):
+    figures, save = [], Figure.savefig
+    monkeypatch.setattr(Figure, "savefig", lambda f, *a, **k: figures.append(f) or save(f, *a, **k))
+    profile = pimfast.read_energy(shared / "gpu/kernels.csv", resolution_ms=100)
+    assert all(0.09 < region.uncertainty < 0.17 for region in profile.regions)
+    profile.plot_roofline(tmp_path / "roofline.png", peak=(67e12, 4.8e12))
+    profile.plot_thermal(tmp_path / "thermal.png", idle_watts=123, tdp_watts=700)
+    for figure, n_labels in zip(figures, (5, 13), strict=True):
+        figure.draw_without_rendering()
+        axes = figure.axes[0]
+        boxes = [Text.get_window_extent(text) for text in axes.texts if text.get_text()]
+        assert len(boxes) == n_labels
+        assert all(axes.bbox.contains(*box.p0) and axes.bbox.contains(*box.p1) for box in boxes)
+        assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))

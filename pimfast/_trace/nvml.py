@@ -1,0 +1,114 @@
+"""Checking a GPU's sensors before a run, and measuring the period of its energy counter."""
+
+import ctypes
+import itertools
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from statistics import median
+
+from pimfast._errors import InputError
+from pimfast._io.types import StrPath
+
+_LIBRARY = "libnvidia-ml.so.1"
+_DIE_SENSOR = 0
+# Some reads take several times as long as others, so the period is a median of this many.
+_N_PERIODS = 5
+_PAUSE_S = 0.0005
+_PATIENCE_S = 3.0
+_CHECK_DRIVER = "check the driver with nvidia-smi"
+
+# Takes a function's name and arguments, and what to tell the user if it fails.
+_Call = Callable[..., None]
+
+
+def gpu_index(choice: StrPath | None) -> int | None:
+    """Return N for `nvml:N`, 0 for `nvml`, and None for a folder."""
+    name, colon, index = str(choice).partition(":")
+    if name.lower() != "nvml":
+        return None
+    if colon and not re.fullmatch(r"[0-9]{1,9}", index):
+        raise InputError(f"{choice}: expected nvml, or nvml:N with an index of `nvidia-smi -L`")
+    return int(index or 0)
+
+
+def gpu_count() -> int:
+    with _session("nvml") as call:
+        return _count(call)
+
+
+def check_thermometer(index: int) -> None:
+    with _session(f"nvml:{index}") as call:
+        arguments = _device(call, index), _DIE_SENSOR, ctypes.byref(ctypes.c_uint())
+        remedy = "this GPU gives no temperature, so leave out --temperature"
+        call("nvmlDeviceGetTemperature", *arguments, remedy=remedy)
+
+
+def counter_period_s(index: int) -> float:
+    """Watch the energy counter move."""
+    remedy = "log its power with nvidia-smi instead, whose CSV `pimfast roofline` reads"
+    with _session(f"nvml:{index}") as call:
+        device, counter = _device(call, index), ctypes.c_ulonglong()
+
+        def read_mJ() -> int:
+            lack = f"this GPU gives no energy counter (those before Volta have none), so {remedy}"
+            call("nvmlDeviceGetTotalEnergyConsumption", device, ctypes.byref(counter), remedy=lack)
+            return counter.value
+
+        moves_s = list(itertools.islice(_moves_s(read_mJ), _N_PERIODS + 1))
+    if len(moves_s) <= _N_PERIODS:
+        raise InputError(
+            f"nvml:{index}: the energy counter stood still for {_PATIENCE_S:g} s; {remedy}"
+        )
+    return median(later - earlier for earlier, later in itertools.pairwise(moves_s))
+
+
+def _moves_s(read: Callable[[], int]) -> Iterator[float]:
+    """Yield the times at which a value changes, until it stands still."""
+    last, since_s = read(), time.monotonic()
+    while time.monotonic() - since_s < _PATIENCE_S:
+        time.sleep(_PAUSE_S)
+        if (value := read()) != last:
+            last, since_s = value, time.monotonic()
+            yield since_s
+
+
+@contextmanager
+def _session(where: str) -> Iterator[_Call]:
+    try:
+        library = ctypes.CDLL(_LIBRARY)
+    except OSError as error:
+        raise InputError(
+            f"{where}: cannot load NVML ({error}); install NVIDIA's driver, add the library's "
+            "folder to LD_LIBRARY_PATH, or choose other sensors"
+        ) from None
+    library.nvmlErrorString.restype = ctypes.c_char_p
+
+    def call(name: str, *arguments: object, remedy: str = _CHECK_DRIVER) -> None:
+        if not hasattr(library, name):
+            raise InputError(f"{where}: {_LIBRARY} has no {name}; update NVIDIA's driver")
+        if status := library[name](*arguments):
+            cause = library.nvmlErrorString(status).decode(errors="replace")
+            raise InputError(f"{where}: {name} failed ({cause}); {remedy}")
+
+    call("nvmlInit_v2")
+    try:
+        yield call
+    finally:
+        library.nvmlShutdown()
+
+
+def _count(call: _Call) -> int:
+    count = ctypes.c_uint()
+    call("nvmlDeviceGetCount_v2", ctypes.byref(count))
+    return count.value
+
+
+def _device(call: _Call, index: int) -> ctypes.c_void_p:
+    if index >= (count := _count(call)):
+        remedy = f"choose one up to nvml:{count - 1}" if count else _CHECK_DRIVER
+        raise InputError(f"nvml:{index}: no such GPU, as NVML sees {count}; {remedy}")
+    device = ctypes.c_void_p()
+    call("nvmlDeviceGetHandleByIndex_v2", index, ctypes.byref(device))
+    return device
