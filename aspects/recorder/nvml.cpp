@@ -61,6 +61,7 @@ uint64_t GpuSensor::value() { return fresh_in_ == getpid() ? latest_.load() : re
 void GpuSensor::keep_polling() {
   const pid_t process = getpid();
   if (polling_in_.exchange(process) == process) return;
+  reading_ = new std::mutex;
   // atexit, but with an argument.
   abi::__cxa_atexit([](void* self) { static_cast<GpuSensor*>(self)->stop_polling(); }, this,
                     nullptr);
@@ -69,7 +70,7 @@ void GpuSensor::keep_polling() {
 
 void GpuSensor::stop_polling() {
   if (polling_in_ != getpid()) return;
-  const std::lock_guard lock(reading_);
+  const std::lock_guard lock(*reading_);
   is_stopped_ = true;
   fresh_in_ = 0;
 }
@@ -79,7 +80,7 @@ void GpuSensor::poll() {
   for (bool is_first = true;; is_first = false) {
     bool is_due;
     {
-      const std::lock_guard lock(reading_);
+      const std::lock_guard lock(*reading_);
       if (is_stopped_) return;
       const uint64_t now = read();
       is_due = (latest_.exchange(now) == now || is_first) && kind_ == Kind::kEnergy;

@@ -32,7 +32,8 @@ class GpuSensor {
   const Kind kind_;
   const uint64_t period_us_;
   void* device_ = nullptr;
-  std::mutex reading_;
+  // Each process makes its own, since a fork may inherit one that is locked.
+  std::mutex* reading_ = nullptr;
   bool is_stopped_ = false;
   std::atomic<uint64_t> latest_{0};
   // The process that has the thread, and the one in which `latest_` is fresh. A fork has neither.

@@ -1,5 +1,6 @@
 #include "regions.hpp"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,10 +9,11 @@
 #include <vector>
 
 #include "../include/pimfast.h"
-#include "sensors.hpp"
 
 namespace pimfast {
 namespace {
+
+constexpr size_t kMaxLabelBytes = 512;
 
 struct State {
   std::mutex mutex;
@@ -97,6 +99,24 @@ void note_activity() {
   const std::lock_guard lock(state().mutex);
   state().active_process = getpid();
   state().sensors.keep_sampling();
+}
+
+Span::Span(const char* kind, std::string_view label, size_t depth)
+    : kind_(kind),
+      label_(label.empty() ? "unnamed" : label.substr(0, kMaxLabelBytes)),
+      depth_(depth),
+      start_(state().sensors.start()) {}
+
+void Span::stop() { stop_ = state().sensors.stop(); }
+
+void Span::write() const {
+  Line line;
+  (line << "[==] ").word(label_) << " | e_span=" << kind_ << " depth=" << depth_;
+  // By these, the reader tells whether a span repeats the one before it without a pause.
+  (line << " thread=" << syscall(SYS_gettid) << " | start_us=").decimal(start_.time_ns);
+  line << " start_energy_uJ=" << start_.energy_uJ << " ";
+  state().sensors.add_readings(line, start_, stop_);
+  line.write();
 }
 
 // Outside a region of the application's, marks are comments. They concern the region that

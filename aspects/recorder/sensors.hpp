@@ -30,8 +30,6 @@ class Sensors {
   // From now on, no counter can wrap round twice unseen, and no read waits for a GPU.
   void keep_sampling();
   void add_readings(Line& line, const Moment& start, const Moment& stop) const;
-  // 0 unless it was measured.
-  uint64_t period_us() const { return period_us_; }
 
  private:
   struct Zone {
@@ -42,7 +40,7 @@ class Sensors {
   void sample_zones();
   Moment read_energy();
 
-  const uint64_t period_us_;
+  const uint64_t period_us_;  // 0 unless it was measured.
   std::mutex mutex_;
   std::once_flag sampling_;
   std::vector<Zone> zones_;

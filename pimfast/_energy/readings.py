@@ -11,6 +11,7 @@ from pimfast._energy.nvidia_smi import is_nvidia_smi, sampled_regions
 from pimfast._energy.sources import (
     DURATIONS,
     ENERGIES,
+    USUAL_RESOLUTION_MS,
     WORK,
     Reading,
     log_readings,
@@ -19,9 +20,6 @@ from pimfast._energy.sources import (
 from pimfast._errors import InputError, suggest, warn
 from pimfast._io.files import temporary_folder
 from pimfast._io.streams import display_name, read_chunks
-
-# That of Linux's powercap counters.
-_USUAL_RESOLUTION_MS = 1.0
 
 
 @dataclass(frozen=True)
@@ -40,8 +38,9 @@ class RegionEnergy:
         temperature_deviation_C: Its standard deviation, if there are several.
         operations: Its flops or other operations, if they were given.
         bytes: The bytes that it moves, if they were given.
-        uncertainty: The share of the energy by which the counter's period may put it off: that
-            period over a reading's duration. None if the energy is estimated or not resolved.
+        uncertainty: The share of the energy by which it may be off: the counter's period, and any
+            gaps between repetitions, over a reading's duration. None if the energy is estimated or
+            not resolved.
     """
 
     name: str
@@ -141,7 +140,7 @@ def _with_work(readings: Sequence[Reading], work: Sequence[Reading]) -> Iterable
 
 
 def _resolution_s(reading: Reading) -> float:
-    return (reading.get("resolution_ms") or _USUAL_RESOLUTION_MS) / 1000
+    return (reading.get("resolution_ms") or USUAL_RESOLUTION_MS) / 1000
 
 
 def _check_numbers(reading: Reading) -> None:
@@ -183,6 +182,8 @@ def _average(readings: Sequence[Reading], watts: float | None) -> RegionEnergy:
     seconds = sum(reading.get(DURATIONS) or 0 for reading in used)
     joules = sum(_measured_joules(r) or 0 for r in used) if measured else seconds * (watts or 0)
     degrees = [t for reading in readings if (t := reading.get("temperature_C")) is not None]
+    degrees += [t for reading in readings for t in reading.temperatures_C]
+    doubtful_s = sum(_resolution_s(reading) + reading.gaps_s for reading in resolved)
     return RegionEnergy(
         name=first.name,
         variant=first.variant,
@@ -195,5 +196,5 @@ def _average(readings: Sequence[Reading], watts: float | None) -> RegionEnergy:
         temperature_deviation_C=stdev(degrees) if len(degrees) > 1 else None,
         operations=first.get(WORK),
         bytes=first.get("bytes"),
-        uncertainty=sum(map(_resolution_s, resolved)) / seconds if resolved else None,
+        uncertainty=doubtful_s / seconds if resolved else None,
     )

@@ -1,16 +1,14 @@
 """Single readings, from the rows of a table or the lines of a log."""
 
 import math
-import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
+from pimfast._energy.spans import Span, read_spans, repeated
 from pimfast._errors import InputError, warn
-from pimfast._io.streams import as_utf8, lines_of, read_chunks
 from pimfast._io.types import Value
 from pimfast._io.units import MICROJOULES, MICROSECONDS, named_units
 from pimfast._parse.logs import read_traces
@@ -24,6 +22,8 @@ DURATIONS = named_units(
 ENERGIES = named_units(
     ["energy"], {unit: MICROJOULES[unit] / 1e6 for unit in ("J", "mJ", "uJ", "nJ")}
 )
+# That of Linux's powercap counters.
+USUAL_RESOLUTION_MS = 1.0
 WORK = {"flops": 1.0, "operations": 1.0}
 _NAMES = ("region", "kernel", "name", "call")
 _VARIANTS = ("variant", "precision", "dtype")
@@ -31,15 +31,11 @@ _NUMBERS = (
     *(*DURATIONS, *ENERGIES, *WORK),
     *("bytes", "repetitions", "temperature_C", "power_W", "resolution_ms"),
 )
-_SPAN = re.compile(
-    r"\[==\] (?P<label>\S+) \| e_span=(?P<kind>kernel|region) depth=(?P<depth>\d+)"
-    r" \|(?P<numbers>( \w+=\d+\.?\d*)+)\s*"
-)
 
 
 @dataclass(frozen=True)
 class Reading:
-    """One row, one closed region, or one span."""
+    """One row, one closed region, or the repetitions of one span."""
 
     name: str
     variant: str
@@ -47,6 +43,9 @@ class Reading:
     track: Hashable
     where: str
     numbers: Mapping[str, float]
+    # Of repetitions that were timed one by one: the time between them, and each one's temperature.
+    gaps_s: float = 0.0
+    temperatures_C: Sequence[float] = ()
 
     def get(self, factors: Mapping[str, float] | str) -> float | None:
         """Return the first of the named quantities that it has, in the base unit."""
@@ -57,14 +56,12 @@ class Reading:
 
 
 class _Logged(NamedTuple):
-    name: str
+    """A reading whose variant is yet to be named."""
+
+    reading: Reading
     # "run", or a span's "kernel" or "region".
     kind: str
-    track: Hashable
-    file: str
-    line: int
     workload: Mapping[str, Value]
-    pairs: Mapping[str, Value]
 
 
 def table_readings(path: Path) -> Iterator[Reading]:
@@ -95,53 +92,59 @@ def log_readings(path: Path) -> Iterator[Reading]:
     logged = [entry for file, own in runs.items() for entry in _logged(file, own)]
     values: dict[tuple[str, str], set[object]] = defaultdict(set)
     kinds = defaultdict(set)
-    for entry in logged:
-        kinds[entry.name].add(entry.kind)
-        for key, value in entry.workload.items():
-            values[entry.name, key].add(value)
-    for entry in logged:
-        numbers = {
-            key: float(value)
-            for key, value in entry.pairs.items()
-            if key in _NUMBERS and not isinstance(value, str) and not math.isnan(value)
-        }
+    for reading, kind, workload in logged:
+        kinds[reading.name].add(kind)
+        for key, value in workload.items():
+            values[reading.name, key].add(value)
+    for reading, kind, workload in logged:
         words = [
             str(value) if key in _VARIANTS else f"{key}={value}"
-            for key, value in entry.workload.items()
-            if key in _VARIANTS or (key not in numbers and len(values[entry.name, key]) > 1)
+            for key, value in workload.items()
+            if key in _VARIANTS
+            or (key not in reading.numbers and len(values[reading.name, key]) > 1)
         ]
-        if entry.kind != "kernel" and len(kinds[entry.name]) > 1:
-            words.append(entry.kind)
-        where = f"{entry.file}:{entry.line}"
-        yield Reading(entry.name, " ".join(words), entry.track, where, numbers)
+        if kind != "kernel" and len(kinds[reading.name]) > 1:
+            words.append(kind)
+        yield replace(reading, variant=" ".join(words))
 
 
 def _logged(file: str, runs: Mapping[int, Run]) -> Iterator[_Logged]:
     """Yield a file's closed runs, which `runs` has by line, each followed by its spans."""
-    spans = defaultdict(list)
-    for opening, line, span in _spans(file):
-        spans[opening].append((line, span))
-    for opening, run in runs.items():
-        pairs = {**run.workload, **run.measurements}
-        yield _Logged(run.name, "run", file, file, opening, run.workload, pairs)
-        for line, span in spans[opening]:
-            # All kernels follow one another. Regions do so only at one depth.
-            track = (file, opening, span["kind"] == "region" and span["depth"])
-            pairs = {k: float(text) for k, text in re.findall(r"(\w+)=(\S+)", span["numbers"])}
-            label = unquote(span["label"])
-            yield _Logged(label, span["kind"], track, file, line, run.workload, pairs)
+    spans = read_spans(file, runs.keys())
+    for opening in sorted({*runs, *spans}):
+        workload: Mapping[str, Value] = {}
+        if run := runs.get(opening):
+            workload = run.workload
+            numbers = {
+                key: float(value)
+                for key, value in {**workload, **run.measurements}.items()
+                if key in _NUMBERS and not isinstance(value, str) and not math.isnan(value)
+            }
+            reading = Reading(run.name, "", file, f"{file}:{opening}", numbers)
+            # Without a sensor, only spans are timed.
+            if opening not in spans or reading.get(DURATIONS) is not None:
+                yield _Logged(reading, "run", workload)
+        for streak in repeated(spans.get(opening, ()), USUAL_RESOLUTION_MS):
+            yield _Logged(_reading_of(streak, file, opening), streak[0].kind, workload)
 
 
-def _spans(file: str) -> Iterator[tuple[int, int, re.Match[str]]]:
-    """Yield each span with the line on which its run opens, and its own."""
-    opening = 0
-    for line, text in enumerate(lines_of(as_utf8(read_chunks(file))), start=1):
-        if text.startswith(b"[>>]"):
-            opening = line
-        elif text.startswith(b"[==]") and b"e_span=" in text:
-            if not (span := _SPAN.fullmatch(text.decode(errors="replace"))):
-                raise InputError(
-                    f"{file}:{line}: expected `[==] LABEL | e_span=KIND depth=N | readings`; "
-                    "mend or remove the line"
-                )
-            yield opening, line, span
+def _reading_of(streak: Sequence[Span], file: str, opening: int) -> Reading:
+    """The counter cannot tell repetitions from their gaps, so each gets its share by time."""
+    first, last = streak[0], streak[-1]
+    busy_us = sum(span.duration_us for span in streak)
+    whole_us = max(last.end_us - first.start_us, busy_us) if len(streak) > 1 else busy_us
+    numbers = {"duration_us": busy_us, "repetitions": len(streak)}
+    if last.energy_uJ is not None:
+        energy_uJ = max(last.start_energy_uJ - first.start_energy_uJ + last.energy_uJ, 0)
+        numbers["energy_uJ"] = energy_uJ * (busy_us / whole_us if whole_us else 1)
+    if first.resolution_ms is not None:
+        numbers["resolution_ms"] = first.resolution_ms
+    return Reading(
+        first.label,
+        "",
+        (file, opening, first.track),
+        f"{file}:{first.line}",
+        numbers,
+        gaps_s=(whole_us - busy_us) / 1e6,
+        temperatures_C=[span.temperature_C for span in streak if span.temperature_C is not None],
+    )
