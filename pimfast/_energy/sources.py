@@ -86,9 +86,9 @@ def log_readings(path: Path) -> Iterator[Reading]:
     traces = read_traces(path)
     if traces.simulated:
         warn(f"{path} comes from the simulator: its time and energy are only the host's")
-    runs: dict[str, dict[int, Run]] = defaultdict(dict)
+    runs: dict[str, list[Run]] = defaultdict(list)
     for run in traces.runs:
-        runs[run.file][run.line] = run
+        runs[run.file].append(run)
     logged = [entry for file, own in runs.items() for entry in _logged(file, own)]
     values: dict[tuple[str, str], set[object]] = defaultdict(set)
     kinds = defaultdict(set)
@@ -108,27 +108,29 @@ def log_readings(path: Path) -> Iterator[Reading]:
         yield replace(reading, variant=" ".join(words))
 
 
-def _logged(file: str, runs: Mapping[int, Run]) -> Iterator[_Logged]:
-    """Yield a file's closed runs, which `runs` has by line, each followed by its spans."""
-    spans = read_spans(file, runs.keys())
-    for opening in sorted({*runs, *spans}):
-        workload: Mapping[str, Value] = {}
-        if run := runs.get(opening):
-            workload = run.workload
-            numbers = {
-                key: float(value)
-                for key, value in {**workload, **run.measurements}.items()
-                if key in _NUMBERS and not isinstance(value, str) and not math.isnan(value)
-            }
-            reading = Reading(run.name, "", file, f"{file}:{opening}", numbers)
-            # Without a sensor, only spans are timed.
-            if opening not in spans or reading.get(DURATIONS) is not None:
-                yield _Logged(reading, "run", workload)
-        for streak in repeated(spans.get(opening, ()), USUAL_RESOLUTION_MS):
-            yield _Logged(_reading_of(streak, file, opening), streak[0].kind, workload)
+def _logged(file: str, runs: Sequence[Run]) -> Iterator[_Logged]:
+    """Yield the spans between a file's runs, and then each closed run with its own."""
+    spans = read_spans(file)
+
+    def spans_of(turn: int, workload: Mapping[str, Value]) -> Iterator[_Logged]:
+        for streak in repeated(spans.get(turn, ()), USUAL_RESOLUTION_MS):
+            yield _Logged(_reading_of(streak, file, turn), streak[0].kind, workload)
+
+    yield from spans_of(0, {})
+    for turn, run in enumerate(runs, start=1):
+        numbers = {
+            key: float(value)
+            for key, value in {**run.workload, **run.measurements}.items()
+            if key in _NUMBERS and not isinstance(value, str) and not math.isnan(value)
+        }
+        reading = Reading(run.name, "", file, f"{file}:{run.line}", numbers)
+        # Without a sensor, only spans are timed.
+        if turn not in spans or reading.get(DURATIONS) is not None:
+            yield _Logged(reading, "run", run.workload)
+        yield from spans_of(turn, run.workload)
 
 
-def _reading_of(streak: Sequence[Span], file: str, opening: int) -> Reading:
+def _reading_of(streak: Sequence[Span], file: str, turn: int) -> Reading:
     """The counter cannot tell repetitions from their gaps, so each gets its share by time."""
     first, last = streak[0], streak[-1]
     busy_us = sum(span.duration_us for span in streak)
@@ -142,7 +144,7 @@ def _reading_of(streak: Sequence[Span], file: str, opening: int) -> Reading:
     return Reading(
         first.label,
         "",
-        (file, opening, first.track),
+        (file, turn, first.track),
         f"{file}:{first.line}",
         numbers,
         gaps_s=(whole_us - busy_us) / 1e6,

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -11,7 +11,8 @@ from pimfast._io.streams import as_utf8, lines_of, read_chunks
 
 _SPAN = re.compile(r"\[==\]\s*(?P<label>[^\s|]+)\s*\|(?P<pairs>.*e_span.*)")
 _PAIR = re.compile(r"(\w+)\s*=\s*([^\s|]*)")
-_MARKER = re.compile(r"\[(>>|<<)\].*\|")
+_MARK = re.compile(rb"\[(>>|<<|==)\]")
+_OPENING, _CLOSING = re.compile(r"\[>>\].*\|"), re.compile(r"\[<<\].*\|")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _NEEDED = ("depth", "thread", "start_us", "start_energy_uJ", "duration_us")
 _OPTIONAL = ("energy_uJ", "resolution_ms", "temperature_C")
@@ -43,17 +44,31 @@ class Span(NamedTuple):
         return self.thread, self.kind, self.depth if self.kind == "region" else None
 
 
-def read_spans(file: str, closed_runs: Collection[int]) -> dict[int, list[Span]]:
-    """Return the spans by the line on which their run opens. Those between runs have 0."""
+def read_spans(file: str) -> dict[int, list[Span]]:
+    """Return the spans of each closed run, counted from 1. Those between runs have 0."""
     spans = defaultdict(list)
-    opening = 0
+    n_closed = 0
+    in_run: list[tuple[re.Match[str], int]] | None = None
+    for line, text in _marked_lines(file):
+        if _OPENING.search(text):
+            in_run = []
+        elif _CLOSING.search(text) and in_run is not None:
+            n_closed += 1
+            spans[n_closed] = [_span(found, file, own) for found, own in in_run]
+            in_run = None
+        elif found := _SPAN.search(text):
+            if in_run is None:
+                spans[0].append(_span(found, file, line))
+            else:
+                in_run.append((found, line))
+    return {run: own for run, own in spans.items() if own}
+
+
+def _marked_lines(file: str) -> Iterator[tuple[int, str]]:
     for line, raw in enumerate(lines_of(as_utf8(read_chunks(file))), start=1):
-        text = _COLOUR.sub("", raw.decode(errors="replace"))
-        if marker := _MARKER.search(text):
-            opening = line if marker[1] == ">>" else 0
-        elif (not opening or opening in closed_runs) and (found := _SPAN.search(text)):
-            spans[opening].append(_span(found, file, line))
-    return dict(spans)
+        if _MARK.search(raw):
+            for part in raw.splitlines():
+                yield line, _COLOUR.sub("", part.decode(errors="replace"))
 
 
 def _span(found: re.Match[str], file: str, line: int) -> Span:
@@ -74,8 +89,8 @@ def repeated(spans: Iterable[Span], usual_resolution_ms: float) -> Iterator[Sequ
     latest: dict[Hashable, list[Span]] = {}
     for span in sorted(spans, key=lambda span: span.start_us):
         streak = latest.get(span.track)
-        period_us = 1000 * (span.resolution_ms or usual_resolution_ms)
-        if streak and streak[-1].label == span.label and span.start_us < streak[-1].end_us + period_us:
+        period = 1000 * (span.resolution_ms or usual_resolution_ms)
+        if streak and streak[-1].label == span.label and span.start_us < streak[-1].end_us + period:
             streak.append(span)
         else:
             latest[span.track] = [span]

@@ -26,6 +26,7 @@ _PROGRAMS = (
     (("clang",), "roofline; closest to the DPU compiler", "clang"),
     (("dot",), "drawing automata as SVG", "graphviz"),
 )
+_OPENCL_DRIVERS = Path("/etc/OpenCL/vendors")
 _EXTRAS = {
     "plot": (("matplotlib",), "pictures"),
     "tables": (("pandas", "pyarrow", "xarray"), "data frames and Parquet"),
@@ -64,7 +65,15 @@ def _findings() -> Iterator[Finding]:
     n_ranks = len(list(Path("/dev").glob("dpu_rank*")))
     ranks = f"{n_ranks} ranks" if n_ranks else None
     yield Finding("UPMEM modules", "timing hardware", ranks, "use the bundled platforms")
+    yield Finding("nvcc", "building with --api cuda", _nvcc(), "pip install nvidia-cuda-nvcc")
+    drivers = ", ".join(sorted(file.stem for file in _OPENCL_DRIVERS.glob("*.icd")))
+    yield Finding("OpenCL", "--api opencl", drivers or None, "apt install pocl-opencl-icd")
     yield from _sensors()
+
+
+def _nvcc() -> str | None:
+    packaged = (path for folder in sys.path for path in Path(folder).glob("nvidia/cu*/bin/nvcc"))
+    return shutil.which("nvcc") or next(map(str, packaged), None)
 
 
 def _installed_sdk() -> str | None:

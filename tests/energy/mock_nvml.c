@@ -38,16 +38,26 @@ static int64_t busy_ms_until(int64_t time_ms) {
   return time_ms - in_ms(file.st_mtim);
 }
 
-int nvmlInit_v2(void) { return has_fault("driver") ? DRIVER_NOT_LOADED : (++n_users, SUCCESS); }
+int nvmlInit_v2(void) {
+  if (has_fault("driver")) return DRIVER_NOT_LOADED;
+  ++n_users;
+  return SUCCESS;
+}
 
-int nvmlShutdown(void) { return --n_users, SUCCESS; }
+int nvmlShutdown(void) {
+  --n_users;
+  return SUCCESS;
+}
 
 const char* nvmlErrorString(int status) {
   if (status == DRIVER_NOT_LOADED) return "Driver Not Loaded";
   return status == NOT_SUPPORTED ? "Not Supported" : "Unknown Error";
 }
 
-int nvmlDeviceGetCount_v2(unsigned* count) { return *count = N_GPUS, SUCCESS; }
+int nvmlDeviceGetCount_v2(unsigned* count) {
+  *count = N_GPUS;
+  return SUCCESS;
+}
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, const int** device) {
   static const int indices[N_GPUS] = {0, 1};

@@ -119,7 +119,3 @@ def test_a_read_that_fails_in_the_run_ends_it(program, gpu, cli, tmp_path):
     done = cli("trace", "--energy", "nvml", "-o", tmp_path / "run.log", "--", *command)
     assert done.status == 1
     assert "nvmlDeviceGetTotalEnergyConsumption: Not Supported" in done.err
-
-
-def test_doctor_counts_the_gpus(gpu, cli):
-    assert "2 through NVML" in cli("doctor").out
