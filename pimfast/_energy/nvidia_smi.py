@@ -21,7 +21,10 @@ _COMMAND = (
 # In the order of preference, with the time over which each may be a mean.
 _WINDOWS_S = {"power.draw.instant": 0.0, "power.draw": 1.0, "power.draw.average": 1.0}
 _IDENTITIES = ("index", "uuid", "pci.bus_id", "serial")
-_HEADER = re.compile(rb"(?m)^[\w.\[\]%, ]*\b(power\.draw|temperature\.gpu)\b[\w.\[\]%, ]*\r?$")
+_COLUMNS = ("timestamp", "temperature.gpu", *_WINDOWS_S, *_IDENTITIES)
+_HEADING = re.compile(rb"(?i)\b(power\.draw|temperature\.gpu)\b")
+# A log or a table of regions may hold nvidia-smi's words too.
+_OTHER_FORMAT = re.compile(rb"(?i)\[(::|>>)\]|\b(duration|time|latency)[ _(\[]+[mun]?s\b")
 _ROW = re.compile(rb"[^\n|]*\d{4}/\d\d/\d\d \d\d:\d\d:\d\d\.\d{3},")
 _ABSENT = re.compile(r"\[.*\]|N/A|ERR!")
 # A gap of this many usual ones is a pause, and one that much shorter leads to another GPU.
@@ -30,7 +33,7 @@ _ODD_GAP = 10
 
 def is_nvidia_smi(path: Path) -> bool:
     start = next(as_utf8(read_chunks(path)), b"").lstrip()
-    return bool(_HEADER.match(start) or (_ROW.match(start) and b"|" not in start))
+    return bool(_HEADING.search(start) or _ROW.match(start)) and not _OTHER_FORMAT.search(start)
 
 
 def sampled_regions(path: Path) -> Iterator[Reading]:
@@ -67,12 +70,21 @@ def sampled_regions(path: Path) -> Iterator[Reading]:
 
 def _read_samples(file: str) -> CsvTable:
     text = b"".join(as_utf8(read_chunks(file)))
-    if not _HEADER.match(text.lstrip()):
+    if not _HEADING.search(text):
         raise InputError(f"{file}:1: no header names the columns; use `{_COMMAND}`")
-    whole, _, rest = text.rpartition(b"\n")
-    if rest.strip():  # nvidia-smi loops until it is killed.
-        warn(f"{file}:{len(text.splitlines())}: the line may be cut short, and is left out")
-    return parse_table([whole.replace(b" [W]", b"")], file)
+    lines = re.sub(rb"(?i) ?\[W\]", b"", text).splitlines(keepends=True)
+    if len(lines) > 1 and _is_cut_short(*lines[-2:]):
+        warn(f"{file}:{len(lines)}: the line may be cut short, and is left out")
+        lines.pop()
+    return parse_table([b"".join(lines)], file, known=_COLUMNS)
+
+
+def _is_cut_short(previous: bytes, last: bytes) -> bool:
+    """nvidia-smi loops until it is killed, but an editor may also drop the last line end."""
+    if last != last.rstrip(b"\r\n") or not last.strip():
+        return False
+    cells, whole = (re.split(rb"[,;\t]", line.strip()) for line in (last, previous))
+    return (len(cells), len(cells[-1])) < (len(whole), len(whole[-1]))
 
 
 def _times_s(table: CsvTable) -> NDArray[np.float64]:

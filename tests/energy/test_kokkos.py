@@ -50,13 +50,14 @@ def test_kernels_and_copies_are_logged_in_order_at_their_lines(program, tmp_path
     assert solve > steps > 2 * step > 0.004
 
 
-def test_a_model_is_learnt(program, tmp_path):
+def test_a_model_is_learnt(program, cli, tmp_path):
     grid = {"n": [101, 350, 1003, 4096], "steps": [1, 2, 5]}
     command = [program, "{n}", "{steps}"]
     log = pimfast.trace(command, tmp_path / "run.log", parameters=grid, api="kokkos")
-    text = str(pimfast.learn(log).explain())
-    assert "8 * n" in text
-    assert re.search(r"steps.*\n.*kokkos_launch.step", text)
+    pimfast.learn(log).save(tmp_path / "app.json")
+    text = " ".join(cli("explain", tmp_path / "app.json").out.split())
+    assert "payload_B = 8 * n" in text
+    assert "in range(steps): kokkos_launch.step" in text
 
 
 def test_a_repeated_kernel_gets_its_energy_and_others_are_marked(program, gpu, cli, tmp_path):

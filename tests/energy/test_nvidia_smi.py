@@ -46,8 +46,10 @@ def read(tmp_path):
         (RAMP.replace("index", "pstate"), "solve.csv"),
         (RAMP.replace("300.00 W", "[N/A]"), "solve.csv"),
         (RAMP.replace("300.00 W, 42", "[Unknown Error], [Not Supported]"), "solve.csv"),
+        (RAMP.rstrip(), "solve.csv"),
+        ("Node 7\r" + RAMP.replace(", ", ";").replace("\n", "\r").upper(), "solve.csv"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_power_is_integrated_over_the_file(read, text, name):
     (region,) = read(text, name)
@@ -62,6 +64,11 @@ def test_instant_power_is_preferred_and_resolves_less_than_a_second(read):
     (region,) = read(both.replace("5120 MiB", "300.00 W"))
     assert (region.energy_J, region.uncertainty) == pytest.approx((150, 0.2))
     assert read(both.replace("5120 MiB", "[N/A]"))[0].energy_J == pytest.approx(50)
+
+
+def test_a_table_of_regions_may_have_its_columns(read):
+    (region,) = read("kernel,duration_s,energy_J,temperature.gpu\nscan,1,5,40\n")
+    assert (region.name, region.energy_J) == ("scan", 5)
 
 
 def test_each_gpu_is_a_variant(read):

@@ -49,7 +49,12 @@ def test_both_plots(source, cli, tmp_path):
     assert "62.0 ± 2.8 °C" in done.out
     for text in ("FP32", "FP64", "energy (J)", "roof"):
         assert f"<!-- {text} -->" in roofline.read_text()
-    for text in ("idle, 40 W", "TDP, 300 W", "stencil (FP64)  62.0 ± 2.8 °C", "mean temperature (°C)"):
+    for text in (
+        "idle, 40 W",
+        "TDP, 300 W",
+        "stencil (FP64)  62.0 ± 2.8 °C",
+        "mean temperature (°C)",
+    ):
         assert f"<!-- {text} -->" in thermal.read_text()
 
 
