@@ -64,8 +64,14 @@ def _draw_kernels(axes: "Axes", placed: dict[RegionEnergy, Point]) -> "ScalarMap
     for name in dict.fromkeys(region.name for region in placed):
         points = sorted(point for region, point in placed.items() if region.name == name)
         axes.plot(*zip(*points, strict=True), color="0.7", linewidth=0.8, zorder=1)
-        place = {"xytext": (9, -5), "textcoords": "offset points", "va": "top"}
-        axes.annotate(_shortened(name), points[-1], size="small", **place)
+        axes.annotate(
+            _shortened(name),
+            points[-1],
+            (9, -5),
+            textcoords="offset points",
+            size="small",
+            va="top",
+        )
     for number, variant in enumerate(variants):
         own = [region for region in placed if region.variant == variant]
         marker = _MARKERS[number % len(_MARKERS)]
@@ -144,7 +150,8 @@ def _draw_regions(axes: "Axes", shown: Sequence[RegionEnergy]) -> None:
     warm = [region for region in shown if region.resolved and region.temperature_C is not None]
     hollow = [(region.duration_s, region.energy_J) for region in shown if region not in warm]
     if hollow:
-        axes.scatter(*np.array(hollow).T, s=45, facecolors="none", edgecolors="k", zorder=3)
+        x, y = np.array(hollow).T
+        axes.scatter(x, y, s=45, facecolors="none", edgecolors="k", zorder=3)
     if warm:
         x, y, degrees = np.array([(r.duration_s, r.energy_J, r.temperature_C) for r in warm]).T
         dots = axes.scatter(x, y, c=degrees, cmap="YlOrRd", s=45, edgecolors="k", zorder=3)
