@@ -65,6 +65,8 @@ class ArgumentNames:
     direction: str = ""
     # Each word of these has a cost of its own, whatever the timings say.
     kinds: tuple[str, ...] = ()
+    # The bytes of an allocation.
+    held_bytes: str = ""
     # The sizes of a launch, which its kernel's time is fitted on.
     launch_sizes: tuple[str, ...] = ()
     # These say where a call goes, which no cost depends on.
@@ -85,6 +87,11 @@ class ArgumentNames:
     def physical_sizes(self) -> tuple[str, ...]:
         """The sizes that a cost is fitted on."""
         return (*self.widths, *self.payloads)
+
+    @cached_property
+    def amounts(self) -> tuple[str, ...]:
+        """Further sizes with which a cost can only rise."""
+        return tuple(filter(None, (self.held_bytes, *self.launch_sizes)))
 
     @cached_property
     def sizes(self) -> tuple[str, ...]:

@@ -36,6 +36,7 @@ _MAX_QUEUES = 128
 # What a description that lists its functions need not say.
 _STREAM_ARGUMENTS = ArgumentNames(
     unit_bytes="payload_B",
+    held_bytes="size_B",
     asynchronous="b_async",
     queue="queue",
     after_queue="after_queue",

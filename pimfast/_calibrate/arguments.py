@@ -34,7 +34,7 @@ def relevant_columns(rows: Rows, ignore: Collection[str]) -> NamedArrays:
         for name, column in rows.columns.items()
         if name not in unwanted and not _BOOKKEEPING.fullmatch(name) and not _is_outcome(name)
     }
-    sizes = names.physical_sizes
+    sizes = (*names.physical_sizes, names.held_bytes)
     kept = {n: column for n, column in offered.items() if n in sizes or is_words(column)}
     logarithms = np.log(rows.values + 1e-3 * np.mean(rows.values) * (rows.values == 0) + 1e-300)
     # A weak effect shows only once the stronger ones are accounted for.
@@ -56,7 +56,7 @@ def call_grammar(api: Api, columns: NamedArrays) -> Grammar:
     others = {
         name: len(np.unique(c))
         for name, c in columns.items()
-        if name not in api.arguments.physical_sizes
+        if name not in (*api.arguments.physical_sizes, *api.arguments.amounts)
     }
     sizes_vary = any(np.ptp(columns[name]) > 0 for name in columns.keys() - others.keys())
     most = _FEW_VALUES if sizes_vary else 2

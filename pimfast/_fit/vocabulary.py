@@ -81,7 +81,8 @@ class Vocabulary:
             for name, column in samples.columns.items()
             if not is_words(column) and name not in grammar.split_only and np.ptp(column) > 0
         }
-        physical = self._api.arguments.physical_sizes if grammar.physical else ()
+        names = self._api.arguments
+        physical = (*names.physical_sizes, *names.amounts) if grammar.physical else ()
         self._free_axes = {
             name: list(self._add(_free_factors(name, column, grammar.smooth)))
             for name, column in varying.items()
@@ -93,6 +94,8 @@ class Vocabulary:
             self.seeds = self._terms_of_each_kind()
         elif grammar.physical:
             self.seeds += self._physical_terms(samples.columns)
+            for name in names.amounts:
+                self.seeds += [(factor,) for factor in self._add(_payload_factors(name, varying))]
         self._values = self._factor_values(samples)
 
     def values(self, terms: Sequence[Term], samples: Samples | None = None) -> Floats:
