@@ -105,8 +105,9 @@ void TimelineRunner::run_recorded_job(double submit, double busy, double kernel)
   pimfast_job(&clocks_, submit, busy, kernel);
   add(Event::Kind::host, 0, called, clocks_.host);
   for (int queue = copy.first; queue < copy.end && !(copy.mode & PIMFAST_BYPASSES); ++queue) {
-    const double end = pimfast_queue(&copy, queue)[PIMFAST_READY];
-    add(Event::Kind::job, queue, end - busy, end);
+    const double* own = pimfast_queue(&copy, queue);
+    const double end = own[PIMFAST_READY];
+    add(Event::Kind::job, queue, copy.mode & PIMFAST_IN_STREAM ? own[PIMFAST_JOB_STARTS] : end - busy, end);
     add(Event::Kind::kernel, queue, end, end + kernel);
   }
 }

@@ -121,6 +121,8 @@ class MachineFacts:
     submit_per_group_us: int = 0
     # Whether stream 0 waits for the others, and they for it.
     has_default_queue: bool = False
+    # By so much a copy takes longer while another goes the opposite way.
+    two_way_percent: int = 0
     # The functions with which formulas turn groups into units, and units into groups.
     units_function: str = ""
     groups_function: str = ""

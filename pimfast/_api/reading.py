@@ -63,6 +63,8 @@ def api_of(document: Field) -> Api:
     names = _table(document, "arguments", _STREAM_ARGUMENTS if has_functions else ArgumentNames())
     if names.queue and machine.n_groups > _MAX_QUEUES:
         document["machine"]["n_groups"].fail(f"a timeline has at most {_MAX_QUEUES} queues")
+    if machine.two_way_percent > 100:
+        document["machine"]["two_way_percent"].fail("at 100, two copies take turns; give no more")
     calls, conduct = _functions(document, _table(document, "calls", CallNames()))
     capacities = document.get("capacities_B", {}).entries()
     return Api(
@@ -147,7 +149,7 @@ def _table(document: Field, key: str, defaults: Any) -> Any:
             case bool():
                 values[name] = entry.truth()
             case _:
-                values[name] = int(entry.number(least=0 if name.endswith("_us") else 1))
+                values[name] = int(entry.number(least=0 if name.endswith(("_us", "_percent")) else 1))
     return replace(defaults, **values)
 
 

@@ -18,12 +18,14 @@ enum {
   PIMFAST_IN_STREAM = 128,    /* It follows the rules of pimfast_stream_job. */
   PIMFAST_JOINS = 256,        /* Its stream takes turns with stream 0. */
   PIMFAST_LINK_WIDTH = 512,
-  PIMFAST_MODES = 1 << 19
+  PIMFAST_MODES = 1 << 26
 };
 
-/* In place of a link's width, a stream's job has its engine, counted from 1, plus PIMFAST_AFTER times
- * what else it waits for: 1 for all streams, or 2 plus the number of one. */
-enum { PIMFAST_AFTER = 4 };
+/* In place of a link's width, a stream's job has the sum of
+ * - its engine: 1 for copies in, 2 for copies out, 3 for the device, or 0 for none;
+ * - PIMFAST_AFTER times what else it waits for: 1 for all streams, or 2 plus the number of one;
+ * - PIMFAST_SLOWDOWN times the percent by which a copy in the other direction makes it longer. */
+enum { PIMFAST_AFTER = 4, PIMFAST_SLOWDOWN = 1024 };
 
 /* The clocks of one queue. Those of a link are kept with its first queue. */
 enum {
@@ -32,6 +34,9 @@ enum {
   PIMFAST_LINK_READY, /* One for each direction. */
   PIMFAST_LINK_WORK = PIMFAST_LINK_READY + 2,
   PIMFAST_SLOT_FREE, /* The earliest first. */
+  /* Streams have no slots. These take their place. */
+  PIMFAST_JOINED_ENDS = PIMFAST_SLOT_FREE,
+  PIMFAST_JOB_STARTS,
   PIMFAST_SLOTS = 16,
   PIMFAST_CLOCKS_PER_QUEUE = PIMFAST_SLOT_FREE + PIMFAST_SLOTS
 };
@@ -116,27 +121,32 @@ static inline void pimfast_use_queues(struct pimfast_clocks* clocks, int end) {
 
 /* A stream does one job after the other. Copies in, copies out and work on the device each have one
  * engine, which serves in the order of submission. Stream 0 holds the engines' clocks where a queue
- * has those of its link, and the end of all joined work in its first slot. */
+ * has those of its link. */
 static inline double pimfast_stream_job(struct pimfast_clocks* clocks, double busy, double kernel) {
   const int mode = clocks->mode, route = mode / PIMFAST_LINK_WIDTH;
-  const int engine = route % PIMFAST_AFTER, after = route / PIMFAST_AFTER;
+  const int engine = route % PIMFAST_AFTER, after = route % PIMFAST_SLOWDOWN / PIMFAST_AFTER;
   double *own, *shared, end;
   pimfast_use_queues(clocks, clocks->first + 1);
   own = pimfast_queue(clocks, clocks->first), shared = pimfast_queue(clocks, 0);
   end = pimfast_later(clocks->host, own[PIMFAST_KERNEL_ENDS]);
   if (mode & PIMFAST_JOINS) {
-    end = pimfast_later(end, shared[own == shared ? PIMFAST_SLOT_FREE : PIMFAST_KERNEL_ENDS]);
+    end = pimfast_later(end, shared[own == shared ? PIMFAST_JOINED_ENDS : PIMFAST_KERNEL_ENDS]);
   }
   for (int queue = 0; after && queue < clocks->n_used; ++queue) {
     if (after > 1 && after - 2 != queue) continue;
     end = pimfast_later(end, pimfast_queue(clocks, queue)[PIMFAST_KERNEL_ENDS]);
   }
   if (engine) end = pimfast_later(end, shared[PIMFAST_LINK_READY + engine - 1]);
+  if (route >= PIMFAST_SLOWDOWN && (engine == 1 || engine == 2)) {
+    const double opposed = pimfast_later(shared[PIMFAST_LINK_READY + 2 - engine] - end, 0);
+    busy += (route / PIMFAST_SLOWDOWN) * 0.01 * (opposed < busy ? opposed : busy);
+  }
+  own[PIMFAST_JOB_STARTS] = end;
   own[PIMFAST_READY] = end + busy;
   own[PIMFAST_KERNEL_ENDS] = end = own[PIMFAST_READY] + kernel;
   if (engine) shared[PIMFAST_LINK_READY + engine - 1] = end;
   if (mode & PIMFAST_JOINS) {
-    shared[PIMFAST_SLOT_FREE] = pimfast_later(shared[PIMFAST_SLOT_FREE], end);
+    shared[PIMFAST_JOINED_ENDS] = pimfast_later(shared[PIMFAST_JOINED_ENDS], end);
   }
   if (mode & PIMFAST_BLOCKS) clocks->host = end;
   return 0;

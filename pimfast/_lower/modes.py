@@ -15,5 +15,5 @@ class Mode(IntFlag):
     JOINS = 256
 
 
-LINK_WIDTH, LABEL = 512, 1 << 19
-AFTER = 4
+LINK_WIDTH, LABEL = 512, 1 << 26
+AFTER, SLOWDOWN = 4, 1024

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pimfast._api.description import FROM_DEVICE, TO_DEVICE
 from pimfast._formula.expression import names_in
 from pimfast._lower.graph import Node
-from pimfast._lower.modes import AFTER, LINK_WIDTH, Mode
+from pimfast._lower.modes import AFTER, LINK_WIDTH, SLOWDOWN, Mode
 from pimfast._lower.nest import Nest, PlacedCall
 
 _COPIES_IN, _COPIES_OUT, _DEVICE = 1, 2, 3
@@ -36,6 +36,7 @@ def stream_route(nest: Nest, placed: PlacedCall) -> tuple[Node, Node]:
     if isinstance(other := placed.arguments.get(names.after_queue), Node):
         after = apply("if", apply("<", other, 0), 1, apply("+", _kept_stream(nest, other), 2))
     route = apply("+", _engine(nest, placed), apply("*", AFTER, after))
+    route = apply("+", route, SLOWDOWN * api.machine.two_way_percent)
     mode = apply("+", Mode.IN_STREAM + Mode.TAKES_NO_SLOT, apply("*", LINK_WIDTH, route))
     mode = apply("+", mode, apply("==", is_queued(nest, placed), 0))
     if api.machine.has_default_queue:

@@ -88,4 +88,5 @@ def _derived(grid: Grid, formula: Formula, metric: str) -> Iterator[str]:
         rates_MBps = np.outer(grid.n_units, grid.payloads_B) / costs
         row, _ = np.unravel_index(np.nanargmax(rates_MBps), costs.shape)
         units = f"{grid.n_units[row]:g} {grid.machine.api.nouns.unit}s"
-        yield f"peak bandwidth {np.nanmax(rates_MBps) / 1000:.3g} GB/s on {units}"
+        where = f" on {units}" if grid.machine.api.arguments.widths else ""
+        yield f"peak bandwidth {np.nanmax(rates_MBps) / 1000:.3g} GB/s{where}"
