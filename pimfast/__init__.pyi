@@ -43,6 +43,7 @@ from ._public.explain import plot_platform as plot_platform
 from ._public.learning import learn as learn
 from ._public.learning import validate as validate
 from ._public.listing import list_calls as list_calls
+from ._public.measuring import measure_calls as measure_calls
 from ._public.modelling import model as model
 from ._public.placement import analyse_offload as analyse_offload
 from ._public.placement import place as place
@@ -57,6 +58,5 @@ from ._sweep.results import Configuration as Configuration
 from ._sweep.results import Configurations as Configurations
 from ._sweep.sweep import Sweep as Sweep
 from ._trace.runs import TraceReport as TraceReport
-from ._trace.upmem.microbenchmark import measure_calls as measure_calls
 
 __version__: str

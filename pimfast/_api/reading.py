@@ -149,7 +149,9 @@ def _table(document: Field, key: str, defaults: Any) -> Any:
             case bool():
                 values[name] = entry.truth()
             case _:
-                values[name] = int(entry.number(least=0 if name.endswith(("_us", "_percent")) else 1))
+                values[name] = int(
+                    entry.number(least=0 if name.endswith(("_us", "_percent")) else 1)
+                )
     return replace(defaults, **values)
 
 

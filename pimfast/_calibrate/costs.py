@@ -42,7 +42,9 @@ def fit_cost(
     if base is not None:
         columns = _with_what_it_needs(base, columns, rows)
     samples = group_rows(columns, rows.values, rows.machine)
-    afresh: Method = partial(grow_tree, grammar=replace(call_grammar(api, columns), max_terms=max_terms))
+    afresh: Method = partial(
+        grow_tree, grammar=replace(call_grammar(api, columns), max_terms=max_terms)
+    )
     afresh = partial(_by_kinds, [n for n in api.arguments.kinds if n in columns], afresh)
     tree, held_out, is_scaled = best_fit(samples, afresh, base.tree if base else None)
     memory = api.arguments.memory
@@ -138,9 +140,7 @@ def _by_memory(api: Api, tree: Tree, memories: list[str]) -> Tree:
             name == api.arguments.memory and api.default_memory in children
         ):
             weighed = {
-                w: child
-                if w == api.default_memory
-                else _without_weight(child)
+                w: child if w == api.default_memory else _without_weight(child)
                 for w, child in children.items()
             }
             return CategorySplit(name, weighed)

@@ -55,7 +55,9 @@ def fit_over_launches(
     formula = assessed_fit(samples, partial(_sum_of_terms, n_terms=_terms_that_carry(samples)))
     tree = map_leaves(
         formula.tree,
-        lambda leaf: replace(leaf, expression=apply("max", apply("-", leaf.expression, overhead_us), 0)),
+        lambda leaf: replace(
+            leaf, expression=apply("max", apply("-", leaf.expression, overhead_us), 0)
+        ),
     )
     formula = with_used_ranges(replace(formula, tree=tree), samples)
     return replace(formula, source=f"{len(positions)} launches of {len(runs)} runs")

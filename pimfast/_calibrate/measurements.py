@@ -125,10 +125,14 @@ def _are_queued(traces: Traces) -> Mask:
     for call, conduct in api.conduct.items():
         positions = np.flatnonzero(are_calls_to(traces, call)[traces.call_events])
         if conduct.queued is not None and len(positions):
-            scope: dict[str, Any] = {n: "" if n in api.arguments.kinds else 0 for n in names_in(conduct.queued)}
+            scope: dict[str, Any] = {
+                n: "" if n in api.arguments.kinds else 0 for n in names_in(conduct.queued)
+            }
             scope |= conduct.assumes
             for name in scope.keys() & traces.arguments.keys():
-                column = _filled(api, name, traces.arguments[name].take(traces.call_events[positions]))
+                column = _filled(
+                    api, name, traces.arguments[name].take(traces.call_events[positions])
+                )
                 scope[name] = scope[name] if column is None else column
             queued[positions] = default_hardware(api).evaluate(conduct.queued, scope) != 0
     return queued

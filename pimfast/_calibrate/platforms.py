@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pimfast._api.description import Api
-from pimfast._api.hardware import Hardware
+from pimfast._api.hardware import Hardware, default_hardware
 from pimfast._calibrate.costs import fit_cost
 from pimfast._calibrate.launches import EMPTY_KERNEL, overhead_rows
 from pimfast._calibrate.measurements import additive_metrics, charged, check_names, rows_by_call
@@ -33,7 +33,9 @@ def charged_elsewhere(api: Api) -> dict[str, Formula]:
     return {c: Formula(Leaf(Number(0)), "given", source=why) for c, why in reasons.items() if c}
 
 
-def timed_traces(*sources: Traces | Paths, api: Api | None, force: bool, progress: bool = False) -> Traces:
+def timed_traces(
+    *sources: Traces | Paths, api: Api | None, force: bool, progress: bool = False
+) -> Traces:
     """Read traces, and refuse those whose times cannot have come from hardware."""
     traces = as_traces(*sources, api=api, progress=progress)
     latency_us = traces.measurements.get(LATENCY, np.empty(0))
@@ -86,6 +88,18 @@ def fit_calls(
         else:
             _price_alike(formulas, traces.api)
     return costs
+
+
+def launch_platform(traces: Traces) -> Platform:
+    """Return a platform that knows only what a launch takes without its kernel."""
+    api, values = traces.api, charged(traces, LATENCY)
+    launches = dict(rows_by_call(traces, LATENCY, values, default_hardware(api))).get(
+        api.calls.launch
+    )
+    rows = launches and overhead_rows(traces, LATENCY, launches)
+    if rows is None:
+        raise InputError("no run timed a launch")
+    return Platform("of launches", {LATENCY: {api.calls.launch: fit_cost(rows)}}, api=api)
 
 
 def _share_allocation(formulas: dict[str, Formula], allocations: Sequence[str]) -> None:

@@ -5,11 +5,14 @@ import sys
 from pathlib import Path
 
 import pimfast
+from pimfast._api.default import DEFAULT_API
 from pimfast._cli.arguments import add_api, add_machine, add_output, add_region, split_pairs
 from pimfast._errors import InputError
 from pimfast._model.loading import as_behaviour, as_platform
 from pimfast._model.notation import parse_values
 from pimfast._parse.logs import as_traces
+from pimfast._public.toolchain import chosen_api
+from pimfast._trace.described.toolchain import uses_null_device
 from pimfast._trace.grids import MAX_RUNS
 
 
@@ -48,7 +51,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--ranks", metavar="N,...", help="rank counts (default: up to all there are)"
     )
-    group.add_argument("--sizes", metavar="BYTES,...", help="bytes per DPU (default: 8 to 2Mi)")
+    group.add_argument(
+        "--sizes",
+        metavar="BYTES,...",
+        help="bytes per DPU or device (default: 8 to 2Mi, or to 256Mi)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -94,7 +101,13 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _measure(arguments: argparse.Namespace) -> str:
-    if not arguments.sdk and not arguments.force:
+    api = chosen_api(arguments.api)
+    if uses_null_device(api, None) and not arguments.force:
+        raise InputError(
+            f"this machine has no {api.nouns.device}, and the null device's timings say nothing "
+            "of one; measure where there is one, or add --force to try the command out"
+        )
+    if api.name == DEFAULT_API.name and not arguments.sdk and not arguments.force:
         raise InputError(
             "the simulator's timings say nothing of hardware; name the UPMEM SDK with "
             "--sdk FOLDER, or add --force to try the command out"
@@ -111,6 +124,7 @@ def _measure(arguments: argparse.Namespace) -> str:
         rank_counts=_counts("--ranks", arguments.ranks),
         sizes_B=_counts("--sizes", arguments.sizes),
         progress=True,
+        api=arguments.api,
     )
     print(f"The measurements are in {log}.", file=sys.stderr)
     return log

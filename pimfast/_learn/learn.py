@@ -22,7 +22,7 @@ from pimfast._learn.search import Budget
 from pimfast._learn.state import learn_next_state
 from pimfast._learn.training import Trained, Trainer
 from pimfast._learn.workloads import Integers, TrainingSet
-from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.behaviour import BehaviourModel, without_kernels
 from pimfast._model.evidence import Evidence
 from pimfast._model.regions import Region, formulas_in
 from pimfast._parse.traces import Traces
@@ -69,7 +69,9 @@ def learn_model(parsed: Traces, progress: bool) -> BehaviourModel:
         notes += in_region(lesson, lessons, (*lesson.faults, *doubts))
     regions = {lesson.region.name: lesson.region for lesson in lessons}
     evidence = Evidence("held-out values", not notes, len(parsed.runs))
-    return BehaviourModel(regions, tuple(notes), parsed.api, evidence)
+    app = BehaviourModel(regions, tuple(notes), parsed.api, evidence)
+    has_null_device = "null_device" in parsed.api.document.get("tracing", {})
+    return without_kernels(app) if has_null_device and parsed.simulated else app
 
 
 def learn_regions(parsed: Traces, guidance: Guidance, progress: bool = False) -> list[Lesson]:

@@ -73,7 +73,9 @@ def _job(nest: Nest, placed: PlacedCall, label: int, times: Times) -> _Job:
     names, arguments = api.arguments, placed.arguments
     if api.has_streams:
         stream, mode = stream_route(nest, placed)
-        return _Job(placed.context.path, (stream, graph.one, apply("+", mode, LABEL * label), *times))
+        return _Job(
+            placed.context.path, (stream, graph.one, apply("+", mode, LABEL * label), *times)
+        )
     count = _count_of_queues(nest, placed)
     if not has_queue(nest, placed):
         mode = graph.constant(Mode.BLOCKS + Mode.WAITS_FOR_ALL + LABEL * label)

@@ -1,13 +1,13 @@
 """The behaviour model: an application's regions, and what training left open."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pimfast._api.default import DEFAULT_API
 from pimfast._api.description import Api
 from pimfast._errors import InputError, suggest
 from pimfast._io.types import StrPath
-from pimfast._model.evidence import Evidence
+from pimfast._model.evidence import SKIPPED_KERNELS, Evidence
 from pimfast._model.regions import Region
 from pimfast._model.saving import save_behaviour
 
@@ -51,3 +51,10 @@ def select_region(app: BehaviourModel, name: str | None) -> Region:
     if not isinstance(name, str) or name not in app.regions:
         raise InputError(f"the model has no region {name!r}; {suggest(name, app.regions)}")
     return app.regions[name]
+
+
+def without_kernels(app: BehaviourModel) -> BehaviourModel:
+    """Return the model with the record that its runs skipped their kernels."""
+    assert app.evidence
+    evidence = replace(app.evidence, skipped_kernels=True)
+    return replace(app, evidence=evidence, notes=(*app.notes, SKIPPED_KERNELS))

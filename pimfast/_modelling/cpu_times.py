@@ -3,7 +3,7 @@
 import platform
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -18,23 +18,20 @@ from pimfast._io.programs import run_measured
 from pimfast._io.units import MICROSECONDS, format_size, parse_value
 from pimfast._kernel.fitting import Sample, fit_over_workloads
 from pimfast._model.behaviour import BehaviourModel
-from pimfast._modelling.domain import Batch, Domain, distinct, joined, n_rows, rows_of
-from pimfast._modelling.kernel_times import far_apart
+from pimfast._modelling.domain import Domain
+from pimfast._modelling.growing import Trial, largest_workload, workloads_below
 from pimfast._parse.lines import as_word
 from pimfast._trace.commands import fill_in, mentioned
 from pimfast._trace.grids import Point, as_pairs
 
 _N_REPEATS, _N_WORKLOADS = 3, 10
-_GROWTH, _CACHE_MULTIPLE = 4, 4
+_CACHE_MULTIPLE = 4
 _REPORTED = re.compile(r"^\s*cpu_(us|ns|ms|s)\s*=\s*(\d+\.?\d*(?:[eE][-+]?\d+)?)\s*$", re.M)
 
 
 @dataclass(frozen=True)
-class _Timing:
+class _Timing(Trial):
     time_us: float
-    wall_s: float
-    # The most memory that the program held, if that is known.
-    memory_B: int
     is_reported: bool
 
 
@@ -57,10 +54,12 @@ def with_cpu_time(
         return _time_once(fill_in(command, point), folder, max(deadline - time.monotonic(), 1))
 
     run_s = seconds / (_N_WORKLOADS * (_N_REPEATS + 1))
-    largest, peak = _largest(own, timed, run_s, name)
+    largest, peak = largest_workload(own, timed, run_s)
+    if isinstance(peak, str):
+        raise PimfastError(f"CPU {name} ran for no workload; check its command\n{peak}")
     timings: dict[str, tuple[Point, list[_Timing]]] = {}
     # Repeats go round the workloads, so that a busy moment does not spoil all of one.
-    for _, point in product(range(_N_REPEATS), _workloads(own, largest)):
+    for _, point in product(range(_N_REPEATS), workloads_below(own, largest, _N_WORKLOADS)):
         is_wanted = not timings or time.monotonic() + peak.wall_s < deadline
         if is_wanted and not isinstance(timing := timed(point), str):
             timings.setdefault(as_pairs(point), (point, []))[1].append(timing)
@@ -84,67 +83,6 @@ def with_cpu_time(
     return replace(app, regions={region.name: region}, notes=(*app.notes, *notes))
 
 
-def _largest(
-    domain: Domain, timed: Callable[[Point], _Timing | str], run_s: float, name: str
-) -> tuple[Batch, _Timing]:
-    """Grow each parameter for as long as runs stay short. The widest, taken for the size, leads."""
-    batch = _least(domain)
-    best = timed(domain.point(batch, 0))
-    for place, (key, axis) in enumerate(domain.quantities.items()):
-        # The size takes a part of the time, and leaves the rest to the other parameters.
-        limit_s = run_s * (1 if place or len(domain.quantities) == 1 else 0.5)
-        trial = batch
-        while trial[key][0] < axis.high:
-            is_in_cache = not place and (isinstance(best, str) or _may_fit_in_cache(best))
-            is_first_step = trial is batch and place and batch[key][0] == _least(domain)[key][0]
-            longest_s = limit_s * (2 if is_in_cache else 0.5)
-            is_long = not isinstance(best, str) and best.wall_s > longest_s
-            if is_long and not is_first_step:
-                break
-            factor = _GROWTH if isinstance(best, str) or best.wall_s < limit_s / 4 or place else 2
-            trial = domain.mended(trial | {key: axis.at_least(np.maximum(trial[key] * factor, 2))})
-            timing = timed(domain.point(trial, 0)) if domain.allows(trial).all() else None
-            if isinstance(timing, _Timing):
-                batch, best = trial, timing
-            elif timing and not isinstance(best, str):
-                break
-    if isinstance(best, str):
-        raise PimfastError(f"CPU {name} ran for no workload; check its command\n{best}")
-    return batch, best
-
-
-def _least(domain: Domain) -> Batch:
-    if not domain.axes:
-        return {}
-    lows = {n: np.array([a.values[0] if a.words else a.low]) for n, a in domain.axes.items()}
-    drawn = joined([domain.mended(lows), domain.draw(1000, np.random.default_rng(0))])
-    drawn = rows_of(drawn, domain.allows(drawn))
-    sizes = sum(
-        (axis.position(drawn[n]) for n, axis in domain.quantities.items()), np.zeros(n_rows(drawn))
-    )
-    return rows_of(drawn, np.argsort(sizes, kind="stable")[:1])
-
-
-def _workloads(domain: Domain, largest: Batch) -> list[Point]:
-    """Spread workloads below the largest. The size stays within a factor of three."""
-    if not domain.axes:
-        return [{}]
-    random = np.random.default_rng(0)
-    batch = domain.draw(1000, random)
-    for place, (name, axis) in enumerate(domain.quantities.items()):
-        top = largest[name][0]
-        bottom = axis.low if place else max(axis.low, top / 3)
-        batch[name] = axis.at_least(
-            np.round(random.uniform(bottom, top, n_rows(batch)), 0 if top > 1 else 9)
-        )
-    batch = distinct(joined([largest, domain.mended(batch)]))
-    batch = rows_of(batch, domain.allows(batch))
-    columns = [batch[name] / (np.ptp(batch[name]) or 1) for name in domain.quantities]
-    words = [batch[name] == word for name, axis in domain.axes.items() for word in axis.words]
-    places = np.column_stack([np.zeros(n_rows(batch)), *columns, *words])
-    return [domain.point(batch, row) for row in far_apart(places, 0, _N_WORKLOADS)]
-
-
 def _time_once(command: Sequence[str], folder: Path, timeout_s: float) -> _Timing | str:
     """Return the time, or how the program failed."""
     failure, output, wall_s, memory_B = run_measured(command, folder, timeout_s)
@@ -154,11 +92,8 @@ def _time_once(command: Sequence[str], folder: Path, timeout_s: float) -> _Timin
     time_us = (
         sum(float(n) * MICROSECONDS[unit] for unit, n in reported) if reported else wall_s * 1e6
     )
-    return _Timing(time_us, wall_s, memory_B, bool(reported))
-
-
-def _may_fit_in_cache(timing: _Timing) -> bool:
-    return timing.memory_B < _CACHE_MULTIPLE * _largest_cache_B()
+    may_fit_in_cache = memory_B < _CACHE_MULTIPLE * _largest_cache_B()
+    return _Timing(wall_s, may_fit_in_cache, time_us, bool(reported))
 
 
 def _remarks(peak: _Timing, formula: Formula) -> list[str]:
@@ -168,7 +103,7 @@ def _remarks(peak: _Timing, formula: Formula) -> list[str]:
         remarks.append(
             f"was not seen to depend on {listed(unused)}; if it does, time it on an idle machine"
         )
-    if _may_fit_in_cache(peak):
+    if peak.may_fit_in_cache:
         remarks.append(
             f"was not seen to hold more than {_CACHE_MULTIPLE} times this machine's "
             f"{format_size(_largest_cache_B())} cache, so larger workloads may be slower "

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pimfast._api.default import DEFAULT_API
 from pimfast._api.upmem.machine import MachineSource, as_hardware
-from pimfast._errors import InputError, PimfastError, listed
+from pimfast._errors import InputError, PimfastError, listed, warn
 from pimfast._io.checks import checked_number, checked_text
 from pimfast._io.files import temporary_folder
 from pimfast._io.progress import progress_bar
@@ -14,21 +15,26 @@ from pimfast._io.types import StrPath
 from pimfast._kernel.upmem.application import ApplicationBuild
 from pimfast._kernel.upmem.attaching import attach_kernel_times
 from pimfast._kernel.upmem.target import DpuTarget
-from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.behaviour import BehaviourModel, without_kernels
+from pimfast._model.regions import calls_in
 from pimfast._modelling.cpu_times import with_cpu_time
 from pimfast._modelling.domain import Domain, as_domain
 from pimfast._modelling.inquiry import Inquiry
 from pimfast._modelling.kernel_times import kernel_runs
 from pimfast._modelling.runner import Runner
+from pimfast._modelling.timed_runs import with_timed_kernels
 from pimfast._public.analysis import load_target
+from pimfast._public.toolchain import bare_application, chosen_api
 from pimfast._trace.commands import Command, as_builds, as_words, fill_in, mentioned, working_folder
+from pimfast._trace.described.microbenchmark import has_microbenchmark, run_microbenchmark
+from pimfast._trace.described.toolchain import uses_null_device
 from pimfast._trace.grids import Grid, mentioned_in_builds
 from pimfast._trace.log_file import LogFile
 from pimfast._trace.runs import Application
-from pimfast._trace.upmem.toolchain import sizing_variables, toolchain_environment
 
-# The least shares of the budget for kernel times, and for all CPU programs together.
-_KERNEL_SHARE, _CPU_SHARE = 0.2, 0.3
+# The least shares of the budget for modelled kernel times, for measured ones, and
+# for all CPU programs together.
+_KERNEL_SHARE, _TIMED_SHARE, _CPU_SHARE = 0.2, 0.4, 0.3
 
 
 def model(
@@ -47,6 +53,8 @@ def model(
     weave: bool = True,
     folder: StrPath | None = None,
     progress: bool = False,
+    api: StrPath | None = None,
+    null_device: bool | None = None,
 ) -> BehaviourModel:
     """Choose runs of an application, learn from them, and try to refute the result.
 
@@ -57,7 +65,8 @@ def model(
         build: A command, or a list of them, to run first, and again when a value in it changes.
         budget_s: The seconds after which it stops, and says what is left open.
         log: A log that gets each run, and from which the same call resumes.
-        kernel_time: Whether to add each launch's modelled kernel time.
+        kernel_time: Whether to add each launch's modelled kernel time. On the real runtime of
+            another SDK than UPMEM's, kernels are always timed.
         cpu: A program that does the same work on the CPU, or several by name. Each is timed here.
         name: The name of the region. The default is that of the program.
         sdk: As for `execute`.
@@ -65,35 +74,50 @@ def model(
         weave: As for `execute`.
         folder: Where the commands run. It does not affect `log`.
         progress: Whether to show the runs as they are made.
+        api: As for `execute`.
+        null_device: As for `execute`.
 
     Returns:
         The model. `confirmed` says whether it survived its checks, and `notes` what is open.
     """
     checked_number("the budget", budget_s, "a positive number of seconds", 1e-9, 1e9)
-    domain = as_domain(parameters, where, as_hardware(machine))
+    chosen = chosen_api(api)
+    domain = as_domain(parameters, where, as_hardware(machine, chosen))
     words, builds, cpus = as_words("the command", command), as_builds(build), _as_cpus(cpu)
     _check_mentions(domain, words, builds, list(cpus.values()))
-    application = Application(
-        words,
-        toolchain_environment(sdk=sdk, machine=machine, weave=weave),
-        builds,
-        _region_name(name, words),
-        working_folder(folder),
-        workload_variables=sizing_variables,
+    bare = bare_application(chosen, sdk, machine, weave=weave, null_device=null_device)
+    application = replace(
+        bare,
+        command=words,
+        builds=builds,
+        name=_region_name(name, words),
+        folder=working_folder(folder),
     )
+    skips_kernels = uses_null_device(chosen, null_device)
+    is_timed = chosen.name != DEFAULT_API.name and not skips_kernels
+    if kernel_time and skips_kernels:
+        raise InputError(
+            f"the null device runs no kernel, so it has no --kernel-time; drop that, or trace on a "
+            f"{chosen.nouns.device} and use `pimfast calibrate --timed-app`"
+        )
     deadline = time.monotonic() + budget_s
     cpu_s = _CPU_SHARE * budget_s if cpus else 0
-    calls_s = budget_s - cpu_s - (_KERNEL_SHARE * budget_s if kernel_time else 0)
+    kernel_share = _TIMED_SHARE if is_timed else _KERNEL_SHARE * kernel_time
+    calls_s = budget_s - cpu_s - kernel_share * budget_s
     with (
         temporary_folder() as scratch,
         progress_bar("modelling", None, " runs", enabled=progress) as advance,
     ):
         kept = LogFile(scratch / "runs.log" if log is None else log, replace=False)
-        runner = Runner(application, kept, scratch, may_share=sdk is None)
+        runner = Runner(application, kept, scratch, may_share=sdk is None and not is_timed)
         inquiry = Inquiry(domain, runner, [words, *builds], calls_s, advance)
         app = inquiry.conclude()
         domain = replace(domain, conditions=app.evidence.conditions if app.evidence else ())
-        if kernel_time:
+        if skips_kernels:
+            app = without_kernels(app)
+        elif is_timed:
+            app = _with_timed_kernels(app, bare, domain, runner, scratch, deadline - cpu_s)
+        elif kernel_time:
             seconds = min(deadline - time.monotonic() - cpu_s, 2 * _KERNEL_SHARE * budget_s)
             app = _with_kernel_times(app, application, domain, inquiry, seconds, machine)
         if cpus and len(app.regions) > 1:
@@ -138,6 +162,27 @@ def _check_mentions(
             f"neither the command nor --build mentions {{{unused[0]}}}, so no run could vary it; "
             "put it where the program reads it"
         )
+
+
+def _with_timed_kernels(
+    app: BehaviourModel,
+    bare: Application,
+    domain: Domain,
+    runner: Runner,
+    scratch: Path,
+    deadline: float,
+) -> BehaviourModel:
+    calls = (call for region in app.regions.values() for call in calls_in(region.body))
+    if all(call.name != app.api.calls.launch for call in calls):
+        return app
+    empty_launches = [scratch / "launches.log"] * has_microbenchmark(app.api)
+    try:
+        for log in empty_launches:
+            run_microbenchmark(app.api, bare, log, [8], repetitions=2)
+    except PimfastError as error:
+        warn(f"the cost of a launch by itself was not measured: {error}")
+        empty_launches = []
+    return with_timed_kernels(app, domain, runner, empty_launches, deadline - time.monotonic())
 
 
 def _with_kernel_times(

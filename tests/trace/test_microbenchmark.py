@@ -3,7 +3,7 @@ import re
 import pytest
 
 from pimfast import InputError, Machine
-from pimfast._trace.upmem.microbenchmark import measure_calls
+from pimfast import measure_calls
 from tests.trace.running import without_times
 
 

@@ -17,7 +17,7 @@ from pimfast._report.validation.sequences import SequenceCheck
 def judge(
     app: BehaviourModel,
     traces: Traces,
-    platform: Platform,
+    platform: Platform | None,
     machine: Hardware,
     min_exact: float,
     max_error: float,
@@ -83,10 +83,12 @@ def _with_neighbours(runs: Sequence[Run]) -> Iterator[tuple[Run, bool, bool]]:
 
 
 def _latency(
-    app: BehaviourModel, traces: Traces, platform: Platform, machine: Hardware
+    app: BehaviourModel, traces: Traces, platform: Platform | None, machine: Hardware
 ) -> tuple[LatencyAccuracy | None, str]:
     if not (runs := timed_runs(traces)):
         return None, "Latency is not compared: no run was timed on hardware."
+    if platform is None:
+        return None, "Latency is not compared: no platform is given."
     try:
         latency = latency_error(app, traces, runs, platform, machine)
     except InputError as error:

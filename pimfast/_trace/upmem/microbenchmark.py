@@ -3,16 +3,15 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pimfast._api.upmem.machine import UPMEM, MachineSource
+from pimfast._api.upmem.machine import UPMEM
 from pimfast._errors import InputError, PimfastError
-from pimfast._io.checks import checked_count, checked_list, checked_path
 from pimfast._io.files import temporary_folder
 from pimfast._io.programs import run_command, run_tool
 from pimfast._io.shipped import shipped_files, write_files
 from pimfast._io.types import StrPath
 from pimfast._trace.grids import Point
 from pimfast._trace.runs import Application, TraceReport, trace_runs
-from pimfast._trace.upmem.toolchain import KERNEL_COMPILER, toolchain_environment
+from pimfast._trace.upmem.toolchain import KERNEL_COMPILER
 
 _RANK_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32)
 _SIZES_B = tuple(8 * 4**power for power in range(10))
@@ -23,44 +22,20 @@ _BUILDS = (
 )
 
 
-def measure_calls(
+def measure_sets(
+    bare: Application,
     output: StrPath,
-    *,
-    sdk: StrPath | None = None,
-    machine: MachineSource = None,
-    dpu_counts: Sequence[int] = (1, 8, 32),
-    rank_counts: Sequence[int] | None = None,
-    sizes_B: Sequence[int] | None = None,
-    repetitions: int = 3,
-    progress: bool = False,
+    dpu_counts: Sequence[int],
+    rank_counts: Sequence[int] | None,
+    sizes_B: Sequence[int] | None,
+    repetitions: int,
+    progress: bool,
 ) -> TraceReport:
-    """Time every SDK call over sizes of sets and transfers, for `calibrate`.
-
-    It is tested on the simulator, and has not run on hardware.
-
-    Args:
-        output: The log to write, in place of any older one.
-        sdk: The folder of the UPMEM SDK. The default is the simulator, whose timings say nothing
-            of hardware.
-        machine: The simulated machine.
-        dpu_counts: Numbers of DPUs to allocate.
-        rank_counts: Numbers of ranks to allocate. The default goes up to all that are free.
-        sizes_B: The bytes for each DPU, as multiples of 8. The default is 8 to 2 MiB.
-        repetitions: How often each call is timed.
-        progress: Whether to show a bar.
-
-    Returns:
-        What was recorded. It serves as the log's path.
-    """
-    repetitions = checked_count("repetitions", repetitions)
-    dpu_counts = _counts("dpu_counts", dpu_counts)
-    rank_counts = None if rank_counts is None else _counts("rank_counts", rank_counts)
-    sizes_B = _SIZES_B if sizes_B is None else _counts("sizes_B", sizes_B)
+    sizes_B = _SIZES_B if sizes_B is None else sizes_B
     for size in sizes_B:
         if size % 8 or size > UPMEM.capacities_B["MRAM"]:
             raise InputError(f"cannot transfer {size} bytes; give multiples of 8, up to 64Mi")
-    checked_path("output", output)
-    environment = toolchain_environment(sdk=sdk, machine=machine)
+    environment = bare.environment
     with temporary_folder() as folder:
         write_files(shipped_files("_trace/upmem/microbenchmark_program"), folder)
         for build in _BUILDS:
@@ -79,10 +54,6 @@ def measure_calls(
     if not report.n_traced:
         raise PimfastError("no run of the microbenchmark finished: " + "; ".join(report.failures))
     return report
-
-
-def _counts(name: str, given: Sequence[int]) -> list[int]:
-    return [checked_count(f"an item of {name}", count) for count in checked_list(name, given)]
 
 
 def _free_ranks(folder: Path, environment: Mapping[str, str]) -> int:
