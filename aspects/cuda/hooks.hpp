@@ -52,7 +52,9 @@ void note_memory(const void* address, size_t size_B, Memory memory) {
 
 void forget_memory(const void* address) { Allocations::erase(address); }
 
-size_t size_of(const void* address) { return Allocations::at(address).value_or(Allocation{}).size_B; }
+size_t size_of(const void* address) {
+  return Allocations::at(address).value_or(Allocation{}).size_B;
+}
 
 Memory memory_at(const void* address) {
   if (address == kSymbol) return Memory::device;

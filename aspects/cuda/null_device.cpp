@@ -60,7 +60,8 @@ int release(void* address) {
 bool overruns(const void* address, size_t size_B) {
   const auto entry = Sizes::at_or_before(address);
   if (!entry) return !address;
-  const size_t offset_B = static_cast<const char*>(address) - static_cast<const char*>(entry->first);
+  const size_t offset_B =
+      static_cast<const char*>(address) - static_cast<const char*>(entry->first);
   return offset_B < entry->second && size_B > entry->second - offset_B;
 }
 
@@ -258,15 +259,18 @@ int cudaGetDeviceProperties_v2(void* properties, int device) {
   return describe<Properties12>(properties, device);
 }
 int cudaGetDeviceProperties(void* properties, int device) {
-  return (runtime_version() >= 13000 ? describe<Properties13> : describe<Properties12>)(properties, device);
+  return (runtime_version() >= 13000 ? describe<Properties13> : describe<Properties12>)(properties,
+                                                                                        device);
 }
 
 int cudaDeviceGetAttribute(int* value, int attribute, int device) {
   // By their numbers in cudaDeviceAttr. All others are 0.
   static const std::map<int, int> kAttributes = {
-      {1, kMaxThreads}, {2, kMaxThreads}, {3, kMaxThreads}, {4, kMaxDepth}, {5, kMaxColumns}, {6, kMaxRows}, {7, kMaxRows},
-      {8, kSharedMemory_B}, {9, kConstantMemory_B}, {10, kWarp}, {12, kRegisters}, {13, kClock_kHz}, {16, kProcessors},
-      {39, kThreadsPerProcessor}, {75, kMajorVersion}};
+      {1, kMaxThreads},  {2, kMaxThreads},           {3, kMaxThreads},
+      {4, kMaxDepth},    {5, kMaxColumns},           {6, kMaxRows},
+      {7, kMaxRows},     {8, kSharedMemory_B},       {9, kConstantMemory_B},
+      {10, kWarp},       {12, kRegisters},           {13, kClock_kHz},
+      {16, kProcessors}, {39, kThreadsPerProcessor}, {75, kMajorVersion}};
   if (device != 0) return fail(kInvalidDevice);
   return give(value, kAttributes.count(attribute) ? kAttributes.at(attribute) : 0);
 }

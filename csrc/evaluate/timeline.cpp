@@ -107,7 +107,8 @@ void TimelineRunner::run_recorded_job(double submit, double busy, double kernel)
   for (int queue = copy.first; queue < copy.end && !(copy.mode & PIMFAST_BYPASSES); ++queue) {
     const double* own = pimfast_queue(&copy, queue);
     const double end = own[PIMFAST_READY];
-    add(Event::Kind::job, queue, copy.mode & PIMFAST_IN_STREAM ? own[PIMFAST_JOB_STARTS] : end - busy, end);
+    add(Event::Kind::job, queue,
+        copy.mode & PIMFAST_IN_STREAM ? own[PIMFAST_JOB_STARTS] : end - busy, end);
     add(Event::Kind::kernel, queue, end, end + kernel);
   }
 }

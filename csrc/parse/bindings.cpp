@@ -56,7 +56,7 @@ py::dict take_log(std::unique_ptr<LogParser>& parser) {
                   "call_events"_a = adopt<std::int32_t>(log.call_events),
                   "call_measurements"_a = adopt_columns(log.call_measurements),
                   "dropped_calls"_a = log.dropped_calls, "simulated"_a = log.simulated.ranges(),
- "awaited"_a = log.awaited.ranges(), "apis"_a = apis,
+                  "awaited"_a = log.awaited.ranges(), "apis"_a = apis,
                   "marker_names"_a = adopt<std::int32_t>(log.markers.owners()),
                   "parameters"_a = adopt_columns(log.markers),
                   "run_measurements"_a = adopt_columns(log.run_measurements),

@@ -54,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--sizes",
         metavar="BYTES,...",
-        help="bytes per DPU or device (default: 8 to 2Mi, or to 256Mi)",
+        help="bytes to move (default: 8 to 2Mi per DPU, else to 256Mi)",
     )
 
 

@@ -22,8 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             f"--{quantity}",
             nargs="?",
             const=folder,
-            metavar="FOLDER",
-            help=f"record each region's {quantity} from the sensors in FOLDER (default: {folder})",
+            metavar="SENSORS",
+            help=f"record each region's {quantity} from a folder of sensors (default: {folder}), "
+            "or from a GPU: nvml or nvml:N",
         )
     parser.add_argument(
         "--no-wait",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pimfast._api.description import ArgumentNames
-from pimfast._formula.expression import Expression, Name, Word, apply
+from pimfast._formula.expression import Expression, Name, Word, apply, sum_of
 from pimfast._formula.formula import Formula, exact
 from pimfast._formula.tidying import tidy
 from pimfast._formula.tree import Leaf
@@ -101,6 +101,9 @@ class ArgumentLearner:
             target = Target(scope, values, site=site.location if is_length else "")
             if not (given := np.isfinite(values)).all():
                 target = target.select(given)
+            if _are_interchanged(api.interchangeable.get(name, ()), target, column.words):
+                arguments[name] = _usual_word(target, column.words, self._bytes(events)[given])
+                continue
             fit = _fit(name, f"{name} of {describe(site)}", target, column.words, fitter)
             if name == names.queue and fit.formula.approximate:
                 continue  # A call without a queue waits for all, which claims no overlap.
@@ -114,14 +117,16 @@ class ArgumentLearner:
         end_B = self.ends.learn(events, scope, length) if length else None
         return replace(call, traits=self._traits(events), end_B=end_B), fits
 
-    def _traits(self, events: Integers) -> dict[str, float]:
+    def _bytes(self, events: Integers) -> Floats:
         """Weigh calls by their bytes: those of small runs may well lie in the heap's old pages."""
-        api, columns = self.traces.api, self.traces.arguments
+        names, columns = self.traces.api.arguments, self.traces.arguments
         weights = np.ones(len(events))
-        for name in filter(
-            columns.__contains__, (*api.arguments.payloads, api.arguments.single_bytes)
-        ):
+        for name in filter(columns.__contains__, (*names.payloads, names.single_bytes)):
             weights = np.fmax(weights, columns[name].values[events])
+        return weights
+
+    def _traits(self, events: Integers) -> dict[str, float]:
+        api, columns, weights = self.traces.api, self.traces.arguments, self._bytes(events)
         traits = {}
         for name in api.traits:
             if name in columns and not columns[name].words:
@@ -183,6 +188,29 @@ def _fit_word(subject: str, target: Target, words: tuple[str, ...], fitter: Fitt
         return found("argument", subject, target, finding)
     formula = Formula(Leaf(commonest), "fitted", error=float(1 - counts.max() / counts.sum()))
     return Fit("argument", subject, target, None, formula)
+
+
+def _are_interchanged(alike: tuple[str, ...], target: Target, words: tuple[str, ...]) -> bool:
+    seen = {words[int(code)] for code in np.unique(target.values)} if alike and words else set()
+    return len(seen) > 1 and seen <= set(alike)
+
+
+def _usual_word(target: Target, words: tuple[str, ...], weights: Floats) -> Formula:
+    """The state of the host follows no formula. A loop's first pass often differs from the rest."""
+    codes, indices = target.values.astype(np.intp), [level.index for level in target.scope.levels]
+    is_first = np.ones(len(codes), dtype=np.bool_)
+    for index in indices:
+        is_first &= target.scope.codes(index) == 0
+    first, later = (
+        int(np.bincount(codes, weights * (rows if rows.any() else 1)).argmax())
+        for rows in (is_first, ~is_first)
+    )
+    choice: Expression = Word(words[later])
+    if first != later:
+        test = apply("==", sum_of([Name(index) for index in indices]), 0)
+        choice = apply("if", test, Word(words[first]), choice)
+    error = np.average(codes != np.where(is_first, first, later), weights=weights)
+    return Formula(Leaf(choice), "fitted", error=float(error))
 
 
 def _choice_of_words(

@@ -7,6 +7,7 @@ from pimfast._formula.expression import names_in
 from pimfast._lower.graph import Node
 from pimfast._lower.modes import AFTER, LINK_WIDTH, SLOWDOWN, Mode
 from pimfast._lower.nest import Nest, PlacedCall
+from pimfast._lower.translate import Lowered
 
 _COPIES_IN, _COPIES_OUT, _DEVICE = 1, 2, 3
 
@@ -17,7 +18,9 @@ def is_queued(nest: Nest, placed: PlacedCall) -> Node:
     if rule is None:
         return graph.apply("!=", _number(nest, placed, nest.api.arguments.asynchronous), 0)
     # A word that is not logged equals none that the rule names.
-    unlogged = {name: {} for name in names_in(rule) & set(nest.api.arguments.kinds)}
+    unlogged: dict[str, Lowered] = {
+        name: {} for name in names_in(rule) & set(nest.api.arguments.kinds)
+    }
     scope = {**dict.fromkeys(names_in(rule), graph.zero), **unlogged, **placed.arguments}
     return graph.apply("!=", nest.translator.number(rule, scope), 0)
 

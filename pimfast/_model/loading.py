@@ -79,8 +79,8 @@ def as_platform(platform: Platform | StrPath | None, api: Api | None = None) -> 
         api = api or DEFAULT_API
         if not api.default_platform:
             raise InputError(
-                f"no platform is bundled for the SDK {api.name}; make one with `pimfast calibrate`, "
-                "and give it as --platform"
+                f"no platform is bundled for the SDK {api.name}; make one with "
+                "`pimfast calibrate`, and give it as --platform"
             )
         platform = api.default_platform
     if isinstance(platform, str) and not Path(platform).suffix and not Path(platform).exists():

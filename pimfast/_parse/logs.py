@@ -65,7 +65,8 @@ def as_traces(
     if len(sources) == 1 and isinstance(sources[0], Traces):
         if api and api.name != sources[0].api.name:
             raise InputError(
-                f"these traces were read as {sources[0].api.name}'s; read them with api={api.name!r}"
+                f"these traces were read as {sources[0].api.name}'s; "
+                f"read them with api={api.name!r}"
             )
         return sources[0]
     kept = None if measurements is None else set(measurements)

@@ -12,6 +12,7 @@ from pimfast._io.types import Mask
 from pimfast._io.units import format_range
 from pimfast._lower.costs import Extrapolation
 from pimfast._lower.nest import Nest
+from pimfast._model.evidence import SKIPPED_KERNELS
 from pimfast._model.regions import Parameter
 from pimfast._model.workloads import REGION, Columns
 
@@ -26,6 +27,8 @@ def doubts_on_calls(nest: Nest, columns: Columns | None) -> list[str]:
         cause = app.notes[0] if app.evidence and app.notes else "the file has no record of checks"
         more = " `pimfast explain` has more notes." if app.evidence and app.notes[1:] else ""
         notes.append(f"Not confirmed: {cause}.{more}")
+    if app.evidence and app.evidence.skipped_kernels:
+        notes.append(f"{SKIPPED_KERNELS[0].upper()}{SKIPPED_KERNELS[1:]}.")
     return notes
 
 

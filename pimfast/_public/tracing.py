@@ -94,8 +94,9 @@ def trace(
         name: The name of the region. The default is that of the program.
         replace: Whether to start the log afresh.
         timeout_s: The seconds after which a command is stopped.
-        energy: Whether to record each region's energy, or the folder of the counters.
-        temperature: Whether to record its temperature, or the folder of the sensors.
+        energy: Whether to record each region's energy, or the folder of the counters, or
+            "nvml" or "nvml:N" for a GPU.
+        temperature: Whether to record its temperature, or its sensors, as for `energy`.
         sdk: As for `execute`.
         machine: As for `execute`.
         weave: As for `execute`.

@@ -50,6 +50,8 @@ def _tidy(
     """`frames` are the lines that the application named, if any, then its stack of addresses."""
     named = [frame for frame in frames if not _is_address(frame)]
     stack = [frame for frame in frames if _is_address(frame)]
+    while len(stack) > 1 and habits.wrappers and re.search(habits.wrappers, stack[0][0]):
+        del stack[0]  # The SDK's own library, which calls a connector.
     lines = [line for address in stack for line in sources[address]]
     if stack and not named:
         lines = _without_wrappers(lines, toolchain, habits)

@@ -11,8 +11,6 @@ import pimfast
 HEADERS = Path("/usr/include/trilinos")
 SOURCE = Path(__file__).with_name("kokkos_app.cpp")
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*libtrilinos_kokkoscore.*no source lines")
-
 
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):

@@ -38,7 +38,8 @@ void check_consistent(Log& log) {
       require(run.start <= log.repetition_starts[k] && log.repetition_starts[k] <= run.stop);
     }
   }
-  for (const auto& [start, stop] : log.simulated.ranges()) require(start < stop && stop <= log.call_count());
+  for (const auto& [start, stop] : log.simulated.ranges())
+    require(start < stop && stop <= log.call_count());
 }
 
 // Returns the error, or the bytes of all that was read. A NUL separates files.

@@ -2,8 +2,7 @@ import re
 
 import pytest
 
-from pimfast import InputError, Machine
-from pimfast import measure_calls
+from pimfast import InputError, Machine, measure_calls
 from tests.trace.running import without_times
 
 
