@@ -121,7 +121,7 @@ def _without_overlap(traces: Traces, metric: str, values: Floats, queued: Mask) 
 
 def _are_queued(traces: Traces) -> Mask:
     api = traces.api
-    queued = np.nan_to_num(_numbers(traces, api.arguments.asynchronous)) != 0
+    queued: Mask = np.nan_to_num(_numbers(traces, api.arguments.asynchronous)) != 0
     for call, conduct in api.conduct.items():
         positions = np.flatnonzero(are_calls_to(traces, call)[traces.call_events])
         if conduct.queued is not None and len(positions):

@@ -11,7 +11,7 @@ from pimfast._io.programs import run_tool
 
 @dataclass(frozen=True)
 class Habits:
-    # Patterns for the sources or libraries through which a call passes, and that are not its site. A stub
+    # Patterns for the sources or libraries that a call passes through, and are not its site. A stub
     # is called by a function that the compiler makes in a kernel's name, which is no site either.
     wrappers: str = ""
     stubs: str = ""

@@ -165,7 +165,7 @@ def _build(
     shared = [*compile_, "-shared", f"-Wl,-rpath,{prefix / 'libexec'}", "-o"]
     hooks = [f'-DPIMFAST_HOOKS="{_file(folder, tracing["hooks"])}"'] if "hooks" in tracing else []
     sources = [_file(folder, entry) for entry in tracing.get("sources", []).elements()]
-    core = [prefix / "libexec/libpimfast-core.so", "-Wl,--no-as-needed", "-ldl"]
+    core: list[StrPath] = [prefix / "libexec/libpimfast-core.so", "-Wl,--no-as-needed", "-ldl"]
     _run(api, [*shared, prefix / _PRELOAD, *hooks, generated / "library.cpp", *sources, *core])
     if "null_device" in tracing:
         _run(api, [*shared, prefix / _NULL_DEVICE, _file(folder, tracing["null_device"]), "-ldl"])
