@@ -6,7 +6,7 @@
 #include <cstring>
 #include <initializer_list>
 
-constexpr int kThreads = 256, kLaunches = 20, kMostBlocks = 1 << 20;
+constexpr int kThreads = 256, kLaunches = 20, kMostBlocks = 16;
 
 __global__ void empty() {}
 

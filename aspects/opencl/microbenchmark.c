@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { kThreads = 64, kLaunches = 20, kMostGroups = 1 << 16 };
+enum { kThreads = 64, kLaunches = 20, kMostGroups = 16 };
 
 static cl_context context;
 static cl_command_queue queue;

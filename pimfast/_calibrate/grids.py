@@ -64,7 +64,7 @@ def fit_over_launches(
 
 
 def _sum_of_terms(samples: Samples, n_terms: int) -> Tree:
-    return grow_tree(samples, Grammar(smooth=True, max_terms=n_terms, max_depth=0))
+    return grow_tree(samples, Grammar(smooth=True, polynomial=True, max_terms=n_terms, max_depth=0))
 
 
 def _terms_that_carry(samples: Samples) -> int:

@@ -41,8 +41,11 @@ def overhead_rows(traces: Traces, metric: str, launches: Rows) -> Rows | None:
     ]
     in_region = _in_regions(traces)[launches.positions]
     is_empty = (kernels == EMPTY_KERNEL) | ((kernels == "") & ~in_region)
-    if is_empty.any():
+    if is_empty.any() and not traces.api.arguments.launch_sizes:
         return launches.take(is_empty)
+    if is_empty.any():
+        # What even an empty kernel takes on a large grid belongs to each kernel's own time.
+        launches, kernels = launches.take(is_empty), kernels[is_empty]
     sizes = {
         name: launches.columns[name]
         for name in traces.api.arguments.widths
@@ -60,10 +63,11 @@ def overhead_rows(traces: Traces, metric: str, launches: Rows) -> Rows | None:
         chosen &= typical <= _MOSTLY_KERNEL * usual
     if not chosen.any():
         return None
-    warn(
-        f"{launch}: every launch ran a kernel, so the fastest ones stand for the overhead in "
-        f"{metric}; time a kernel named {EMPTY_KERNEL} to measure it alone"
-    )
+    if not is_empty.any():
+        warn(
+            f"{launch}: every launch ran a kernel, so the fastest ones stand for the overhead in "
+            f"{metric}; time a kernel named {EMPTY_KERNEL} to measure it alone"
+        )
     return replace(launches, columns=sizes).take(chosen)
 
 

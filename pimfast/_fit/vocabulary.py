@@ -42,6 +42,8 @@ class Grammar:
     physical: bool = False
     # No knees and no negative coefficients, with which a few noisy samples would bend the trend.
     smooth: bool = False
+    # Whole powers only, and few divisions: noise looks like a root or a logarithm, far too often.
+    polynomial: bool = False
     relative: bool = True
     # Columns that may be split on but stay out of leaves.
     split_only: Collection[str] = ()
@@ -84,7 +86,7 @@ class Vocabulary:
         names = self._api.arguments
         physical = (*names.physical_sizes, *names.amounts) if grammar.physical else ()
         self._free_axes = {
-            name: list(self._add(_free_factors(name, column, grammar.smooth)))
+            name: list(self._add(_free_factors(name, column, grammar)))
             for name, column in varying.items()
             if name not in physical
         }
@@ -310,19 +312,20 @@ def _payload_factors(name: str, sizes: NamedArrays) -> list[Factor]:
     ]
 
 
-def _free_factors(name: str, column: Floats, smooth: bool) -> list[Factor]:
+def _free_factors(name: str, column: Floats, grammar: Grammar) -> list[Factor]:
     x, low, high = Name(name), column.min(), column.max()
     factors = [Factor(x, name, _PLAIN)]
     if low > 0:
-        factors.append(Factor(x, name, _INVERSE, divides=True))
+        factors.append(Factor(x, name, 2 * _CURVE if grammar.polynomial else _INVERSE, divides=True))
     if len(np.unique(column)) < 3:
         return factors
     square = apply("*", x, x)
     curves = [square, apply("*", square, x)]
-    curves += [apply("sqrt", x)] if low >= 0 else []
-    curves += [apply("log2", x), apply("*", x, apply("log2", x))] if low >= 1 else []
+    if not grammar.polynomial:
+        curves += [apply("sqrt", x)] if low >= 0 else []
+        curves += [apply("log2", x), apply("*", x, apply("log2", x))] if low >= 1 else []
     factors += [Factor(curve, name, _CURVE) for curve in curves]
-    if smooth:
+    if grammar.smooth:
         return factors
     # Small counts, such as threads, may saturate between the values that were measured.
     is_count = low > 0 and high <= _LARGEST_SMALL_COUNT and (column % 1 == 0).all()

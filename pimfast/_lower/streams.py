@@ -18,9 +18,7 @@ def is_queued(nest: Nest, placed: PlacedCall) -> Node:
     if rule is None:
         return graph.apply("!=", _number(nest, placed, nest.api.arguments.asynchronous), 0)
     # A word that is not logged equals none that the rule names.
-    unlogged: dict[str, Lowered] = {
-        name: {} for name in names_in(rule) & set(nest.api.arguments.kinds)
-    }
+    unlogged: dict[str, Lowered] = {name: {} for name in nest.api.arguments.kinds}
     scope = {**dict.fromkeys(names_in(rule), graph.zero), **unlogged, **placed.arguments}
     return graph.apply("!=", nest.translator.number(rule, scope), 0)
 

@@ -12,12 +12,13 @@ from pimfast._errors import InputError
 from pimfast._evaluate.runner import Runner
 from pimfast._io.units import LATENCY
 from pimfast._lower.costs import Costs
+from pimfast._lower.graph import Node
 from pimfast._lower.nest import Nest, PlacedCall
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.platform import Platform
 from pimfast._model.regions import Call, calls_in
 from pimfast._model.workloads import as_columns
-from pimfast._parse.traces import Run, Traces, on_hardware
+from pimfast._parse.traces import Run, Traces, calls_within, on_hardware
 from pimfast._report.validation.results import LatencyAccuracy, SiteLatency
 from pimfast._report.validation.sequences import is_at, one_repetition, workload_for
 
@@ -50,13 +51,21 @@ def latency_error(
     """A traced launch includes its kernel. Unless the model's does too, launches are left out."""
     calls = [call for region in app.regions.values() for call in calls_in(region.body)]
     with_launches = all(call.kernel_time for call in calls if call.name == app.api.calls.launch)
+    # Where streams overlap, a call's time holds other calls' work, and only totals compare.
+    is_awaited = calls_within(traces, traces.awaited)
+    overlaps = app.api.has_streams and not all(is_awaited[run.start] for run in runs)
+    if overlaps and not with_launches:
+        raise InputError("the runs overlap their kernels, whose times the model lacks")
     totals, by_site = [], defaultdict(list)
     for name in app.regions:
         own = list(_predictable(app, name, runs))
         if not own:
             continue
-        sites, predicted = _predicted(Costs(Nest(app, machine, name), platform), own, with_launches)
+        costs = Costs(Nest(app, machine, name), platform)
+        sites, predicted = _predicted(costs, own, with_launches)
         traced = _traced(traces, own, sites, with_launches)
+        if overlaps:
+            sites, predicted = [], _evaluated(costs, [costs.total_of(costs.nest.body)], own)
         totals.append([predicted.sum(axis=0), traced.sum(axis=0)])
         for row, call in enumerate(sites):
             by_site[call.label, call.site].append([predicted[row], traced[row]])
@@ -95,16 +104,20 @@ def _predicted(costs: Costs, runs: Sequence[Run], with_launches: bool) -> tuple[
             groups[placed.call.label, placed.call.site].append(placed)
     if not groups:
         return [], np.zeros((0, len(runs)))
+    times = [costs.work_of(group) for group in groups.values()]
+    return [group[0].call for group in groups.values()], _evaluated(costs, times, runs)
+
+
+def _evaluated(costs: Costs, times: Sequence[Node], runs: Sequence[Run]) -> _Times:
     region = costs.nest.region_of({})
     workloads = [workload_for(region, run) for run in runs]
     columns = {name: [workload[name] for workload in workloads] for name in workloads[0]}
-    runner = Runner([costs.work_of(group) for group in groups.values()])
+    runner = Runner(times)
     # A call that logged no size acts on the workload's set, which no formula need mention.
     for name in set(runner.program.inputs) - columns.keys():
         columns[name] = [run.workload.get(name, np.nan) for run in runs]
-    times_us = runner.run(as_columns(columns, costs.nest.categories)).reshape(len(groups), -1)
-    calls = [group[0].call for group in groups.values()]
-    return calls, np.broadcast_to(times_us, (len(groups), len(runs)))
+    times_us = runner.run(as_columns(columns, costs.nest.categories)).reshape(len(times), -1)
+    return np.broadcast_to(times_us, (len(times), len(runs)))
 
 
 def _traced(traces: Traces, runs: Sequence[Run], calls: list[Call], with_launches: bool) -> _Times:
