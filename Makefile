@@ -21,7 +21,7 @@ lint: .venv/installed-lint
 	"$(BIN)/mypy"
 	@# Without the editable install's import hook, which hides the source folder from it.
 	MESONPY_EDITABLE_SKIP="$$(printf '%s:' "$(CURDIR)"/build/cp*)" "$(BIN)/lint-imports" --no-cache
-	git ls-files -z '*.c' '*.h' '*.cpp' '*.hpp' | xargs -0 "$(BIN)/clang-format" --dry-run --Werror
+	git ls-files -z '*.c' '*.h' '*.cpp' '*.hpp' '*.cu' | xargs -0 "$(BIN)/clang-format" --dry-run --Werror
 
 # DFATOOL=FOLDER puts a checkout of dfatool beside the other peers.
 bench: .venv/installed-bench

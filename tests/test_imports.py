@@ -46,6 +46,13 @@ def test_upmems_words_stay_in_upmems_folders():
     assert not found, "\n".join(found)
 
 
+def test_no_stage_names_another_sdk():
+    own = [ROOT / "pimfast/_api" / name for name in ("cuda", "opencl", "kokkos")]
+    files = [file for file in generic_files() if not any(map(file.is_relative_to, own))]
+    files += [*(ROOT / "aspects/described").iterdir(), *(ROOT / "aspects/recorder").iterdir()]
+    assert not [file for file in files if re.search("(?i)cuda|opencl|nvcc", file.read_text())]
+
+
 def test_the_pattern_knows_upmems_words():
     for text in ("n_dpus", "a DPU", "per_rank", "MRAM_B", "in WRAM", "n_tasklets", "UPMEM_HOME"):
         assert UPMEM_WORDS.search(text), text

@@ -23,7 +23,7 @@ from pimfast._formula.tree import Leaf, map_leaves
 from pimfast._io.types import Floats
 from pimfast._io.units import LATENCY
 from pimfast._model.platform import Platform
-from tools import vpim
+from tools import gpu, vpim
 from tools.machines import (
     MACHINE,
     SIZES,
@@ -173,8 +173,10 @@ def main() -> None:
     parser.add_argument(
         "output", type=Path, nargs="?", default=Path(__file__).parents[1] / "pimfast" / "_platforms"
     )
+    parser.add_argument("--gpu", type=Path, metavar="FOLDER", help="also fit h200 to this data")
     arguments = parser.parse_args()
-    for platform in fit_platforms(arguments.data):
+    others = [gpu.h200_platform(arguments.gpu)] if arguments.gpu else []
+    for platform in [*fit_platforms(arguments.data), *others]:
         platform.save(arguments.output / f"{platform.name}.json")
 
 

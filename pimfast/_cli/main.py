@@ -24,7 +24,7 @@ COMMANDS = {
     "validate": "compare a model with traces that it was not learnt from",
     "predict": "predict the calls of workloads and what they cost",
     "sweep": "search a grid of workloads",
-    "place": "decide between the CPU and PIM",
+    "place": "decide between the CPU and PIM, or other devices",
     "diff": "compare two platforms",
     "export": "write a model as a C header",
     "roofline": "predict a kernel's time and name its bottleneck",

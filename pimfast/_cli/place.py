@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from pimfast._place.goal import GOALS, format_score
 from pimfast._place.options import Option
 from pimfast._place.place import Placement
 from pimfast._place.sequence import SequencePlacement
+from pimfast._public.predictor import lowered_model
 
 _NAMED = re.compile(r"([\w .,-]+)=(?!=)(.+)", re.DOTALL)
 _ONE_WORKLOAD_ONLY = ("break_even", "map", "map_axis", "plot")
@@ -50,6 +52,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     many = work.add_mutually_exclusive_group()
     many.add_argument("--workloads", metavar="FILE", help="decide each row of a CSV file")
     shared.add_operations(many)
+    many.add_argument(
+        "--device",
+        action="append",
+        metavar="NAME=MODEL[@PLATFORM]",
+        help="a further device, with its own model of the same work; repeatable",
+    )
     work.add_argument(
         "--allocated", action="store_true", help="leave out allocation, set-up and teardown"
     )
@@ -116,7 +124,8 @@ def run(arguments: argparse.Namespace) -> int:
             pimfast.place_sequence(predictor, operations, workload, **options), arguments.format
         )
         return 0
-    placement = pimfast.place(predictor, workload, operations=count, **options)
+    devices = _devices(predictor, arguments.device) if arguments.device else predictor
+    placement = pimfast.place(devices, workload, operations=count, **options)
     chosen = [_break_even(placement, search) for search in arguments.break_even or ()]
     break_evens = chosen or placement.break_evens()
     if arguments.map:
@@ -138,10 +147,23 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def print_placement(placement: Placement, break_evens: Iterable[BreakEven] = ()) -> None:
-    options = [*placement.cpu, *filter(None, [placement.pim])]
+    options = [*placement.cpu, *filter(None, [placement.pim]), *placement.others]
     _print_options(sorted(options, key=lambda option: option.score), placement.minimise)
     count = [f"Totals of {placement.operations:,} operations."] if placement.operations > 1 else []
     _print_lines([placement, *break_evens, *count, *placement.notes])
+
+
+def _devices(first: pimfast.Predictor, words: Sequence[str]) -> dict[str, pimfast.Predictor]:
+    devices = {lowered_model(first).nest.api.nouns.device: first}
+    for word in words:
+        if not (found := re.fullmatch(r"([\w .-]+)=(.+?)(?:@([^@]+))?", word)):
+            raise InputError(f"--device {word}: write it like H200=model.json@h200")
+        if found[1] in devices:
+            raise InputError(f"two devices are called {found[1]}; give this one another name")
+        is_file = Path(word.partition("=")[2]).is_file()
+        files = (word.partition("=")[2], None) if is_file else (found[2], found[3])
+        devices[found[1]] = pimfast.Predictor(*files)
+    return devices
 
 
 def _refuse_flags(arguments: argparse.Namespace, names: Iterable[str], because: str) -> None:

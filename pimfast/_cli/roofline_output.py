@@ -93,9 +93,8 @@ def print_offload(view: Offload, form: str) -> None:
     if form == "json":
         print_json(view.to_dict())
         return
-    times = {**view.parts_us, "PIM in all": view.total_us}
-    times |= {f"CPU {name}": time_us for name, time_us in view.cpu_us.items()}
-    rows = [(name, format_duration(t), f"{t / view.total_us:.0%}") for name, t in times.items()]
+    parts = view._rows()  # noqa: SLF001
+    rows = [(row["part"], format_duration(row["time_us"]), f"{row['share']:.0%}") for row in parts]
     print_table(("part", "time", "share"), rows, "<>>")
     print()
     for line in (view.verdict, *view.notes):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -54,6 +54,7 @@ class BreakEven(Result):
     pim_may_win: Stretches = ()
     pim_clearly_wins: Stretches = ()
     notes: tuple[str, ...] = ()
+    _device: str = field(default="PIM", repr=False)
 
     _DERIVED = ("value", "interval")
 
@@ -70,7 +71,8 @@ class BreakEven(Result):
 
     def __str__(self) -> str:
         low, high = map(format_cell, self.searched)
-        verdict = f"PIM wins {self._worded(self.pim_wins)}" if self.pim_wins else "PIM never wins"
+        wins = f"wins {self._worded(self.pim_wins)}" if self.pim_wins else "never wins"
+        verdict = f"{self._device} {wins}"
         caveat = "" if self.includes_kernel_time else ", without kernel time"
         found = f"Break-even of {self.parameter}: {verdict} (searched {low} to {high}{caveat})."
         if self.pim_may_win == self.pim_clearly_wins:
@@ -122,7 +124,7 @@ def find_break_even(
     notes = variations.decide({name: np.array([wins[0][0]])}).notes if wins else ()
     searched = (int(low), int(high)) if whole else (float(low), float(high))
     has_kernels = problem.includes_kernel_time
-    return BreakEven(name, wins, searched, has_kernels, may_win, clearly_wins, notes)
+    return BreakEven(name, wins, searched, has_kernels, may_win, clearly_wins, notes, problem.device)
 
 
 def _test(

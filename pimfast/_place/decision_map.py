@@ -46,10 +46,11 @@ def plot_decision_map(variations: Variations, given: Mapping[str, Any], path: St
         colour_bar = figure.colorbar(
             _draw_margin(plot, x, y, decisions, problem.goal), extend="both"
         )
-        ticks = ["CPU by 16", "CPU by 4", "even", "PIM by 4", "PIM by 16"]
+        noun = plain(printable(problem.device))
+        ticks = ["CPU by 16", "CPU by 4", "even", f"{noun} by 4", f"{noun} by 16"]
         colour_bar.set_ticks([-4, -2, 0, 2, 4], labels=ticks)
         colour_bar.set_label(f"factor in {_GOAL_NAMES[problem.goal.minimise]}")
-        handles = _draw_doubt(plot, x, y, decisions)
+        handles = _draw_doubt(plot, x, y, decisions, noun)
         handles += _draw_groups(plot, x, y, decisions, problem.api)
         handles += _draw_workload(plot, _position(x, variations), _position(y, variations))
         _label_axis(plot, x, "x")
@@ -58,7 +59,7 @@ def plot_decision_map(variations: Variations, given: Mapping[str, Any], path: St
         doubt = ["The model is not confirmed."] if app.evidence and not app.confirmed else []
         notes = " ".join([*doubt, kernel_note(problem.sides.costs), *problem.goal.notes()])
         plot.set_title(textwrap.fill(plain(printable(notes)), 85), fontsize="medium")
-        figure.suptitle("CPU or PIM")
+        figure.suptitle(f"CPU or {noun}")
         if handles:
             figure.legend(handles=handles, loc="outside lower center", ncols=4, fontsize="small")
 
@@ -150,7 +151,7 @@ def _draw_margin(plot: "Axes", x: Axis, y: Axis, decisions: Decisions, goal: Goa
     )
 
 
-def _draw_doubt(plot: "Axes", x: Axis, y: Axis, decisions: Decisions) -> list[Any]:
+def _draw_doubt(plot: "Axes", x: Axis, y: Axis, decisions: Decisions, device: str) -> list[Any]:
     """Draw the break-even line and the band around it, and return their legend."""
     patch, line = require("matplotlib.patches", "plot").Patch, _line_class()
     known = np.isfinite(decisions.pim_us + decisions.cpu_us)
@@ -165,7 +166,7 @@ def _draw_doubt(plot: "Axes", x: Axis, y: Axis, decisions: Decisions) -> list[An
         style = {"facecolor": "white", "edgecolor": "#777777", "hatch": "///"}
         handles.append(patch(label="too close to call", **style))
     if not known.all():
-        label = "PIM cannot run" if np.isfinite(decisions.cpu_us).all() else "a side cannot run"
+        label = f"{device if np.isfinite(decisions.cpu_us).all() else 'a side'} cannot run"
         handles.append(patch(facecolor=_NO_PIM, label=label))
     return handles
 

@@ -88,7 +88,7 @@ class Decisions(Result):
         }
         return (
             *(
-                f"For {counted(int(rows.sum()), 'workload')}, {fault}, so PIM does not win."
+                f"For {counted(int(rows.sum()), 'workload')}, {fault}, so {problem.device} does not win."
                 for fault, rows in gaps.items()
                 if rows.any()
             ),
@@ -128,7 +128,8 @@ class Decisions(Result):
 
     def _summary(self) -> str:
         return (
-            f"PIM wins {self.pim_wins.sum():,} of {counted(f'{len(self):,}', 'workload')}; "
+            f"{self._contest.problem.device} wins {self.pim_wins.sum():,} of "
+            f"{counted(f'{len(self):,}', 'workload')}; "
             f"too close to call: {self.too_close_to_call.sum():,}."
         )
 

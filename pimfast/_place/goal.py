@@ -57,7 +57,10 @@ def as_goal(
     if not checked_mapping("watts", watts, _EXAMPLE) and minimise == "time":
         return Goal(minimise, {}, None, 0, None)
     group = platform.api.nouns.group
-    stated = _checked_watts(watts, {"cpu", "pim", group, *ways})
+    device = platform.api.nouns.device
+    stated = dict(_checked_watts(watts, {"cpu", "pim", device.lower(), group, *ways}))
+    if device.lower() in stated:
+        stated["pim"] = stated[device.lower()]
     metric = next((name for name in ENERGY_UNITS if name in platform.costs), None)
     if "cpu" not in stated and (lacking := [way for way in ways if way not in stated]):
         raise InputError(
@@ -66,7 +69,8 @@ def as_goal(
         )
     if "pim" not in stated and (not metric or group in stated):
         raise InputError(
-            "energy needs the power of the system while PIM works; state it in watts, as in pim=90"
+            f"energy needs the power of the system while {device} works; state it in watts, as in "
+            f"{device.lower()}=90"
             + ("" if metric else ", or choose a platform that has energy_uJ")
         )
     cpu_W = {way: stated[way if way in stated else "cpu"] for way in ways}

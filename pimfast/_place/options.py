@@ -8,6 +8,7 @@ from pimfast._api.description import Api
 from pimfast._errors import InputError, counted
 from pimfast._io.results import Result, Row
 from pimfast._io.types import Value
+from pimfast._model.platform import Platform
 from pimfast._place.goal import Goal
 
 
@@ -71,8 +72,14 @@ def as_option(
     return Option(name, configuration, time_us, energy, score, (low, high))
 
 
-def pim_name(api: Api, configuration: Mapping[str, Value]) -> str:
-    name, names = "PIM", api.arguments
+def device_name(platform: Platform) -> str:
+    """A device with streams is one product, which its platform names."""
+    noun = platform.api.nouns.device
+    return f"{noun} ({platform.name})" if platform.api.has_streams else noun
+
+
+def pim_name(name: str, api: Api, configuration: Mapping[str, Value]) -> str:
+    names = api.arguments
     if names.groups in configuration:
         groups = counted(configuration[names.groups], api.nouns.group)
         name += f" on {groups} ({counted(configuration[names.units], api.nouns.unit)})"

@@ -45,7 +45,10 @@ class Placement(Result):
         notes: What the decision rests on, and where it extrapolates.
         workload: The parameters together with PIM's best configuration, as `predict` takes them.
         flips_on: The bundled platforms on which the other side wins. It is None if the platform
-            is not a bundled one, as it then stands for your own machine.
+            is not a bundled one, as it then stands for your own machine, or the only one.
+        device: The name of the device that `pim` and all else here are about. Among several, it is
+            the best.
+        others: The best option of each other device that can run the workload, best first.
     """
 
     side: Literal["cpu", "pim"]
@@ -61,6 +64,8 @@ class Placement(Result):
     _variations: Variations = field(repr=False, compare=False)
     _chosen: Columns = field(repr=False, compare=False)
     flips_on: tuple[str, ...] | None = None
+    device: str = "PIM"
+    others: tuple[Option, ...] = ()
 
     def break_even(
         self, parameter: str = OPERATIONS, *, low: float | None = None, high: float | None = None
@@ -126,8 +131,10 @@ class Placement(Result):
     def __str__(self) -> str:
         cpu, pim = self.cpu[0], self.pim
         if pim is None:
-            return f"{cpu.name}: {format_score(cpu.score, self.minimise)}. PIM cannot run this."
-        winner, loser = (pim, cpu) if self.side == "pim" else (cpu, pim)
+            score = format_score(cpu.score, self.minimise)
+            return f"{cpu.name}: {score}. {self.device} cannot run this."
+        rival = min([cpu, *self.others], key=lambda option: option.score)
+        winner, loser = (pim, rival) if self.side == "pim" else (cpu, pim)
         best, other = (format_score(option.score, self.minimise) for option in (winner, loser))
         if self.too_close_to_call:
             verdict = f"Too close to call: {best} for {winner.name} and {other} for {loser.name}"
@@ -136,13 +143,13 @@ class Placement(Result):
             verdict = f"{winner.name} wins{factor}: {best} against {other} for {loser.name}"
         if self.includes_kernel_time:
             return f"{verdict}."
-        if self.side == "pim" and self.minimise == "time":
+        if self.side == "pim" and self.minimise == "time" and not self.others:
             room = format_score((cpu.score - pim.score) / self.operations, "time")
-            return f"{verdict}, without kernel time. PIM wins only if that is under {room}."
+            return f"{verdict}, without kernel time. {self.device} wins only if that is under {room}."
         return f"{verdict}, without kernel time."
 
     def _rows(self) -> Iterable[Row]:
-        options = [*self.cpu, *filter(None, [self.pim])]
+        options = [*self.cpu, *filter(None, [self.pim]), *self.others]
         return map(option_row, sorted(options, key=lambda option: option.score))
 
     def _summary(self) -> str:
@@ -173,15 +180,16 @@ def decide(
     pim, flips_on, cpu = None, None, tuple(ways.values())
     if number.item() >= 0:
         configuration = problem.choices.listed(int(number.item()))
-        pim = as_option(pim_name(problem.api, configuration), configuration, on_pim, problem.goal)
+        name = pim_name(problem.device, problem.api, configuration)
+        pim = as_option(name, configuration, on_pim, problem.goal)
         pim = replace(pim, workload=chosen.row(0))
         notes += _shared_note(problem, chosen)
         flips_on = flipping_platforms(contest, given, bool(pim_wins.item()))
     else:
         largest = chosen.extended(problem.choices.one(len(problem.choices) - 1))
-        notes.insert(0, f"PIM cannot run this: {_obstacle(problem, largest)}.")
+        notes.insert(0, f"{problem.device} cannot run this: {_obstacle(problem, largest)}.")
     if flips_on is not None:
-        notes.append(machines_note(flips_on, bool(pim_wins.item())))
+        notes.append(machines_note(flips_on, bool(pim_wins.item()), problem.device))
     return Placement(
         side="pim" if pim_wins.item() else "cpu",
         too_close_to_call=bool(is_close.item()),
@@ -196,6 +204,7 @@ def decide(
         _variations=variations,
         _chosen=chosen,
         flips_on=flips_on,
+        device=problem.device,
     )
 
 
@@ -226,8 +235,8 @@ def _shared_note(problem: Problem, chosen: Columns) -> list[str]:
     )
     shared = sides.graph.apply("-", alone.work, later.work)
     once_us = Runner([alone.setup, shared, alone.teardown]).run(chosen).sum()
-    note = f"PIM's time includes {format_duration(once_us)} of set-up and teardown, paid once."
-    return [note] if once_us else []
+    once = f"{format_duration(once_us)} of set-up and teardown, paid once"
+    return [f"{problem.device}'s time includes {once}."] if once_us else []
 
 
 def _obstacle(problem: Problem, largest: Columns) -> str:

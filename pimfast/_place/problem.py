@@ -19,6 +19,7 @@ from pimfast._place.configurations import choices_among
 from pimfast._place.consecutive import MAX_EVOLVING_OPERATIONS, Course
 from pimfast._place.goal import Goal, as_goal
 from pimfast._place.model import OffloadCosts, offload_costs
+from pimfast._place.options import device_name
 from pimfast._place.sides import Sides, Values, cpu_ways
 from pimfast._place.times import Times
 from pimfast._predict.caveats import as_notes
@@ -36,6 +37,8 @@ class Options:
     watts: Mapping[str, float] | None
     allocated: bool
     coverage: float
+    # What results call the device, if not by its SDK and platform.
+    device: str | None = None
 
 
 def pose_problem(
@@ -50,7 +53,8 @@ def pose_problem(
     coverage, given = checked_coverage(options.coverage), {**workload, **(elsewhere or {})}
     costs = offload_costs(model, given, options.cpu, options.kernel, bool(options.allocated))
     goal = as_goal(options.minimise, options.watts, costs.platform, cpu_ways(costs))
-    return Problem(costs, goal, workload, coverage, frozenset(given), all_chosen)
+    device = options.device or device_name(costs.platform)
+    return Problem(costs, goal, workload, coverage, frozenset(given), all_chosen, device)
 
 
 class Problem:
@@ -64,8 +68,10 @@ class Problem:
         coverage: float,
         given: frozenset[str],
         all_chosen: bool,
+        device: str,
     ) -> None:
-        self._recipe = costs, goal, workload, coverage, given, all_chosen
+        self._recipe = costs, goal, workload, coverage, given, all_chosen, device
+        self.device = device
         self.api, self.goal, self.nest = costs.nest.api, goal, costs.nest
         self.sides = Sides(costs, goal)
         self.levels = ((1 - coverage) / 2, (1 + coverage) / 2)
@@ -80,7 +86,8 @@ class Problem:
         for name in self.sides.cpu_parameters:
             if name in self.choices.values and np.ptp(self.choices.values[name]):
                 raise InputError(
-                    f"the CPU time depends on {name}, so PIM cannot choose it; give it one value"
+                    f"the CPU time depends on {name}, so {device} cannot choose it; "
+                    "give it one value"
                 )
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -139,9 +146,11 @@ class Problem:
 
     def warn_of_missing_kernel_time(self) -> None:
         if not self.includes_kernel_time:
+            is_timed = self.api.has_streams
+            remedy = "make the model on the device" if is_timed else "model it with `pimfast roofline`"
             warn(
-                "kernel time is missing and counts as zero, so PIM looks better than it is; give "
-                "kernel a formula or measurements, or model it with `pimfast roofline`"
+                f"kernel time is missing and counts as zero, so {self.device} looks better than "
+                f"it is; give kernel a formula or measurements, or {remedy}"
             )
 
     def notes(self, columns: Columns, ways: Iterable[str]) -> list[str]:

@@ -197,7 +197,7 @@ def _option(problem: Problem, table: MoveTable, route: Route) -> Option:
     # A biased fit has residuals on one side only; the interval still holds the prediction.
     standing = route.time_us, route.energy_uJ, score, min(score, *ends), max(score, *ends)
     configuration = choices.listed(route.configuration) if _uses_pim(table, route) else None
-    name = "CPU" if configuration is None else pim_name(problem.api, configuration)
+    name = "CPU" if configuration is None else pim_name(problem.device, problem.api, configuration)
     option = as_option(name, configuration or {}, standing, goal)
     return replace(option, workload=choices.workload(route.configuration))
 
@@ -208,7 +208,7 @@ def _steps(
     own = {name: column for name, column in met.items() if name not in problem.choices.values}
     workloads = Columns(own | table.flags_met(route), route.moves.shape, problem.nest.categories)
     sides: list[Literal["cpu", "pim"]] = ["cpu" if move.way else "pim" for move in table.moves]
-    names = [cpu_name(move.way) if move.way else "PIM" for move in table.moves]
+    names = [cpu_name(move.way) if move.way else problem.device for move in table.moves]
     times_us, energies_uJ = table.costs(route).tolist()
     return tuple(
         Step(workload, sides[move], names[move], time_us, switch_us, energy_uJ)
@@ -234,7 +234,8 @@ def _notes(problem: Problem, table: MoveTable, route: Route, batch: Columns) -> 
         *(sharing_notes(problem.sides.costs, table.left(route)) if _uses_pim(table, route) else ()),
         *problem.switch_note(),
         *(
-            f"Approximate: {name} evolves as if PIM's first configuration ran every operation."
+            f"Approximate: {name} evolves as if {problem.device}'s first configuration ran every "
+            "operation."
             for name, value in problem.following.items()
             if name not in state.flags and not chosen.isdisjoint(inputs_of([value]))
         ),

@@ -5,7 +5,7 @@ Its intensity is the number of times that the kernels run on data that was moved
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from pimfast._io.types import StrPath
 from pimfast._lower.costs import beyond_fit
 from pimfast._model.calls import range_tests
 from pimfast._model.workloads import Workload
+from pimfast._place.options import device_name
 from pimfast._predict.breakdown import break_down
 from pimfast._predict.caveats import as_notes
 from pimfast._predict.lowered import LoweredModel
@@ -38,6 +39,7 @@ class Offload(Result):
     parts_us: Mapping[str, float]
     cpu_us: Mapping[str, float]
     notes: tuple[str, ...]
+    _device: str = field(default="PIM", repr=False)
 
     _DERIVED = ("total_us", "bound", "break_even_runs")
 
@@ -82,11 +84,11 @@ class Offload(Result):
         Returns:
             The picture.
         """
-        _draw(self, path)
+        _draw(self, self._device, path)
         return Picture(path)
 
     def _rows(self) -> Iterable[Row]:
-        times = {**self.parts_us, "PIM in all": self.total_us}
+        times = {**self.parts_us, f"{self._device} in all": self.total_us}
         times |= {f"CPU {name}": time_us for name, time_us in self.cpu_us.items()}
         return [
             {"part": part, "time_us": t, "share": t / self.total_us} for part, t in times.items()
@@ -130,7 +132,8 @@ def view_offload(model: LoweredModel, workload: Workload) -> Offload:
                 for key, is_outside in range_tests(formula, values)
                 if machine.value_of(is_outside, values)
             ]
-    return Offload(parts, cpu_us, (*breakdown.notes, *as_notes(extrapolations)))
+    notes = (*breakdown.notes, *as_notes(extrapolations))
+    return Offload(parts, cpu_us, notes, device_name(model.costs.platform))
 
 
 def _part_of(roles: CallNames, call: str) -> str:
@@ -139,7 +142,7 @@ def _part_of(roles: CallNames, call: str) -> str:
     return "launch" if call in (roles.launch, *roles.wait) else "transfers"
 
 
-def _draw(view: Offload, path: StrPath) -> None:
+def _draw(view: Offload, device: str, path: StrPath) -> None:
     ridge = max(_once_us(view) / _each_run_us(view), view.break_even_runs or 1, 10)
     runs = np.geomspace(0.5, 10 * ridge, 200)
     with figure_file(path, width_in=8.5) as figure:
@@ -153,7 +156,7 @@ def _draw(view: Offload, path: StrPath) -> None:
                 axes.axhline(
                     1e6 / time_us, linestyle=style, color="0.4", label=plain(f"CPU {name}")
                 )
-        axes.plot(runs, 1e6 / (_each_run_us(view) + _once_us(view) / runs), "k", label="PIM in all")
+        axes.plot(runs, 1e6 / (_each_run_us(view) + _once_us(view) / runs), "k", label=f"{plain(device)} in all")
         axes.plot(1, 1e6 / view.total_us, "ko", label="this workload")
         label_log_axes(axes, "kernel runs for each allocation and transfer", "runs per second")
         axes.set_xlim(runs[0], runs[-1])

@@ -120,12 +120,14 @@ def _time_columns(side: str) -> dict[str, float]:
 
 
 def _is_formula(source: object) -> bool:
-    return isinstance(source, Real | timedelta) or (
+    return isinstance(source, Real | timedelta | Formula) or (
         isinstance(source, str) and not _is_file(source)
     )
 
 
 def _given(api: Api, source: Any, side: str) -> Formula:
+    if isinstance(source, Formula):
+        return source
     try:
         if isinstance(source, str):
             expression = api.parse(source)

@@ -1,11 +1,14 @@
 """Deciding between the CPU and PIM."""
 
 from collections.abc import Mapping
+from typing import cast
 
-from pimfast._io.checks import checked_count
+from pimfast._io.checks import checked_count, checked_mapping, checked_text
 from pimfast._io.results import Result
 from pimfast._model.axes import AxisValues
 from pimfast._model.workloads import Workload, Workloads
+from pimfast._predict.reader import named_workloads
+from pimfast._place.devices import decide_among
 from pimfast._place.place import Placement, decide
 from pimfast._place.problem import Options
 from pimfast._place.sequence import SequencePlacement, decide_sequence
@@ -15,7 +18,7 @@ from pimfast._public.predictor import Application, lowered_model
 
 
 def place(
-    app: Application,
+    app: Application | Mapping[str, Application],
     workload: Mapping[str, AxisValues] | Result,
     *,
     cpu: Times = None,
@@ -29,7 +32,8 @@ def place(
     """Decide where consecutive operations on one workload cost least.
 
     Args:
-        app: A `Predictor`, or a behaviour model for the default platform and machine.
+        app: A `Predictor`, or a behaviour model for the default platform and machine. A mapping
+            gives one for each of several devices, by name; `kernel` and `watts` then use those names.
         workload: The parameters. PIM chooses among the values of one that has several, and among
             all numbers of ranks unless one is given.
         cpu: One operation's time on the CPU, in place of the model's: microseconds as a number or
@@ -47,7 +51,12 @@ def place(
     Returns:
         The better side, with each side's options.
     """
-    model, options = lowered_model(app), Options(cpu, kernel, minimise, watts, allocated, coverage)
+    options = Options(cpu, kernel, minimise, watts, allocated, coverage)
+    if isinstance(app, Mapping) and app:
+        models = {checked_text("a name in app", n): lowered_model(own) for n, own in app.items()}
+        given = checked_mapping("the workload", named_workloads(workload), '{"n": 4096}')
+        return decide_among(models, given, options, checked_count("operations", operations))
+    model = lowered_model(cast("Application", app))
     stated = model.reader.stated_values("the workload", workload)
     return decide(model, stated, options, checked_count("operations", operations))
 

@@ -10,11 +10,12 @@ from tests import models
 from tools.machines import read_machines, read_phases
 from tools.refit import fit_platforms
 
+UPMEM_PLATFORMS = [name for name in bundled_platforms() if name != "h200"]
 N_DPUS = np.arange(1, 2561, 7)[:, None]
 PAYLOADS_B = 2 ** np.arange(3, 27)
 
 
-@pytest.mark.parametrize("name", bundled_platforms())
+@pytest.mark.parametrize("name", UPMEM_PLATFORMS)
 def test_every_cost_is_credited_and_never_falls_with_size(name):
     platform = pimfast.load(name)
     assert platform.description
@@ -41,7 +42,7 @@ def test_the_default_costs_an_unstated_memory_as_mram():
 def test_the_script_reproduces_the_bundled_platforms(shared):
     sizes = {"n_dpus": N_DPUS, "dpu_payload_B": PAYLOADS_B}
     platforms = fit_platforms(shared / "hardware")
-    assert sorted(platform.name for platform in platforms) == bundled_platforms()
+    assert sorted(platform.name for platform in platforms) == UPMEM_PLATFORMS
     for refitted in platforms:
         for call in refitted.costs["latency_us"]:
             bundled_us = pimfast.load(refitted.name).latency_us(call, sizes)

@@ -1,0 +1,89 @@
+"""A CUDA program, built by nvcc and run on the null device."""
+
+import shutil
+
+import pytest
+
+import pimfast
+from tests.sdks.conftest import calls_in_log, line_of
+
+NULL = {"api": "cuda", "null_device": True}
+
+
+@pytest.fixture(scope="module")
+def app(cuda_folder):
+    domain = {"n": range(1, 10**8), "n_chunks": range(1, 65)}
+    return pimfast.model("./app {n} {n_chunks}", domain, folder=cuda_folder, budget_s=40, **NULL)
+
+
+def test_calls_have_their_lines_and_arguments(cuda_folder, tmp_path):
+    log = pimfast.trace("./app 1000000 2", tmp_path / "run.log", folder=cuda_folder, **NULL)
+    copy = {"payload_B": "4000000", "host_memory": "pinned", "queue": "2"}
+    grid = {"n_blocks": "3907", "n_threads": "256", "queue": "2"}
+    read = {"payload_B": "4000000", "direction": "from_device", "host_memory": "untouched"}
+    expected = [
+        ("cudaMemcpyAsync", "HostToDevice", copy | {"direction": "to_device"}),
+        ("cudaLaunchKernel.scale%3C2%3E", "scale<2>", grid),
+        ("cudaMemcpyAsync", "cudaMemcpyDefault", copy | {"direction": "from_device"}),
+        ("cudaDeviceSynchronize", "cudaDeviceSynchronize", {}),
+        ("cudaMemcpy", "cudaMemcpy(fresh", read),
+        ("cudaFree", "cudaFree", {"size_B": "8000000"}),
+    ]
+    calls = calls_in_log(log)
+    assert calls[7:] == [(name, line_of("pipeline.cu", at), own) for name, at, own in expected]
+    assert calls[1] == ("cudaMalloc", line_of("pipeline.cu", "cudaMalloc("), {"size_B": "8000000"})
+
+
+def test_the_model_holds_beyond_its_runs_and_says_what_it_skipped(app, cuda_folder, tmp_path):
+    workload = {"n": 50_000_017, "n_chunks": 3}
+    log = tmp_path / "large.log"
+    pimfast.trace("./app {n} {n_chunks}", log, parameters=workload, folder=cuda_folder, **NULL)
+    assert app.confirmed
+    assert pimfast.validate(app, log).n_exact == 1
+    app.save(tmp_path / "app.json")
+    notes = " ".join(pimfast.Predictor(tmp_path / "app.json").breakdown(workload).notes)
+    assert "null device, which skips kernels" in notes
+    assert "Kernel time is not included" in notes
+    assert "null device" in pimfast.learn(log).notes[-1]
+
+
+def test_the_timeline_shows_both_streams_at_work(app):
+    workload, predictor = {"n": 10**7, "n_chunks": 8}, pimfast.Predictor(app)
+    timeline = predictor.timeline(workload)
+    copies = [e for e in timeline.events if e["kind"] == "job" and "Async" in e["call"]]
+    first, second = ([e for e in copies if e["track"] == f"stream {n}"] for n in (1, 2))
+    shared_us = sum(
+        max(min(a["end_us"], b["end_us"]) - max(a["start_us"], b["start_us"]), 0)
+        for a in first
+        for b in second
+    )
+    assert len(first) == len(second) == 8
+    assert shared_us > 0.25 * sum(e["end_us"] - e["start_us"] for e in copies)
+    assert timeline.total_us == predictor.predict_one(workload)
+
+
+def test_null_timings_calibrate_nothing(cuda_folder, tmp_path):
+    log = pimfast.measure_calls(tmp_path / "null.log", sizes_B=[8, 2**22], repetitions=1, **NULL)
+    copies = {tuple(own.values())[1:] for name, _, own in calls_in_log(log) if name == "cudaMemcpy"}
+    assert {("on_device",), ("to_device", "pinned"), ("from_device", "untouched")} <= copies
+    with pytest.raises(pimfast.InputError, match="say nothing of hardware"):
+        pimfast.calibrate(log)
+
+
+def test_a_failed_check_of_results_names_the_null_device(cuda_folder, tmp_path):
+    with pytest.raises(pimfast.PimfastError, match=r"(?s)status 1.*null device skips kernels"):
+        pimfast.trace("./app 10 1 check", tmp_path / "run.log", folder=cuda_folder, **NULL)
+
+
+def test_calls_that_are_not_traced_are_named(cuda_folder, tmp_path):
+    source = (cuda_folder / "pipeline.cu").read_text()
+    polling = source.replace("cudaDeviceSynchronize();", "while (cudaStreamQuery(streams[0])) {}")
+    (tmp_path / "polling.cu").write_text(polling)
+    pimfast.execute("nvcc polling.cu -o app", api="cuda", folder=tmp_path)
+    with pytest.warns(pimfast.PimfastWarning, match="lacks any calls of cudaStreamQuery"):
+        pimfast.trace("./app 10 1", tmp_path / "run.log", folder=tmp_path, **NULL)
+
+
+def test_a_program_that_makes_no_traced_call_gets_the_remedy(tmp_path):
+    with pytest.raises(pimfast.PimfastError, match="build it under `pimfast exec --api cuda`"):
+        pimfast.trace([shutil.which("true")], tmp_path / "run.log", **NULL)
