@@ -42,12 +42,14 @@ const char* host_buffer(uint64_t flags) {
 }
 
 void note_buffer(Buffer buffer, uint64_t flags, size_t size_B) {
+  Retentions::erase(buffer);
   Buffers::set(buffer, {size_B, flags, flags & (kCopyHostPointer | kUseHostPointer) ? size_B : 0});
 }
 
 BufferState state_of(Buffer buffer) { return Buffers::at(buffer).value_or(BufferState{}); }
 
-size_t size_of(Buffer buffer) { return state_of(buffer).size_B; }
+// The C++ bindings retain and release a buffer with each copy of its handle.
+size_t freed_B(Buffer buffer) { return Retentions::at(buffer).value_or(0) ? 0 : state_of(buffer).size_B; }
 
 const char* host_buffer_of(Buffer buffer) { return host_buffer(state_of(buffer).flags); }
 
@@ -103,11 +105,12 @@ std::string kernel_name(void* kernel) {
   return name;
 }
 
-void note_retention(Queue queue) { Retentions::set(queue, Retentions::at(queue).value_or(0) + 1); }
+void note_retention(const void* object) { Retentions::set(object, Retentions::at(object).value_or(0) + 1); }
 
-void note_release(Queue queue) {
-  const unsigned n_retained = Retentions::at(queue).value_or(0);
-  n_retained ? Retentions::set(queue, n_retained - 1) : pimfast::forget_queue(queue);
+bool is_last_release(const void* object) {
+  const unsigned n_retained = Retentions::at(object).value_or(0);
+  n_retained ? Retentions::set(object, n_retained - 1) : Retentions::erase(object);
+  return n_retained == 0;
 }
 
 }  // namespace

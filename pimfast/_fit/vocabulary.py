@@ -316,7 +316,9 @@ def _free_factors(name: str, column: Floats, grammar: Grammar) -> list[Factor]:
     x, low, high = Name(name), column.min(), column.max()
     factors = [Factor(x, name, _PLAIN)]
     if low > 0:
-        factors.append(Factor(x, name, 2 * _CURVE if grammar.polynomial else _INVERSE, divides=True))
+        factors.append(
+            Factor(x, name, 2 * _CURVE if grammar.polynomial else _INVERSE, divides=True)
+        )
     if len(np.unique(column)) < 3:
         return factors
     square = apply("*", x, x)

@@ -124,7 +124,9 @@ def find_break_even(
     notes = variations.decide({name: np.array([wins[0][0]])}).notes if wins else ()
     searched = (int(low), int(high)) if whole else (float(low), float(high))
     has_kernels = problem.includes_kernel_time
-    return BreakEven(name, wins, searched, has_kernels, may_win, clearly_wins, notes, problem.device)
+    return BreakEven(
+        name, wins, searched, has_kernels, may_win, clearly_wins, notes, problem.device
+    )
 
 
 def _test(

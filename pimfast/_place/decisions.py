@@ -88,7 +88,8 @@ class Decisions(Result):
         }
         return (
             *(
-                f"For {counted(int(rows.sum()), 'workload')}, {fault}, so {problem.device} does not win."
+                f"For {counted(int(rows.sum()), 'workload')}, {fault}, "
+                f"so {problem.device} does not win."
                 for fault, rows in gaps.items()
                 if rows.any()
             ),

@@ -28,8 +28,8 @@ def decide_among(
     kernels = checked_mapping("kernel", options.kernel, '{"GPU": "0.001 * n"}')
     if unknown := sorted(kernels.keys() - models.keys()):
         raise InputError(
-            f"with several devices, a kernel time needs its device's name, one of {listed(models)}; "
-            f"got {unknown[0]!r}"
+            f"with several devices, a kernel time needs its device's name, one of "
+            f"{listed(models)}; got {unknown[0]!r}"
         )
     cpu: Any = _own_cpu_times(models.values()) if options.cpu is None else options.cpu
     anywhere = {name for model in models.values() for name in _parameters(model)}
@@ -67,7 +67,8 @@ def _in_parameters(formula: Formula, region: Region) -> Formula:
     for name, expression in region.definitions.items():
         definitions[name] = substitute(expression, definitions)
     tree = map_leaves(
-        formula.tree, lambda leaf: replace(leaf, expression=substitute(leaf.expression, definitions))
+        formula.tree,
+        lambda leaf: replace(leaf, expression=substitute(leaf.expression, definitions)),
     )
     return replace(formula, tree=tree)
 

@@ -70,8 +70,7 @@ def as_goal(
     if "pim" not in stated and (not metric or group in stated):
         raise InputError(
             f"energy needs the power of the system while {device} works; state it in watts, as in "
-            f"{device.lower()}=90"
-            + ("" if metric else ", or choose a platform that has energy_uJ")
+            f"{device.lower()}=90" + ("" if metric else ", or choose a platform that has energy_uJ")
         )
     cpu_W = {way: stated[way if way in stated else "cpu"] for way in ways}
     return Goal(minimise, cpu_W, stated.get("pim"), stated.get(group, 0), metric)

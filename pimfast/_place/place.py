@@ -145,7 +145,9 @@ class Placement(Result):
             return f"{verdict}."
         if self.side == "pim" and self.minimise == "time" and not self.others:
             room = format_score((cpu.score - pim.score) / self.operations, "time")
-            return f"{verdict}, without kernel time. {self.device} wins only if that is under {room}."
+            return (
+                f"{verdict}, without kernel time. {self.device} wins only if that is under {room}."
+            )
         return f"{verdict}, without kernel time."
 
     def _rows(self) -> Iterable[Row]:

@@ -147,7 +147,9 @@ class Problem:
     def warn_of_missing_kernel_time(self) -> None:
         if not self.includes_kernel_time:
             is_timed = self.api.has_streams
-            remedy = "make the model on the device" if is_timed else "model it with `pimfast roofline`"
+            remedy = (
+                "make the model on the device" if is_timed else "model it with `pimfast roofline`"
+            )
             warn(
                 f"kernel time is missing and counts as zero, so {self.device} looks better than "
                 f"it is; give kernel a formula or measurements, or {remedy}"

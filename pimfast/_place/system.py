@@ -156,7 +156,12 @@ def _draw(view: Offload, device: str, path: StrPath) -> None:
                 axes.axhline(
                     1e6 / time_us, linestyle=style, color="0.4", label=plain(f"CPU {name}")
                 )
-        axes.plot(runs, 1e6 / (_each_run_us(view) + _once_us(view) / runs), "k", label=f"{plain(device)} in all")
+        axes.plot(
+            runs,
+            1e6 / (_each_run_us(view) + _once_us(view) / runs),
+            "k",
+            label=f"{plain(device)} in all",
+        )
         axes.plot(1, 1e6 / view.total_us, "ko", label="this workload")
         label_log_axes(axes, "kernel runs for each allocation and transfer", "runs per second")
         axes.set_xlim(runs[0], runs[-1])

@@ -7,13 +7,13 @@ from pimfast._io.checks import checked_count, checked_mapping, checked_text
 from pimfast._io.results import Result
 from pimfast._model.axes import AxisValues
 from pimfast._model.workloads import Workload, Workloads
-from pimfast._predict.reader import named_workloads
 from pimfast._place.devices import decide_among
 from pimfast._place.place import Placement, decide
 from pimfast._place.problem import Options
 from pimfast._place.sequence import SequencePlacement, decide_sequence
 from pimfast._place.system import Offload, view_offload
 from pimfast._place.times import Times
+from pimfast._predict.reader import named_workloads
 from pimfast._public.predictor import Application, lowered_model
 
 
@@ -33,7 +33,7 @@ def place(
 
     Args:
         app: A `Predictor`, or a behaviour model for the default platform and machine. A mapping
-            gives one for each of several devices, by name; `kernel` and `watts` then use those names.
+            gives one for each of several devices, by the name that `kernel` and `watts` use.
         workload: The parameters. PIM chooses among the values of one that has several, and among
             all numbers of ranks unless one is given.
         cpu: One operation's time on the CPU, in place of the model's: microseconds as a number or

@@ -18,6 +18,7 @@ from pimfast._trace.commands import fill_in, mentioned, recorder_variables
 from pimfast._trace.grids import Point, as_pairs, mentioned_in_builds
 from pimfast._trace.habits import Habits
 from pimfast._trace.log_file import LogFile
+from pimfast._trace.ordering import as_recorded
 from pimfast._trace.regions import MISSING, Recording
 
 
@@ -154,7 +155,7 @@ class Run:
         untraced = self._application.habits.untraced_in(
             self._application.folder / (program or self._command[0])
         )
-        file.write_text("".join(f"{MISSING}any calls of {name}\n" for name in untraced))
+        file.write_text("".join(as_recorded(f"{MISSING}any calls of {name}") for name in untraced))
         variables = recorder_variables(self._application.environment, file)
         return failure or self._execute(
             self._command, {**variables, **self._application.run_variables}

@@ -33,6 +33,8 @@ int main(int argc, char** argv) {
     clEnqueueNDRangeKernel(work, kernel, 1, NULL, &n, &n_threads, 0, NULL, &done);
   }
   clEnqueueReadBuffer(reads, buffer, CL_TRUE, 0, n * sizeof(float), values, 1, &done, NULL);
+  clRetainMemObject(buffer);
+  clReleaseMemObject(buffer);
   clReleaseMemObject(buffer);
   return values[0] < 1;
 }

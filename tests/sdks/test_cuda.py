@@ -23,7 +23,7 @@ def test_calls_have_their_lines_and_arguments(cuda_folder, tmp_path):
     read = {"payload_B": "4000000", "direction": "from_device", "host_memory": "untouched"}
     expected = [
         ("cudaMemcpyAsync", "HostToDevice", copy | {"direction": "to_device"}),
-        ("cudaLaunchKernel.scale%3C2%3E", "scale<2>", grid),
+        ("cudaLaunchKernel.scale<2>", "scale<2>", grid),
         ("cudaMemcpyAsync", "cudaMemcpyDefault", copy | {"direction": "from_device"}),
         ("cudaDeviceSynchronize", "cudaDeviceSynchronize", {}),
         ("cudaMemcpy", "cudaMemcpy(fresh", read),

@@ -1,10 +1,13 @@
 """The bundled GPU platform, real traces, and placement among several devices."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import pimfast
+from pimfast._formula.formula import exact
 from tests.models import database
 from tools.gpu import h200_platform
 
@@ -89,7 +92,9 @@ def test_the_best_of_several_devices_wins(gpu_app, gpu_kernel_us, winner):
     found = pimfast.place(devices, QUERY, cpu="n_elements", kernel=kernels)
     alone = {
         "PIM": pimfast.place(database(), QUERY, cpu="n_elements", kernel=1000),
-        "H200": pimfast.place(gpu_app, {"n_elements": 2**28}, cpu="n_elements", kernel=gpu_kernel_us),
+        "H200": pimfast.place(
+            gpu_app, {"n_elements": 2**28}, cpu="n_elements", kernel=gpu_kernel_us
+        ),
     }
     best_us, other_us = sorted(placement.pim.time_us for placement in alone.values())
     assert (found.device, found.pim.time_us, found.others[0].time_us) == (winner, best_us, other_us)
@@ -98,7 +103,9 @@ def test_the_best_of_several_devices_wins(gpu_app, gpu_kernel_us, winner):
 
 
 def test_the_command_compares_devices_with_one_models_cpu_time(gpu_app, cli, tmp_path):
-    assert cli("demo", "-o", tmp_path).status == 0
+    (region,) = database().regions.values()
+    timed = replace(region, cpu_times={"cpu": exact(database().api.parse("n_elements / 100"))})
+    replace(database(), regions={region.name: timed}).save(tmp_path / "database.json")
     words = ["place", tmp_path / "database.json", *(f"{key}={v}" for key, v in QUERY.items())]
     done = cli(*words, "--device", f"H200={gpu_app}@h200", "--kernel", "H200=300")
     assert done.status == 0, done.err

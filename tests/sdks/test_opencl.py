@@ -9,7 +9,8 @@ from tests.sdks.conftest import calls_in_log, line_of
 
 def test_calls_have_their_lines_queues_and_events(opencl_folder, tmp_path):
     log = pimfast.trace("./app 1000", tmp_path / "run.log", api="opencl", folder=opencl_folder)
-    write, launch, read = calls_in_log(log)[3:6]
+    write, launch, read, *releases = calls_in_log(log)[3:]
+    assert [own["size_B"] for _, _, own in releases] == ["0", "4096"]
     grid = {"n_blocks": "16", "n_threads": "64", "queue": "1"}
     assert launch == ("clEnqueueNDRangeKernel.smooth", line_of("smooth.c", "NDRange"), grid)
     assert write[2].items() >= {"payload_B": "4096", "b_async": "1", "queue": "1"}.items()

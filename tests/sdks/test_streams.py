@@ -27,7 +27,10 @@ PLATFORM = Platform(
     "synthetic",
     {
         "latency_us": {name: formula(cost) for name, cost in COSTS_US.items()}
-        | {copy: Formula(Leaf(CUDA.parse("payload_B"))) for copy in ("cudaMemcpy", "cudaMemcpyAsync")}
+        | {
+            copy: Formula(Leaf(CUDA.parse("payload_B")))
+            for copy in ("cudaMemcpy", "cudaMemcpyAsync")
+        }
     },
     api=CUDA,
 )
@@ -44,7 +47,7 @@ def predictor_of(calls):
         for line, (name, own) in enumerate(calls)
     )
     loop = Loop("i", Formula(Leaf(CUDA.parse("n"))), steps)
-    region = Region("R", {"n": Parameter(1, 10)}, repeated=(loop,))
+    region = Region("R", {"n": Parameter(low=1, high=10)}, repeated=(loop,))
     return pimfast.Predictor(BehaviourModel({"R": region}, api=CUDA), PLATFORM)
 
 
@@ -114,5 +117,7 @@ def test_random_programs_take_what_the_rules_say(seed):
 )
 def test_two_copies_overlap_only_in_opposite_directions_on_two_streams(second, expected_us):
     copy = {"payload_B": 100, "host_memory": "pinned", "direction": "to_device", "queue": 1}
-    calls = [("cudaMemcpyAsync", own) for own in (copy, copy | {"direction": "from_device"} | second)]
+    calls = [
+        ("cudaMemcpyAsync", own) for own in (copy, copy | {"direction": "from_device"} | second)
+    ]
     assert predictor_of(calls).predict_one({"n": 1}) == pytest.approx(expected_us)

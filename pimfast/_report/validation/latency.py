@@ -22,7 +22,7 @@ from pimfast._parse.traces import Run, Traces, calls_within, on_hardware
 from pimfast._report.validation.results import LatencyAccuracy, SiteLatency
 from pimfast._report.validation.sequences import is_at, one_repetition, workload_for
 
-# No SDK call on hardware is this quick, so a log whose typical call is comes from a stand-in.
+# No call that blocks is this quick on hardware, so such a log comes from a stand-in.
 _LEAST_HARDWARE_US = 2.0
 
 _Times = NDArray[np.float64]
@@ -40,7 +40,8 @@ def timed_runs(traces: Traces) -> list[Run]:
     return [
         run
         for runs in by_file.values()
-        if np.nanmedian(times_us[runs[0].start : runs[-1].stop]) >= _LEAST_HARDWARE_US
+        if traces.api.has_streams
+        or np.nanmedian(times_us[runs[0].start : runs[-1].stop]) >= _LEAST_HARDWARE_US
         for run in runs
     ]
 

@@ -47,6 +47,8 @@ def aspect(functions: list[Function]) -> str:
         advice.append(
             f'  advice call("% {function.name}(...)" || "% __real_{function.name}(...)")'
             " : around() {\n"
+            # AspectC++ provides only what the advice itself names, outside any lambda.
+            "    if (false) tjp->proceed();\n"
             f"    pimfast_trace_{function.name}({', '.join([proceed, 'tjp', result, *arguments])});"
             "\n  }\n"
         )
