@@ -118,4 +118,5 @@ def _print_latency(latency: LatencyAccuracy) -> None:
         )
         for s in latency.sites
     ]
-    print_table(("call", "site", "predicted", "traced", "median error"), rows, "<<>>>")
+    if rows:
+        print_table(("call", "site", "predicted", "traced", "median error"), rows, "<<>>>")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pimfast._api.description import ArgumentNames
-from pimfast._formula.expression import Expression, Name, Word, apply, sum_of
+from pimfast._formula.expression import Expression, Name, Word, apply
 from pimfast._formula.formula import Formula, exact
 from pimfast._formula.tidying import tidy
 from pimfast._formula.tree import Leaf
@@ -14,6 +14,7 @@ from pimfast._io.types import Floats
 from pimfast._learn.calls import Calls
 from pimfast._learn.ends import EndLearner
 from pimfast._learn.fits import Fit, Fitter, found
+from pimfast._learn.host_state import bytes_moved
 from pimfast._learn.parts import Part
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import Finding, Target
@@ -102,7 +103,8 @@ class ArgumentLearner:
             if not (given := np.isfinite(values)).all():
                 target = target.select(given)
             if _are_interchanged(api.interchangeable.get(name, ()), target, column.words):
-                arguments[name] = _usual_word(target, column.words, self._bytes(events)[given])
+                # `with_usual_words` replaces it, once the loops around the call are settled.
+                arguments[name] = Formula(Leaf(Word(column.words[int(target.values[0])])), "fitted")
                 continue
             fit = _fit(name, f"{name} of {describe(site)}", target, column.words, fitter)
             if name == names.queue and fit.formula.approximate:
@@ -117,16 +119,8 @@ class ArgumentLearner:
         end_B = self.ends.learn(events, scope, length) if length else None
         return replace(call, traits=self._traits(events), end_B=end_B), fits
 
-    def _bytes(self, events: Integers) -> Floats:
-        """Weigh calls by their bytes: those of small runs may well lie in the heap's old pages."""
-        names, columns = self.traces.api.arguments, self.traces.arguments
-        weights = np.ones(len(events))
-        for name in filter(columns.__contains__, (*names.payloads, names.single_bytes)):
-            weights = np.fmax(weights, columns[name].values[events])
-        return weights
-
     def _traits(self, events: Integers) -> dict[str, float]:
-        api, columns, weights = self.traces.api, self.traces.arguments, self._bytes(events)
+        api, columns, weights = self.traces.api, self.traces.arguments, bytes_moved(self.traces, events)
         traits = {}
         for name in api.traits:
             if name in columns and not columns[name].words:
@@ -193,24 +187,6 @@ def _fit_word(subject: str, target: Target, words: tuple[str, ...], fitter: Fitt
 def _are_interchanged(alike: tuple[str, ...], target: Target, words: tuple[str, ...]) -> bool:
     seen = {words[int(code)] for code in np.unique(target.values)} if alike and words else set()
     return len(seen) > 1 and seen <= set(alike)
-
-
-def _usual_word(target: Target, words: tuple[str, ...], weights: Floats) -> Formula:
-    """The state of the host follows no formula. A loop's first pass often differs from the rest."""
-    codes, indices = target.values.astype(np.intp), [level.index for level in target.scope.levels]
-    is_first = np.ones(len(codes), dtype=np.bool_)
-    for index in indices:
-        is_first &= target.scope.codes(index) == 0
-    first, later = (
-        int(np.bincount(codes, weights * (rows if rows.any() else 1)).argmax())
-        for rows in (is_first, ~is_first)
-    )
-    choice: Expression = Word(words[later])
-    if first != later:
-        test = apply("==", sum_of([Name(index) for index in indices]), 0)
-        choice = apply("if", test, Word(words[first]), choice)
-    error = np.average(codes != np.where(is_first, first, later), weights=weights)
-    return Formula(Leaf(choice), "fitted", error=float(error))
 
 
 def _choice_of_words(

@@ -12,6 +12,7 @@ from pimfast._errors import InputError
 from pimfast._formula.formula import Formula
 from pimfast._io.progress import progress_bar
 from pimfast._io.types import NamedArrays
+from pimfast._learn.host_state import with_usual_words
 from pimfast._learn.exact import ExactFinder
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.notes import doubts_on, faults_in
@@ -103,7 +104,8 @@ def learn_regions(parsed: Traces, guidance: Guidance, progress: bool = False) ->
                 *faults_in(learnt, trainer.finder),
                 *_notes_on_replay(where, own, trained),
             )
-            lessons.append(Lesson(_region(name, own, trained, states[name]), learnt, own, faults))
+            region = with_usual_words(_region(name, own, trained, states[name]), parsed)
+            lessons.append(Lesson(region, learnt, own, faults))
     return lessons
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pimfast._errors import InputError, PimfastError, counted
 from pimfast._formula.syntax import format_expression
+from pimfast._learn.host_state import with_usual_words
 from pimfast._learn.learn import Guidance, in_region, learn_regions
 from pimfast._learn.notes import few
 from pimfast._learn.runs import tabulate, workloads_of
@@ -290,9 +291,10 @@ class Inquiry:
         ]
         doubts += [note for lesson in lessons for note in in_region(lesson, lessons, lesson.faults)]
         doubts += few(self._planner.doubts(self.outcomes, self._seen))
-        runs = tabulate(self._traces(self._accepted))
+        traces = self._traces(self._accepted)
+        runs = tabulate(traces)
         regions = {
-            name: replace(region, parameters=_widened(region, workloads_of(runs, name).parameters))
+            name: replace(with_usual_words(region, traces), parameters=_widened(region, workloads_of(runs, name).parameters))
             for name, region in self.hypothesis.app.regions.items()
         }
         rejected = [outcome for outcome in self.outcomes if outcome.was_rejected]
