@@ -39,7 +39,11 @@ def main() -> int:
         print(f"median error of their time: {found.latency.median_error:.1%}")
         if api == "cuda":
             sensors = {"energy": "nvml", "temperature": "nvml", "folder": folder}
-            print(pimfast.read_energy(pimfast.trace("./app 4000000 200", folder / "energy.log", **sensors, **real)))
+            print(
+                pimfast.read_energy(
+                    pimfast.trace("./app 4000000 200", folder / "energy.log", **sensors, **real)
+                )
+            )
     return not found.passed
 
 

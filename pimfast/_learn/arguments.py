@@ -120,7 +120,11 @@ class ArgumentLearner:
         return replace(call, traits=self._traits(events), end_B=end_B), fits
 
     def _traits(self, events: Integers) -> dict[str, float]:
-        api, columns, weights = self.traces.api, self.traces.arguments, bytes_moved(self.traces, events)
+        api, columns, weights = (
+            self.traces.api,
+            self.traces.arguments,
+            bytes_moved(self.traces, events),
+        )
         traits = {}
         for name in api.traits:
             if name in columns and not columns[name].words:

@@ -44,7 +44,9 @@ def with_usual_words(region: Region, traces: Traces) -> Region:
 def _usual_word(traces: Traces, call: Call, name: str, indices: list[str]) -> Formula:
     """A loop's first pass touches the pages, and so gets a word of its own."""
     column = traces.arguments[name]
-    sites = [site.call == call.name and same_site(site.location, call.site) for site in traces.sites]
+    sites = [
+        site.call == call.name and same_site(site.location, call.site) for site in traces.sites
+    ]
     is_own = np.array(sites)[traces.event_sites]
     positions = np.flatnonzero((is_own & np.isfinite(column.values))[traces.call_events])
     events = traces.call_events[positions]

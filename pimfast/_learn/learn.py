@@ -12,8 +12,8 @@ from pimfast._errors import InputError
 from pimfast._formula.formula import Formula
 from pimfast._io.progress import progress_bar
 from pimfast._io.types import NamedArrays
-from pimfast._learn.host_state import with_usual_words
 from pimfast._learn.exact import ExactFinder
+from pimfast._learn.host_state import with_usual_words
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.notes import doubts_on, faults_in
 from pimfast._learn.parts import Part

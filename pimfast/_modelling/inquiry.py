@@ -90,6 +90,12 @@ class Inquiry:
             elif not has_run:
                 return self._result()
 
+    def checked_on(self, outcomes: Sequence[Outcome]) -> BehaviourModel:
+        """Return the result again, now that runs were made for another purpose."""
+        for outcome in {as_pairs(outcome.point): outcome for outcome in outcomes}.values():
+            self._record(outcome)
+        return self._result()
+
     @property
     def hypothesis(self) -> Hypothesis | None:
         return self._planner.hypothesis
@@ -294,7 +300,10 @@ class Inquiry:
         traces = self._traces(self._accepted)
         runs = tabulate(traces)
         regions = {
-            name: replace(with_usual_words(region, traces), parameters=_widened(region, workloads_of(runs, name).parameters))
+            name: replace(
+                with_usual_words(region, traces),
+                parameters=_widened(region, workloads_of(runs, name).parameters),
+            )
             for name, region in self.hypothesis.app.regions.items()
         }
         rejected = [outcome for outcome in self.outcomes if outcome.was_rejected]

@@ -16,24 +16,21 @@ from pimfast._modelling.runner import Outcome, Runner
 from pimfast._parse.logs import as_traces
 from pimfast._trace.grids import Point
 
-_N_REPEATS, _N_WORKLOADS = 3, 8
+_MOST_REPEATS, _LEAST_WORKLOADS, _WORKLOADS_PER_PARAMETER = 5, 4, 2
+# Few long runs tell more than many short ones, whose data stay in a cache.
+_RUNS_PER_WORKLOAD = 2
 # A run is stopped when it takes so many times as long as it should.
-_PATIENCE = 8
+_PATIENCE = 4
 
 
-def with_timed_kernels(
-    app: BehaviourModel,
-    domain: Domain,
-    runner: Runner,
-    empty_launches: Sequence[Path],
-    seconds: float,
-) -> BehaviourModel:
-    """`empty_launches` are logs that show what a launch takes without its kernel."""
-    deadline, run_s = time.monotonic() + seconds, seconds / (_N_WORKLOADS * (_N_REPEATS + 1))
+def timed_runs(domain: Domain, runner: Runner, seconds: float) -> list[Outcome]:
+    """Return the runs that succeeded, of workloads as large as the time allows."""
+    n_workloads = _LEAST_WORKLOADS + _WORKLOADS_PER_PARAMETER * len(domain.quantities)
+    deadline, run_s = time.monotonic() + seconds, seconds / (n_workloads * _RUNS_PER_WORKLOAD)
 
     def run(point: Point) -> Outcome:
         outcomes = runner.run([point], max(_PATIENCE * run_s, 2), deadline)
-        return next(outcomes, Outcome(point, None, "the budget left no time for it"))
+        return next(outcomes, Outcome(point, None, "the budget has ended"))
 
     def tried(point: Point) -> Trial | str:
         outcome = run(point)
@@ -41,12 +38,21 @@ def with_timed_kernels(
 
     largest, peak = largest_workload(domain, tried, run_s)
     if isinstance(peak, str):
-        return replace(app, notes=(*app.notes, f"kernel time is missing: {' '.join(peak.split())}"))
+        return []
     # Repeats go round the workloads, so that a busy moment does not spoil all of one.
-    points = product(range(_N_REPEATS), workloads_below(domain, largest, _N_WORKLOADS))
-    logs = [log for _, point in points if (log := run(point).log)]
+    points = product(range(_MOST_REPEATS), workloads_below(domain, largest, n_workloads))
+    outcomes = (run(point) for _, point in points if time.monotonic() + peak.wall_s < deadline)
+    return [outcome for outcome in outcomes if outcome.log]
+
+
+def with_timed_kernels(
+    app: BehaviourModel, domain: Domain, runs: Sequence[Outcome], empty_launches: Sequence[Path]
+) -> BehaviourModel:
+    """`empty_launches` are logs that show what a launch takes without its kernel."""
     try:
-        traces = as_traces(logs, api=app.api)
+        if not runs:
+            raise InputError("no timed run finished; raise --budget")
+        traces = as_traces([run.log for run in runs if run.log], api=app.api)
         overhead = as_traces(empty_launches, api=app.api) if empty_launches else traces
         return with_kernel_times(app, traces, launch_platform(overhead), domain.machine)
     except InputError as error:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pimfast._api.default import DEFAULT_API
+from pimfast._api.description import Api
 from pimfast._api.upmem.machine import MachineSource, as_hardware
 from pimfast._errors import InputError, PimfastError, listed, warn
 from pimfast._io.checks import checked_number, checked_text
@@ -22,7 +23,7 @@ from pimfast._modelling.domain import Domain, as_domain
 from pimfast._modelling.inquiry import Inquiry
 from pimfast._modelling.kernel_times import kernel_runs
 from pimfast._modelling.runner import Runner
-from pimfast._modelling.timed_runs import with_timed_kernels
+from pimfast._modelling.timed_runs import timed_runs, with_timed_kernels
 from pimfast._public.analysis import load_target
 from pimfast._public.toolchain import bare_application, chosen_api
 from pimfast._trace.commands import Command, as_builds, as_words, fill_in, mentioned, working_folder
@@ -115,9 +116,11 @@ def model(
         domain = replace(domain, conditions=app.evidence.conditions if app.evidence else ())
         if skips_kernels:
             app = without_kernels(app)
-        elif is_timed:
-            app = _with_timed_kernels(app, bare, domain, runner, scratch, deadline - cpu_s)
-        elif kernel_time:
+        elif is_timed and _has_launches(app):
+            empty_launches = _empty_launches(chosen, bare, scratch / "launches.log")
+            runs = timed_runs(domain, runner, deadline - cpu_s - time.monotonic())
+            app = with_timed_kernels(inquiry.checked_on(runs), domain, runs, empty_launches)
+        elif kernel_time and not is_timed:
             seconds = min(deadline - time.monotonic() - cpu_s, 2 * _KERNEL_SHARE * budget_s)
             app = _with_kernel_times(app, application, domain, inquiry, seconds, machine)
         if cpus and len(app.regions) > 1:
@@ -164,25 +167,20 @@ def _check_mentions(
         )
 
 
-def _with_timed_kernels(
-    app: BehaviourModel,
-    bare: Application,
-    domain: Domain,
-    runner: Runner,
-    scratch: Path,
-    deadline: float,
-) -> BehaviourModel:
+def _has_launches(app: BehaviourModel) -> bool:
     calls = (call for region in app.regions.values() for call in calls_in(region.body))
-    if all(call.name != app.api.calls.launch for call in calls):
-        return app
-    empty_launches = [scratch / "launches.log"] * has_microbenchmark(app.api)
+    return any(call.name == app.api.calls.launch for call in calls)
+
+
+def _empty_launches(api: Api, bare: Application, log: Path) -> list[Path]:
+    if not has_microbenchmark(api):
+        return []
     try:
-        for log in empty_launches:
-            run_microbenchmark(app.api, bare, log, [8], repetitions=2)
+        run_microbenchmark(api, bare, log, [8], repetitions=2)
     except PimfastError as error:
         warn(f"the cost of a launch by itself was not measured: {error}")
-        empty_launches = []
-    return with_timed_kernels(app, domain, runner, empty_launches, deadline - time.monotonic())
+        return []
+    return [log]
 
 
 def _with_kernel_times(
