@@ -49,7 +49,9 @@ void note_buffer(Buffer buffer, uint64_t flags, size_t size_B) {
 BufferState state_of(Buffer buffer) { return Buffers::at(buffer).value_or(BufferState{}); }
 
 // The C++ bindings retain and release a buffer with each copy of its handle.
-size_t freed_B(Buffer buffer) { return Retentions::at(buffer).value_or(0) ? 0 : state_of(buffer).size_B; }
+size_t freed_B(Buffer buffer) {
+  return Retentions::at(buffer).value_or(0) ? 0 : state_of(buffer).size_B;
+}
 
 const char* host_buffer_of(Buffer buffer) { return host_buffer(state_of(buffer).flags); }
 
@@ -105,7 +107,9 @@ std::string kernel_name(void* kernel) {
   return name;
 }
 
-void note_retention(const void* object) { Retentions::set(object, Retentions::at(object).value_or(0) + 1); }
+void note_retention(const void* object) {
+  Retentions::set(object, Retentions::at(object).value_or(0) + 1);
+}
 
 bool is_last_release(const void* object) {
   const unsigned n_retained = Retentions::at(object).value_or(0);

@@ -107,6 +107,8 @@ def _each_run_us(view: Offload) -> float:
 
 
 def view_offload(model: LoweredModel, workload: Workload) -> Offload:
+    if not model.costs.includes_kernel_time and model.nest.api.has_streams:
+        raise InputError("a launch in the model has no kernel time; make the model on the device")
     if not model.costs.includes_kernel_time:
         raise InputError(
             "a launch in the model has no kernel time; add it with "

@@ -33,8 +33,7 @@ from pimfast._trace.grids import Grid, mentioned_in_builds
 from pimfast._trace.log_file import LogFile
 from pimfast._trace.runs import Application
 
-# The least shares of the budget for modelled kernel times, for measured ones, and
-# for all CPU programs together.
+# The least shares of the budget: for modelled kernel times, measured ones, and the CPU.
 _KERNEL_SHARE, _TIMED_SHARE, _CPU_SHARE = 0.2, 0.4, 0.3
 
 

@@ -15,6 +15,15 @@ from tests.models import app_of, database, formula, loop, push, synthetic_platfo
 SAVED = Path(__file__).parent.parent / "saved"
 
 
+def test_a_platform_of_version_2_opens_whole_with_its_description(tmp_path):
+    platform = pimfast.load(SAVED / "platform-v2.json")
+    platform.save(tmp_path / "again.json")
+    again = json.loads((tmp_path / "again.json").read_text())
+    assert again == json.loads((SAVED / "platform-v2.json").read_text())
+    assert platform.api.calls.launch == "toy_run"
+    assert platform.latency_us("toy_send", {"payload_B": 1000}).item() == 110
+
+
 def test_files_of_format_version_1_open_whole(tmp_path):
     """Never rewrite these files: every later release must open them."""
     app, platform = (pimfast.load(SAVED / f"{kind}-v1.json") for kind in ("behaviour", "platform"))
