@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from pimfast._cli.tables import print_json, print_notes, print_table
 from pimfast._energy.readings import RegionEnergy, label_of, temperature_of
@@ -93,7 +94,7 @@ def print_offload(view: Offload, form: str) -> None:
     if form == "json":
         print_json(view.to_dict())
         return
-    parts = view._rows()  # noqa: SLF001
+    parts: list[Any] = list(view._rows())  # noqa: SLF001
     rows = [(row["part"], format_duration(row["time_us"]), f"{row['share']:.0%}") for row in parts]
     print_table(("part", "time", "share"), rows, "<>>")
     print()

@@ -217,6 +217,11 @@ def _label_axis(plot: "Axes", axis: Axis, side: str) -> None:
     scale, edges = "log" if _is_logarithmic(axis) else "linear", _edges(axis)
     plot.set(**{f"{side}scale": scale, f"{side}label": plain(printable(name))})
     plot.set(**{f"{side}lim": (edges[0], edges[-1])})
+    if scale == "log" and edges[-1] > 10 * edges[0]:
+        # Over about a decade, the labels of minor ticks run into each other.
+        plot.tick_params(
+            axis="x" if side == "x" else "y", which="minor", labelbottom=False, labelleft=False
+        )
     if axis.words or len(axis) <= 8:
         labels = [plain(printable(str(value))) for value in axis.shown(axis.listed())]
         getattr(plot, f"{side}axis").set_ticks(_centres(axis), labels)

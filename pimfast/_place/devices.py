@@ -25,7 +25,8 @@ def decide_among(
     operations: int,
 ) -> Placement:
     """Each device gets the parameters that it has, and all meet the same CPU."""
-    kernels = checked_mapping("kernel", options.kernel, '{"GPU": "0.001 * n"}')
+    by_device: Any = options.kernel
+    kernels: Mapping[str, Any] = checked_mapping("kernel", by_device, '{"GPU": "0.001 * n"}')
     if unknown := sorted(kernels.keys() - models.keys()):
         raise InputError(
             f"with several devices, a kernel time needs its device's name, one of "
@@ -59,7 +60,9 @@ def _own_cpu_times(models: Iterable[LoweredModel]) -> dict[str, Formula] | None:
     """Return those of the first model that has any, in terms that other models share."""
     regions = (context.region for model in models for context in model.nest.regions.values())
     region = next((region for region in regions if region.cpu_times), None)
-    return region and {way: _in_parameters(f, region) for way, f in region.cpu_times.items()}
+    if region is None:
+        return None
+    return {way: _in_parameters(formula, region) for way, formula in region.cpu_times.items()}
 
 
 def _in_parameters(formula: Formula, region: Region) -> Formula:

@@ -28,7 +28,7 @@ def doubts_on_calls(nest: Nest, columns: Columns | None) -> list[str]:
         more = " `pimfast explain` has more notes." if app.evidence and app.notes[1:] else ""
         notes.append(f"Not confirmed: {cause}.{more}")
     if app.evidence and app.evidence.skipped_kernels:
-        notes.append(f"{SKIPPED_KERNELS[0].upper()}{SKIPPED_KERNELS[1:]}.")
+        notes.append(f"Kernels skipped: {SKIPPED_KERNELS}.")
     return notes
 
 

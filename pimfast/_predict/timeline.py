@@ -16,7 +16,7 @@ from pimfast._io.types import StrPath
 from pimfast._io.units import LATENCY, format_duration
 from pimfast._lower.costs import Costs
 from pimfast._lower.graph import Node, inputs_of
-from pimfast._lower.nest import PlacedCall
+from pimfast._lower.nest import Nest, PlacedCall
 from pimfast._lower.timeline import timeline
 from pimfast._model.workloads import Columns
 from pimfast._predict.lowered import LoweredModel
@@ -37,7 +37,7 @@ class Timeline(Result):
     Attributes:
         events: Each has `track` (the host, or a queue), `call`, `site`, `kind`, `start_us` and
             `end_us`. A "call" is the host's time in the SDK, a "job" is the work that it queued,
-            and a "kernel" runs after a launch's job.
+            and a "kernel" runs after a launch's job. A copy also has its `direction`, if logged.
         total_us: When all work is done, as `predict` gives it.
         notes: What is left out, approximate or extrapolated.
     """
@@ -88,7 +88,9 @@ class Timeline(Result):
     def _spans(self) -> list[Span]:
         return [
             Span(
-                f"kernel of {e['call']}" if e["kind"] == "kernel" else str(e["call"]),
+                f"kernel of {e['call']}"
+                if e["kind"] == "kernel"
+                else f"{e['call']} {e.get('direction', '')}".strip(),
                 str(e["track"]),
                 e["start_us"],
                 e["end_us"] - e["start_us"],
@@ -120,12 +122,20 @@ def list_events(model: LoweredModel, row: Columns) -> Timeline:
             "kind": _KINDS[kind],
             "start_us": start_us,
             "end_us": end_us,
+            **_direction_of(model.nest, calls[label]),
         }
         for kind, label, queue, start_us, end_us in found
     )
     notes = [f"Only the first {len(events):,} events are listed."] * (len(events) >= _MOST_EVENTS)
     notes += caveats.extrapolation_notes(row)
     return Timeline(events, float(model.runner.run(row).item()), caveats.ordered_notes(row, notes))
+
+
+def _direction_of(nest: Nest, placed: PlacedCall) -> dict[str, str]:
+    words = placed.arguments.get(nest.api.arguments.direction)
+    return (
+        {"direction": next(iter(words))} if isinstance(words, Mapping) and len(words) == 1 else {}
+    )
 
 
 def critical_times(costs: Costs, calls: Sequence[PlacedCall], row: Columns) -> list[list[float]]:

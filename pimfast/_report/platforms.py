@@ -84,7 +84,8 @@ def _derived(grid: Grid, formula: Formula, metric: str) -> Iterator[str]:
     if groups[-1] > groups[0] and (rise := smallest[-1] - smallest[first]) > 0:
         each = format_cost(rise / (groups[-1] - groups[0]), metric)
         yield f"{each} per further {grid.machine.api.nouns.group}"
-    if len(grid.payloads_B) > 1 and metric == LATENCY and np.nanmin(costs) > 0:
+    moves_data = len(grid.payloads_B) > 1 and grid.bytes_name in grid.machine.api.arguments.payloads
+    if moves_data and metric == LATENCY and np.nanmin(costs) > 0:
         rates_MBps = np.outer(grid.n_units, grid.payloads_B) / costs
         row, _ = np.unravel_index(np.nanargmax(rates_MBps), costs.shape)
         units = f"{grid.n_units[row]:g} {grid.machine.api.nouns.unit}s"

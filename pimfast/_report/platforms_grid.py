@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pimfast._api.description import Api
 from pimfast._api.hardware import Hardware, default_hardware
 from pimfast._formula.formula import Formula
-from pimfast._formula.tree import tree_categories
+from pimfast._formula.tree import CategorySplit, tree_categories
 from pimfast._io.types import Floats
 from pimfast._model.calls import lies_outside, numeric_cost
 
@@ -31,6 +31,8 @@ class Grid:
     n_units: Floats
     # Empty for a call that moves no data.
     payloads_B: Floats
+    # The argument that takes those: of a transfer, or of an allocation.
+    bytes_name: str
 
     @property
     def words(self) -> str:
@@ -43,7 +45,7 @@ class Grid:
         columns: dict[str, NDArray[np.generic]] = {n: np.array(v) for n, v in self.settings.items()}
         columns[names.units] = self.n_units[:, None]
         if len(self.payloads_B):
-            columns[names.unit_bytes] = self.payloads_B[None, :]
+            columns[self.bytes_name] = self.payloads_B[None, :]
         return self.machine.completed(columns)
 
     def costs(self, formula: Formula) -> Floats:
@@ -65,17 +67,37 @@ def grids(api: Api, formulas: Sequence[Formula]) -> Iterator[Grid]:
             categories[name] = categories.get(name, words) & words
     names = {name for formula in formulas for name in (*formula.names, *formula.ranges)}
     roles = api.arguments
-    others = sorted(names - {*roles.sizes, *categories})
+    is_held = roles.held_bytes in names and names.isdisjoint(roles.payloads)
+    bytes_name = roles.held_bytes if is_held else roles.unit_bytes
+    others = sorted(names - {*roles.sizes, bytes_name, *categories})
     numbers = {name: _span(formulas, name, (1, 1))[0] for name in others}
     n_units = doublings(*_span(formulas, roles.units, _USUAL_UNITS if roles.units else (1, 1)))
     payloads_B = np.empty(0)
-    if names & {*roles.payloads, roles.single_bytes}:
-        payloads_B = doublings(*_span(formulas, roles.unit_bytes, _USUAL_PAYLOADS_B))
-    for chosen in islice(product(*map(sorted, categories.values())), _MOST_VARIANTS):
-        settings: Settings = {**numbers, **dict(zip(categories, chosen, strict=True))}
+    if names & {*roles.payloads, roles.single_bytes, bytes_name}:
+        payloads_B = doublings(*_span(formulas, bytes_name, _USUAL_PAYLOADS_B))
+    variants = (
+        _without_idle_kinds(dict(zip(categories, chosen, strict=True)), roles.kinds, formulas)
+        for chosen in product(*map(sorted, categories.values()))
+    )
+    for words in dict.fromkeys(islice(variants, _MOST_VARIANTS)):
+        settings: Settings = {**numbers, **dict(words)}
         capacity_B = api.capacities_B.get(str(settings.get(roles.memory)), np.inf)
         fitting_B = payloads_B[payloads_B <= payloads_B[:1].max(initial=capacity_B)]
-        yield Grid(default_hardware(api), settings, n_units, fitting_B)
+        yield Grid(default_hardware(api), settings, n_units, fitting_B, bytes_name)
+
+
+def _without_idle_kinds(
+    words: Mapping[str, str], kinds: Sequence[str], formulas: Sequence[Formula]
+) -> tuple[tuple[str, str], ...]:
+    """Leave out a kind that no tree asks for, given the others."""
+    idle = set(kinds)
+    for formula in formulas:
+        tree = formula.tree
+        while isinstance(tree, CategorySplit) and words.get(tree.name) in tree.children:
+            idle.discard(tree.name)
+            tree = tree.children[words[tree.name]]
+        idle -= tree_categories(tree).keys()
+    return tuple((name, word) for name, word in words.items() if name not in idle)
 
 
 def doublings(low: float, high: float) -> Floats:

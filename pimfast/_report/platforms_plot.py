@@ -1,6 +1,7 @@
 """A platform's fitted curves, with measurements beside them."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_CURVES = 5
-_COLUMNS = 3
+_COLUMNS, _TITLE_WIDTH = 3, 42
 _MOST_PANELS = 36
 _MOST_POINTS = 5000
 
@@ -40,6 +41,9 @@ def draw_platform(
         if measurements is not None and metric in measurements.measurements:
             rows = dict(rows_by_call(measurements, metric, charged(measurements, metric), machine))
         for call, formula in formulas.items():
+            lender = formulas.get(platform.api.priced_like.get(call, ""))
+            if platform.api.has_streams and not rows and lender and lender.tree == formula.tree:
+                continue
             for grid in grids(platform.api, [formula]) if formula.tree != Leaf(Number(0)) else ():
                 points = _matching(rows[call], grid) if call in rows else None
                 if measurements is None or (points and len(points.values)):
@@ -53,7 +57,7 @@ def draw_platform(
         for axes, panel in zip(add_panels(figure, len(panels)), panels, strict=False):
             title, metric, formula, grid, points = panel
             _draw_call(axes, formula, grid, points)
-            axes.set_title(plain(title), fontsize="medium")
+            axes.set_title(plain(textwrap.fill(title, _TITLE_WIDTH)), fontsize="medium")
             axes.set_ylabel(plain(metric))
 
 
@@ -71,7 +75,10 @@ def add_panels(figure: "Figure", n_panels: int) -> Sequence["Axes"]:
 def draw_curves(axes: "Axes", grid: Grid, values: Floats, fitted: NDArray[np.bool_]) -> None:
     """Draw a curve over the payload for each number of units, or else one over that number."""
     unit = grid.machine.api.nouns.unit
-    if len(grid.payloads_B) > 1:
+    if not grid.machine.api.arguments.widths and len(grid.payloads_B) > 1:
+        x, labels = grid.payloads_B, [""]
+        axes.set_xlabel("bytes")
+    elif len(grid.payloads_B) > 1:
         x, labels = grid.payloads_B, [f"{count:g} {unit}s" for count in grid.n_units]
         axes.set_xlabel(f"bytes per {unit}")
     else:
@@ -104,8 +111,8 @@ def _draw_call(axes: "Axes", formula: Formula, grid: Grid, points: Rows | None) 
     if points:
         n_units = points.columns.get(names.units, np.full(len(points.values), grid.n_units[0]))
         grid = replace(grid, n_units=np.unique(n_units))
-        if len(grid.payloads_B) and names.unit_bytes in points.columns:
-            payloads_B = points.columns[names.unit_bytes]
+        if len(grid.payloads_B) and grid.bytes_name in points.columns:
+            payloads_B = points.columns[grid.bytes_name]
             low, high = max(payloads_B.min(), 1), max(payloads_B.max(), 1)
             grid = replace(grid, payloads_B=np.unique(np.geomspace(low, high, 60).round()))
     if len(grid.payloads_B) > 1:

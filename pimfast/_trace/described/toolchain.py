@@ -127,7 +127,7 @@ def _toolkit(tracing: Field) -> Path | None:
     for folder in filter(None, sys.path if packages else []):
         found += sorted(Path(folder).glob(f"{packages}/{program}"), reverse=True)
     root = found[0].resolve().parents[1] if found else None
-    return None if root == Path("/usr") else root
+    return None if root in (Path("/usr"), Path("/usr/local")) else root
 
 
 def _prepared_prefix(api: Api, libraries: list[Path]) -> Path:
