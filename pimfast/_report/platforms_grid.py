@@ -79,8 +79,8 @@ def grids(api: Api, formulas: Sequence[Formula]) -> Iterator[Grid]:
         _without_idle_kinds(dict(zip(categories, chosen, strict=True)), roles.kinds, formulas)
         for chosen in product(*map(sorted, categories.values()))
     )
-    for words in dict.fromkeys(islice(variants, _MOST_VARIANTS)):
-        settings: Settings = {**numbers, **dict(words)}
+    for variant in dict.fromkeys(islice(variants, _MOST_VARIANTS)):
+        settings: Settings = {**numbers, **dict(variant)}
         capacity_B = api.capacities_B.get(str(settings.get(roles.memory)), np.inf)
         fitting_B = payloads_B[payloads_B <= payloads_B[:1].max(initial=capacity_B)]
         yield Grid(default_hardware(api), settings, n_units, fitting_B, bytes_name)
