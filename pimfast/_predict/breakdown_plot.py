@@ -11,6 +11,7 @@ from pimfast._io.units import LATENCY, format_cost, format_number
 from pimfast._predict.call_costs import CallCost
 
 _MOST_BARS = 20
+_CHARACTER_IN = 0.08
 _SDK, _KERNEL, _ONCE = "SDK call", "kernel", "paid once, not in the total"
 _COLOURS = {_SDK: COLOURS[0], _KERNEL: COLOURS[1], _ONCE: "#AAAAAA"}
 
@@ -29,7 +30,8 @@ def draw_breakdown(
     bars = _bars(calls) + [(name, cost, _ONCE) for name, cost in once.items() if cost > 0]
     longest = max((cost for _, cost, _ in bars), default=0) or 1
     unit, scale = axis_unit(longest, metric)
-    with figure_file(path, height_in=1.9 + 0.3 * max(len(bars), 2)) as figure:
+    labels_in = _CHARACTER_IN * max((len(label) for label, _, _ in bars), default=0)
+    with figure_file(path, max(5.5 + labels_in, 7.5), 1.9 + 0.3 * max(len(bars), 2)) as figure:
         axes = figure.subplots()
         for kind, colour in _COLOURS.items():
             rows = [row for row, bar in enumerate(bars) if bar[2] == kind]
