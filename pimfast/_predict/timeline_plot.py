@@ -1,9 +1,9 @@
 """Drawing a timeline: a row for the host and for each queue."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import cycle
+from typing import TYPE_CHECKING
 
 from pimfast._io.chrome_traces import Span
 from pimfast._io.escaping import printable
@@ -12,11 +12,11 @@ from pimfast._io.types import StrPath
 from pimfast._io.units import LATENCY, format_duration
 from pimfast._predict.breakdown_plot import axis_unit
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 HOST = "host"
 _MOST_LABELS = 21
-_LONGEST_NAME = 40
-# The characters that fit into a row of the legend, and those that an entry's colour takes.
-_LEGEND_WIDTH, _SWATCH_WIDTH = 110, 8
 # White lines part neighbouring bars, as long as the bars are wider than the lines.
 _MOST_PARTED_BARS = 150
 
@@ -30,13 +30,10 @@ def draw_timeline(
     for span in spans:
         bars[span.name][span.thread].append((span.start_us / unit_us, span.duration_us / unit_us))
     line_width = 0.4 * (len(spans) <= _MOST_PARTED_BARS * len(tracks))
-    longest_name = min(max(map(len, bars), default=0), _LONGEST_NAME)
-    n_columns = min(_LEGEND_WIDTH // (longest_name + _SWATCH_WIDTH), 4)
-    legend_in = 0.22 * math.ceil(len(bars) / n_columns)
-    with figure_file(path, 9, min(2.2 + 0.25 * len(tracks), 9) + legend_in) as figure:
+    with figure_file(path, 9, min(2.2 + 0.25 * len(tracks), 9)) as figure:
         axes = figure.subplots()
         for (name, by_track), colour in zip(bars.items(), cycle(COLOURS)):
-            label = plain(printable(name[:_LONGEST_NAME]))
+            label = plain(printable(name[:40]))
             for track, own in by_track.items():
                 place = (tracks.index(track) - 0.4, 0.8)
                 style = {"facecolor": colour, "edgecolor": "white", "linewidth": line_width}
@@ -49,4 +46,15 @@ def draw_timeline(
         shown = f", of which the first {format_duration(end_us)} are shown" * is_cut
         figure.suptitle(f"Total {format_duration(total_us)}{shown}")
         if bars:
-            figure.legend(loc="outside lower center", ncols=n_columns)
+            _add_legend(figure)
+
+
+def _add_legend(figure: "Figure") -> None:
+    """Use as many columns as fit, and make the figure taller by the legend's height."""
+    for n_columns in (4, 3, 2, 1):
+        legend = figure.legend(loc="outside lower center", ncols=n_columns)
+        extent = legend.get_window_extent()
+        if extent.width <= 0.95 * figure.bbox.width or n_columns == 1:
+            break
+        legend.remove()
+    figure.set_figheight(figure.get_figheight() + extent.height / figure.dpi)

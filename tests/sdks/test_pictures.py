@@ -5,6 +5,7 @@ from matplotlib.image import imread
 
 import pimfast
 
+CAPITALS = tuple(f"GEMM_WMMA_{number}" for number in range(6))
 KERNELS = (
     "normalise_the_weights_of_particles",
     "find_the_index_of_each_particle",
@@ -13,12 +14,12 @@ KERNELS = (
 )
 
 
-@pytest.fixture
-def predictor(tmp_path):
+@pytest.fixture(params=[KERNELS, CAPITALS], ids=["long", "wide"])
+def predictor(request, tmp_path):
     calls = "".join(
         f"[::] cudaLaunchKernel.{name} @ a_folder/particle_filter_in_floats.cu:{line} "
         "| queue=0 n_blocks=1 n_threads=32 | latency_us=12\n"
-        for line, name in enumerate(KERNELS, start=100)
+        for line, name in enumerate(request.param, start=100)
     )
     log = tmp_path / "run.log"
     log.write_text(f"[>>] app | n=1\n{calls}[<<] app |\n")
