@@ -1,7 +1,7 @@
 project(
   'pimfast',
   'c', 'cpp', 'cython',
-  version: '1.0.0',
+  version: '2.0.0',
   license: 'MIT',
   meson_version: '>=1.3',
   default_options: ['buildtype=release', 'c_std=gnu11', 'cpp_std=c++20', 'warning_level=2'],

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from pimfast._kernel.cpu.build import CpuBuild
-from pimfast._kernel.toolchain import Program
+from pimfast._kernel.toolchain import KernelProgram
 from pimfast._public.analysis import load_target
 
 SOURCE = """
@@ -42,7 +42,7 @@ def measure(target: str, n: int, rounds: int) -> tuple[int, float, float]:
     with tempfile.TemporaryDirectory() as name:
         source = Path(name) / "products.c"
         source.write_text(SOURCE)
-        program = Program((source,), "products")
+        program = KernelProgram((source,), "products")
         build = CpuBuild(program, load_target(target), Path(name), warm=False)
         start = time.perf_counter()
         analysis = build.analyse([str(n), str(rounds)], {})

@@ -8,9 +8,9 @@ from ._io.results import Result as Result
 from ._io.results import Table as Table
 from ._kernel.analysis import Analysis as Analysis
 from ._kernel.analysis import Roof as Roof
-from ._model.axes import log_range as log_range
 from ._model.behaviour import BehaviourModel as BehaviourModel
 from ._model.loading import load as load
+from ._model.notation import log_range as log_range
 from ._model.platform import Platform as Platform
 from ._parse.logs import read_traces as read_traces
 from ._parse.traces import Traces as Traces

@@ -4,8 +4,11 @@ import difflib
 import inspect
 import warnings
 from collections.abc import Iterable
+from contextvars import ContextVar
 from itertools import takewhile
 from traceback import walk_stack
+
+ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 
 
 class PimfastError(Exception):
@@ -26,7 +29,14 @@ def warn(message: str) -> None:
         frame.f_globals.get("__name__", "") for frame, _ in walk_stack(inspect.currentframe())
     )
     n_own = sum(1 for _ in takewhile(lambda name: name.startswith("pimfast."), callers))
-    warnings.warn(message, PimfastWarning, stacklevel=n_own + 1)
+    warnings.warn(str(message), PimfastWarning, stacklevel=n_own + 1)
+
+
+def option(argument: str, flag: str = "") -> str:
+    """Name a setting as this caller writes it: as an argument in Python, or as a command's flag."""
+    if not ON_COMMAND_LINE.get():
+        return f"`{argument}`"
+    return flag or f"--{argument.replace('_', '-')}"
 
 
 def listed(names: Iterable[str]) -> str:

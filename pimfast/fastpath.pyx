@@ -10,9 +10,11 @@ from cpython.unicode cimport PyUnicode_CheckExact
 from libc.math cimport NAN
 from libc.stdint cimport uintptr_t
 
+from pimfast._model.categories import codes_of_numbers
+
 cdef enum:
     MAX_INPUTS = 64
-    MAX_OUTPUTS = 7  # Those of a decision, which _place/contest.py lists.
+    MAX_OUTPUTS = 7  # Those of a decision, which _place/decision_program.py lists.
 
 ctypedef double (*Function)(const void*, const double*, double*) noexcept nogil
 
@@ -22,6 +24,7 @@ ctypedef double (*Function)(const void*, const double*, double*) noexcept nogil
 cdef class Slot:
     cdef Py_ssize_t position  # Negative for a parameter that the model does not use.
     cdef dict codes  # None for a number.
+    cdef bint takes_codes  # False where an integer may stand for a word instead.
 
 
 cdef class FastPath:
@@ -69,6 +72,7 @@ cdef class FastPath:
             slot = self._slots[name] = Slot()
             slot.position = inputs.index(name) if name in inputs else -1
             slot.codes = {word: code for code, word in enumerate(words)} or None
+            slot.takes_codes = codes_of_numbers(tuple(words)) is None
 
 
 cdef inline object evaluate_for_python(FastPath path, const double* values):
@@ -101,7 +105,7 @@ cdef bint gather(FastPath path, object workload, double* values) except -1:
         return False
     while PyDict_Next(workload, &cursor, &name, &value):
         slot = PyDict_GetItem(path._slots, <object>name)
-        if slot == NULL or not read(<object>value, (<Slot>slot).codes, &number):
+        if slot == NULL or not read(<object>value, <Slot>slot, &number):
             return False
         if (<Slot>slot).position >= 0:
             values[(<Slot>slot).position] = number
@@ -109,13 +113,14 @@ cdef bint gather(FastPath path, object workload, double* values) except -1:
     return n_found == path._n_inputs
 
 
-cdef inline bint read(object value, dict codes, double* number) except -1:
+cdef inline bint read(object value, Slot slot, double* number) except -1:
+    cdef dict codes = slot.codes
     cdef int overflow
     cdef PyObject* code
     # An enum's number is no category's code, so subclasses of int are for the slow path.
     if PyLong_CheckExact(value) or (codes is None and PyLong_Check(value)):
         number[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
-        return not overflow and (codes is None or 0 <= number[0] < len(codes))
+        return not overflow and (codes is None or slot.takes_codes and 0 <= number[0] < len(codes))
     if codes is None and PyFloat_Check(value):
         number[0] = PyFloat_AS_DOUBLE(value)
         return True

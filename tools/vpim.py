@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pimfast._api.hardware import default_hardware
 from pimfast._api.upmem.machine import FULL_RANK_DPUS, UPMEM
-from pimfast._calibrate.totals import Part, Total, fit_totals
+from pimfast._calibrate.totals import EqualCalls, Total, fit_totals
 from pimfast._formula.formula import Formula
 from pimfast._io.units import LATENCY
 from pimfast._model.platform import Platform
@@ -29,7 +29,7 @@ class Run:
 
     app: str
     n_dpus: int
-    calls: Mapping[str, tuple[Part, ...]]
+    calls: Mapping[str, tuple[EqualCalls, ...]]
     native_us: Mapping[str, float]
     virtual_us: Mapping[str, float]
 
@@ -74,27 +74,30 @@ def kernel_us(run: Run, default: Platform) -> float:
     return run.native_us["kernel_ms"] - sdk_us(run.calls["kernel_ms"], default)
 
 
-def sdk_us(parts: Sequence[Part], platform: Platform) -> float:
+def sdk_us(parts: Sequence[EqualCalls], platform: Platform) -> float:
     return sum(
         part.count * platform.latency_us(part.call, part.arguments(UPMEM)).item() for part in parts
     )
 
 
-def _calls(n_dpus: int) -> dict[str, dict[str, tuple[Part, ...]]]:
-    def part(call: str, size_B: int = 0, count: int = 1, memory: str = "MRAM") -> Part:
+def _calls(n_dpus: int) -> dict[str, dict[str, tuple[EqualCalls, ...]]]:
+    def part(call: str, size_B: int = 0, count: int = 1, memory: str = "MRAM") -> EqualCalls:
         n_ranks = math.ceil(n_dpus / FULL_RANK_DPUS)
-        return Part(call, n_dpus, n_ranks, size_B, size_B * n_dpus, memory, count)
+        return EqualCalls(call, n_dpus, n_ranks, size_B, size_B * n_dpus, memory, count)
 
     def share_B(n_elements: int, element_B: int, multiple: int = 2) -> int:
         return element_B * multiple * math.ceil(n_elements / n_dpus / multiple)
 
     def program(
-        n_launches: int, inputs: Sequence[Part], between: Sequence[Part], outputs: Sequence[Part]
-    ) -> dict[str, tuple[Part, ...]]:
+        n_launches: int,
+        inputs: Sequence[EqualCalls],
+        between: Sequence[EqualCalls],
+        outputs: Sequence[EqualCalls],
+    ) -> dict[str, tuple[EqualCalls, ...]]:
         phases = (inputs, [part(UPMEM.calls.launch, count=n_launches)], between, outputs)
         return {name: tuple(parts) for name, parts in zip(_PHASES, phases, strict=True) if parts}
 
-    def variables(call: str, size_B: int) -> Part:
+    def variables(call: str, size_B: int) -> EqualCalls:
         return part(call, size_B, memory="WRAM")
 
     arguments = variables(_WRITE, 16)

@@ -5,30 +5,30 @@
 #include <cstdint>
 
 // The checks pass `a` on if `b` lies within the limit `c`, and give NaN otherwise.
-#define PIMFAST_BASIC_OPERATIONS(X)                                         \
-  X(add, 2, a + b)                                                          \
-  X(subtract, 2, a - b)                                                     \
-  X(multiply, 2, (a * b))                                                   \
-  X(divide, 2, a / b)                                                       \
-  X(power, 2, a == 1 ? 1.0 : math::pow(a, b))                               \
-  X(min, 2, a < b ? a : b)                                                  \
-  X(max, 2, a > b ? a : b)                                                  \
-  X(less, 2, a < b ? 1.0 : 0.0)                                             \
-  X(at_most, 2, a <= b ? 1.0 : 0.0)                                         \
-  X(equal, 2, a == b ? 1.0 : 0.0)                                           \
-  X(unequal, 2, a != b ? 1.0 : 0.0)                                         \
-  X(abs, 1, math::fabs(a))                                                  \
-  X(floor, 1, math::floor(a))                                               \
-  X(ceil, 1, math::ceil(a))                                                 \
-  X(sqrt, 1, math::sqrt(a))                                                 \
-  X(exp, 1, math::exp(a))                                                   \
-  X(log, 1, math::log(a))                                                   \
-  X(log2, 1, math::log2(a))                                                 \
-  X(next_pow2, 1, next_power_of_two(a))                                     \
-  X(select, 3, a != 0 ? b : c)                                              \
-  X(check_size, 3, (b >= 0) & (b <= c) ? a : kNaN)                          \
-  X(check_index, 3, (b >= 0) & (b <= c) & (b == math::floor(b)) ? a : kNaN) \
-  X(check_count, 3, (b >= 1) & (b <= c) & (b == math::floor(b)) ? a : kNaN)
+#define PIMFAST_BASIC_OPERATIONS(X)                                           \
+  X(add, 2, a + b)                                                            \
+  X(subtract, 2, a - b)                                                       \
+  X(multiply, 2, (a * b))                                                     \
+  X(divide, 2, a / b)                                                         \
+  X(power, 2, a == 1 ? 1.0 : math::pow(a, b))                                 \
+  X(min, 2, a < b ? a : b)                                                    \
+  X(max, 2, a > b ? a : b)                                                    \
+  X(less, 2, a < b ? 1.0 : 0.0)                                               \
+  X(at_most, 2, a <= b ? 1.0 : 0.0)                                           \
+  X(equal, 2, a == b ? 1.0 : 0.0)                                             \
+  X(unequal, 2, a != b ? 1.0 : 0.0)                                           \
+  X(abs, 1, math::fabs(a))                                                    \
+  X(floor, 1, math::floor(a))                                                 \
+  X(ceil, 1, math::ceil(a))                                                   \
+  X(sqrt, 1, math::sqrt(a))                                                   \
+  X(exp, 1, math::exp(a))                                                     \
+  X(log, 1, math::log(a))                                                     \
+  X(log2, 1, math::log2(a))                                                   \
+  X(next_pow2, 1, next_power_of_two(a))                                       \
+  X(select, 3, a != 0 ? b : c)                                                \
+  X(check_size, 3, ((b >= 0) & (b <= c)) ? a : kNaN)                          \
+  X(check_index, 3, ((b >= 0) & (b <= c) & (b == math::floor(b))) ? a : kNaN) \
+  X(check_count, 3, ((b >= 1) & (b <= c) & (b == math::floor(b))) ? a : kNaN)
 
 // Chains of basic operations that the schedule runs as one, with the same rounding. Storing a
 // result costs more than computing it. `w` holds constant weights.

@@ -148,7 +148,7 @@ class Implication:
 
 
 @dataclass(frozen=True)
-class Conduct:
+class QueueRule:
     """How a call goes through its stream, as far as its log does not say."""
 
     # Over its arguments: whether it returns before its work is done.
@@ -177,7 +177,7 @@ class Api:
     priced_like: Mapping[str, str]
     # For an argument: words between which the state of the host decides, and not the program.
     interchangeable: Mapping[str, tuple[str, ...]]
-    conduct: Mapping[str, Conduct]
+    queue_rules: Mapping[str, QueueRule]
     # The bundled platform that serves where the user names none.
     default_platform: str
     # The description as it was read, with what only the tracer needs.
@@ -197,8 +197,8 @@ class Api:
     def has_streams(self) -> bool:
         return bool(self.arguments.queue) and not self.arguments.order
 
-    def conduct_of(self, call: str) -> Conduct:
-        return self.conduct.get(call, Conduct())
+    def queue_rule_of(self, call: str) -> QueueRule:
+        return self.queue_rules.get(call, QueueRule())
 
     def canonical_call(self, written: str) -> tuple[str, str]:
         """Return the call and the kernel that a name of the form `CALL.KERNEL` stands for."""

@@ -1,8 +1,9 @@
 """One machine with its SDK, as the generic stages see it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ class Hardware:
     api: Api
     # The working units of each group, in the order in which the SDK allocates groups.
     group_sizes: tuple[int, ...]
+    # The file that it was read from, if any.
+    inputs: tuple[Path, ...] = field(default=(), compare=False)
 
     @property
     def n_groups(self) -> int:
@@ -61,7 +64,7 @@ class Hardware:
 
     @property
     def offset_formula(self) -> Expression | None:
-        """`units_before_group` in terms of `a` and `b`, if the machine's groups are all whole."""
+        """The formula of `units_before_group` over `a` and `b`, if all groups are whole."""
         facts = self.api.machine
         if set(self.group_sizes) != {facts.group_size}:
             return None

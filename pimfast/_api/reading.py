@@ -9,10 +9,10 @@ from pimfast._api.description import (
     Api,
     ArgumentNames,
     CallNames,
-    Conduct,
     Implication,
     MachineFacts,
     Nouns,
+    QueueRule,
 )
 from pimfast._errors import InputError, suggest
 from pimfast._formula.expression import Expression, names_in
@@ -27,7 +27,7 @@ TRACING_KEYS = ("signature", "log", "kernel", "succeeds", "awaits", "then")
 
 _ROLES = ("acquire", "load", "transfer", "launch", "wait", "release", "other", UNLOGGED)
 _TOP_KEYS = (
-    *(key for key in Api.__annotations__ if key not in ("conduct", "document")),
+    *(key for key in Api.__annotations__ if key not in ("queue_rules", "document")),
     "functions",
     "tracing",
 )
@@ -65,7 +65,7 @@ def api_of(document: Field) -> Api:
         document["machine"]["n_groups"].fail(f"a timeline has at most {_MAX_QUEUES} queues")
     if machine.two_way_percent > 100:
         document["machine"]["two_way_percent"].fail("at 100, two copies take turns; give no more")
-    calls, conduct = _functions(document, _table(document, "calls", CallNames()))
+    calls, queue_rules = _functions(document, _table(document, "calls", CallNames()))
     capacities = document.get("capacities_B", {}).entries()
     return Api(
         name=document["name"].text(),
@@ -79,15 +79,15 @@ def api_of(document: Field) -> Api:
         traits={name: value.number() for name, value in document.get("traits", {}).entries()},
         priced_like={call: like.text() for call, like in document.get("priced_like", {}).entries()},
         interchangeable={n: _words(e) for n, e in document.get("interchangeable", {}).entries()},
-        conduct=conduct,
+        queue_rules=queue_rules,
         default_platform=document.get("default_platform", "").text(),
         document=document,
     )
 
 
-def _functions(document: Field, calls: CallNames) -> tuple[CallNames, dict[str, Conduct]]:
+def _functions(document: Field, calls: CallNames) -> tuple[CallNames, dict[str, QueueRule]]:
     """Add the roles of the described functions to `calls`."""
-    functions, conduct = document.get("functions", {}), {}
+    functions, queue_rules = document.get("functions", {}), {}
     for name, entry in functions.entries():
         entry.allow("role", "logged_as", "queued", "assumes", "on_host", *TRACING_KEYS)
         if "logged_as" in entry:
@@ -99,8 +99,8 @@ def _functions(document: Field, calls: CallNames) -> tuple[CallNames, dict[str, 
         if (role := entry["role"].text()) not in _ROLES:
             entry["role"].fail(f"unknown role {role!r}; {suggest(role, _ROLES)}")
         if role != UNLOGGED:
-            calls, conduct[name] = _with_role(calls, name, entry["role"]), _conduct(entry)
-    return calls, conduct
+            calls, queue_rules[name] = _with_role(calls, name, entry["role"]), _queue_rule(entry)
+    return calls, queue_rules
 
 
 def _with_role(calls: CallNames, name: str, field: Field) -> CallNames:
@@ -116,7 +116,7 @@ def _with_role(calls: CallNames, name: str, field: Field) -> CallNames:
     return replace(calls, **added)
 
 
-def _conduct(entry: Field) -> Conduct:
+def _queue_rule(entry: Field) -> QueueRule:
     queued = None
     if "queued" in entry:
         written = entry["queued"]
@@ -132,7 +132,7 @@ def _conduct(entry: Field) -> Conduct:
         logged = {*assumes, *(name for name, _ in entry["log"].entries())}
         if unknown := sorted(names_in(queued) - logged):
             entry["queued"].fail(f"{unknown[0]!r} is not logged; {suggest(unknown[0], logged)}")
-    return Conduct(queued, assumes, entry.get("on_host", False).truth())
+    return QueueRule(queued, assumes, entry.get("on_host", False).truth())
 
 
 def _table(document: Field, key: str, defaults: Any) -> Any:

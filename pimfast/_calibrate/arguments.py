@@ -52,7 +52,8 @@ def relevant_columns(rows: Rows, ignore: Collection[str]) -> NamedArrays:
 
 
 def call_grammar(api: Api, columns: NamedArrays) -> Grammar:
-    """Settings stay out of leaves: a trace that lacks one can then still be predicted."""
+    """Return the formulas that a call's tree may have."""
+    # Settings stay out of leaves: a trace that lacks one can then still be predicted.
     others = {
         name: len(np.unique(c))
         for name, c in columns.items()

@@ -71,7 +71,9 @@ def _terms_that_carry(samples: Samples) -> int:
     """Choose by how well the shorter launches predict the longest, as users ask beyond those."""
     is_longest = samples.values > np.quantile(samples.values, 1 - _HELD_OUT_SHARE)
     chosen, least_error = 2, np.inf
-    for n_terms in range(2, _MOST_TERMS + 1) if is_longest.any() else ():
+    if not is_longest.any():
+        return chosen
+    for n_terms in range(2, _MOST_TERMS + 1):
         longest = samples.take(is_longest)
         predicted = longest.predict(_sum_of_terms(samples.take(~is_longest), n_terms))
         error = float(np.abs(predicted / longest.values - 1).mean())

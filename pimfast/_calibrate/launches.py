@@ -81,8 +81,10 @@ def with_kernel_times(
     # For each region and site: the workload of each run, and the positions of its launches.
     found: dict[str, dict[int, list[Launches]]] = {}
     for run in traces.runs:
+        if run.name not in app.regions:
+            continue
         timed = run.start + np.flatnonzero(~np.isnan(kernel_us[run.start : run.stop]))
-        for site in np.unique(sites[timed]) if run.name in app.regions else ():
+        for site in np.unique(sites[timed]):
             launches = Launches(run.workload, timed[sites[timed] == site])
             found.setdefault(run.name, {}).setdefault(site, []).append(launches)
 

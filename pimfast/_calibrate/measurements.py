@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pimfast._api.description import Api
 from pimfast._api.hardware import Hardware, default_hardware
-from pimfast._errors import InputError, listed, suggest, warn
+from pimfast._errors import InputError, listed, option, suggest, warn
 from pimfast._fit.samples import Indices
 from pimfast._formula.expression import names_in
 from pimfast._io.types import Floats, Mask, NamedArrays
@@ -46,7 +46,8 @@ def additive_metrics(traces: Traces) -> list[str]:
         if results:
             raise InputError(
                 f"{_files_of(traces)}: no call has latency_us, but some have {listed(results)}; "
-                "rename the one that holds a call's time, or choose it with --metric"
+                "rename the one that holds a call's time, or choose it with "
+                f"{option('metrics', '--metric')}"
             )
         raise InputError(
             f"{_files_of(traces)}: found no timed call; give a log with lines like "
@@ -107,14 +108,14 @@ def charged(traces: Traces, metric: str) -> Floats:
 
 
 def _without_overlap(traces: Traces, metric: str, values: Floats, queued: Mask) -> Floats:
-    """In runs whose streams overlap, any call may have waited for any other's work."""
+    """Drop the times of runs whose streams overlap, where any call may wait for any other."""
     overlapping = calls_within(
         traces, [(run.start, run.stop) for run in traces.runs if queued[run.start : run.stop].any()]
     )
     values[overlapping | queued] = np.nan
     warn(
         f"left out the {metric} of {np.sum(overlapping | queued)} calls of runs that did not wait "
-        "for their work; trace them without --no-wait"
+        f"for their work; trace them without {option('wait=False', '--no-wait')}"
     )
     return values
 
@@ -122,19 +123,19 @@ def _without_overlap(traces: Traces, metric: str, values: Floats, queued: Mask) 
 def _are_queued(traces: Traces) -> Mask:
     api = traces.api
     queued: Mask = np.nan_to_num(_numbers(traces, api.arguments.asynchronous)) != 0
-    for call, conduct in api.conduct.items():
+    for call, queue_rule in api.queue_rules.items():
         positions = np.flatnonzero(are_calls_to(traces, call)[traces.call_events])
-        if conduct.queued is not None and len(positions):
+        if queue_rule.queued is not None and len(positions):
             scope: dict[str, Any] = {
-                n: "" if n in api.arguments.kinds else 0 for n in names_in(conduct.queued)
+                n: "" if n in api.arguments.kinds else 0 for n in names_in(queue_rule.queued)
             }
-            scope |= conduct.assumes
+            scope |= queue_rule.assumes
             for name in scope.keys() & traces.arguments.keys():
                 column = _filled(
                     api, name, traces.arguments[name].take(traces.call_events[positions])
                 )
                 scope[name] = scope[name] if column is None else column
-            queued[positions] = default_hardware(api).evaluate(conduct.queued, scope) != 0
+            queued[positions] = default_hardware(api).evaluate(queue_rule.queued, scope) != 0
     return queued
 
 

@@ -16,16 +16,17 @@ import numpy as np
 from pimfast._api.description import Api
 from pimfast._api.hardware import Hardware
 from pimfast._calibrate.measurements import check_names
-from pimfast._calibrate.totals import Part, Total
-from pimfast._errors import InputError, suggest, warn
+from pimfast._calibrate.totals import EqualCalls, Total
+from pimfast._errors import InputError, option, suggest, warn
 from pimfast._fit.samples import configuration_numbers
 from pimfast._io.checks import checked_names
 from pimfast._io.types import StrPath, Value
 from pimfast._io.units import ENERGY_UNITS, LATENCY, LATENCY_UNITS, MICROSECONDS
 from pimfast._model.calls import informative_widths
+from pimfast._model.made_calls import CallCounts, tally
 from pimfast._model.regions import Block, Region, only_calls
 from pimfast._model.selection import selected_calls
-from pimfast._model.tally import Tally, tally
+from pimfast._model.workloads import check_unused_columns
 from pimfast._parse.tables import CsvTable, read_table
 
 APP, SITES = "app", "sites"
@@ -61,7 +62,8 @@ def read_totals(
     for path in paths:
         table = read_table(path, known=known)
         check_names(list(rename), table, f"column in {table.file} named")
-        table = replace(table, columns={rename.get(n, n): column for n, column in table.items()})
+        table = table.renamed(rename)
+        check_unused_columns(table.file, table.texts, parameters | {APP}, {"repetitions": 1})
         phases = (
             _phases_by_row(machine.api, table, regions)
             if selectors is None
@@ -89,7 +91,8 @@ def _phases_by_row(api: Api, table: CsvTable, regions: Mapping[str, Region]) -> 
     if SITES not in table:
         raise InputError(
             f"{table.file}: has no column {SITES}, for the FILE:LINE of each phase's calls; "
-            f"{found}. Add it, or name the calls within each column of totals (--total)"
+            f"{found}. Add it, or name the calls within each column of totals "
+            f"({option('totals', '--total')})"
         )
     times = [name for name in LATENCY_UNITS if name in table]
     columns = times[:1] + [name for name in ENERGY_UNITS if name in table][:1]
@@ -108,9 +111,12 @@ def _phases_by_row(api: Api, table: CsvTable, regions: Mapping[str, Region]) -> 
 
 
 def _programs_of_rows(table: CsvTable, regions: Mapping[str, Region]) -> list[str]:
+    if "" in regions:
+        check_unused_columns(table.file, {APP: table.texts.get(APP, ())}, regions[""].parameters)
     if "" in regions or (len(regions) == 1 and APP not in table):
         return [*regions] * len(table.lines)
-    names = ["" if cell is None else str(cell) for cell in table.require(APP).tolist()]
+    table.require(APP)
+    names = list(table.texts[APP])
     for row, name in enumerate(names):
         if name not in regions:
             raise InputError(
@@ -125,13 +131,14 @@ def _timed_calls(api: Api, region: Region, column: str, selectors: Iterable[str]
         calls = selected_calls(api, [region], selectors)
     except InputError as error:
         raise InputError(f"{column}: {error}") from None
-    for call in calls if _metric_of(column)[0] == LATENCY else ():
-        if call.name == api.calls.launch and call.kernel_time is None:
+    is_time = _metric_of(column)[0] == LATENCY
+    for call in calls:
+        if is_time and call.name == api.calls.launch and call.kernel_time is None:
             raise InputError(
                 f"{column} holds the kernel of {call.where}, whose time the model "
                 "lacks and which a platform must not hold; leave this total out"
             )
-    return only_calls(region.body, calls)
+    return only_calls(region.body, calls.__contains__)
 
 
 def _metric_of(column: str) -> tuple[str, float]:
@@ -189,9 +196,9 @@ def _needed_parameters(table: CsvTable, phase: _Phase, api: Api) -> list[str]:
 
 def _contents(
     phase: _Phase, workload: Mapping[str, Value], machine: Hardware
-) -> tuple[tuple[Part, ...], float]:
+) -> tuple[tuple[EqualCalls, ...], float]:
     """Return a phase's calls in one workload, and the time of their kernels."""
-    counts: dict[Part, float] = defaultdict(float)
+    counts: dict[EqualCalls, float] = defaultdict(float)
     scope, kernel_us = phase.region.defined(workload, machine), 0.0
     for made in tally(phase.region, phase.block, workload, machine):
         if time := made.call.kernel_time:
@@ -201,7 +208,7 @@ def _contents(
     return tuple(replace(part, count=count) for part, count in counts.items()), kernel_us
 
 
-def _distinct(api: Api, made: Tally) -> Iterator[tuple[Part, float]]:
+def _distinct(api: Api, made: CallCounts) -> Iterator[tuple[EqualCalls, float]]:
     numbers = configuration_numbers(made.arguments, len(made.counts))
     firsts = np.unique(numbers, return_index=True)[1]
     for row, count in zip(firsts, np.bincount(numbers, made.counts).tolist(), strict=True):
@@ -211,4 +218,4 @@ def _distinct(api: Api, made: Tally) -> Iterator[tuple[Part, float]]:
             raise InputError(
                 f"this workload gives {made.call.name} the sizes {sizes}; check its parameters"
             )
-        yield Part.of(api, made.call.name, arguments), count
+        yield EqualCalls.of(api, made.call.name, arguments), count

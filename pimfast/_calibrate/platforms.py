@@ -10,7 +10,7 @@ from pimfast._api.hardware import Hardware, default_hardware
 from pimfast._calibrate.costs import fit_cost
 from pimfast._calibrate.launches import EMPTY_KERNEL, overhead_rows
 from pimfast._calibrate.measurements import additive_metrics, charged, check_names, rows_by_call
-from pimfast._errors import InputError, warn
+from pimfast._errors import InputError, option, warn
 from pimfast._formula.expression import Number
 from pimfast._formula.formula import Formula
 from pimfast._formula.tree import Leaf
@@ -39,7 +39,7 @@ def timed_traces(
     """Read traces, and refuse those whose times cannot have come from hardware."""
     traces = as_traces(*sources, api=api, progress=progress)
     latency_us = traces.measurements.get(LATENCY, np.empty(0))
-    remedy = "give measurements from hardware, or force the fit (--force)"
+    remedy = f"give measurements from hardware, or fit them with {option('force=True', '--force')}"
     if not force and any(stop > start for start, stop in traces.simulated):
         raise InputError(
             f"these timings come from a simulator and say nothing of hardware; {remedy}"

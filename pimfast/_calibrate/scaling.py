@@ -87,7 +87,9 @@ class _Piece(NamedTuple):
 
 
 def scaled_tree(tree: Tree, samples: Samples, surplus: float = 0) -> Tree:
-    """A tree that splits on `KIND` holds several calls, which need not all be in the samples.
+    """Scale a tree's terms to the samples.
+
+    A tree that splits on `KIND` holds several calls, which need not all be in the samples.
 
     Each value may hold something besides its calls, of about the size `surplus`.
     """

@@ -29,7 +29,7 @@ _FEWEST_PROGRAMS = 3
 
 
 @dataclass(frozen=True, order=True)
-class Part:
+class EqualCalls:
     """Equal calls within a total. A size that the call does not have is 0."""
 
     call: str
@@ -42,7 +42,9 @@ class Part:
     traits: tuple[tuple[str, float], ...] = ()
 
     @classmethod
-    def of(cls, api: Api, call: str, arguments: Mapping[str, Value], count: float = 1) -> "Part":
+    def of(
+        cls, api: Api, call: str, arguments: Mapping[str, Value], count: float = 1
+    ) -> "EqualCalls":
         names = api.arguments
         sizes = (names.units, names.groups, names.unit_bytes, names.total_bytes)
         n_units, n_groups, unit_B, total_B = (float(arguments.get(name, 0)) for name in sizes)
@@ -64,7 +66,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Total:
-    parts: tuple[Part, ...]
+    parts: tuple[EqualCalls, ...]
     value: float
     # The totals of one program err alike, so they are held out together.
     program: str = ""
@@ -132,7 +134,7 @@ def _entangled_calls(totals: Sequence[Total]) -> list[set[str]]:
 
 
 def _samples(totals: Sequence[Total], machine: Hardware) -> Samples:
-    repeats: dict[tuple[tuple[Part, ...], str], list[float]] = {}
+    repeats: dict[tuple[tuple[EqualCalls, ...], str], list[float]] = {}
     for total in totals:
         repeats.setdefault((tuple(sorted(total.parts)), total.program), []).append(total.value)
     configurations, programs = zip(*sorted(repeats), strict=True)

@@ -2,18 +2,46 @@
 
 import argparse
 import os
+import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import pimfast
 from pimfast._api.loading import bundled_apis
 from pimfast._errors import InputError
+from pimfast._io.files import check_output, input_files
 from pimfast._io.units import LATENCY, parse_value
 from pimfast._model.notation import Written
 
 
+class OutputFile(str):
+    """The argument that names a file to write. It must be no input, and no other output."""
+
+
+class EditedFile(str):
+    """The argument that names a file to add to, which may therefore be an output too."""
+
+
+def check_outputs(arguments: argparse.Namespace) -> None:
+    """Refuse, before any work, to write over a file that another argument names."""
+    given = [item for v in vars(arguments).values() for item in (v if isinstance(v, list) else [v])]
+    outputs = [item for item in given if isinstance(item, OutputFile)]
+    texts = [item for item in given if type(item) is str] if outputs else []
+    # A file may be part of an argument, as in NAME=MODEL@PLATFORM or in a command.
+    inputs = input_files(texts, [re.split(r"[\s=@'\"]", text) for text in texts])
+    written: set[Path] = set()
+    for output in outputs:
+        check_output(output, inputs)
+        if (path := Path(output).resolve()) in written and not path.is_char_device():
+            raise InputError(f"{output}: is named for two outputs; give each its own file")
+        written.add(path)
+
+
 def add_output(parser: argparse.ArgumentParser, what: str, *, required: bool = False) -> None:
-    parser.add_argument("-o", "--output", metavar="FILE", required=required, help=what)
+    parser.add_argument(
+        "-o", "--output", type=OutputFile, metavar="FILE", required=required, help=what
+    )
 
 
 def add_format(parser: argparse.ArgumentParser, *formats: str) -> None:
@@ -24,7 +52,9 @@ def add_format(parser: argparse.ArgumentParser, *formats: str) -> None:
 
 
 def add_plot(parser: argparse.ArgumentParser, what: str) -> None:
-    parser.add_argument("--plot", metavar="FILE", help=f"draw {what} (.png, .svg or .pdf)")
+    parser.add_argument(
+        "--plot", type=OutputFile, metavar="FILE", help=f"draw {what} (.png, .svg or .pdf)"
+    )
 
 
 def add_workload(parser: argparse.ArgumentParser, what: str = "the workload's parameters") -> None:

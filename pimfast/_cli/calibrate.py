@@ -6,8 +6,16 @@ from pathlib import Path
 
 import pimfast
 from pimfast._api.default import DEFAULT_API
-from pimfast._cli.arguments import add_api, add_machine, add_output, add_region, split_pairs
+from pimfast._cli.arguments import (
+    OutputFile,
+    add_api,
+    add_machine,
+    add_output,
+    add_region,
+    split_pairs,
+)
 from pimfast._errors import InputError
+from pimfast._io.files import unused_path
 from pimfast._model.loading import as_behaviour, as_platform
 from pimfast._model.notation import parse_values
 from pimfast._parse.logs import as_traces
@@ -37,7 +45,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_list(group, "--rename", "COLUMN=PARAMETER", "a column that holds a workload parameter")
     add_region(group)
     group.add_argument(
-        "--timed-app", metavar="FILE", help="write the model with kernel times from the logs"
+        "--timed-app",
+        type=OutputFile,
+        metavar="FILE",
+        help="write the model with kernel times from the logs",
     )
 
     group = parser.add_argument_group("measuring this machine")
@@ -46,7 +57,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--sdk", metavar="FOLDER", help="the UPMEM SDK (default: the simulator)")
     group.add_argument(
-        "--log", metavar="FILE", help="the log to keep (default: beside the platform)"
+        "--log",
+        type=OutputFile,
+        metavar="FILE",
+        help="the log to keep (default: beside the platform)",
     )
     group.add_argument(
         "--ranks", metavar="N,...", help="rank counts (default: up to all there are)"
@@ -95,9 +109,6 @@ def _check(arguments: argparse.Namespace) -> None:
         raise InputError("--rename and --region describe a table of phases; add --app")
     if arguments.timed_app and len(arguments.app) > 1:
         raise InputError("--timed-app writes one model; give --app once")
-    inputs = {Path(file).resolve() for file in arguments.files}
-    if Path(arguments.output).resolve() in inputs:
-        raise InputError(f"{arguments.output}: holds the measurements; name another output file")
 
 
 def _measure(arguments: argparse.Namespace) -> str:
@@ -112,7 +123,7 @@ def _measure(arguments: argparse.Namespace) -> str:
             "the simulator's timings say nothing of hardware; name the UPMEM SDK with "
             "--sdk FOLDER, or add --force to try the command out"
         )
-    log = arguments.log or str(Path(arguments.output).with_suffix(".log"))
+    log = arguments.log or str(unused_path(Path(arguments.output).with_suffix(".log")))
     if Path(log).resolve() == Path(arguments.output).resolve():
         raise InputError(
             f"{log}: would hold both the log and the platform; name another with --log"
@@ -140,7 +151,7 @@ def _counts(flag: str, text: str | None) -> list[int] | None:
 
 
 def _apps(words: list[str]) -> str | dict[str, str]:
-    """Among several, a model without a name is named after its file."""
+    """Read the models of --app. Among several, one without a name is named after its file."""
     named = [
         word.partition("=")[::2] if "=" in word and not Path(word).exists() else ("", word)
         for word in words

@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 
 import pimfast
-from pimfast._cli.place import print_placement
-from pimfast._cli.predict_output import print_breakdown
-from pimfast._cli.tables import print_table
+from pimfast._cli.output import print_report
 from pimfast._errors import PimfastError, warn
+from pimfast._io.files import write_unnamed
+from pimfast._io.results import TextTable
 from pimfast._io.units import format_duration
 
 _QUERY: dict[str, int | str] = {"e_op": "count", "n_elements": 2**28, "b_data_on_dpus": 0}
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     _heading("2. Predict a COUNT of 2^28 elements on 20 ranks, with the data still on the host")
     predictor = pimfast.Predictor(app)
-    print_breakdown(predictor, _QUERY | {"n_ranks": 20})
+    print(predictor.breakdown(_QUERY | {"n_ranks": 20}))
 
     _heading("\n3. Sweep the number of ranks")
     _print_sweep(predictor)
@@ -46,12 +46,12 @@ def run(arguments: argparse.Namespace) -> int:
     placement = pimfast.place(
         predictor, _QUERY, cpu=_CPU_US, kernel=_KERNEL_US, operations=_OPERATIONS
     )
-    print_placement(placement, placement.break_evens())
+    print(placement)
 
-    print(f"\nThe model is in {folder / 'database.json'}.")
+    print(f"\nThe model is in {app.own_file}.")
     try:
-        placement.plot_map(folder / "decision-map.png")
-        print(f"The decision map is in {folder / 'decision-map.png'}.")
+        picture = write_unnamed(folder / "decision-map.png", placement.plot_map)
+        print(f"The decision map is in {picture}.")
     except PimfastError as error:
         warn(f"no decision map: {error}")
     return 0
@@ -63,7 +63,7 @@ def _print_sweep(predictor: pimfast.Predictor) -> None:
     )
     columns = (map(str, _RANKS), map(format_duration, on_host), map(format_duration, on_dpus))
     header = ("n_ranks", "data on the host", "data on the DPUs")
-    print_table(header, zip(*columns, strict=True), ">>>")
+    print_report([TextTable(header, zip(*columns, strict=True), ">>>")])
     best = predictor.sweep({**_QUERY, "n_ranks": range(1, 41)}).best()
     print(f"\nOf 1 to 40 ranks, {best['n_ranks']} take the least SDK time for the first query.")
 

@@ -1,10 +1,6 @@
 """`pimfast diff`: where two platforms differ, for each call or for an application."""
 
 import argparse
-import math
-import sys
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 import pimfast
 from pimfast._cli.arguments import (
@@ -15,9 +11,7 @@ from pimfast._cli.arguments import (
     add_workload,
     written_pairs,
 )
-from pimfast._cli.tables import print_csv, print_json, print_notes, print_table
-from pimfast._io.escaping import printable
-from pimfast._io.units import format_cost, format_number
+from pimfast._cli.output import show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,47 +36,6 @@ def run(arguments: argparse.Namespace) -> int:
     )
     if arguments.plot:
         found.plot(arguments.plot)
-    if arguments.format == "json":
-        print_json(found.to_dict())
-    elif arguments.format == "csv":
-        header = [name for name in found.calls[0] if not name.endswith("_at")]
-        print_csv(header, ([row[name] for name in header] for row in found.calls))
-        print_notes(found.notes, sys.stderr)
-    else:
-        notes = _print_sites(found) if arguments.app else _print_calls(found)
-        print_notes(["", *notes] if notes else [], sys.stdout)
+    rows = ({n: row[n] for n in row if not n.endswith("_at")} for row in found.calls)
+    show(found, arguments.format, rows=rows)
     return 0
-
-
-def _print_calls(found: pimfast.Comparison) -> Sequence[str]:
-    """Print the table, and return the notes to it."""
-    heading = f"{found.metric} on {found.second} over {found.first}, where both were fitted"
-    print(f"{printable(heading)}\n")
-    header = ["call", "median", "least", "at", "greatest", "at"]
-    print_table(header, map(_call_row, found.calls), "<>><><")
-    if any(row["extrapolated"] for row in found.calls):
-        return [*found.notes, "* Extrapolated: the two were fitted on ranges that do not meet."]
-    return found.notes
-
-
-def _call_row(row: Mapping[str, Any]) -> list[str]:
-    label = f"{row['call']} {row['settings']}".strip() + ("*" if row["extrapolated"] else "")
-    ends = [f"{row['least']:.2f}", row["least_at"], f"{row['greatest']:.2f}", row["greatest_at"]]
-    is_constant = math.isclose(row["least"], row["greatest"], rel_tol=1e-3)
-    return [label, f"{row['median']:.2f}", *([""] * len(ends) if is_constant else ends)]
-
-
-def _print_sites(found: pimfast.Comparison) -> Sequence[str]:
-    """Print the table, and return the notes to it."""
-    lines = [
-        [
-            row["call"],
-            row["site"],
-            "" if math.isnan(row["count"]) else format_number(row["count"]),
-            *(format_cost(row[side], found.metric) for side in ("first", "second")),
-            f"{row['ratio']:.2f}",
-        ]
-        for row in found.calls
-    ]
-    print_table(["call", "site", "count", found.first, found.second, "ratio"], lines, "<<>>>>")
-    return found.notes

@@ -4,7 +4,8 @@ import argparse
 
 import pimfast
 from pimfast._cli.arguments import add_format
-from pimfast._cli.tables import print_json, print_table
+from pimfast._cli.output import print_json, print_report
+from pimfast._io.results import TextTable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +21,6 @@ def run(arguments: argparse.Namespace) -> int:
         (finding["name"], finding["purpose"], finding["found"] or f"missing: {finding['remedy']}")
         for finding in findings
     ]
-    print_table(("part", "needed for", "status"), rows)
+    print_report([TextTable(("part", "needed for", "status"), rows)])
     print("\nLearning and predicting need none of these. Run pip in pimfast's source folder.")
     return 0

@@ -7,9 +7,10 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextvars import copy_context
 
 import pimfast
-from pimfast._errors import InputError, PimfastError, PimfastWarning
+from pimfast._errors import ON_COMMAND_LINE, InputError, PimfastError, PimfastWarning
 from pimfast._io.signals import termination_as_interrupt
 
 COMMANDS = {
@@ -60,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         warnings.simplefilter("default", PimfastWarning)
         warnings.showwarning = lambda message, *_, **__: _report("warning", message)
         try:
-            status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+            status = copy_context().run(_dispatch, list(sys.argv[1:] if argv is None else argv))
             sys.stdout.flush()
             return status
         except BrokenPipeError:
@@ -82,6 +83,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(argv: list[str]) -> int:
+    ON_COMMAND_LINE.set(True)
     parser = build_parser(argv[:1])
     # What follows `--` is another program's. argparse would lose the mark among positional words.
     own = argv[: argv.index("--")] if "--" in argv else argv
@@ -100,6 +102,9 @@ def _dispatch(argv: list[str]) -> int:
     if arguments.subcommand is None:
         parser.print_help(sys.stderr)
         return 2
+    from pimfast._cli.arguments import check_outputs  # It loads NumPy, which --help can do without.
+
+    check_outputs(arguments)
     return int(arguments.run(arguments))
 
 

@@ -8,18 +8,19 @@ from pathlib import Path
 
 import pimfast
 from pimfast._cli import exec as toolchain
-from pimfast._cli.arguments import add_format, add_output, number, written_pairs
+from pimfast._cli.arguments import OutputFile, add_format, add_output, number, written_pairs
 from pimfast._cli.learn import formulas_summary
-from pimfast._cli.tables import print_json
+from pimfast._cli.output import print_json
 from pimfast._cli.trace import add_build
 from pimfast._errors import InputError
 from pimfast._io.escaping import printable
-from pimfast._io.files import check_writable
+from pimfast._io.files import check_output
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.regions import calls_in
 from pimfast._model.saving import written_checks
 from pimfast._report.pseudo_code import assignment, checks_text
 from pimfast._trace.commands import split_words
+from pimfast._trace.kept_runs import source_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--where", metavar="FORMULA", help="only workloads for which this holds are valid")
     add_build(parser)
     add("--budget", type=number, default=60, metavar="SECONDS", help="when to stop (default: 60)")
-    add("--log", metavar="FILE", help="keep the runs here (default: beside the model, .runs.log)")
+    add(
+        "--log",
+        type=OutputFile,
+        metavar="FILE",
+        help="keep the runs here (default: beside the model, .runs.log)",
+    )
     add("--kernel-time", action="store_true", help="add each launch's modelled kernel time")
     add(
         "--cpu",
@@ -53,8 +59,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     output, start = Path(arguments.output), time.monotonic()
     log = arguments.log or output.parent / f"{output.name.partition('.json')[0]}.runs.log"
-    check_writable(arguments.output)
-    if Path(log).absolute() == output.absolute():
+    check_output(output, source_files(Path.cwd()))
+    if Path(log).resolve() == output.resolve():
         raise InputError(f"{log}: the model would overwrite the log; give --log another name")
     app = pimfast.model(
         toolchain.command_of(arguments),

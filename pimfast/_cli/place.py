@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,13 @@ import numpy as np
 
 import pimfast
 from pimfast._cli import arguments as shared
-from pimfast._cli.predict_output import print_rows
-from pimfast._cli.tables import print_json, print_table
+from pimfast._cli.output import print_json, print_report, show
 from pimfast._errors import InputError
-from pimfast._io.escaping import printable
-from pimfast._io.units import format_duration, format_energy, parse_number
+from pimfast._io.units import parse_number
+from pimfast._model.loading import as_behaviour
 from pimfast._model.notation import NOTATION, Written, spelt_out
 from pimfast._place.break_even import BreakEven
-from pimfast._place.goal import GOALS, format_score
-from pimfast._place.options import Option
+from pimfast._place.goal import GOALS
 from pimfast._place.place import Placement
 from pimfast._place.sequence import SequencePlacement
 from pimfast._public.predictor import lowered_model
@@ -84,6 +83,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--map",
+        type=shared.OutputFile,
         metavar="FILE",
         help="draw the decision map (.png, .svg or .pdf), or write its numbers (.csv)",
     )
@@ -120,11 +120,12 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.sequence:
         _refuse_flags(arguments, ("operations", *_ONE_WORKLOAD_ONLY), "--sequence")
         operations = shared.operations_of(arguments.sequence)
-        _print_sequence(
-            pimfast.place_sequence(predictor, operations, workload, **options), arguments.format
-        )
+        sequence = pimfast.place_sequence(predictor, operations, workload, **options)
+        show(sequence, arguments.format, partial(_document, sequence))
         return 0
-    devices = _devices(predictor, arguments.device) if arguments.device else predictor
+    devices = (
+        _devices(predictor, arguments.device, arguments.machine) if arguments.device else predictor
+    )
     placement = pimfast.place(devices, workload, operations=count, **options)
     chosen = [_break_even(placement, search) for search in arguments.break_even or ()]
     break_evens = chosen or placement.break_evens()
@@ -142,27 +143,25 @@ def run(arguments: argparse.Namespace) -> int:
             _document(placement) | {"break_even": [found.to_dict() for found in break_evens]}
         )
     else:
-        print_placement(placement, break_evens)
+        print_report(placement._report(None, break_evens))  # noqa: SLF001
     return 0
 
 
-def print_placement(placement: Placement, break_evens: Iterable[BreakEven] = ()) -> None:
-    options = [*placement.cpu, *filter(None, [placement.pim]), *placement.others]
-    _print_options(sorted(options, key=lambda option: option.score), placement.minimise)
-    count = [f"Totals of {placement.operations:,} operations."] if placement.operations > 1 else []
-    _print_lines([placement, *break_evens, *count, *placement.notes])
-
-
-def _devices(first: pimfast.Predictor, words: Sequence[str]) -> dict[str, pimfast.Predictor]:
-    devices = {lowered_model(first).nest.api.nouns.device: first}
+def _devices(
+    first: pimfast.Predictor, words: Sequence[str], machine: str | None
+) -> dict[str, pimfast.Predictor]:
+    api = lowered_model(first).nest.api
+    devices = {api.nouns.device: first}
     for word in words:
         if not (found := re.fullmatch(r"([\w .-]+)=(.+?)(?:@([^@]+))?", word)):
             raise InputError(f"--device {word}: write it like H200=model.json@h200")
         if found[1] in devices:
             raise InputError(f"two devices are called {found[1]}; give this one another name")
         is_file = Path(word.partition("=")[2]).is_file()
-        files = (word.partition("=")[2], None) if is_file else (found[2], found[3])
-        devices[found[1]] = pimfast.Predictor(*files)
+        model, platform = (word.partition("=")[2], None) if is_file else (found[2], found[3])
+        app = as_behaviour(model)
+        own_machine = machine if app.api == api else None
+        devices[found[1]] = pimfast.Predictor(app, platform, machine=own_machine)
     return devices
 
 
@@ -179,18 +178,14 @@ def _decide_file(
     common: Mapping[str, Any],
     options: Mapping[str, Any],
 ) -> None:
-    """Words with several values are PIM's to choose among, and the others hold for every row."""
+    """Decide each row of a file. PIM chooses among the values of a word that has several."""
     values = spelt_out(common, predictor.categories)
     choices = {name: v for name, v in values.items() if not np.isscalar(v) and len(v) > 1}
     placer = pimfast.Placer(predictor, choices=choices, **options)
     found = placer.decide(arguments.workloads, {n: common[n] for n in common if n not in choices})
-    columns = {name: column.tolist() for name, column in found.columns.items()}
-    rows = list(pimfast.Table(columns))
-    if arguments.format == "json":
-        about = {"includes_kernel_time": found.includes_kernel_time, "notes": found.notes}
-        print_json({"workloads": rows} | about)
-    else:
-        print_rows(rows, found.notes, arguments.format)
+    rows = pimfast.Table({name: column.tolist() for name, column in found.columns.items()})
+    about = {"includes_kernel_time": found.includes_kernel_time, "notes": found.notes}
+    show(found, arguments.format, lambda: {"workloads": list(rows)} | about, rows)
 
 
 def _times(words: Sequence[str] | None, flag: str) -> dict[str, str] | None:
@@ -214,48 +209,5 @@ def _break_even(placement: Placement, search: str) -> BreakEven:
     return placement.break_even(name, low=parse_number(low), high=parse_number(high))
 
 
-def _print_options(options: Sequence[Option], minimise: str) -> None:
-    columns = {
-        "option": [option.name for option in options],
-        "time": [format_duration(option.time_us) for option in options],
-    }
-    if options[0].energy_uJ is not None:
-        columns["energy"] = [format_energy(option.energy_uJ or 0) for option in options]
-    columns[minimise] = [format_score(option.score, minimise) for option in options]
-    columns["90% interval"] = [
-        " to ".join(format_score(end, minimise) for end in option.interval)
-        if option.interval[0] < option.interval[1]
-        else "none"
-        for option in options
-    ]
-    print_table(list(columns), zip(*columns.values(), strict=True), "<".ljust(len(columns), ">"))
-
-
-def _print_sequence(placement: SequencePlacement, output_format: str) -> None:
-    if output_format == "json":
-        print_json(_document(placement))
-        return
-    steps = placement.steps
-    names = dict.fromkeys(name for step in steps for name in step.workload)
-    cells = {name: [str(step.workload.get(name, "")) for step in steps] for name in names}
-    columns = {"operation": [str(number + 1) for number in range(len(steps))]}
-    columns |= {name: column for name, column in cells.items() if len(set(column)) > 1}
-    columns["runs on"] = [step.name for step in steps]
-    columns["time"] = [format_duration(step.time_us) for step in steps]
-    columns["of which switch"] = [
-        format_duration(s.switch_us) if s.switch_us else "" for s in steps
-    ]
-    if placement.best.energy_uJ is not None:
-        columns["energy"] = [format_energy(step.energy_uJ or 0) for step in steps]
-    print_table(list(columns), zip(*columns.values(), strict=True), ">" * len(columns))
-    _print_lines([placement, *placement.notes])
-
-
-def _print_lines(lines: Iterable[object]) -> None:
-    print()
-    for line in lines:
-        print(printable(str(line)))
-
-
 def _document(placement: Placement | SequencePlacement) -> dict[str, Any]:
-    return {"summary": str(placement)} | placement.to_dict()
+    return {"summary": placement.verdict} | placement.to_dict()

@@ -2,15 +2,19 @@
 
 import argparse
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pimfast
 from pimfast._cli import arguments as shared
-from pimfast._cli import predict_output as output
+from pimfast._cli.output import print_notes, show
 from pimfast._errors import InputError
+from pimfast._io.results import plain_data
 from pimfast._model.loading import as_behaviour
+from pimfast._model.notation import spelt_out
 from pimfast._model.selection import with_selected_calls
+from pimfast._predict.breakdown import COVERAGE, arguments_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_format(parser, "table", "json", "csv", "trace")
     shared.add_plot(parser, "one workload's cost by call")
     parser.add_argument(
-        "--timeline", metavar="FILE", help="draw one workload's timeline; .json is for Perfetto"
+        "--timeline",
+        type=shared.OutputFile,
+        metavar="FILE",
+        help="draw one workload's timeline; .json is for Perfetto",
     )
     parser.add_argument(
         "--site", action="append", metavar="FILE:LINE", help="count only such calls; repeatable"
@@ -39,29 +46,60 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.site:
         arguments.model = with_selected_calls(as_behaviour(arguments.model), arguments.site)
     given = shared.written_pairs(arguments.workload)
+    if arguments.format == "trace" and not arguments.sequence:
+        _print_calls(arguments, *((arguments.workloads, given) if several else (given,)))
+        return 0
+    predictor = shared.make_predictor(arguments)
+    about = {"metric": predictor.metric, "includes_kernel_time": predictor.includes_kernel_time}
     if arguments.sequence:
-        predictor = shared.make_predictor(arguments)
         found = predictor.predict_sequence(shared.operations_of(arguments.sequence), given)
         if arguments.format == "trace":
             _print_calls(arguments, found)
         else:
-            output.print_sequence(predictor, found, arguments.format)
-    elif arguments.format == "trace":
-        _print_calls(arguments, *((arguments.workloads, given) if several else (given,)))
+            _show_sequence(found, about, arguments.format)
     elif arguments.workloads:
-        predictor = shared.make_predictor(arguments)
         table = predictor.tabulate(arguments.workloads, given)
-        output.print_batch(predictor, table, arguments.format)
+        show(
+            table,
+            arguments.format,
+            lambda: about | {"workloads": list(table), "notes": table.notes},
+        )
     else:
-        predictor = shared.make_predictor(arguments)
-        breakdown = output.print_breakdown(predictor, given, arguments.format)
-        if arguments.plot:
-            breakdown.plot(arguments.plot)
-        if arguments.timeline:
-            found_events = predictor.timeline(given)
-            is_json = ".json" in Path(arguments.timeline.lower()).suffixes
-            (found_events.export if is_json else found_events.plot)(arguments.timeline)
+        _show_workload(predictor, arguments, given, about)
     return 0
+
+
+def _show_sequence(found: pimfast.SequenceCost, about: dict[str, Any], output_format: str) -> None:
+    rows = [
+        {**w, found.metric: c} for w, c in zip(found.workloads, found.costs.tolist(), strict=True)
+    ]
+    once = {"setup": found.setup, "teardown": found.teardown, "total": found.total}
+    show(found, output_format, lambda: about | {"workloads": rows} | once | {"notes": found.notes})
+    if output_format == "csv":
+        print_notes([found._summary()])  # noqa: SLF001
+
+
+def _show_workload(
+    predictor: pimfast.Predictor,
+    arguments: argparse.Namespace,
+    given: Mapping[str, str],
+    about: dict[str, Any],
+) -> None:
+    found = predictor.breakdown(given)
+    workload = spelt_out(given, predictor.categories)
+    rows = (
+        {"call": c.call, "site": c.site, "arguments": arguments_text(c), "count": c.count}
+        | {found.metric: c.cost, "kernel_us": c.kernel_cost}
+        for c in found.calls
+    )
+    document = about | {"workload": plain_data(workload)} | found.to_dict() | {"coverage": COVERAGE}
+    show(found, arguments.format, lambda: document, rows)
+    if arguments.plot:
+        found.plot(arguments.plot)
+    if arguments.timeline:
+        events = predictor.timeline(given)
+        is_json = ".json" in Path(arguments.timeline.lower()).suffixes
+        (events.export if is_json else events.plot)(arguments.timeline)
 
 
 def _print_calls(arguments: argparse.Namespace, *workloads: Any) -> None:

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import pimfast
-from pimfast._cli import roofline_output as output
 from pimfast._cli.arguments import (
+    EditedFile,
+    OutputFile,
     add_format,
     add_machine,
     add_output,
@@ -17,6 +18,7 @@ from pimfast._cli.arguments import (
     number,
     written_pairs,
 )
+from pimfast._cli.output import show
 from pimfast._cli.trace import add_grid
 from pimfast._errors import InputError
 from pimfast._io.units import parse_value
@@ -54,13 +56,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an operation's latency in cycles, or its issue slots on a DPU",
     )
     add_grid(parser)
-    add("--attach", metavar="MODEL", help="fit time over the -p grid, and add it to this model")
+    add(
+        "--attach",
+        type=EditedFile,
+        metavar="MODEL",
+        help="fit time over the -p grid, and add it to this model",
+    )
     add_output(parser, "write that model here, and leave the original as it is")
     add_region(parser)
     add_platform(parser)
     add_machine(parser)
     add = parser.add_argument_group("energy and temperature").add_argument
-    add("--thermal-plot", metavar="FILE", help="draw energy against duration, by temperature")
+    add(
+        "--thermal-plot",
+        type=OutputFile,
+        metavar="FILE",
+        help="draw energy against duration, by temperature",
+    )
     for flag, metavar, text in (
         ("--watts", "W", "estimate the energy of regions that have none from this power"),
         ("--idle-watts", "W", "the thermal plot's line for idle power"),
@@ -145,7 +157,8 @@ def _analysis_options(arguments: argparse.Namespace) -> dict[str, Any]:
 def _finish(arguments: argparse.Namespace, found: pimfast.Analyses) -> None:
     if found.app:
         found.app.save(arguments.output or arguments.attach)
-    output.print_analyses(found, arguments.format)
+    runs = [run.to_dict() for run in found.runs]
+    show(found, arguments.format, lambda: runs if runs[1:] else runs[0])
     if arguments.plot:
         found.plot(arguments.plot)
 
@@ -156,7 +169,7 @@ def _model(arguments: argparse.Namespace) -> None:
         path, arguments.platform, machine=arguments.machine, region=arguments.region
     )
     offload = pimfast.analyse_offload(predictor, written_pairs(words))
-    output.print_offload(offload, arguments.format)
+    show(offload, arguments.format)
     if arguments.plot:
         offload.plot(arguments.plot)
 
@@ -165,7 +178,7 @@ def _energy(arguments: argparse.Namespace) -> None:
     profile = pimfast.read_energy(
         arguments.workload, watts=arguments.watts, resolution_ms=arguments.resolution_ms
     )
-    output.print_energy(profile, arguments.format)
+    show(profile, arguments.format, lambda: profile.to_dict()["regions"])
     if arguments.plot:
         profile.plot_roofline(arguments.plot, peak=arguments.peak)
     if arguments.thermal_plot:

@@ -1,12 +1,10 @@
 """`pimfast sweep`: the best points of a grid of workloads, or all of them."""
 
 import argparse
-import sys
 
 from pimfast._cli import arguments as shared
-from pimfast._cli.tables import print_csv, print_json, print_notes, print_table
+from pimfast._cli.output import print_notes, show
 from pimfast._io.row_files import check_format
-from pimfast._io.units import format_cell
 from pimfast._model.notation import NOTATION
 from pimfast._sweep.results import Configurations
 from pimfast._sweep.sweep import Sweep
@@ -61,9 +59,15 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.output:
         result = sweep if found is None else found
         result.save(arguments.output)
-        print_notes(result.notes, sys.stderr)
+        print_notes(result.notes)
     else:
-        _print(sweep.best_per() if found is None else found, len(sweep), arguments.format)
+        best = sweep.best_per() if found is None else found
+        about = {"n_points": len(sweep), "includes_kernel_time": best.includes_kernel_time}
+        show(
+            best,
+            arguments.format,
+            lambda: about | {"configurations": list(best), "notes": best.notes},
+        )
     return 0
 
 
@@ -73,19 +77,3 @@ def _reduced(sweep: Sweep, arguments: argparse.Namespace) -> Configurations | No
     if arguments.best_per is not None:
         return sweep.best_per(*(name.strip() for name in arguments.best_per.split(",")))
     return None if arguments.pareto is None else sweep.pareto(arguments.pareto)
-
-
-def _print(found: Configurations, n_points: int, output_format: str) -> None:
-    header = list(found.columns)
-    rows = zip(*(column.tolist() for column in found.columns.values()), strict=True)
-    if output_format == "json":
-        about = {"n_points": n_points, "includes_kernel_time": found.includes_kernel_time}
-        print_json(about | {"configurations": list(found), "notes": found.notes})
-    elif output_format == "csv":
-        print_csv(header, rows)
-        print_notes(found.notes, sys.stderr)
-    else:
-        align = "".join("<" if column.dtype == object else ">" for column in found.columns.values())
-        print_table(header, ([format_cell(cell) for cell in row] for row in rows), align)
-        print()
-        print_notes([f"Searched {n_points:,} points.", *found.notes], sys.stdout)

@@ -37,7 +37,7 @@ def is_nvidia_smi(path: Path) -> bool:
 
 
 def sampled_regions(path: Path) -> Iterator[Reading]:
-    """The file is one region, and each GPU a variant of it."""
+    """Read a file of samples as one region, with each GPU as a variant of it."""
     file = str(path)
     table = _read_samples(file)
     times_s = _times_s(table)
@@ -80,7 +80,8 @@ def _read_samples(file: str) -> CsvTable:
 
 
 def _is_cut_short(previous: bytes, last: bytes) -> bool:
-    """nvidia-smi loops until it is killed, but an editor may also drop the last line end."""
+    """Tell whether the last line was cut off."""
+    # nvidia-smi loops until it is killed, but an editor may also drop the last line end.
     if last != last.rstrip(b"\r\n") or not last.strip():
         return False
     cells, whole = (re.split(rb"[,;\t]", line.strip()) for line in (last, previous))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.cm import ScalarMappable
 
-Point = tuple[float, float]
+PlotPoint = tuple[float, float]
 
 _MARKERS = "osD^vP*Xph"
 _MARGIN = 3
@@ -27,9 +27,9 @@ _LABEL_LEFT, _LABEL_ABOVE = 0.08, 0.05
 
 
 def draw_energy_roofline(
-    regions: Sequence[RegionEnergy], path: StrPath, peak: Point | None
+    regions: Sequence[RegionEnergy], path: StrPath, peak: PlotPoint | None
 ) -> None:
-    """`peak` is the machine's operations and bytes per second."""
+    """Draw regions by intensity, under the `peak` operations and bytes per second if given."""
     placed = {
         region: (region.operations / region.bytes, region.operations / region.duration_s)
         for region in regions
@@ -58,7 +58,7 @@ def draw_energy_roofline(
         axes.legend(fontsize="small")
 
 
-def _draw_kernels(axes: "Axes", placed: dict[RegionEnergy, Point]) -> "ScalarMappable":
+def _draw_kernels(axes: "Axes", placed: dict[RegionEnergy, PlotPoint]) -> "ScalarMappable":
     energies = [region.energy_J for region in placed]
     variants = list(dict.fromkeys(region.variant for region in placed))
     for name in dict.fromkeys(region.name for region in placed):
@@ -132,7 +132,7 @@ def draw_thermal_plot(
 
 
 def _draw_arrows(
-    axes: "Axes", points: Sequence[Point], transitions: Iterable[tuple[int, int, bool]]
+    axes: "Axes", points: Sequence[PlotPoint], transitions: Iterable[tuple[int, int, bool]]
 ) -> None:
     styles = set()
     for first, second, adjacent in sorted(transitions):
@@ -181,13 +181,13 @@ def _label_regions(axes: "Axes", shown: Sequence[RegionEnergy]) -> None:
 
 
 def _shortened(label: str) -> str:
-    """A kernel without a label goes by the name of its C++ type, which fills a page."""
+    """Shorten a label. A kernel without one is named by its C++ type, which fills a page."""
     half = _MAX_LABEL_LENGTH // 2
     text = printable(label)
     return plain(text if len(text) <= _MAX_LABEL_LENGTH else f"{text[:half]}…{text[1 - half :]}")
 
 
-def _span(values: Sequence[float]) -> Point:
+def _span(values: Sequence[float]) -> PlotPoint:
     return min(values) / _MARGIN, max(values) * _MARGIN
 
 

@@ -17,7 +17,7 @@ from pimfast._energy.sources import (
     log_readings,
     table_readings,
 )
-from pimfast._errors import InputError, suggest, warn
+from pimfast._errors import InputError, option, suggest, warn
 from pimfast._io.files import temporary_folder
 from pimfast._io.streams import display_name, read_chunks
 
@@ -160,7 +160,7 @@ def _check(reading: Reading, watts: float | None) -> None:
     if _measured_joules(reading) is None and watts is None:
         raise InputError(
             f"{reading.where}: {reading.name} has no energy; give energy_J, _mJ or _uJ, or "
-            "power_W, or estimate it with --watts"
+            f"power_W, or estimate it with {option('watts')}"
         )
 
 

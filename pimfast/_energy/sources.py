@@ -82,7 +82,7 @@ def table_readings(path: Path) -> Iterator[Reading]:
 
 
 def log_readings(path: Path) -> Iterator[Reading]:
-    """A variant is made of the parameters in which the runs of a region differ."""
+    """Read a log's regions. The parameters in which their runs differ name their variants."""
     traces = read_traces(path)
     if traces.simulated:
         warn(f"{path} comes from the simulator: its time and energy are only the host's")
@@ -131,7 +131,8 @@ def _logged(file: str, runs: Sequence[Run]) -> Iterator[_Logged]:
 
 
 def _reading_of(streak: Sequence[Span], file: str, turn: int) -> Reading:
-    """The counter cannot tell repetitions from their gaps, so each gets its share by time."""
+    """Make one reading of a streak of repetitions."""
+    # The counter cannot tell repetitions from their gaps, so each gets its share by time.
     first, last = streak[0], streak[-1]
     busy_us = sum(span.duration_us for span in streak)
     whole_us = max(last.end_us - first.start_us, busy_us) if len(streak) > 1 else busy_us

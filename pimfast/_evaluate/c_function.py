@@ -115,9 +115,9 @@ for (double {v} = 0; {v} < {v}_count && {t}.origin == {t}.origin; ++{v}) {{{watc
 }
 # A small integer, from 0 up to 2^52, needs fewer tests.
 _CHECKS_OF_SMALL_INTEGERS = {
-    "check_size": "({2} >= 0x1p52) | ({1} <= {2}) ? {0} : NAN",
+    "check_size": "(({2} >= 0x1p52) | ({1} <= {2})) ? {0} : NAN",
     "check_index": "{1} <= {2} ? {0} : NAN",
-    "check_count": "({1} >= 1) & ({1} <= {2}) ? {0} : NAN",
+    "check_count": "(({1} >= 1) & ({1} <= {2})) ? {0} : NAN",
 }
 
 
@@ -146,7 +146,7 @@ def c_prelude(program: Program) -> str:
 def c_function(
     program: Program, function: str, *, watched: bool = False, inputs_are: str = "reals"
 ) -> str:
-    """It returns the first output. If there are several, it also writes all to `outputs`.
+    """Write a C function that returns the first output, and puts several into `outputs`.
 
     The inputs may be known to be "small" integers, or "checked" ones that pass `checks_of_inputs`.
     """
@@ -224,7 +224,8 @@ def c_function(
             value = template.format(*written)
             code = f"const double {result} = {value};"
         lines.append(textwrap.indent(code, "  " + "    " * len(loops)))
-        loops += [result] if any(opcode == opener for opener, _ in BLOCKS.values()) else []
+        if any(opcode == opener for opener, _ in BLOCKS.values()):
+            loops.append(result)
         values.append(result)
     parameters = [f"double {name}" for name in inputs]
     if len(program.outputs) > 1:

@@ -3,6 +3,7 @@
 Only numbers and cleaned identifiers reach the code; other text stays in comments, escaped.
 """
 
+import hashlib
 import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
@@ -91,6 +92,14 @@ double run_one(const void* unused, const double* inputs, double* all) {{
 """
 
 
+_NO_FAST_MATH = """\
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "NaN marks what cannot run: compile without -ffast-math, -Ofast and -ffinite-math-only"
+#endif
+"""
+_EXACTNESS = "With -ffp-contract=off, results equal pimfast's to the bit."
+
+
 def c_header(
     program: Program,
     name: str,
@@ -105,10 +114,9 @@ def c_header(
         raise InputError(f"{name!r} cannot name C functions; use letters, digits and underscores")
     comment = "\n *\n".join(
         textwrap.fill(_comment_safe(text), 96, initial_indent=" * ", subsequent_indent=" * ")
-        for text in summary
+        for text in (*summary, _EXACTNESS)
     )
     names = Identifiers()
-    guard = names.new(f"{name}_H".upper())
     wanted = {(p, word): f"{name}_{p}_{word}" for p, words in categories.items() for word in words}
     # A constant that is spelt like one word must not stand for another, so such words choose first.
     by_likeness = sorted(wanted, key=lambda key: not re.fullmatch(r"(?a)\w+", wanted[key]))
@@ -124,10 +132,14 @@ def c_header(
         for parameter in sorted(categories)
         if categories[parameter]
     ]
-    return (
-        f"/*\n{comment}\n */\n#ifndef {guard}\n#define {guard}\n\n{c_prelude(program)}\n"
-        f"{''.join(enums)}{c_function(program, f'{name}_{function}')}{appendix}\n#endif\n"
-    )
+    code = f"{''.join(map(_once, enums))}{c_function(program, f'{name}_{function}')}{appendix}"
+    return f"/*\n{comment}\n */\n{_NO_FAST_MATH}{c_prelude(program)}\n{_once(code)}"
+
+
+def _once(code: str) -> str:
+    """Guard code by its content, so that headers may share it, and none hides another."""
+    guard = f"PIMFAST_{hashlib.sha256(code.encode()).hexdigest()[:16].upper()}"
+    return f"#ifndef {guard}\n#define {guard}\n{code.rstrip()}\n#endif\n\n"
 
 
 def c_library(program: Program) -> str:

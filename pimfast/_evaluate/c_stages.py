@@ -56,7 +56,7 @@ _OUTPUT = """\
 """
 
 
-class _Stage(NamedTuple):
+class _CompiledStage(NamedTuple):
     kind: str  # "plain", "scalar" or "options".
     first: int
     end: int
@@ -78,7 +78,8 @@ def c_staged_block(program: Program) -> str:
             part, taken = _part(program, first, end, made)
         functions.append(c_function(part, f"stage{number}", watched=True))
         arguments = ["option" if v == first_computed + first else f"x{v}[k]" for v in taken]
-        arguments += ["outputs"] * (len(part.outputs) > 1)
+        if len(part.outputs) > 1:
+            arguments.append("outputs")
         call = f"stage{number}({', '.join(['watch', *arguments])})"
         if kind == "options":
             count = int(program.constants[program.instructions[first][1][0]])
@@ -98,15 +99,15 @@ def c_staged_block(program: Program) -> str:
     )
 
 
-def _stages(instructions: Sequence[Instruction]) -> Iterator[_Stage]:
-    """Neighbours of one kind share a stage, but each choice among options has its own."""
+def _stages(instructions: Sequence[Instruction]) -> Iterator[_CompiledStage]:
+    """Group neighbours of one kind into stages. Each choice among options gets its own."""
     parts, depth, first = [], 0, 0
     for position, (opcode, _) in enumerate(instructions):
         depth += (opcode in _OPENERS) - (opcode in _CLOSERS)
         if depth == 0:
             is_scalar = first < position or opcode in _LIBRARY_CALLS
             kind = "options" if opcode == "least" else "scalar" if is_scalar else "plain"
-            parts.append(_Stage(kind, first, first := position + 1))
+            parts.append(_CompiledStage(kind, first, first := position + 1))
     for _, group in groupby(parts, lambda part: part if part.kind == "options" else part.kind):
         run = list(group)
         yield run[0]._replace(end=run[-1].end)

@@ -62,7 +62,7 @@ def _load_or_build(command: tuple[str, ...], source: str, library: Path) -> ctyp
 
 
 def _is_intact(library: Path) -> bool:
-    """Loading a damaged library would crash the process, so each ends in its own checksum."""
+    """Check the checksum that ends a library, since loading a damaged one would crash."""
     contents = library.read_bytes() if library.exists() else b""
     return hashlib.sha256(contents[:-32]).digest() == contents[-32:]
 
@@ -77,7 +77,7 @@ def _compiler_command() -> tuple[str, ...]:
 
 @cache
 def _target(command: tuple[str, ...]) -> str:
-    """The predefined macros name the compiler and the CPU; machines may share a home folder."""
+    """Return the macros that name the compiler and the CPU, as machines may share a cache."""
     return _run([*command, "-dM", "-E", "-"], "")
 
 

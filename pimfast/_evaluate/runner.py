@@ -16,18 +16,19 @@ from pimfast._evaluate.c_source import c_library
 from pimfast._evaluate.compiler import CompilerUnavailable, address_of, build_library
 from pimfast._formula.expression import Expression
 from pimfast._io.checks import checked_count
+from pimfast._io.types import NamedArrays
 from pimfast._lower.graph import Graph, Node
 from pimfast._lower.program import Program, flatten
 from pimfast._lower.translate import Translator
 from pimfast._model.categories import Categories
 from pimfast._model.stored import Arrays, Stored
-from pimfast._model.workloads import Cells, Columns, as_columns
+from pimfast._model.workloads import Columns, coded_columns
 
 MAX_THREADS = 1024
 
 
 class Runner:
-    """Immutable, so threads may share it."""
+    """Runs the program of some graph nodes. It is immutable, so threads may share it."""
 
     def __init__(self, outputs: Sequence[Node], *, compiled: bool = False) -> None:
         self.outputs = outputs
@@ -113,7 +114,7 @@ def schedule_of(program: Program) -> _native.Schedule:
 
 def evaluate_columns(
     expression: Expression,
-    columns: Mapping[str, Cells],
+    columns: NamedArrays,
     categories: Categories,
     threads: int | None = 1,
 ) -> NDArray[np.float64]:
@@ -121,11 +122,11 @@ def evaluate_columns(
     translator = Translator(Graph(), default_hardware(DEFAULT_API))
     scope = {name: translator.input(name, words) for name, words in categories.items()}
     runner = Runner([translator.number(expression, scope)])
-    return np.asarray(runner.run(as_columns(columns, categories), threads)[0])
+    return np.asarray(runner.run(coded_columns(columns, categories), threads)[0])
 
 
 def thread_count(threads: int | None) -> int:
-    """None stands for every core that this process may use."""
+    """Check a number of threads. None stands for every core that this process may use."""
     if threads is None:
         has_affinity = hasattr(os, "sched_getaffinity")
         return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1

@@ -55,8 +55,10 @@ def assessed_fit(samples: Samples, method: Method) -> Formula:
 def predict_held_out(samples: Samples, method: Method) -> Floats:
     """Run the whole method, choice of terms included, without each fold. NaN marks no answer."""
     predicted = np.full(len(samples), np.nan)
+    if len(samples) <= 2:
+        return predicted
     folds = samples.folds(_FOLDS)
-    for fold in np.unique(folds) if len(samples) > 2 else ():
+    for fold in np.unique(folds):
         held_out = folds == fold
         predicted[held_out] = samples.take(held_out).predict(method(samples.take(~held_out)))
     return predicted

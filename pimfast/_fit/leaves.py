@@ -52,7 +52,7 @@ _NO_CHOICE = Choice((), np.inf, np.inf, np.empty(0))
 
 
 def price_of_complexity(n_configurations: int) -> float:
-    """A term must beat chance, and take at least 2 % off the error to be worth reading."""
+    """Return what a term must gain: more than chance does, and 2 % of the error at least."""
     return max(1.0, 0.02 * n_configurations)
 
 

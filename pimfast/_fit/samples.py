@@ -19,7 +19,7 @@ _FEWEST_WIDTHS = 4
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Each value is a sum over parts. A timed call is one part; a timed phase has several."""
+    """The data of a fit. Each value sums parts: a timed call has one, and a phase several."""
 
     # For each part: its arguments, the configuration that it belongs to (ascending), its count.
     columns: NamedArrays

@@ -84,7 +84,7 @@ class _Grower:
         return best
 
     def _steps_in(self, leaf: LeafSearch) -> list[_Split]:
-        """Two knees close together draw a ramp, for which a step is the simpler explanation."""
+        """Suggest a split where two close knees draw a ramp, which a step explains more simply."""
         samples, vocabulary = leaf.samples.at_most(10 * _MOST_CONFIGURATIONS), leaf.vocabulary
         factors = [vocabulary.factors[index] for term in leaf.best.terms for index in term]
         steps = []

@@ -148,7 +148,7 @@ class Vocabulary:
         return [(), *((factors[0],) for factors in self._free_axes.values())]
 
     def complexity(self, term: Term) -> float:
-        """A constant is nearly free, so that no other term comes to stand in for it."""
+        """Return a term's price. A constant is nearly free, so that no term stands in for it."""
         own = sum(self.factors[factor].complexity for factor in term)
         return 1.0 + own if any(self.factors[f].axis != KIND for f in term) else _CONSTANT
 
@@ -324,8 +324,10 @@ def _free_factors(name: str, column: Floats, grammar: Grammar) -> list[Factor]:
     square = apply("*", x, x)
     curves = [square, apply("*", square, x)]
     if not grammar.polynomial:
-        curves += [apply("sqrt", x)] if low >= 0 else []
-        curves += [apply("log2", x), apply("*", x, apply("log2", x))] if low >= 1 else []
+        if low >= 0:
+            curves.append(apply("sqrt", x))
+        if low >= 1:
+            curves += [apply("log2", x), apply("*", x, apply("log2", x))]
     factors += [Factor(curve, name, _CURVE) for curve in curves]
     if grammar.smooth:
         return factors

@@ -4,9 +4,10 @@ Every number is a float64, so integer arithmetic is exact up to 2^53. Truth is 1
 """
 
 import math
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from operator import neg
 
 from pimfast._formula.operators import COMPARISONS, OPERATORS
 
@@ -71,10 +72,30 @@ def sum_of(terms: Sequence[Expression]) -> Expression:
     return reduce(lambda total, term: apply("+", total, term), terms) if terms else Number(0)
 
 
-def added_terms(expression: Expression) -> list[Expression]:
-    if isinstance(expression, Apply) and expression.operator == "+":
-        return [term for operand in expression.operands for term in added_terms(operand)]
-    return [expression]
+def operands_of(operator: str, expressions: Iterable[Expression]) -> Iterator[Expression]:
+    """Take apart what one operator joins, such as the terms of a sum or the tests of an `and`."""
+    for expression in expressions:
+        if isinstance(expression, Apply) and expression.operator == operator:
+            yield from operands_of(operator, expression.operands)
+        else:
+            yield expression
+
+
+def added_terms(total: Expression) -> list[Expression]:
+    """Take a sum apart. What is subtracted gets a negative coefficient."""
+    match total:
+        case Apply("+", (left, right)):
+            return added_terms(left) + added_terms(right)
+        case Apply("-", (left, right)):
+            return added_terms(left) + [with_coefficient(term, neg) for term in added_terms(right)]
+    return [total]
+
+
+def coefficient_of(term: Expression) -> float:
+    """Return the number with which a product or a quotient begins, or 1."""
+    while isinstance(term, Apply) and term.operator in ("*", "/"):
+        term = term.operands[0]
+    return term.value if isinstance(term, Number) else 1.0
 
 
 def with_coefficient(term: Expression, change: Callable[[float], float]) -> Expression:

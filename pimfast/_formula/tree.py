@@ -3,15 +3,7 @@
 from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
 
-from pimfast._formula.expression import (
-    UNKNOWN,
-    Expression,
-    Name,
-    Word,
-    apply,
-    names_in,
-    sum_of,
-)
+from pimfast._formula.expression import UNKNOWN, Expression, Name, Word, apply, names_in, sum_of
 from pimfast._formula.syntax import format_expression
 
 

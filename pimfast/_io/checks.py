@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 
 
 def is_number(value: object) -> bool:
-    """NumPy counts its durations as integers, but they carry a unit."""
+    """Tell whether a value is a plain number, and not one of NumPy's durations."""
     return isinstance(value, Real) and not isinstance(value, np.timedelta64)
 
 

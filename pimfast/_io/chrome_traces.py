@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from pimfast._errors import InputError, warn
@@ -14,7 +15,7 @@ from pimfast._io.types import StrPath
 _START = re.compile(rb'\s*(\{.*"traceEvents"|\[\s*\{.*"ph")', re.DOTALL)
 
 
-class Span(NamedTuple):
+class ChromeEvent(NamedTuple):
     name: str
     thread: str
     start_us: float
@@ -30,18 +31,18 @@ def is_chrome_trace(start: bytes) -> bool:
     return bool(_START.match(start, 0, 2**14))
 
 
-def read_spans(document: Field) -> list[Span]:
+def read_spans(document: Field) -> list[ChromeEvent]:
     """Return the complete events, and the pairs of a beginning and an end, by their start."""
     events = document if isinstance(document.value, list) else document["traceEvents"]
     timed = [e for e in events.elements() if e.get("ph", "").text() in ("B", "E", "X")]
-    spans, n_unpaired = list[Span](), 0
-    begun: dict[str, list[Span]] = defaultdict(list)
+    spans, n_unpaired = list[ChromeEvent](), 0
+    begun: dict[str, list[ChromeEvent]] = defaultdict(list)
     for event in sorted(timed, key=lambda event: event["ts"].number()):
         thread, time_us = str(event.get("tid", "").value), event["ts"].number()
         if (kind := event["ph"].text()) != "E":
             arguments = {name: entry.value for name, entry in event.get("args", {}).entries()}
             duration_us = event.get("dur", 0).number(least=0)
-            span = Span(event["name"].text(), thread, time_us, duration_us, arguments)
+            span = ChromeEvent(event["name"].text(), thread, time_us, duration_us, arguments)
             (begun[thread] if kind == "B" else spans).append(span)
         elif begun[thread]:
             span = begun[thread].pop()
@@ -55,8 +56,10 @@ def read_spans(document: Field) -> list[Span]:
     return sorted(spans, key=lambda span: span.start_us)
 
 
-def write_spans(path: StrPath, spans: Iterable[Span], threads: Iterable[str]) -> None:
-    """`threads` gives the order of the tracks."""
+def write_spans(
+    path: StrPath, spans: Iterable[ChromeEvent], threads: Iterable[str], inputs: Iterable[Path] = ()
+) -> None:
+    """Write spans as a trace, with its tracks in the order of `threads`."""
     numbers = {thread: number for number, thread in enumerate(threads, start=1)}
     events: list[dict[str, object]] = [
         {"ph": "M", "pid": 1, "tid": number, "name": key, "args": value}
@@ -71,4 +74,4 @@ def write_spans(path: StrPath, spans: Iterable[Span], threads: Iterable[str]) ->
         | {"ts": span.start_us, "dur": span.duration_us, "args": span.arguments}
         for span in spans
     ]
-    atomic_write(path, json.dumps({"traceEvents": events}, allow_nan=False) + "\n")
+    atomic_write(path, json.dumps({"traceEvents": events}, allow_nan=False) + "\n", inputs)

@@ -1,5 +1,6 @@
 """Keeping names from traces and models as plain text in what pimfast writes."""
 
+import re
 from typing import TypeVar
 
 Cell = TypeVar("Cell")
@@ -12,6 +13,6 @@ def printable(text: str) -> str:
 
 def spreadsheet_safe(cell: Cell) -> Cell | str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")):
+    if isinstance(cell, str) and re.match(r"(?!-\d+\Z)[-=+@\t\r]", cell):
         return f"'{cell}"
     return cell

@@ -1,33 +1,32 @@
-"""Writing files so that a failure leaves the old one whole, and nothing else behind."""
+"""Writing files so that no input is lost, and a failure leaves the old file whole."""
 
+import itertools
 import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, cast
 
 from pimfast._errors import InputError, PimfastError
 from pimfast._io.checks import checked_path
 from pimfast._io.signals import cleanup_before_termination
+from pimfast._io.streams import STANDARD_INPUT
 from pimfast._io.types import StrPath
 
 
 @contextmanager
-def atomic_path(path: StrPath) -> Iterator[Path]:
+def atomic_path(path: StrPath, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` if the block ends normally."""
-    if os.path.isdir(checked_path("the file to write", path) or "."):  # noqa: PTH112
-        raise InputError(f"{path}: is a folder; name a file to write")
+    check_output(path, inputs)
     if os.path.exists(path) and not Path(path).is_file():  # noqa: PTH110
         yield Path(path)  # A device or pipe must be written to, never replaced.
         return
     target = Path(path).resolve()
     # It ends as the target does, so that writers choose the same compression.
     temporary = target.with_name(f".{uuid.uuid4().hex[:12]}.partial{Path(path).suffix[:8]}")
-    if not os.access(target.parent, os.W_OK) or not target.parent.is_dir():
-        raise InputError(f"{path}: cannot write there; name an existing, writable folder")
     with cleanup_before_termination():
         try:
             temporary.touch(exist_ok=False)
@@ -45,12 +44,57 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
 
 
-def check_writable(path: StrPath) -> None:
-    """Refuse a place that cannot be written, before any work goes into what is to stand there."""
-    if os.path.isdir(path):  # noqa: PTH112
+def check_output(path: StrPath, inputs: Iterable[Path] = ()) -> None:
+    """Refuse a place that cannot be written, or that holds one of the `inputs` under any name.
+
+    Every write goes through this guard. Slow work also asks it before it begins.
+    """
+    if os.path.isdir(checked_path("the file to write", path) or "."):  # noqa: PTH112
         raise InputError(f"{path}: is a folder; name a file to write")
-    if not os.access(path if os.path.exists(path) else Path(path).parent, os.W_OK):  # noqa: PTH110
+    exists, folder = os.path.exists(path), Path(os.path.realpath(path)).parent  # noqa: PTH110
+    if not (os.access(path, os.W_OK) if exists else os.access(f"{folder}/.", os.W_OK)):
         raise InputError(f"{path}: cannot write there; name an existing, writable folder")
+    if exists and any(file.exists() and file.samefile(path) for file in inputs):
+        raise InputError(f"{path}: is also an input, which would be lost; name another output file")
+
+
+def input_files(*given: object) -> tuple[Path, ...]:
+    """Return the files that some arguments name, or that they were made from."""
+    files: list[Path] = []
+    for item in given:
+        if isinstance(item, str | os.PathLike):
+            path = "/dev/stdin" if item == STANDARD_INPUT else item
+            if os.path.isfile(path):  # noqa: PTH113
+                files.append(Path(path).resolve())
+        elif isinstance(item, Mapping | list | tuple):
+            files += input_files(*(item.values() if isinstance(item, Mapping) else item))
+        elif hasattr(type(item), "inputs"):
+            files += cast(Any, item).inputs
+    return tuple(files)
+
+
+def unused_path(wanted: Path, content: bytes | None = None) -> Path:
+    """Return a path for a file that the user did not name: `wanted`, or that with a number.
+
+    A file that holds the very `content` already loses nothing, and so counts as unused.
+    """
+    numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
+    return next(
+        path
+        for path in itertools.chain([wanted], numbered)
+        if not os.path.lexists(path)
+        or (content and path.is_file() and path.read_bytes() == content)
+    )
+
+
+def write_unnamed(wanted: Path, write: Callable[[Path], object]) -> Path:
+    """Let `write` make a file that the user did not name, and return where it went."""
+    with temporary_folder() as folder:
+        write(folder / wanted.name)
+        content = (folder / wanted.name).read_bytes()
+    with atomic_path(path := unused_path(wanted, content)) as temporary:
+        temporary.write_bytes(content)
+    return path
 
 
 def open_compressing(path: Path) -> BinaryIO:
@@ -60,8 +104,8 @@ def open_compressing(path: Path) -> BinaryIO:
     return xopen(path, "wb", threads=0)
 
 
-def atomic_write(path: StrPath, text: str) -> None:
-    with atomic_path(path) as temporary, open_compressing(temporary) as file:
+def atomic_write(path: StrPath, text: str, inputs: Iterable[Path] = ()) -> None:
+    with atomic_path(path, inputs) as temporary, open_compressing(temporary) as file:
         file.write(text.encode())
 
 

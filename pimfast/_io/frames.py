@@ -1,8 +1,11 @@
 """Reading the columns of data frames and arrays, without losing their gaps or their units."""
 
+import math
+import os
 import sys
 from collections.abc import Mapping
 from datetime import timedelta
+from decimal import Decimal
 from enum import Enum
 from typing import Any, Protocol
 
@@ -11,7 +14,7 @@ from numpy.typing import NDArray
 
 from pimfast._errors import InputError
 from pimfast._io.checks import is_number
-from pimfast._io.types import Floats
+from pimfast._io.types import Floats, Value
 
 _PLAIN_CONTAINERS = (np.ndarray, list, tuple, range, int, float, str)
 
@@ -108,16 +111,42 @@ def is_missing(cell: object) -> bool:
     """Tell whether a value is None, NaN, NaT, masked or pandas' NA."""
     if cell is None or cell is np.ma.masked or type(cell).__name__ in ("NAType", "NaTType"):
         return True
+    if isinstance(cell, Decimal):
+        return cell.is_nan()
     return isinstance(cell, float | np.floating | np.timedelta64) and bool(np.isnan(cell))
 
 
-def _as_number(name: str, cell: Any) -> float:
-    value = cell.value if isinstance(cell, Enum) else cell
-    if not (is_number(value) or isinstance(value, np.bool_)):
-        raise InputError(f"{name} is {cell!r:.60}; give a number")
-    if abs(value) > sys.float_info.max and not isinstance(value, float):
+def plain_cell(name: str, cell: Any) -> Value | None:
+    """Return a cell as an int, a float or a word, or None for a gap. True is 1."""
+    if isinstance(cell, Enum):
+        cell = cell.value
+    if is_missing(cell):
+        return None
+    if isinstance(cell, str | os.PathLike):
+        return str(os.fspath(cell))
+    if not (is_number(cell) or isinstance(cell, np.bool_ | Decimal)):
+        raise InputError(f"{name} is {cell!r:.60}; give a number or a word")
+    if sys.float_info.max < abs(cell) < math.inf:
         raise InputError(f"{name} is too large; give a number of at most 2^53")
-    return float(value)
+    return int(cell) if abs(cell) < math.inf and cell == int(cell) else float(cell)
+
+
+def label_cells(name: str, values: Any) -> NDArray[Any]:
+    """Return a copy of a column that is only passed on, such as ids, with each cell as it is."""
+    import narwhals
+
+    series = narwhals.from_native(values, allow_series=True, pass_through=True)
+    are_numbers = isinstance(series, narwhals.Series) and series.dtype.is_numeric()
+    # NumPy would make floats of decimals, and of integers beside gaps.
+    if are_numbers and (series.dtype == narwhals.Decimal or series.null_count()):
+        values = [None if is_missing(cell) else cell for cell in series.to_list()]
+    return as_array(name, values, keep_objects=True).copy()
+
+
+def _as_number(name: str, cell: Any) -> float:
+    if isinstance(value := plain_cell(name, cell), str):
+        raise InputError(f"{name} is {cell!r:.60}; give a number")
+    return math.nan if value is None else float(value)
 
 
 def _has_unit(values: object) -> bool:

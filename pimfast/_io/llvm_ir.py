@@ -52,7 +52,7 @@ def leading_type(text: str) -> Type:
 
 
 @dataclass(frozen=True, eq=False)
-class Instruction:
+class IrInstruction:
     line: int
     result: str
     opcode: str
@@ -119,43 +119,43 @@ def split_fields(text: str) -> list[str]:
 
 
 @dataclass(eq=False)
-class Block:
+class BasicBlock:
     label: str
-    instructions: list[Instruction] = field(default_factory=list)
+    instructions: list[IrInstruction] = field(default_factory=list)
 
     @property
-    def body(self) -> list[Instruction]:
+    def body(self) -> list[IrInstruction]:
         """The instructions before which a call may be put."""
         return [i for i in self.instructions if i.opcode not in ("phi", "landingpad")]
 
 
 @dataclass(eq=False)
-class Function:
+class IrFunction:
     line: int
     symbol: str
     parameters: list[str]
-    blocks: list[Block]
+    blocks: list[BasicBlock]
 
     @cached_property
-    def instructions(self) -> list[Instruction]:
+    def instructions(self) -> list[IrInstruction]:
         return [instruction for block in self.blocks for instruction in block.instructions]
 
     @cached_property
-    def users(self) -> dict[str, list[Instruction]]:
+    def users(self) -> dict[str, list[IrInstruction]]:
         users = defaultdict(list)
         for instruction in self.instructions:
             for operand in instruction.operands:
                 users[operand].append(instruction)
         return users
 
-    def only_feeds(self, instruction: Instruction, *opcodes: str) -> bool:
+    def only_feeds(self, instruction: IrInstruction, *opcodes: str) -> bool:
         return all(user.opcode in opcodes for user in self.users[instruction.result])
 
 
 class Module:
     def __init__(self, text: str) -> None:
         self.lines = _join_continued(text)
-        self.functions: list[Function] = []
+        self.functions: list[IrFunction] = []
         self.aliases: list[str] = []
         self.named_types = dict(re.findall(rf"(?m)^(%{NAME}) = type (.*)", text))
         self.has_wide_pointers = not re.search(r"(?m)^target datalayout = .*-p:32:", text)
@@ -177,9 +177,9 @@ class Module:
             blocks = self.functions[-1].blocks
             if not blocks[-1].instructions:
                 blocks.pop()  # The entry block has a name after all.
-            blocks.append(Block(f"%{label[1]}"))
+            blocks.append(BasicBlock(f"%{label[1]}"))
         elif parts := _INSTRUCTION.fullmatch(line):
-            instruction = Instruction(number, parts[1] or "", parts[2], parts[3])
+            instruction = IrInstruction(number, parts[1] or "", parts[2], parts[3])
             self.functions[-1].blocks[-1].instructions.append(instruction)
 
     def add_call(self, line: int, probe: str, *arguments: int | str) -> None:
@@ -222,10 +222,10 @@ def _join_continued(text: str) -> list[str]:
     return re.sub(r"\n(?: {4,}|  (?=\]))", " ", text).split("\n")
 
 
-def _read_header(number: int, line: str) -> Function:
+def _read_header(number: int, line: str) -> IrFunction:
     name = _CALLEE.search(line)
     assert name
     parameters = [value_of(part) for part in split_fields(line[name.end() :]) if part != "..."]
     # An entry block without a label takes the first number that no parameter has.
-    entry = Block(f"%{sum(parameter[1:].isdigit() for parameter in parameters)}")
-    return Function(number, name[1][1:].strip('"'), parameters, [entry])
+    entry = BasicBlock(f"%{sum(parameter[1:].isdigit() for parameter in parameters)}")
+    return IrFunction(number, name[1][1:].strip('"'), parameters, [entry])

@@ -9,10 +9,13 @@ import subprocess
 import tempfile
 import threading
 import time
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 from pimfast._errors import InputError
 from pimfast._io.escaping import printable
@@ -23,6 +26,60 @@ from pimfast._io.types import StrPath
 COMPILERS = {"CC": ("cc", "gcc", "clang", "c++"), "CXX": ("c++", "g++", "clang++")}
 _TAIL_BYTES = 600
 _MEMORY_PERIOD_S = 0.02
+
+
+@dataclass(frozen=True)
+class Failure:
+    """How a program failed. One that was "stopped" took too long, and might have succeeded."""
+
+    kind: Literal["stopped", "failed"]
+    text: str
+    in_build: bool = False
+
+    def __str__(self) -> str:
+        return f"the build failed: {self.text}" if self.in_build else self.text
+
+
+class StartedPrograms:
+    """The programs of an `own_programs` block. A variable marks those that leave their group."""
+
+    def __init__(self) -> None:
+        self.marker = f"PIMFAST_STARTED_{uuid.uuid4().hex}"
+        self.groups: set[int] = set()
+        self.have_ended = False
+
+    def end(self) -> None:
+        """Kill them all, whichever thread waits for them, and let no further one start."""
+        self.have_ended = True
+        for group in list(self.groups):
+            with suppress(OSError):
+                os.killpg(group, signal.SIGKILL)
+        # One may fork while the others are killed.
+        while [pid for pid in Path("/proc").glob("[0-9]*") if self._kill_if_marked(pid)]:
+            time.sleep(0.01)
+
+    def _kill_if_marked(self, process: Path) -> bool:
+        with suppress(OSError):
+            if self.marker.encode() in (process / "environ").read_bytes():
+                os.kill(int(process.name), signal.SIGKILL)
+                return True
+        return False
+
+
+_STARTED = ContextVar[StartedPrograms | None]("started_programs", default=None)
+
+
+@contextmanager
+def own_programs() -> Iterator[StartedPrograms]:
+    """End, together with the block, each program that it started and all that those started."""
+    started = StartedPrograms()
+    token = _STARTED.set(started)
+    with cleanup_before_termination():
+        try:
+            yield started
+        finally:
+            _STARTED.reset(token)
+            started.end()
 
 
 def find_compiler(variable: str) -> list[str] | None:
@@ -71,8 +128,8 @@ def run_command(
     folder: Path | None = None,
     timeout_s: float | None = None,
     quiet: bool = False,
-) -> str | None:
-    """Return how the command failed, or None. If `quiet`, a failure quotes its last output."""
+) -> Failure | None:
+    """Run a command, and return how it failed, or None. If `quiet`, that quotes its last output."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": errors} if quiet else {}
         # In a group of its own, all of its processes can be stopped; but it loses the terminal.
@@ -81,15 +138,14 @@ def run_command(
             with _started(
                 command, grouped=grouped, env=environment, cwd=folder, **streams
             ) as process:
-                failure = _describe_status(process.wait(timeout_s))
+                status = process.wait(timeout_s)
         except subprocess.TimeoutExpired:
-            failure = f"was stopped after {timeout_s:g} s"
-        # In one file, buffered output would come last and push the cause out of sight.
-        return failure and f"{Path(command[0]).name} {failure}{_tail(errors) or _tail(output)}"
+            status = None
+        return _failure(command, status, timeout_s, errors, output)
 
 
 class Measured(NamedTuple):
-    failure: str | None
+    failure: Failure | None
     output: str
     wall_s: float
     # The most memory that the program was seen to hold.
@@ -109,16 +165,13 @@ def run_measured(command: Sequence[str], folder: Path, timeout_s: float) -> Meas
                 memory_B = max(memory_B, _peak_memory_B(process.pid))
                 waiter.join(_MEMORY_PERIOD_S)
             wall_s, status = time.perf_counter() - start, process.returncode
-        failure = (
-            f"was stopped after {timeout_s:.3g} s" if status is None else _describe_status(status)
-        )
-        failure = failure and f"{Path(command[0]).name} {failure}{_tail(errors) or _tail(output)}"
+        failure = _failure(command, status, timeout_s, errors, output)
         output.seek(0)
         return Measured(failure, output.read().decode(errors="replace"), wall_s, memory_B)
 
 
 def _peak_memory_B(pid: int) -> int:
-    """A child's `ru_maxrss` would include its parent's memory from before it started."""
+    """Return the most memory that a process has held. `ru_maxrss` would count its parent's."""
     with suppress(OSError):
         found = re.search(rb"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_bytes())
         return int(found[1]) * 1024 if found else 0
@@ -129,7 +182,10 @@ def _peak_memory_B(pid: int) -> int:
 def _started(
     command: Sequence[StrPath], *, grouped: bool, **options: Any
 ) -> Iterator[subprocess.Popen[Any]]:
-    """Start a program, and stop it if the block ends before it does."""
+    """Start a program, and stop it when the block ends. If it is `grouped`, so are its children."""
+    started = _STARTED.get() or StartedPrograms()
+    if _STARTED.get():
+        options["env"] = {**(options.get("env") or os.environ), started.marker: "1"}
     with cleanup_before_termination():
         try:
             process = subprocess.Popen(command, start_new_session=grouped, **options)
@@ -139,18 +195,35 @@ def _started(
             ) from error
         with process:
             try:
-                yield process
+                if grouped:
+                    started.groups.add(process.pid)
+                if not started.have_ended:
+                    yield process
             finally:
-                if process.poll() is None:
-                    with suppress(ProcessLookupError):
+                started.groups.discard(process.pid)
+                if grouped or process.poll() is None:
+                    with suppress(OSError):
                         (os.killpg if grouped else os.kill)(process.pid, signal.SIGKILL)
                     process.wait()
+    if started.have_ended:
+        raise KeyboardInterrupt  # Another thread was interrupted, and so this run means nothing.
 
 
-def _describe_status(status: int) -> str | None:
-    if status < 0:
-        return f"was ended by signal {-status} ({signal.strsignal(-status)})"
-    return f"exited with status {status}" if status else None
+def _failure(
+    command: Sequence[str], status: int | None, timeout_s: float | None, *outputs: IO[bytes]
+) -> Failure | None:
+    """Describe an exit status, or None for a timeout, with the end of the first output."""
+    if status == 0:
+        return None
+    if status is None:
+        how = f"was stopped after {timeout_s:.3g} s"
+    elif status < 0:
+        how = f"was ended by signal {-status} ({signal.strsignal(-status)})"
+    else:
+        how = f"exited with status {status}"
+    # The outputs are kept apart, or buffered output would come last and hide the cause.
+    text = f"{Path(command[0]).name} {how}{next(filter(None, map(_tail, outputs)), '')}"
+    return Failure("stopped" if status is None else "failed", text)
 
 
 def _tail(output: IO[bytes]) -> str:

@@ -3,15 +3,18 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pimfast._errors import InputError, suggest
 from pimfast._io.escaping import printable
 from pimfast._io.extras import require
+from pimfast._io.notes import Note, caveat_lines
 from pimfast._io.tables import aligned_lines, html_table, html_text
-from pimfast._io.units import format_cell
+from pimfast._io.units import format_number
+from pimfast._limits import MAX_EXACT_INTEGER
 
 if TYPE_CHECKING:
     import pandas
@@ -20,10 +23,22 @@ Row = Mapping[str, object]
 _ROWS_SHOWN = 60
 
 
-class Result:
-    """What every result is: it can be pickled, turned into a dict or a frame, and shown."""
+class TextTable(NamedTuple):
+    header: Sequence[str]
+    rows: Iterable[Sequence[str]]
+    # `<` or `>` for each column; the rest go left.
+    align: str = ""
 
-    # A subclass is a dataclass. It gives `_rows` if it is a table, and may give a `_summary`.
+
+# What a result prints: lines and tables.
+Report = Iterable[str | TextTable]
+
+
+class Result:
+    """What every result is: it can be pickled, turned into a dict or a frame, and printed."""
+
+    # A subclass is a dataclass. It gives `_rows` if it is a table, and may give a `_summary`, or
+    # a whole `_report` of its own. The command line prints that report too.
 
     # The properties that `to_dict` gives beside the fields.
     _DERIVED: ClassVar[tuple[str, ...]] = ()
@@ -36,19 +51,19 @@ class Result:
 
     def to_pandas(self) -> "pandas.DataFrame":
         """Return the result's table as a data frame, with any notes in its `attrs`."""
-        frame = require("pandas", "tables").DataFrame(list(self._rows()))
-        frame.attrs["notes"] = " ".join(self._notes())
+        frame = data_frame(table_of(self._rows()).columns)
+        frame.attrs["notes"] = " ".join(getattr(self, "notes", ()))
         return frame
 
     def __str__(self) -> str:
-        header, rows, remarks = self._shown()
-        table = aligned_lines(header, rows) if rows else []
-        return "\n".join([*table, *map(printable, remarks)])
+        return "\n".join(report_lines(_shortened(self._report(_ROWS_SHOWN + 1))))
 
     def _repr_html_(self) -> str:
-        header, rows, remarks = self._shown()
-        table = html_table(header, rows) if rows else ""
-        return table + "".join(f"<p>{html_text(remark)}</p>" for remark in remarks)
+        return "".join(
+            f"<p>{html_text(part)}</p>" if isinstance(part, str) else html_table(*part[:2])
+            for part in _shortened(self._report(_ROWS_SHOWN + 1))
+            if part
+        )
 
     def _rows(self) -> Iterable[Row]:
         return [flat_row(self.to_dict())]
@@ -56,16 +71,29 @@ class Result:
     def _summary(self) -> str:
         return ""
 
-    def _notes(self) -> Sequence[str]:
-        return getattr(self, "notes", ())
+    def _report(self, most_rows: int | None = None) -> Report:
+        """Return the table, the summary and the caveats. It may leave out rows past `most_rows`."""
+        rows = list(islice(self._rows(), most_rows))
+        names = dict.fromkeys(name for row in rows for name in row if row[name] not in (None, ""))
+        align = "".join("<" if isinstance(rows[0].get(name), str) else ">" for name in names)
+        cells = ([cell_text(row.get(name)) for name in names] for row in rows)
+        below = [*filter(None, [self._summary()]), *caveat_lines(getattr(self, "notes", ()))]
+        return [TextTable(list(names), cells, align), *(["", *below] if below else [])]
 
-    def _shown(self) -> tuple[list[str], list[list[str]], list[str]]:
-        """Return the headings, the first rows as text, and the sentences below them."""
-        rows = list(islice(self._rows(), _ROWS_SHOWN + 1))
-        header = list(dict.fromkeys(name for row in rows for name in row))
-        cells = [[_as_text(row.get(name)) for name in header] for row in rows[:_ROWS_SHOWN]]
-        cut = f"The first {_ROWS_SHOWN} rows are shown." if len(rows) > _ROWS_SHOWN else ""
-        return header, cells, [text for text in (cut, self._summary(), *self._notes()) if text]
+
+def report_lines(report: Report) -> Iterator[str]:
+    for part in report:
+        yield from [printable(part)] if isinstance(part, str) else aligned_lines(*part)
+
+
+def _shortened(report: Report) -> Report:
+    for part in report:
+        if isinstance(part, str):
+            yield part
+        elif rows := list(islice(part.rows, _ROWS_SHOWN + 1)):
+            yield part._replace(rows=rows[:_ROWS_SHOWN])
+            if len(rows) > _ROWS_SHOWN:
+                yield f"The first {_ROWS_SHOWN} rows are shown."
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,7 +106,7 @@ class Table(Result):
     """
 
     columns: Mapping[str, Sequence[Any]]
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -99,11 +127,25 @@ class Table(Result):
         return iter(self)
 
 
-def table_of(rows: Iterable[Row], notes: Iterable[str] = ()) -> Table:
+def table_of(rows: Iterable[Row]) -> Table:
     """Gather rows, with None where one lacks a column."""
     listed = list(rows)
     names = dict.fromkeys(name for row in listed for name in row)
-    return Table({name: [row.get(name) for row in listed] for name in names}, tuple(notes))
+    return Table({name: [row.get(name) for row in listed] for name in names})
+
+
+def data_frame(columns: Mapping[str, Sequence[Any] | NDArray[Any]]) -> "pandas.DataFrame":
+    """Make a pandas frame. Long ids beside gaps stay objects, since floats would round them."""
+    pandas = require("pandas", "tables")
+
+    def column(cells: Sequence[Any] | NDArray[Any]) -> Any:
+        if isinstance(cells, np.ndarray) and cells.dtype != object:
+            return cells
+        inferred = pandas.Series(list(cells))
+        is_rounded = inferred.dtype.kind == "f" and (inferred.abs() >= MAX_EXACT_INTEGER).any()
+        return pandas.Series(list(cells), dtype=object) if is_rounded else inferred
+
+    return pandas.DataFrame({name: column(cells) for name, cells in columns.items()})
 
 
 def plain_data(value: object) -> Any:
@@ -115,10 +157,10 @@ def plain_data(value: object) -> Any:
     if isinstance(value, Mapping):
         return {str(key): plain_data(item) for key, item in value.items()}
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+        return plain_data(value.tolist()) if value.dtype == object else value.tolist()
     if isinstance(value, list | tuple):
         return [plain_data(item) for item in value]
-    return value
+    return str(value) if isinstance(value, Note) else value
 
 
 def flat_row(record: Mapping[str, object]) -> dict[str, object]:
@@ -133,9 +175,10 @@ def flat_row(record: Mapping[str, object]) -> dict[str, object]:
     return row
 
 
-def _as_text(cell: object) -> str:
+def cell_text(cell: object) -> str:
+    """Write a value without separators, so that it can be typed again."""
     if isinstance(cell, list | tuple):
-        return ", ".join(map(_as_text, cell))
-    if isinstance(cell, int | float) and not isinstance(cell, bool):
-        return format_cell(cell)
+        return ", ".join(map(cell_text, cell))
+    if isinstance(cell, float):
+        return f"{cell:.1f}" if abs(cell) >= 1000 and cell % 1 > 0 else format_number(cell)
     return "" if cell is None else str(cell)

@@ -11,7 +11,7 @@ from pimfast._io.escaping import printable, spreadsheet_safe
 def aligned_lines(
     header: Sequence[str], rows: Iterable[Sequence[str]], align: str = ""
 ) -> list[str]:
-    """`align` has `<` or `>` for each column; the rest go left."""
+    """Lay out a table as text. `align` has `<` or `>` for each column; the rest go left."""
     lines = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     sides = align.ljust(len(header), "<")

@@ -12,5 +12,6 @@ StrPath = str | os.PathLike[str]
 Value = int | float | str
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+Positions = NDArray[np.int64]
 
 NamedArrays = Mapping[str, NDArray[Any]]

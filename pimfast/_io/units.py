@@ -4,8 +4,10 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pimfast._errors import InputError
 from pimfast._io.types import Floats, Value
@@ -90,6 +92,12 @@ def differ_in_unit(written: str, known: str) -> bool:
 def plain_number(number: float) -> int | float:
     """Return a whole number as an int."""
     return int(number) if float(number).is_integer() and abs(number) < 2**63 else number
+
+
+def plain_cells(array: NDArray[Any]) -> list[Any]:
+    """Return a column as Python's values, with whole numbers as ints."""
+    cells: list[Any] = array.tolist()
+    return list(map(plain_number, cells)) if array.dtype.kind == "f" else cells
 
 
 def format_number(value: float) -> str:

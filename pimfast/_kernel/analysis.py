@@ -1,12 +1,15 @@
 """What an analysis finds, on any target."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pimfast._io.results import Result, Row
+from pimfast._io.results import Report, Result, Row, TextTable
 from pimfast._io.types import Value
 from pimfast._io.units import format_duration
+
+_LISTED_SIZES = 4
 
 Bound = Literal["latency", "issue", "memory", "dma", "synchronisation"]
 RoofKind = Literal["issue", "latency", "stall", "overlap"]
@@ -100,12 +103,39 @@ class Analysis(Result):
             for roof in sorted(self.roofs, key=lambda roof: roof.height)
         ]
 
-    def _summary(self) -> str:
-        time = "" if self.time_us is None else f" ({format_duration(self.time_us)})"
-        return (
-            f"{self.function} on {self.target}: {self.cycles:,} cycles{time}, modelled. "
-            f"Bound by {self.bottleneck}."
-        )
+    def _report(self, most_rows: int | None = None) -> Report:
+        unit = self.work_unit
+
+        def listed(counts: Mapping[str, int]) -> str:
+            return (
+                ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
+            )
+
+        rows = {
+            "target": f"{self.target} (modelled)",
+            "calls": f"{self.calls:,}",
+            "cycles": f"{self.cycles:,}",
+            "time": _time(self),
+            "flops": f"{self.flops:,}",
+            "operations": listed(self.counts),
+            "bytes": listed(self.bytes),
+            **({"DMA": _transfers(self.dma_transfers)} if self.dma_transfers else {}),
+            "performance": f"{self.performance:.4g} {unit}s per cycle",
+            "intensity": f"{self.intensity:.4g} {unit}s per byte" if self.intensity else "-",
+            "bound by": self.bottleneck,
+        }
+        yield TextTable(("function", self.function), rows.items())
+        if roofs := tightest_roofs(self):
+            cells = [
+                (r.kind, r.name, f"{r.height:.4g}", f"{self.performance / r.height:.0%}")
+                for r in roofs
+            ]
+            yield ""
+            yield TextTable(("roof", "of", f"{unit}s per cycle", "reached"), cells, "<<>>")
+        if len(self.launches) > 1:
+            sites = [(f"{each.site} {each.kernel}".strip(), each) for each in self.launches]
+            yield ""
+            yield summary_table("launch", sites)
 
 
 def tightest_roofs(analysis: Analysis, each: int = 3) -> list[Roof]:
@@ -115,3 +145,21 @@ def tightest_roofs(analysis: Analysis, each: int = 3) -> list[Roof]:
         if sum(other.kind == roof.kind for other in chosen) < each:
             chosen.append(roof)
     return chosen
+
+
+def _transfers(counts_by_bytes: Mapping[int, int]) -> str:
+    counts = Counter(counts_by_bytes)
+    common = counts.most_common(_LISTED_SIZES)
+    parts = [f"{count:,} of {size:,} B" for size, count in common]
+    if others := counts.total() - sum(count for _, count in common):
+        parts.append(f"{others:,} of other sizes")
+    return f"{counts.total():,} transfers: {', '.join(parts)}"
+
+
+def _time(analysis: Analysis) -> str:
+    return "-" if analysis.time_us is None else format_duration(analysis.time_us)
+
+
+def summary_table(heading: str, rows: Sequence[tuple[str, Analysis]]) -> TextTable:
+    cells = [(name, f"{a.calls:,}", f"{a.cycles:,}", _time(a), a.bound) for name, a in rows]
+    return TextTable((heading, "calls", "cycles", "modelled time", "bound by"), cells, "<>>>")

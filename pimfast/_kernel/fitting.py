@@ -7,9 +7,9 @@ from functools import partial, reduce
 import numpy as np
 
 from pimfast._api.description import Api
-from pimfast._api.hardware import default_hardware
+from pimfast._api.hardware import Hardware, default_hardware
 from pimfast._calibrate.attaching import with_used_ranges, workload_samples
-from pimfast._errors import InputError, suggest, warn
+from pimfast._errors import InputError, option, suggest, warn
 from pimfast._fit.fitting import assessed_fit, ranges_of
 from pimfast._fit.samples import Samples, is_words
 from pimfast._fit.trees import grow_tree
@@ -42,14 +42,16 @@ def attach_cpu_time(
     app: BehaviourModel, region: Region, target: Target, samples: Sequence[Sample]
 ) -> tuple[BehaviourModel, list[Fitted]]:
     what = f"CPU {target.name}"
-    formula = fit_time(app.api, region, what, samples, target, sizes=(), is_cpu=True)
+    formula = fit_time(
+        default_hardware(app.api), region, what, samples, target, sizes=(), is_cpu=True
+    )
     changed = replace(region, cpu_times={**region.cpu_times, target.name: formula})
     app = replace(app, regions={**app.regions, region.name: changed})
     return app, [Fitted(region.name, what, formula)]
 
 
 def fit_time(
-    api: Api,
+    machine: Hardware,
     region: Region,
     what: str,
     samples: Sequence[Sample],
@@ -59,7 +61,7 @@ def fit_time(
     is_cpu: bool,
 ) -> Formula:
     """Fit the modelled time of some workloads. `sizes` are terms that it is likely to follow."""
-    formula = fit_over_workloads(api, region, what, samples, sizes, is_cpu=is_cpu)
+    formula = fit_over_workloads(machine, region, what, samples, sizes, is_cpu=is_cpu)
     # The fit errs against the analysis, and the analysis against hardware.
     ratios = np.geomspace(*target.measured_ratio, len(_RESIDUAL_LEVELS))
     residuals = ratios * [formula.residual_factor(level) for level in _RESIDUAL_LEVELS]
@@ -72,7 +74,7 @@ def fit_time(
 
 
 def fit_over_workloads(
-    api: Api,
+    machine: Hardware,
     region: Region,
     what: str,
     samples: Sequence[Sample],
@@ -81,9 +83,8 @@ def fit_over_workloads(
     is_cpu: bool,
     is_noisy: bool = False,
 ) -> Formula:
-    _check_workloads(api, region, what, [workload for workload, _ in samples], is_cpu)
-    # Analyses run on the simulator's default machine.
-    laid_out = workload_samples(region, samples, default_hardware(api))
+    _check_workloads(machine.api, region, what, [workload for workload, _ in samples], is_cpu)
+    laid_out = workload_samples(region, samples, machine)
     if is_noisy:
         # It keeps the range of a parameter that it lacks, whose effect may have been hidden.
         return _trend(laid_out)
@@ -94,7 +95,7 @@ def fit_over_workloads(
 
 
 def _simplest_fit(samples: Samples, sizes: Sequence[Expression]) -> Formula:
-    """Prefer few terms: a formula that follows the steps of small runs extrapolates badly."""
+    """Fit with as few terms as will do, since the steps of small runs extrapolate badly."""
     grammars = (
         Grammar(extra_terms=sizes, max_terms=2, max_depth=0, split_only=set(samples.columns)),
         Grammar(extra_terms=sizes, max_terms=3, max_depth=0),
@@ -109,7 +110,8 @@ def _simplest_fit(samples: Samples, sizes: Sequence[Expression]) -> Formula:
 
 
 def _trend(samples: Samples) -> Formula:
-    """Noise can hide a parameter. So take work to be their product, unless that is far worse."""
+    """Fit time to the product of the varied parameters, unless a free fit halves the error."""
+    # Noise can hide a parameter from the free fit.
     ranges = ranges_of(samples.columns)
     varied: list[Expression] = [Name(name) for name, (low, high) in ranges.items() if low < high]
     work = [reduce(partial(apply, "*"), varied)] if varied else []
@@ -141,7 +143,10 @@ def _check_workloads(
             + suggest(unknown[0], region.parameters)
         )
     if len({tuple(workload.items()) for workload in workloads}) < _MIN_WORKLOADS:
-        warn(f"{what} rests on under {_MIN_WORKLOADS} workloads; give more, as in -p n=1k,2k,4k")
+        warn(
+            f"{what} rests on under {_MIN_WORKLOADS} workloads; "
+            f"give more in {option('parameters', '-p')}"
+        )
     if is_cpu or varied.intersection(api.arguments.widths):
         varied.update(api.arguments.widths)
     sizes = {key for key, parameter in region.parameters.items() if parameter.low < parameter.high}

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pimfast._io.llvm_ir import Function, Instruction, Module
+from pimfast._errors import option
+from pimfast._io.llvm_ir import IrFunction, IrInstruction, Module
 from pimfast._kernel._native import demangle
 
 
@@ -32,7 +33,7 @@ COPIES = frozenset(("memcpy", "memmove"))
 _LIBRARY_FORMS = {form: name for name in (*COPIES, "memset") for form in (name, f"__{name}_chk")}
 
 
-def operation_of(instruction: Instruction) -> str:
+def operation_of(instruction: IrInstruction) -> str:
     """Return the opcode, or an intrinsic's name, or `call` for a call of any other function."""
     if not instruction.is_call:
         return instruction.opcode
@@ -59,8 +60,8 @@ def is_named(symbol: str, name: str) -> bool:
 
 
 @contextmanager
-def marked_extent(module: Module, function: Function, analysed: str | None) -> Iterator[None]:
-    """If this is the analysed function, mark its entry and returns, around the block's probes."""
+def marked_extent(module: Module, function: IrFunction, analysed: str | None) -> Iterator[None]:
+    """Mark the entry and the returns of the analysed function, around the block's probes."""
     marked = analysed is not None and is_named(function.symbol, analysed)
     if marked:
         module.add_call(function.blocks[0].body[0].line, "pimfast_call_begins")
@@ -79,5 +80,6 @@ def constant_of(operand: str) -> int | None:
 def refusal(function: str, operation: str, target: str) -> str:
     return (
         f"{function} uses {operation}, which has no cost on {target}; move it out of the analysed "
-        f"function, add its source to the files, or state its cost with --cost '{operation}=N'"
+        f"function, add its source to the files, or state its cost with "
+        + option("costs", f"--cost '{operation}=N'")
     )

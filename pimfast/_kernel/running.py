@@ -12,8 +12,8 @@ from pimfast._errors import InputError, warn
 from pimfast._io.programs import run_attached
 from pimfast._io.progress import progress_bar
 
-Schedule = TypeVar("Schedule")
-Outcome = TypeVar("Outcome")
+Scheduled = TypeVar("Scheduled")
+RunResult = TypeVar("RunResult")
 
 
 def log_path(folder: Path) -> Path:
@@ -22,9 +22,9 @@ def log_path(folder: Path) -> Path:
 
 def run_logged(
     folder: Path,
-    run: Callable[[dict[str, str]], Outcome],
-    read: Callable[[int, Callable[[int], object]], Schedule],
-) -> tuple[Outcome, Schedule]:
+    run: Callable[[dict[str, str]], RunResult],
+    read: Callable[[int, Callable[[int], object]], Scheduled],
+) -> tuple[RunResult, Scheduled]:
     """Call `run` with the variables that lead to the pipe, and `read` with its other end.
 
     If `read` returns early, the broken pipe ends the program.
@@ -58,15 +58,14 @@ def run_program(
 
 
 def check_status(status: int, source: Path, *, analysed: bool) -> None:
-    """A crash is an error. A plain exit status is not, as programs return results in it."""
+    """Refuse a crash. A plain exit status only warns, as programs return results in it."""
     if status < 0:
         raise InputError(
             f"{source} crashed ({signal.strsignal(-status)}); check the arguments after --"
         )
     if status and not analysed:
         raise InputError(
-            f"{source} ended with status {status} before anything was analysed; "
-            "check the arguments after --"
+            f"{source} ended with status {status} before anything was analysed; check its arguments"
         )
     if status:
         warn(f"{source} ended with status {status}; the analysis covers what ran until then")

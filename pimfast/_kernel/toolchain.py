@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pimfast._errors import InputError, PimfastError, suggest
+from pimfast._errors import InputError, PimfastError, option, suggest
 from pimfast._io.llvm_ir import NAME, Module
 from pimfast._io.programs import run_tool
 from pimfast._kernel.operations import is_named, source_name
@@ -25,7 +25,7 @@ _MESSAGE_LINES = 25
 
 
 @dataclass(frozen=True)
-class Program:
+class KernelProgram:
     """Sources with a `main`, and the function in them that is analysed."""
 
     sources: tuple[Path, ...]
@@ -59,7 +59,7 @@ def optimised_module(
     """
     options = [*_DEFAULT_FLAGS, *language_flags(source), *flags, *_FORCED_FLAGS]
     options += ["-S", "-emit-llvm", "-o", "-"]
-    failure = f"{source} does not compile; pass any -I, -D or -std flags with --cflags"
+    failure = f"{source} does not compile; pass any -I, -D or -std flags with {option('cflags')}"
     module = Module(clang(*options, *_NO_PASSES, source.absolute(), what=failure))
     exposed = _keep_whole(module, function) if function else set()
     text = module.text()
@@ -104,7 +104,7 @@ def _make_internal(text: str, symbols: set[str]) -> str:
     return re.sub(rf"^(?:@({NAME}) = |define (?=[^@]*@({NAME})))", restore, text, flags=re.M)
 
 
-def require_function(modules: Iterable[Module], program: Program) -> None:
+def require_function(modules: Iterable[Module], program: KernelProgram) -> None:
     symbols = [symbol for module in modules for symbol in module.source_symbols]
     where = ", ".join(map(str, program.sources))
     if not any(is_named(symbol, program.function) for symbol in symbols):
@@ -123,7 +123,7 @@ def write_object(module: Module, path: Path, flags: Sequence[str]) -> None:
 
 
 def probe_object(name: str, folder: Path) -> Path:
-    """The simulator does not count a file with this prefix among a kernel's variables."""
+    """Compile a probe, under a name that the simulator does not count among a kernel's files."""
     return folder / f"libpimfast-{name}.o"
 
 
@@ -133,7 +133,7 @@ def write_probe(name: str, folder: Path, *flags: str) -> Path:
     return path
 
 
-def link(program: Program, modules: Sequence[Module], probe: Path) -> Path:
+def link(program: KernelProgram, modules: Sequence[Module], probe: Path) -> Path:
     """Build the instrumented modules into a program beside the `probe` object."""
     objects = [probe.with_name(f"module{number}.o") for number in range(len(modules))]
     for module, path in zip(modules, objects, strict=True):
@@ -143,6 +143,7 @@ def link(program: Program, modules: Sequence[Module], probe: Path) -> Path:
     clang(
         *(["--driver-mode=g++"] if is_cxx else []),
         *(*objects, probe, *program.flags, *_FORCED_FLAGS, "-lm", "-pthread", "-o", executable),
-        what="the program does not link; name all its sources, and pass -l flags with --cflags",
+        what="the program does not link; name all its sources, "
+        f"and pass -l flags with {option('cflags')}",
     )
     return executable

@@ -8,7 +8,7 @@ import numpy as np
 from pimfast._api.description import ArgumentNames
 from pimfast._formula.expression import Expression, Name, Word, apply
 from pimfast._formula.formula import Formula, exact
-from pimfast._formula.tidying import tidy
+from pimfast._formula.rewriting import tidy
 from pimfast._formula.tree import Leaf
 from pimfast._io.types import Floats
 from pimfast._learn.calls import Calls
@@ -17,7 +17,7 @@ from pimfast._learn.fits import Fit, Fitter, found
 from pimfast._learn.host_state import bytes_moved
 from pimfast._learn.parts import Part
 from pimfast._learn.scope import Scope
-from pimfast._learn.search import Finding, Target
+from pimfast._learn.search import Finding, Wanted
 from pimfast._learn.workloads import Integers
 from pimfast._model.calls import usual_total
 from pimfast._model.regions import Call
@@ -77,11 +77,11 @@ class ArgumentLearner:
             for by_event in self.quantities():
                 values = by_event[own.events]
                 if np.isfinite(values).all() and np.diff(values)[~own.firsts[1:]].any():
-                    first = Target(scope.select(own.present), values[own.firsts])
+                    first = Wanted(scope.select(own.present), values[own.firsts])
                     yield from fitter.finder.parts_in(first)
 
     def learn(self, events: Integers, scope: Scope, fitter: Fitter) -> tuple[Call, list[Fit]]:
-        """`events` holds the call that each row of the scope made."""
+        """Learn a call's arguments from `events`, which has the call of each row of the scope."""
         site = self.site_of(events)
         distinct = np.unique(events)
         logged = self._logged(site, distinct)
@@ -99,7 +99,7 @@ class ArgumentLearner:
                 continue
             values = column.values[events]
             is_length = name in (names.unit_bytes, names.single_bytes)
-            target = Target(scope, values, site=site.location if is_length else "")
+            target = Wanted(scope, values, site=site.location if is_length else "")
             if not (given := np.isfinite(values)).all():
                 target = target.select(given)
             if _are_interchanged(api.interchangeable.get(name, ()), target, column.words):
@@ -164,7 +164,7 @@ def _total(product: Expression, arguments: dict[str, Formula]) -> Formula:
     return Formula(Leaf(product), "fitted", error=max(errors)) if errors else exact(product)
 
 
-def _fit(name: str, subject: str, target: Target, words: tuple[str, ...], fitter: Fitter) -> Fit:
+def _fit(name: str, subject: str, target: Wanted, words: tuple[str, ...], fitter: Fitter) -> Fit:
     if words:
         return _fit_word(subject, target, words, fitter)
     namesake = target.scope.workloads.columns.get(name)
@@ -173,7 +173,7 @@ def _fit(name: str, subject: str, target: Target, words: tuple[str, ...], fitter
     return fitter.fit("argument", subject, target)
 
 
-def _fit_word(subject: str, target: Target, words: tuple[str, ...], fitter: Fitter) -> Fit:
+def _fit_word(subject: str, target: Wanted, words: tuple[str, ...], fitter: Fitter) -> Fit:
     codes, counts = np.unique(target.values, return_counts=True)
     commonest = Word(words[int(codes[counts.argmax()])])
     if len(codes) == 1:
@@ -188,13 +188,13 @@ def _fit_word(subject: str, target: Target, words: tuple[str, ...], fitter: Fitt
     return Fit("argument", subject, target, None, formula)
 
 
-def _are_interchanged(alike: tuple[str, ...], target: Target, words: tuple[str, ...]) -> bool:
+def _are_interchanged(alike: tuple[str, ...], target: Wanted, words: tuple[str, ...]) -> bool:
     seen = {words[int(code)] for code in np.unique(target.values)} if alike and words else set()
     return len(seen) > 1 and seen <= set(alike)
 
 
 def _choice_of_words(
-    target: Target, codes: Floats, words: tuple[str, ...], fitter: Fitter
+    target: Wanted, codes: Floats, words: tuple[str, ...], fitter: Fitter
 ) -> Finding | None:
     choice: Expression = Word(words[int(codes[0])])
     cost = 0

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pimfast._api.hardware import default_hardware
 from pimfast._formula.expression import Apply, Expression, Name, Number, Word, apply, names_in
-from pimfast._formula.tidying import length, tidy
+from pimfast._formula.rewriting import length, tidy
 from pimfast._learn.parts import constants_in
 from pimfast._learn.scope import Level, Scope
 
@@ -81,12 +80,12 @@ def _indices(scope: Scope) -> Iterator[Atom]:
 
 
 def _shares(scope: Scope, level: Level) -> Iterator[Atom]:
-    """In a loop over the groups of an allocation: the units of each, and those before it."""
+    """Yield the units of each group and those before it, for a loop over a set's groups."""
     api = scope.workloads.api
     units, machine = Name(api.arguments.units), api.machine
     if not machine.share_function or units.name not in scope.names:
         return
-    n_groups = default_hardware(api).groups_for_units(scope.codes(units.name))
+    n_groups = scope.workloads.machine.groups_for_units(scope.codes(units.name))
     if n_groups.max() > 1 and (scope.values_of(level.count) == n_groups).all():
         yield Atom(Apply(machine.share_function, (units, Name(level.index))), 2)
         yield Atom(Apply(machine.offset_function, (units, Name(level.index))), 3)

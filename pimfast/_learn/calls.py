@@ -15,7 +15,7 @@ Edge = tuple[int, int]
 
 @dataclass(frozen=True, eq=False)
 class Calls:
-    """A label is a call site, or one copy of it. Labels rise in source order."""
+    """Traced calls, labelled by their site or by one copy of it. Labels rise in source order."""
 
     events: Integers
     labels: Integers
@@ -129,7 +129,7 @@ def finishing_order(
 
 
 def _strongly_connected(nodes: list[int], edges: Mapping[Edge, int]) -> list[list[int]]:
-    """Kosaraju's algorithm."""
+    """Return the strongly connected components, by Kosaraju's algorithm."""
     preceding = neighbours((b, a) for a, b in edges)
     seen: set[int] = set()
     order = reversed(finishing_order(nodes, neighbours(edges), set()))

@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 
 from pimfast._formula.expression import Expression, Number, any_of, apply
 from pimfast._learn.examples import Examples
-from pimfast._learn.search import Finding, Target
+from pimfast._learn.search import Finding, Wanted
 from pimfast._learn.splits import MAX_CHAIN, category_tests
 
 _Case = tuple[Expression, list[Expression]]
 
 
 def by_category(
-    target: Target, examples: Examples, find: Callable[[Target], Finding | None]
+    target: Wanted, examples: Examples, find: Callable[[Wanted], Finding | None]
 ) -> Finding | None:
     """Learn each word's rows apart, and join the words that have the same formula."""
     scope = target.scope

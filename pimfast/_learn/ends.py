@@ -8,7 +8,7 @@ from pimfast._io.types import Floats
 from pimfast._learn.exact import ExactFinder
 from pimfast._learn.holding_out import found_without_some
 from pimfast._learn.scope import Scope
-from pimfast._learn.search import Budget, Target
+from pimfast._learn.search import Budget, Wanted
 from pimfast._learn.workloads import Integers
 from pimfast._parse.traces import Traces
 
@@ -21,7 +21,7 @@ class EndLearner:
         self._traces, self._finder = traces, ExactFinder(Budget(_BUDGET))
 
     def learn(self, events: Integers, scope: Scope, length: str) -> Formula | None:
-        """`length` is the call's argument with its bytes. Only a checked formula is kept."""
+        """Learn where a transfer of the argument `length` ends. Only a checked formula is kept."""
         columns = self._traces.arguments
         if (logged := columns.get(self._traces.api.arguments.offset)) is None or logged.words:
             return None
@@ -39,7 +39,7 @@ class EndLearner:
         if not np.ptp(addresses):
             return Number(float(addresses[0]))
         for base in dict.fromkeys([likely_base, 0.0]):
-            found = found_without_some(Target(scope, addresses - base), self._finder)
+            found = found_without_some(Wanted(scope, addresses - base), self._finder)
             if found and names_in(found).isdisjoint(scope.counters):
                 return apply("+", Number(base), found) if base else found
         return None

@@ -7,11 +7,11 @@ import numpy as np
 
 from pimfast._formula.expression import Expression, Name, Number, apply, names_in, sum_of
 from pimfast._formula.formula import Formula
-from pimfast._formula.tidying import tidy
+from pimfast._formula.rewriting import tidy
 from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, Tree
 from pimfast._io.types import Floats
 from pimfast._learn.examples import row_keys
-from pimfast._learn.search import Target
+from pimfast._learn.search import Wanted
 
 _MAX_ROWS = 20_000
 _MAX_QUANTITIES = 6
@@ -24,7 +24,7 @@ _ROUNDING = 1e-9
 _CONSTANT = Number(1.0)
 
 
-def estimate(target: Target, *, simply: bool = False) -> Formula:
+def estimate(target: Wanted, *, simply: bool = False) -> Formula:
     """Fit a tree, and give it its median relative error on workloads that were held out.
 
     For a condition, the tree gives a probability, and the error is the mean miss of that.
@@ -42,11 +42,11 @@ def estimate(target: Target, *, simply: bool = False) -> Formula:
     return Formula(tree, "fitted", error=float(error))
 
 
-def mean_of(target: Target) -> Formula:
+def mean_of(target: Wanted) -> Formula:
     return Formula(Leaf(Number(float(target.values.mean()))), "fitted")
 
 
-def _grow(target: Target, depth: int) -> tuple[Tree, Floats]:
+def _grow(target: Wanted, depth: int) -> tuple[Tree, Floats]:
     """Return a tree, and its prediction for each row when that row's workload is held out."""
     regression = _Regression(target)
     best = regression.select_terms(_MAX_TERMS)
@@ -73,7 +73,7 @@ def _grow(target: Target, depth: int) -> tuple[Tree, Floats]:
 class _Regression:
     """Non-negative least squares on a few terms, with errors relative to each workload's mean."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Wanted) -> None:
         self._target = target
         scope = target.scope
         workloads = np.unique(row_keys(scope, scope.workloads.columns), return_inverse=True)[1]
@@ -133,7 +133,7 @@ class _Regression:
         return np.asarray(nnls(design / norms, wanted, maxiter=100)[0] / norms)
 
 
-def _terms(target: Target) -> Iterator[Expression]:
+def _terms(target: Wanted) -> Iterator[Expression]:
     scope, roles = target.scope, target.scope.workloads.api.arguments
     names = [
         name

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from pimfast._formula.expression import Expression, Number, apply, names_in
-from pimfast._formula.tidying import choose_condition, tidy
+from pimfast._formula.rewriting import choose_condition, tidy
 from pimfast._io.types import Mask
 from pimfast._learn._native import constant_cost
 from pimfast._learn.categories import by_category
@@ -23,7 +23,7 @@ from pimfast._learn.search import (
     Budget,
     Effort,
     Finding,
-    Target,
+    Wanted,
     search,
     search_factor,
 )
@@ -57,7 +57,7 @@ class ExactFinder:
         self._searched_deeply: set[bytes] = set()
         self._tried: dict[tuple[object, ...], Finding | None] = {}
 
-    def find(self, target: Target, *, thorough: bool) -> Finding | None:
+    def find(self, target: Wanted, *, thorough: bool) -> Finding | None:
         finding = self._directly(target, QUICK)
         if thorough or not (finding and finding.cost <= _SURE_COST):
             finding = better(target, self._hints.find(target, self.examples), finding)
@@ -70,21 +70,21 @@ class ExactFinder:
             self._tried[key] = _cheapest(finding, self._thoroughly(target, nesting=0))
         return self._tried[key]
 
-    def has_searched_fully(self, target: Target) -> bool:
-        """Whether every means was tried on a target for which nothing was found."""
+    def has_searched_fully(self, target: Wanted) -> bool:
+        """Tell whether every means was tried on a target for which nothing was found."""
         return target.fingerprint in self._searched_deeply
 
-    def least_cost(self, target: Target) -> float:
+    def least_cost(self, target: Wanted) -> float:
         """Return the cost of a very short formula for the target, or infinity."""
         finding = self._directly(target, SLIGHT)
         return finding.cost if finding else math.inf
 
-    def parts_in(self, target: Target) -> tuple[Part, ...]:
+    def parts_in(self, target: Wanted) -> tuple[Part, ...]:
         """Return the parts of a formula for the target, if one is easily found."""
         finding = self.find(target, thorough=False) or self._directly(target, FAIR)
         return finding.parts if finding else ()
 
-    def examples(self, target: Target) -> Examples:
+    def examples(self, target: Wanted) -> Examples:
         key = target.fingerprint
         if key not in self._examples:
             self.budget.spent += 5 * min(len(target.scope), 100_000)
@@ -94,7 +94,7 @@ class ExactFinder:
         return replace(examples, scope=replace(examples.scope, known=target.scope.known))
 
     def _directly(
-        self, target: Target, effort: Effort, *, all_names: bool = False
+        self, target: Wanted, effort: Effort, *, all_names: bool = False
     ) -> Finding | None:
         low, high = float(target.values.min()), float(target.values.max())
         if low == high:
@@ -117,7 +117,7 @@ class ExactFinder:
             self._settled[fingerprint] = finding
         return finding
 
-    def _credible(self, target: Target, finding: Finding | None) -> Finding | None:
+    def _credible(self, target: Wanted, finding: Finding | None) -> Finding | None:
         """Refuse a formula that is longer than the table of values that it stands for."""
         if finding is None or finding.cost <= _SETTLED_COST:
             return finding
@@ -128,7 +128,7 @@ class ExactFinder:
         bits = information(examples.values[distinct_rows(examples.scope, sorted(names))])
         return finding if finding.cost <= _MAX_COST_PER_BIT * bits else None
 
-    def _thoroughly(self, target: Target, nesting: int) -> Finding | None:
+    def _thoroughly(self, target: Wanted, nesting: int) -> Finding | None:
         best = self._hints.find(target, self.examples) if nesting else None
         best = best or self._directly(target, FAIR)
         if not _is_settled(best):
@@ -151,7 +151,7 @@ class ExactFinder:
         return best
 
     def _by_other_means(
-        self, target: Target, nesting: int, is_found: bool
+        self, target: Wanted, nesting: int, is_found: bool
     ) -> Iterator[Finding | None]:
         if nesting == _MAX_NESTING:
             return
@@ -168,7 +168,7 @@ class ExactFinder:
             for rows in likely_pieces(target, names):
                 yield from self._grow(target, rows)
 
-    def _at_one_index(self, target: Target, effort: Effort) -> Iterator[Finding | None]:
+    def _at_one_index(self, target: Wanted, effort: Effort) -> Iterator[Finding | None]:
         """Yield formulas for values that change at one iteration of a loop and nowhere else."""
         examples = self.examples(target)
         if examples.conflicting:
@@ -185,7 +185,7 @@ class ExactFinder:
                 if otherwise := then and self._directly(rest.knowing(then), effort):
                     yield self._credible(target, _choice(target, test, then, otherwise))
 
-    def _factored(self, target: Target, nesting: int) -> Finding | None:
+    def _factored(self, target: Wanted, nesting: int) -> Finding | None:
         factor = search_factor(target, self.examples(target), self.budget)
         if factor is None:
             return None
@@ -197,7 +197,7 @@ class ExactFinder:
         product = partial(apply, "*", factor.expression)
         return _checked(target, rest.within(product, factor.cost + _PRODUCT_COST))
 
-    def _split(self, target: Target, test: Expression, nesting: int) -> Iterator[Finding | None]:
+    def _split(self, target: Wanted, test: Expression, nesting: int) -> Iterator[Finding | None]:
         """Learn each side of a test. One side, like the first iteration, may show the parts."""
         holds = target.scope.values_of(test) != 0
         if holds.all() or not holds.any():
@@ -213,7 +213,7 @@ class ExactFinder:
         if otherwise := self._thoroughly(target.select(~holds), nesting + (not is_choice)):
             yield _choice(target, test, then, otherwise)
 
-    def _grow(self, target: Target, rows: Mask) -> Iterator[Finding | None]:
+    def _grow(self, target: Wanted, rows: Mask) -> Iterator[Finding | None]:
         """Learn some rows, then those that their formula misses, then what tells the two apart."""
         first = self._directly(target.select(rows), FAIR)
         if first is None:
@@ -235,15 +235,15 @@ class ExactFinder:
         for extreme in ("min", "max"):
             yield _checked(target, Finding(apply(extreme, *pieces), cost))
         decisive = target.scope.values_of(second.expression) != target.values
-        choice = Target(target.knowing(second).scope, fits.astype(np.float64), is_condition=True)
+        choice = Wanted(target.knowing(second).scope, fits.astype(np.float64), is_condition=True)
         if test := self._directly(choice.select(decisive | ~fits), FAIR):
             yield Finding(tidy(apply("if", test.expression, *pieces)), cost + test.cost)
 
-    def _with_parts_of(self, target: Target, piece: Finding) -> Finding | None:
+    def _with_parts_of(self, target: Wanted, piece: Finding) -> Finding | None:
         return self._directly(target, FAIR) if piece.parts else None
 
 
-def _choice(target: Target, test: Expression, then: Finding, otherwise: Finding) -> Finding:
+def _choice(target: Wanted, test: Expression, then: Finding, otherwise: Finding) -> Finding:
     join = choose_condition if target.is_condition else partial(apply, "if")
     joined = tidy(join(test, then.expression, otherwise.expression))
 
@@ -258,7 +258,7 @@ def _is_settled(finding: Finding | None) -> bool:
     return finding is not None and finding.cost <= _SETTLED_COST
 
 
-def _checked(target: Target, finding: Finding) -> Finding | None:
+def _checked(target: Wanted, finding: Finding) -> Finding | None:
     return None if len(target.misses(finding.expression)) else finding
 
 

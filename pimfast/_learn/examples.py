@@ -72,7 +72,7 @@ def information(values: Floats) -> float:
 
 
 def looks_random(examples: Examples) -> bool:
-    """Whether values jump up and down by ever different amounts from one iteration to the next.
+    """Tell whether values jump by ever different amounts from one iteration to the next.
 
     Arithmetic on a loop index is smooth or repeats itself, so these come from data.
     """

@@ -12,7 +12,7 @@ from pimfast._learn.estimates import estimate, mean_of
 from pimfast._learn.exact import ExactFinder
 from pimfast._learn.examples import looks_random
 from pimfast._learn.parts import Part, constants_in, with_constant
-from pimfast._learn.search import Finding, Target
+from pimfast._learn.search import Finding, Wanted
 
 Role = Literal["count", "guard", "argument"]
 
@@ -27,7 +27,7 @@ class Fit:
     role: Role
     # What the formula is for, as a note would name it.
     subject: str
-    target: Target
+    target: Wanted
     finding: Finding | None
     formula: Formula
     # Whether the values plainly come from data, so that no more effort will help.
@@ -59,12 +59,12 @@ class Fit:
 
 @dataclass(frozen=True)
 class Fitter:
-    """A fitter that is not `thorough` serves to compare readings; its formulas are not kept."""
+    """Finds a formula or an estimate. Unless it is `thorough`, it only compares readings."""
 
     finder: ExactFinder
     thorough: bool
 
-    def fit(self, role: Role, subject: str, target: Target) -> Fit:
+    def fit(self, role: Role, subject: str, target: Wanted) -> Fit:
         if finding := self.find(target):
             return found(role, subject, target, finding)
         is_noise = role == "argument" and looks_random(self.finder.examples(target))
@@ -76,12 +76,12 @@ class Fitter:
         formula = estimate(target, simply=simply)
         return Fit(role, subject, target, None, formula, is_noise, gave_up=gave_up)
 
-    def find(self, target: Target) -> Finding | None:
+    def find(self, target: Wanted) -> Finding | None:
         return self.finder.find(target, thorough=self.thorough)
 
 
 def in_step_with(count: Fit, body: Iterable[Part]) -> Fit:
-    """Where small runs fit 1000 as well as 1024, count by the chunk size that the body uses."""
+    """Count by the chunk size that the body uses, where small runs fit 1000 as well as 1024."""
     if count.finding is None or count.finding.is_from_source:
         return count
     own = set(constants_in(count.finding.expression))
@@ -95,7 +95,7 @@ def in_step_with(count: Fit, body: Iterable[Part]) -> Fit:
     return count
 
 
-def found(role: Role, subject: str, target: Target, finding: Finding) -> Fit:
+def found(role: Role, subject: str, target: Wanted, finding: Finding) -> Fit:
     estimated = target.scope.estimated_counts
     used = names_in(finding.expression) & set(estimated)
     if not used:

@@ -11,7 +11,7 @@ from pimfast._learn.exact import ExactFinder
 from pimfast._learn.examples import row_keys
 from pimfast._learn.fits import Fit
 from pimfast._learn.parts import Part
-from pimfast._learn.search import Budget, Finding, Target
+from pimfast._learn.search import Budget, Finding, Wanted
 
 _HELD_OUT_SHARE = 0.25
 _LEAST_WORKLOADS = 3
@@ -46,7 +46,7 @@ def failed_checks(fits: Iterable[Fit], budget: Budget) -> dict[Expression, str]:
     return {expression: fault for expression, fault in failed.items() if expression not in passed}
 
 
-def found_without_some(target: Target, finder: ExactFinder) -> Expression | None:
+def found_without_some(target: Wanted, finder: ExactFinder) -> Expression | None:
     """Return a formula that also holds for the values which the search did not see."""
     values = np.unique(target.values, return_inverse=True)[1]
     if values.max() + 1 < _LEAST_WORKLOADS:
@@ -55,7 +55,7 @@ def found_without_some(target: Target, finder: ExactFinder) -> Expression | None
     return finding.expression if finding and not len(target.misses(finding.expression)) else None
 
 
-def _fault(target: Target, finding: Finding, finder: ExactFinder) -> str | None:
+def _fault(target: Wanted, finding: Finding, finder: ExactFinder) -> str | None:
     scope, parameters = target.scope, target.scope.workloads.columns
     used = names_in(finding.expression)
     if used and all(map(scope.is_discrete, used)):

@@ -1,6 +1,5 @@
 """Arguments that the state of the host decides, and that therefore follow no formula."""
 
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,7 @@ from pimfast._formula.formula import Formula
 from pimfast._formula.tree import Leaf
 from pimfast._io.types import Floats
 from pimfast._learn.workloads import Integers
-from pimfast._model.regions import Call, Loop, Region, calls_in, steps_in, with_calls
+from pimfast._model.regions import Call, Region, nested_steps, with_calls
 from pimfast._model.sites import same_site
 from pimfast._parse.traces import Traces
 
@@ -25,10 +24,10 @@ def bytes_moved(traces: Traces, events: Integers) -> Floats:
 
 def with_usual_words(region: Region, traces: Traces) -> Region:
     """Give each estimate of an interchangeable argument the word that moved most bytes."""
-    indices: dict[int, list[str]] = defaultdict(list)
-    for loop in (step for step in steps_in(region.all_steps) if isinstance(step, Loop)):
-        for call in calls_in(loop.body):
-            indices[id(call)].append(loop.index)
+    indices = {
+        id(step): [name for outer in around for name in outer.variables]
+        for step, around in nested_steps(region.all_steps)
+    }
 
     def estimated(call: Call) -> Call:
         own = {
@@ -42,7 +41,7 @@ def with_usual_words(region: Region, traces: Traces) -> Region:
 
 
 def _usual_word(traces: Traces, call: Call, name: str, indices: list[str]) -> Formula:
-    """A loop's first pass touches the pages, and so gets a word of its own."""
+    """Return an argument's usual word. A loop's first pass touches pages, and gets its own."""
     column = traces.arguments[name]
     sites = [
         site.call == call.name and same_site(site.location, call.site) for site in traces.sites

@@ -8,8 +8,10 @@ from operator import add
 
 import numpy as np
 
+from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError
 from pimfast._formula.formula import Formula
+from pimfast._io.notes import Note, note
 from pimfast._io.progress import progress_bar
 from pimfast._io.types import NamedArrays
 from pimfast._learn.exact import ExactFinder
@@ -17,7 +19,7 @@ from pimfast._learn.host_state import with_usual_words
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.notes import doubts_on, faults_in
 from pimfast._learn.parts import Part
-from pimfast._learn.phases import Phases, Stretches
+from pimfast._learn.phases import CallRanges, Phases
 from pimfast._learn.runs import tabulate, workloads_of
 from pimfast._learn.search import Budget
 from pimfast._learn.state import learn_next_state
@@ -41,6 +43,7 @@ class Guidance:
 
     hints: Hints = field(default_factory=Hints)
     of_interest: NamedArrays = field(default_factory=dict)
+    machine: Hardware | None = None
     # The parts of an earlier model's formulas.
     known: tuple[Part, ...] = ()
     # Whether the traces' files are the user's own, so that notes may point into them.
@@ -50,32 +53,32 @@ class Guidance:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LearntRegion:
     """A region as it was learnt, before any check on other runs."""
 
     region: Region
     learnt: Learnt
     workloads: TrainingSet
     # What is known not to be exact, the worst first.
-    faults: tuple[str, ...]
+    faults: tuple[Note, ...]
 
 
 def learn_model(parsed: Traces, progress: bool) -> BehaviourModel:
     """Learn each region, and check it on held-out values. docs/learner.md explains the method."""
-    lessons = learn_regions(parsed, Guidance(), progress)
-    notes: list[str] = []
-    for lesson in lessons:
-        budget = Budget(max(_CHECKING_WORK // len(lessons), _LEAST_WORK))
-        doubts = doubts_on(lesson.learnt, lesson.workloads, budget)
-        notes += in_region(lesson, lessons, (*lesson.faults, *doubts))
-    regions = {lesson.region.name: lesson.region for lesson in lessons}
+    learnt_regions = learn_regions(parsed, Guidance(), progress)
+    notes: list[Note] = []
+    for learnt_region in learnt_regions:
+        budget = Budget(max(_CHECKING_WORK // len(learnt_regions), _LEAST_WORK))
+        doubts = doubts_on(learnt_region.learnt, learnt_region.workloads, budget)
+        notes += in_region(learnt_region, learnt_regions, (*learnt_region.faults, *doubts))
+    regions = {learnt_region.region.name: learnt_region.region for learnt_region in learnt_regions}
     evidence = Evidence("held-out values", not notes, len(parsed.runs))
-    app = BehaviourModel(regions, tuple(notes), parsed.api, evidence)
+    app = BehaviourModel(regions, tuple(notes), parsed.api, evidence, parsed.inputs)
     has_null_device = "null_device" in parsed.api.document.get("tracing", {})
     return without_kernels(app) if has_null_device and parsed.simulated else app
 
 
-def learn_regions(parsed: Traces, guidance: Guidance, progress: bool = False) -> list[Lesson]:
+def learn_regions(parsed: Traces, guidance: Guidance, progress: bool = False) -> list[LearntRegion]:
     if not parsed.runs:
         raise InputError(
             "the traces hold no complete region; put each run between `[>>] NAME | parameters` and "
@@ -84,12 +87,12 @@ def learn_regions(parsed: Traces, guidance: Guidance, progress: bool = False) ->
     runs = tabulate(parsed)
     phases = Phases(runs)
     workloads = {
-        name: replace(workloads_of(runs, name), of_interest=guidance.of_interest)
+        name: replace(workloads_of(runs, name, guidance.machine), of_interest=guidance.of_interest)
         for name in runs.names
     }
     work = max(guidance.work // len(workloads), _LEAST_WORK)
     states = learn_next_state(runs, workloads, phases.continues_sequence, ExactFinder(Budget(work)))
-    lessons = []
+    learnt_regions = []
     with progress_bar("learning", _N_PHASES * len(workloads), "parts", enabled=progress) as advance:
         for name, own in workloads.items():
             budget = Budget(work, seconds=guidance.seconds / len(workloads))
@@ -105,13 +108,17 @@ def learn_regions(parsed: Traces, guidance: Guidance, progress: bool = False) ->
                 *_notes_on_replay(where, own, trained),
             )
             region = with_usual_words(_region(name, own, trained, states[name]), parsed)
-            lessons.append(Lesson(region, learnt, own, faults))
-    return lessons
+            learnt_regions.append(LearntRegion(region, learnt, own, faults))
+    return learnt_regions
 
 
-def in_region(lesson: Lesson, lessons: Sized, notes: Iterable[str]) -> list[str]:
+def in_region(
+    learnt_region: LearntRegion, learnt_regions: Sized, notes: Iterable[Note]
+) -> list[Note]:
     """Say which region some notes are about, if there are several."""
-    return [f"{lesson.region.name}: {note}" if len(lessons) > 1 else note for note in notes]
+    return [
+        each.about(learnt_region.region.name) if len(learnt_regions) > 1 else each for each in notes
+    ]
 
 
 def _train_phases(
@@ -130,9 +137,9 @@ def _train_phases(
 
 
 def _with_more_samples(
-    trainer: Trainer, trained: Trained, last: Stretches, earlier: Stretches
+    trainer: Trainer, trained: Trained, last: CallRanges, earlier: CallRanges
 ) -> Trained:
-    """Earlier repetitions improve estimates, unless they take another path, as a warm-up may."""
+    """Improve estimates with earlier repetitions, unless those differ, as a warm-up may."""
     if trainer.count_distinct(last + earlier) == trainer.count_distinct(last):
         return trained
     other = trainer.train(last + earlier, trained.learnt.parts)
@@ -140,7 +147,7 @@ def _with_more_samples(
 
 
 def _named(phase: str, learnt: Learnt) -> Learnt:
-    """A site may serve inside regions too, so notes say when they mean its use outside."""
+    """Name set-up and teardown in the subjects of notes, as a site may serve in regions too."""
     where = {"setup": " in set-up", "teardown": " in teardown"}.get(phase, "")
     return replace(learnt, fits=tuple(replace(f, subject=f.subject + where) for f in learnt.fits))
 
@@ -170,7 +177,7 @@ def _region(
 
 def _notes_on_replay(
     where: Callable[[int], str], workloads: TrainingSet, trained: dict[str, Trained]
-) -> list[str]:
+) -> list[Note]:
     failed = np.unique(np.concatenate([phase.failed for phase in trained.values()]))
     if not len(failed):
         return []
@@ -178,16 +185,11 @@ def _notes_on_replay(
     remedy = (
         "that is expected of an approximate model" if expected else "`pimfast validate` shows where"
     )
-    return [
-        f"{len(failed)} of {len(workloads.runs)} training runs do not replay call for call, the "
-        f"first at {where(int(failed[0]))}; {remedy}"
-    ]
+    first, total = where(int(failed[0])), len(workloads.runs)
+    return [note("failed replay", first, count=len(failed), total=total, remedy=remedy)]
 
 
-def _notes_on_strays(where: Callable[[int], str], followers: Integers) -> list[str]:
+def _notes_on_strays(where: Callable[[int], str], followers: Integers) -> list[Note]:
     if not len(followers):
         return []
-    return [
-        f"{len(followers)} regions, the first at {where(int(followers[0]))}, follow calls "
-        "that are neither set-up nor teardown; the model leaves those out, so put them in a region"
-    ]
+    return [note("stray calls", where(int(followers[0])), count=len(followers))]

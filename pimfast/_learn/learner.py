@@ -13,7 +13,7 @@ from pimfast._learn.scope import Scope
 
 
 class Learner(Protocol):
-    """`structure.BlockLearner` is the only one, and documents these."""
+    """The interface of `structure.BlockLearner`, which documents these methods."""
 
     @property
     def arguments(self) -> ArgumentLearner: ...

@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from pimfast._formula.expression import Name, apply, names_in
-from pimfast._formula.tidying import factors, tidy
+from pimfast._formula.rewriting import factors, tidy
 from pimfast._io.types import Mask
 from pimfast._learn import readings
 from pimfast._learn.calls import Calls
@@ -19,7 +19,7 @@ from pimfast._learn.learner import Learner
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.roles import by_roles
 from pimfast._learn.scope import Scope
-from pimfast._learn.search import Finding, Target
+from pimfast._learn.search import Finding, Wanted
 from pimfast._learn.splits import category_tests
 from pimfast._learn.workloads import Integers
 from pimfast._limits import MAX_LOOP_DEPTH
@@ -34,7 +34,7 @@ _COPY_COST = _GROUPING_COST = 4
 _ROTATION_COST = 8
 # For giving up the order of the calls: more than one estimate, so that it is the last resort.
 _DISORDER_COST = 110
-# A reading stays in the contest if it costs at most this much more than a doubtful leader.
+# A reading stays in the candidates if it costs at most this much more than a doubtful leader.
 _MARGIN = 85
 # What a doubtful unusual reading must win by: among many, some look good by luck.
 _LUCK = 30
@@ -55,7 +55,7 @@ _N_FINALISTS = 3
 _N_GLANCES = 4
 
 # Builds a reading within a limit on its cost.
-Reading = Callable[[Learner, float], Learnt | None]
+LoopStrategy = Callable[[Learner, float], Learnt | None]
 
 
 def learn_cycle(learner: Learner, calls: Calls, scope: Scope, limit: float) -> Learnt | None:
@@ -64,22 +64,22 @@ def learn_cycle(learner: Learner, calls: Calls, scope: Scope, limit: float) -> L
     cycle = _Cycle(calls, scope)
     if len(scope.levels) >= _MAX_DEPTH or learner.fitter.finder.budget.is_overdrawn:
         return cycle.by_site(learner, limit)
-    contest = _Contest(cycle, learner.at_effort(thorough=False))
+    candidates = _LoopCandidates(cycle, learner.at_effort(thorough=False))
     if not learner.fitter.thorough:
-        return contest.glance(limit)
-    if len(calls.sites) == 1 and learner.may_copy and (plain := contest.glance(limit)):
-        return by_roles(learner, calls, scope, plain) or contest.decide(learner, limit)
-    return contest.decide(learner, limit)
+        return candidates.glance(limit)
+    if len(calls.sites) == 1 and learner.may_copy and (plain := candidates.glance(limit)):
+        return by_roles(learner, calls, scope, plain) or candidates.decide(learner, limit)
+    return candidates.decide(learner, limit)
 
 
-class _Contest:
-    """Compares readings at a glance, which misses long formulas, and learns the best in full."""
+class _LoopCandidates:
+    """Compare ways to read a loop with a quick search, and learn the best with a full one."""
 
     def __init__(self, cycle: "_Cycle", glancer: Learner) -> None:
         self._cycle, self._glancer, self._budget = cycle, glancer, glancer.fitter.finder.budget
         self._cuts = dict(cycle.cuts(glancer))
         self._usual = [*self._cuts, *cycle.unrolled(glancer, self._cuts.values(), spread=0)]
-        self._glanced: dict[Reading, Learnt] = {}
+        self._glanced: dict[LoopStrategy, Learnt] = {}
 
     def glance(self, limit: float) -> Learnt | None:
         """Return a good reading quickly. It only serves to judge the loops around it."""
@@ -111,13 +111,13 @@ class _Contest:
     def _leader(self) -> Learnt | None:
         return min(self._glanced.values(), key=lambda learnt: learnt.cost, default=None)
 
-    def _promise(self, reading: Reading) -> int:
+    def _promise(self, reading: LoopStrategy) -> int:
         """Return the key by which finalists are chosen: the least is learnt in full first."""
         learnt = self._glanced[reading]
         is_lucky = reading not in self._usual and self._is_doubtful(learnt)
         return learnt.cost + _LUCK if is_lucky else learnt.cost
 
-    def _compare(self, candidates: Iterable[Reading], stop_at: float = math.inf) -> None:
+    def _compare(self, candidates: Iterable[LoopStrategy], stop_at: float = math.inf) -> None:
         """Keep the readings that beat the leader, or come close to a doubtful one."""
         for reading in candidates:
             limit = math.inf
@@ -129,7 +129,7 @@ class _Contest:
                 break
 
     def _is_evident(self, learnt: Learnt | None) -> bool:
-        """Whether one loop with a plain count and a large body leaves no room for a rival."""
+        """Tell whether one loop with a plain count and a large body leaves no room for a rival."""
         is_large = len(self._cycle.calls.sites) > _FEW_SITES
         return bool(
             learnt
@@ -139,7 +139,7 @@ class _Contest:
         )
 
     def _is_doubtful(self, learnt: Learnt | None) -> bool:
-        """Whether it has a long formula that another reading might shorten.
+        """Tell whether it has a long formula that another reading might shorten.
 
         One inside the loop that ignores its index is an inner loop's concern.
         """
@@ -162,7 +162,7 @@ class _Cycle:
     calls: Calls
     scope: Scope
 
-    def cuts(self, learner: Learner) -> Iterator[tuple[Reading, Mask]]:
+    def cuts(self, learner: Learner) -> Iterator[tuple[LoopStrategy, Mask]]:
         cuts = list(readings.cuts(self.calls))
         if len(cuts) > 1 and self._count_cost(learner, cuts[0][0]) > _PLAIN_COUNT_COST:
             cuts.sort(key=lambda cut: (not cut[1], self._count_cost(learner, cut[0])))
@@ -171,15 +171,17 @@ class _Cycle:
 
     def _count_cost(self, learner: Learner, starts: Mask) -> float:
         counts = readings.iteration_counts(self.calls, starts)
-        entered = Target(self.scope, counts.astype(np.float64)).select(counts > 0)
+        entered = Wanted(self.scope, counts.astype(np.float64)).select(counts > 0)
         return learner.fitter.finder.least_cost(entered)
 
-    def unrolled(self, learner: Learner, cuts: Iterable[Mask], spread: int) -> Iterator[Reading]:
+    def unrolled(
+        self, learner: Learner, cuts: Iterable[Mask], spread: int
+    ) -> Iterator[LoopStrategy]:
         for starts in cuts:
             if straight := readings.unrolled(self.calls, starts, spread):
                 yield partial(self._as_copies, straight, learner.may_copy)
 
-    def unusual(self, learner: Learner, cuts: list[Mask]) -> Iterator[Reading]:
+    def unusual(self, learner: Learner, cuts: list[Mask]) -> Iterator[LoopStrategy]:
         groupings = {
             np.packbits(starts).tobytes(): starts for starts in self._groupings(learner, cuts)
         }
@@ -210,8 +212,8 @@ class _Cycle:
                 proper = (g for g in groups if n_entries < np.count_nonzero(g) < counts.sum())
                 yield from islice(proper, 2 * _MAX_GROUPINGS)
 
-    def _by_category(self) -> Iterator[Reading]:
-        """Operations that use the same sites in different ways look like one cycle."""
+    def _by_category(self) -> Iterator[LoopStrategy]:
+        """Read each category's calls apart, since operations that share sites seem a cycle."""
         for name in filter(self.scope.is_discrete, self.scope.workloads.columns):
             reached = self.scope.select(self.calls.present)
             if (
@@ -222,7 +224,7 @@ class _Cycle:
                 break
 
     def _as_branch(self, test: Finding, learner: Learner, limit: float) -> Learnt | None:
-        target = Target(self.scope, self.scope.values_of(test.expression), is_condition=True)
+        target = Wanted(self.scope, self.scope.values_of(test.expression), is_condition=True)
         guard = found("guard", f"the guard of {learner.subject(self.calls)}", target, test)
         return learner.branch(guard, [self.calls], [self.calls], limit)
 
@@ -275,7 +277,7 @@ class _Cycle:
     def _count(self, learner: Learner, counts: Integers) -> list[Fit]:
         """Return the loop's count, after its guard if it needs one."""
         subject = f"the count of the loop around {learner.subject(self.calls)}"
-        target = Target(self.scope, counts.astype(np.float64))
+        target = Wanted(self.scope, counts.astype(np.float64))
         units = self.scope.workloads.api.arguments.units
         may_count_units = units in self.scope.names and counts.max() > 1
         if may_count_units and not len(target.misses(Name(units))):

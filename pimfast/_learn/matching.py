@@ -15,15 +15,14 @@ from pimfast._formula.expression import (
     negation,
     substitute,
 )
-from pimfast._formula.tidying import length
+from pimfast._formula.rewriting import as_test, length, tidy_c
 from pimfast._io.types import Floats
 from pimfast._learn._native import constant_cost
 from pimfast._learn.examples import Examples
 from pimfast._learn.parts import Part, parts_of
 from pimfast._learn.scope import Scope
-from pimfast._learn.search import Budget, Finding, Target, first_rows
+from pimfast._learn.search import Budget, Finding, Wanted, first_rows
 from pimfast._source.hints import Hints, holes_in
-from pimfast._source.idioms import as_test, readable
 from pimfast._source.values import INDEX
 
 # However long a hint is, choosing it takes few bits: the program has spelt it out.
@@ -46,7 +45,7 @@ class HintMatcher:
         self._at_site = {site: _prepared(own) for site, own in hints.arguments.items()}
         self._found: dict[tuple[bytes, str], Finding | None] = {}
 
-    def find(self, target: Target, distil: Callable[[Target], Examples]) -> Finding | None:
+    def find(self, target: Wanted, distil: Callable[[Wanted], Examples]) -> Finding | None:
         """Return the best hint that gives every value, with the others as its rivals.
 
         The call's own arguments come first. Only they can say that a constant is none.
@@ -69,13 +68,13 @@ class HintMatcher:
         parts = dict.fromkeys(part for hint in own for part in parts_of(hint))
         return list(parts)[:_MAX_PARTS][::-1]
 
-    def _best(self, target: Target, examples: Examples, hints: list[_Prepared]) -> Finding | None:
+    def _best(self, target: Wanted, examples: Examples, hints: list[_Prepared]) -> Finding | None:
         sample = first_rows(target, examples, examples.usable)
         costs: dict[Expression, int] = {}
         for cost, expression in sorted(
             self._candidates(sample, examples, hints), key=lambda c: c[0]
         ):
-            costs.setdefault(readable(expression), cost)
+            costs.setdefault(tidy_c(expression), cost)
             if len(costs) == _MAX_VERIFIED:
                 break
         fitting = [hint for hint in costs if not len(target.misses(hint))][:_MAX_MATCHES]
@@ -84,7 +83,7 @@ class HintMatcher:
         return Finding(fitting[0], costs[fitting[0]], lambda: fitting[1:], is_from_source=True)
 
     def _candidates(
-        self, sample: Target, examples: Examples, hints: list[_Prepared]
+        self, sample: Wanted, examples: Examples, hints: list[_Prepared]
     ) -> Iterator[tuple[int, Expression]]:
         scope = sample.scope
         quantities = [name for name in examples.usable if scope.column(name).dtype.kind == "f"]
@@ -113,7 +112,7 @@ class HintMatcher:
                     yield cost, outer(substitute(hint, dict(zip(holes, fillers, strict=True))))
 
 
-def better(target: Target, hinted: Finding | None, searched: Finding | None) -> Finding | None:
+def better(target: Wanted, hinted: Finding | None, searched: Finding | None) -> Finding | None:
     """Prefer the source's formula, unless the search has a shorter way to say the same."""
     if not (hinted and searched):
         return hinted or searched
@@ -134,7 +133,7 @@ def _prepared(hints: Iterable[Expression]) -> list[_Prepared]:
 
 
 def _fillers(hole: str, quantities: list[str], scope: Scope) -> list[str]:
-    """An empty name stands for 0, which an index is in a loop's first iteration."""
+    """Return the names that may fill a hole. An empty one stands for 0, a loop's first index."""
     indices = [level.index for level in reversed(scope.levels)]
     return [*indices, ""] if hole.startswith(INDEX) else quantities or [""]
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from pimfast._formula.expression import Apply, Expression, apply, names_in, subexpressions
 from pimfast._formula.operators import DIVISIONS
+from pimfast._formula.rewriting import length
 from pimfast._formula.syntax import format_expression
-from pimfast._formula.tidying import length
+from pimfast._io.notes import Note, note, with_remedy
 from pimfast._io.types import Floats, Mask
 from pimfast._io.units import plain_number
 from pimfast._learn.exact import ExactFinder
@@ -25,19 +26,15 @@ _LEAST_VALUES = 3
 _N_SHIFTS = 2**16
 
 
-def faults_in(learnt: Learnt, finder: ExactFinder) -> Iterator[str]:
+def faults_in(learnt: Learnt, finder: ExactFinder) -> Iterator[Note]:
     """Say what is not exact, and why. Estimated counts and guards spoil the most, so they lead."""
-    for subject in learnt.unordered:
-        yield (
-            f"{subject} come in no order that loops and guards explain, as with threads; "
-            "the model counts their calls but does not keep their order"
-        )
+    yield from (note("unordered calls", subject) for subject in learnt.unordered)
     estimates = [fit for fit in learnt.fits if fit.finding is None]
     estimates.sort(key=lambda fit: fit.role == "argument")
     yield from few([_estimated(fit, finder) for fit in estimates])
 
 
-def doubts_on(learnt: Learnt, workloads: TrainingSet, budget: Budget) -> Iterator[str]:
+def doubts_on(learnt: Learnt, workloads: TrainingSet, budget: Budget) -> Iterator[Note]:
     """Say which formulas the runs have not borne out, and what the runs lack."""
     yield from _unvaried(workloads)
     # Sites share formulas, and one note on each is enough.
@@ -51,15 +48,16 @@ def doubts_on(learnt: Learnt, workloads: TrainingSet, budget: Budget) -> Iterato
     yield from _alike_values(workloads, {name for used in found for name in names_in(used)})
 
 
-def few(notes: Sequence[str]) -> Iterator[str]:
+def few(notes: Sequence[Note]) -> Iterator[Note]:
+    """Yield the first notes, and one that names the places of the others."""
     distinct = list(dict.fromkeys(notes))
     yield from distinct[:_MAX_PER_KIND]
-    if more := [note.partition(" is ")[0] for note in distinct[_MAX_PER_KIND:]]:
-        listed = "; ".join(more[:_MAX_PER_KIND]) + ("; ..." if more[_MAX_PER_KIND:] else "")
-        yield f"likewise uncertain are {len(more)} more formulas: {listed}"
+    if more := [each.place for each in distinct[_MAX_PER_KIND:]]:
+        places = "; ".join(more[:_MAX_PER_KIND]) + ("; ..." if more[_MAX_PER_KIND:] else "")
+        yield note("more doubts", places, count=len(more))
 
 
-def _unvaried(workloads: TrainingSet) -> Iterator[str]:
+def _unvaried(workloads: TrainingSet) -> Iterator[Note]:
     pairs = [
         f"{name}={parameter.categories[0] if parameter.categories else plain_number(parameter.low)}"
         for name, parameter in workloads.parameters.items()
@@ -68,16 +66,14 @@ def _unvaried(workloads: TrainingSet) -> Iterator[str]:
         and not (name in workloads.api.arguments.widths and parameter.high == 0)
     ]
     if pairs:
-        yield (
-            f"training never varied {', '.join(pairs)}, so the model may miss what depends on "
-            f"{'them; add runs that change each' if pairs[1:] else 'it; add a run that changes it'}"
-        )
+        doubt = note("never varied", ", ".join(pairs), them="them" if pairs[1:] else "it")
+        runs = "runs that change each" if pairs[1:] else "a run that changes it"
+        yield with_remedy(doubt, f"add {runs}")
     if not workloads.parameters:
-        yield "no workload parameter was logged, so the model holds for these runs only; log some"
+        yield with_remedy(note("no parameter"), "log some")
 
 
-def _estimated(fit: Fit, finder: ExactFinder) -> str:
-    error = f"held-out error {100 * (fit.formula.error or 0):.0f} %"
+def _estimated(fit: Fit, finder: ExactFinder) -> Note:
     examples = finder.examples(fit.target)
     workloads = fit.target.scope.workloads
     labels = [n for n in examples.relevant if n in workloads.columns and workloads.is_discrete(n)]
@@ -95,24 +91,22 @@ def _estimated(fit: Fit, finder: ExactFinder) -> str:
         cause = "the search gave up before it had tried everything; an exact formula may exist"
     else:
         cause = (
-            "it lies outside the grammar, or follows something that is not logged, such as the "
-            "data; if the program computes it in steps, log one of those as a parameter"
+            "no formula that pimfast can express fits, or it follows something that is not logged, "
+            "such as the data; if the program computes it in steps, log one of those as a parameter"
         )
-    return f"{fit.subject} is approximate ({error}): {cause}"
+    return note("estimate", fit.subject, error=100 * (fit.formula.error or 0), cause=cause)
 
 
-def _rivalled(fit: Fit, finding: Finding) -> str | None:
+def _rivalled(fit: Fit, finding: Finding) -> Note | None:
     scope = fit.target.scope
     own = scope.probe_values_of(finding.expression)
     for rival in close_rivals(finding):
         theirs = scope.probe_values_of(rival)
         differs = dispute(fit.role, own, theirs)
         if differs.any() and not len(fit.target.misses(rival)):
-            return (
-                f"{fit.subject} is taken to be {shown(finding.expression)}, but "
-                f"{shown(rival)} fits too; "
-                f"a run with {_smallest_probe(fit, differs)} would settle it"
-            )
+            formula = shown(finding.expression)
+            doubt = note("rivalled", fit.subject, formula=formula, rival=shown(rival))
+            return with_remedy(doubt, f"a run with {_smallest_probe(fit, differs)} would settle it")
     return None
 
 
@@ -128,19 +122,19 @@ def close_rivals(finding: Finding) -> Iterator[Expression]:
     return (r for r in finding.rivals() if finding.is_from_source or length(r) <= longest)
 
 
-def _unchecked(fit: Fit, finding: Finding, unchecked: Mapping[Expression, str]) -> str | None:
+def _unchecked(fit: Fit, finding: Finding, unchecked: Mapping[Expression, str]) -> Note | None:
     if finding.expression not in unchecked:
         return None
     names = sorted(names_in(finding.expression) & set(fit.target.scope.names))
-    return (
-        f"{fit.subject} is taken to be {shown(finding.expression)}, but "
-        f"{unchecked[finding.expression]}; "
-        f"add runs with other values of {', '.join(_parameters(fit, names)) or 'the workload'}"
+    formula, cause = shown(finding.expression), unchecked[finding.expression]
+    return with_remedy(
+        note("not found again", fit.subject, formula=formula, cause=cause),
+        f"add runs with other values of {', '.join(_parameters(fit, names)) or 'the workload'}",
     )
 
 
-def _never_even(fit: Fit, finding: Finding) -> str | None:
-    """`ceil(n / k)` and `n // k + 1` differ only where the division comes out even."""
+def _never_even(fit: Fit, finding: Finding) -> Note | None:
+    """Find a division that never came out even, where `ceil(n / k)` and `n // k + 1` differ."""
     scope = fit.target.scope
     for part in subexpressions(finding.expression):
         if not (isinstance(part, Apply) and part.operator in DIVISIONS):
@@ -157,22 +151,20 @@ def _never_even(fit: Fit, finding: Finding) -> str | None:
                 if could.any()
                 else "add a run in which it is"
             )
-            return (
-                f"{fit.subject} is taken to be {shown(finding.expression)}, but {dividend} was "
-                f"never a multiple of {divisor}; {remedy}"
-            )
+            facts = {"formula": shown(finding.expression), "dividend": dividend, "divisor": divisor}
+            return with_remedy(note("never even", fit.subject, size=None, **facts), remedy)
     return None
 
 
 def _could_be_zero(remainder: Expression, scope: Scope) -> bool:
-    """Whether it is, for some greater value of one parameter than in the first run."""
+    """Tell whether a remainder is 0 for some greater value of a parameter than the first run's."""
     first = {name: scope.column(name)[:1] for name in names_in(remainder)}
     quantities = (n for n in first if n in scope.workloads.columns and not scope.is_discrete(n))
     shifted = (first | {name: first[name] + np.arange(_N_SHIFTS)} for name in quantities)
     return any((scope.evaluate(remainder, columns) == 0).any() for columns in shifted)
 
 
-def _alike_values(workloads: TrainingSet, used: set[str]) -> Iterator[str]:
+def _alike_values(workloads: TrainingSet, used: set[str]) -> Iterator[Note]:
     for name in filter(used.__contains__, workloads.parameters):
         levels = workloads.levels[name]
         if len(levels) < 2 or workloads.is_discrete(name) or name in workloads.definitions:
@@ -181,12 +173,11 @@ def _alike_values(workloads: TrainingSet, used: set[str]) -> Iterator[str]:
         step = int(np.gcd.reduce(levels.astype(np.int64))) if is_whole else 1
         if step > 1 or (is_whole and (levels % 2).all()):
             kind = f"a multiple of {step}" if step > 2 else "even" if step == 2 else "odd"
-            yield (
-                f"{name} was always {kind}, which hides how the program rounds it; "
-                f"a run with {name}={int(levels[-1]) + 1} would show that"
-            )
+            remedy = f"a run with {name}={int(levels[-1]) + 1} would show that"
+            yield with_remedy(note("round values", name, what=kind), remedy)
         elif len(levels) < _LEAST_VALUES:
-            yield f"{name} had only {len(levels)} distinct values; add runs with another"
+            doubt = note("few values", name, values=f"{len(levels)} distinct values")
+            yield with_remedy(doubt, "add runs with another")
 
 
 def _parameters(fit: Fit, names: Sequence[str]) -> list[str]:

@@ -3,24 +3,31 @@
 Runs alone cannot tell `if a: for ...: if b:` from the many nests that agree with it on them.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from pimfast._formula.expression import Expression, names_in, negation
+from pimfast._formula.expression import Expression, negation
 from pimfast._learn.calls import Calls
-from pimfast._learn.fits import Fit, Role, found
+from pimfast._learn.fits import Fit, found
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.scope import Scope
-from pimfast._learn.search import Finding, Target
+from pimfast._learn.search import Finding, Wanted
 from pimfast._learn.structure import BlockLearner
-from pimfast._learn.workloads import Integers
-from pimfast._model.regions import Block, Branch, Call, Loop, Step, calls_in
+from pimfast._model.regions import (
+    Block,
+    Branch,
+    Call,
+    Loop,
+    calls_in,
+    controls_in,
+    formulas_in,
+    only_calls,
+)
+from pimfast._model.walker import Walker
 
-_MAX_ROWS = 3_000_000
+_MAX_ITERATIONS = 3_000_000
 _SOURCE_COST = 5
-
-
-class _Mismatch(Exception):
-    """The outline does not make the calls."""
 
 
 def learn_outlined(
@@ -29,74 +36,73 @@ def learn_outlined(
     """Return the outline with its arguments learnt. A replay must still check the calls' order."""
     own = [calls.select(calls.labels == label) for label in calls.sites]
     by_site = {learner.arguments.site_of(each.events).location: each for each in own}
-    if len(by_site) < len(own) or not by_site.keys() <= {call.site for call in calls_in(outline)}:
+    outline = only_calls(outline, lambda call: call.site in by_site)
+    if len(by_site) < len(own) or not _makes_calls(outline, by_site, scope):
         return None
-    runs = {site: scope.runs[each.rows] for site, each in by_site.items()}
-    try:
-        # Counting comes first, as it is quick.
-        _Filler(None, by_site, runs).block(outline, scope)
-    except _Mismatch:
-        return None
-    return _Filler(learner, by_site, runs).block(outline, scope)
+    return _with_arguments(outline, learner, by_site, scope)
 
 
-class _Filler:
-    def __init__(
-        self, learner: BlockLearner | None, calls: dict[str, Calls], runs: dict[str, Integers]
-    ) -> None:
-        self._learner, self._calls, self._runs = learner, calls, runs
+def _makes_calls(outline: Block, by_site: Mapping[str, Calls], scope: Scope) -> bool:
+    """Tell whether each run makes as many calls at each site as the outline says."""
+    made = {site: np.zeros(len(scope)) for site in by_site}
+    walker = Walker("multiply", np.full(len(scope), _MAX_ITERATIONS))
+    n_iterations = 0.0
+    indices = {name for step in controls_in(outline) for name in step.variables}
+    known = indices.union(scope.names)
+    if not indices.isdisjoint(scope.names) or any(f.names - known for f in formulas_in(outline)):
+        return False
+    for step, rows in walker.visits(outline, scope.workloads.arrivals(scope.runs)):
+        if isinstance(step, Call):
+            made[step.site] += np.bincount(rows.owners, rows.weights, len(scope))
+        elif step.role == "count":
+            counts = np.maximum(rows.evaluate(step.formula.expression), 0)
+            n_iterations += counts @ rows.weights
+            if not n_iterations <= _MAX_ITERATIONS * len(by_site) or (counts % 1).any():
+                return False
+    traced = {site: np.bincount(own.rows, None, len(scope)) for site, own in by_site.items()}
+    has_each_once = len(calls_in(outline)) == len(by_site)
+    return has_each_once and all(np.array_equal(made[site], traced[site]) for site in by_site)
 
-    def block(self, block: Block, scope: Scope) -> Learnt:
+
+def _with_arguments(
+    outline: Block, learner: BlockLearner, by_site: Mapping[str, Calls], scope: Scope
+) -> Learnt:
+    def block(steps: Block, scope: Scope) -> Learnt:
         learnt = Learnt()
-        for step in block:
-            if not any(call.site in self._calls for call in calls_in((step,))):
-                continue
+        for step in steps:
             if isinstance(step, Call):
-                learnt += self._call(step, scope)
+                events = by_site[step.site].events
+                call, fits = learner.arguments.learn(events, scope, learner.fitter)
+                learnt += Learnt((call,), tuple(fits))
             else:
-                learnt += (
-                    self._branch(step, scope)
-                    if isinstance(step, Branch)
-                    else self._loop(step, scope)
-                )
+                learnt += branch(step, scope) if isinstance(step, Branch) else loop(step, scope)
             scope = scope.knowing(learnt.parts)
         return learnt
 
-    def _call(self, call: Call, scope: Scope) -> Learnt:
-        if not np.array_equal(scope.runs, self._runs[call.site]):
-            raise _Mismatch
-        if self._learner is None:
-            return Learnt()
-        events = self._calls[call.site].events
-        learnt, fits = self._learner.arguments.learn(events, scope, self._learner.fitter)
-        return Learnt((learnt,), tuple(fits))
-
-    def _branch(self, branch: Branch, scope: Scope) -> Learnt:
-        test = branch.guard.expression
-        guard = self._fit("guard", branch, test, scope)
+    def branch(step: Branch, scope: Scope) -> Learnt:
+        test, sides = step.guard.expression, step.blocks
+        if not step.then:
+            test, sides = negation(test), sides[::-1]
+        guard = _fit(step, test, scope)
         taken = guard.target.values != 0
-        then = self.block(branch.then, scope.select(taken, test))
-        otherwise = self.block(branch.otherwise, scope.select(~taken, negation(test)))
-        step = Branch(guard.formula, then.steps, otherwise.steps)
-        if not then.steps:
-            guard = self._fit("guard", branch, negation(test), scope)
-            step = Branch(guard.formula, otherwise.steps)
-        return (then + otherwise).wrapped((step,), [guard], 0)
+        then = block(sides[0], scope.select(taken, test))
+        otherwise = block(sides[1], scope.select(~taken, negation(test)))
+        filled = Branch(guard.formula, then.steps, otherwise.steps)
+        return (then + otherwise).wrapped((filled,), [guard], 0)
 
-    def _loop(self, loop: Loop, scope: Scope) -> Learnt:
-        count = self._fit("count", loop, loop.count.expression, scope)
-        counts = np.maximum(count.target.values, 0)
-        if not counts.sum() <= _MAX_ROWS or (counts % 1).any() or loop.index != scope.next_index():
-            raise _Mismatch
+    def loop(step: Loop, scope: Scope) -> Learnt:
+        count = _fit(step, step.count.expression, scope)
+        counts = np.maximum(count.target.values, 0).astype(np.int64)
         inner = scope.knowing(count.parts).enter(
-            counts.astype(np.int64), count.formula, count.expression
+            counts, count.formula, count.expression, step.index
         )
-        body = self.block(loop.body, inner)
-        return body.wrapped((Loop(loop.index, count.formula, body.steps),), [count], 0)
+        body = block(step.body, inner)
+        return body.wrapped((Loop(step.index, count.formula, body.steps),), [count], 0)
 
-    def _fit(self, role: Role, step: Step, expression: Expression, scope: Scope) -> Fit:
-        if not names_in(expression) <= set(scope.names):
-            raise _Mismatch
-        target = Target(scope, scope.values_of(expression).astype(np.float64), role == "guard")
-        subject = f"the {role} around {calls_in((step,))[0].site}"
-        return found(role, subject, target, Finding(expression, _SOURCE_COST, is_from_source=True))
+    return block(outline, scope)
+
+
+def _fit(step: Branch | Loop, expression: Expression, scope: Scope) -> Fit:
+    target = Wanted(scope, scope.values_of(expression).astype(np.float64), step.role == "guard")
+    subject = f"the {step.role} around {calls_in((step,))[0].site}"
+    return found(step.role, subject, target, Finding(expression, _SOURCE_COST, is_from_source=True))

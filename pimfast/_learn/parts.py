@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from pimfast._formula.expression import Apply, Expression, Number, Word, names_in, subexpressions
 from pimfast._formula.operators import COMPARISONS
+from pimfast._formula.rewriting import core
 from pimfast._formula.syntax import format_expression
-from pimfast._formula.tidying import core
 
 _DIVISIONS = ("/", "//", "%")
 _NOT_PARTS = ("/", "log2", "and", "or", "not")
@@ -13,7 +13,7 @@ _NOT_PARTS = ("/", "log2", "and", "or", "not")
 
 @dataclass(frozen=True)
 class Part:
-    """Parts are compared by their text, which is much quicker than by their expression."""
+    """A piece of a formula that others may reuse. It is compared by its text, which is quick."""
 
     text: str
     expression: Expression = field(compare=False)

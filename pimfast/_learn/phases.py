@@ -15,7 +15,7 @@ _MAX_COMPARED_RUNS = 2000
 
 
 @dataclass(frozen=True)
-class Stretches:
+class CallRanges:
     """Ranges of calls, and the run that each belongs to."""
 
     runs: Integers
@@ -29,16 +29,16 @@ class Stretches:
     def lengths(self) -> Integers:
         return self.stop - self.start
 
-    def select(self, which: Mask | Integers) -> "Stretches":
-        return Stretches(self.runs[which], self.start[which], self.stop[which])
+    def select(self, which: Mask | Integers) -> "CallRanges":
+        return CallRanges(self.runs[which], self.start[which], self.stop[which])
 
-    def __add__(self, other: "Stretches") -> "Stretches":
+    def __add__(self, other: "CallRanges") -> "CallRanges":
         pairs = (self.runs, other.runs), (self.start, other.start), (self.stop, other.stop)
-        return Stretches(*map(np.concatenate, pairs))
+        return CallRanges(*map(np.concatenate, pairs))
 
 
 class Phases:
-    """A sequence is the runs of one process, which share set-up and teardown."""
+    """Parts runs into phases. The runs of one process are a sequence, and share their set-up."""
 
     def __init__(self, runs: Runs) -> None:
         self._runs = runs
@@ -68,7 +68,7 @@ class Phases:
         """Return the runs that follow calls which are neither set-up nor teardown."""
         return np.flatnonzero(~self.begins_sequence & (self._runs.start > self._runs.gap_start))
 
-    def of_region(self, own: Integers) -> dict[str, Stretches]:
+    def of_region(self, own: Integers) -> dict[str, CallRanges]:
         runs = self._runs
         first, last = self._repetition_starts(own)
         after = self._after_start(own, last)
@@ -78,14 +78,14 @@ class Phases:
         is_followed = np.append(self._adjacent[1:], False)
         teardown_stop = np.where(is_followed, teardown_stop, runs.gap_stop)
         return {
-            "before": Stretches(own, runs.start[own], first),
-            "repeated": Stretches(own, last, after),
-            "after": Stretches(own, after, runs.stop[own]),
-            "setup": Stretches(opening, self._setup_start[opening], runs.start[opening]),
-            "teardown": Stretches(closing, runs.stop[closing], teardown_stop[closing]),
+            "before": CallRanges(own, runs.start[own], first),
+            "repeated": CallRanges(own, last, after),
+            "after": CallRanges(own, after, runs.stop[own]),
+            "setup": CallRanges(opening, self._setup_start[opening], runs.start[opening]),
+            "teardown": CallRanges(closing, runs.stop[closing], teardown_stop[closing]),
         }
 
-    def earlier_repetitions(self, own: Integers) -> Stretches:
+    def earlier_repetitions(self, own: Integers) -> CallRanges:
         runs = self._runs
         repeating = own[runs.first_repetition[own] < runs.last_repetition[own]]
         ranges = [
@@ -94,7 +94,7 @@ class Phases:
             for marks in [runs.traces.runs[number].repetition_starts]
             for pair in pairwise(marks)
         ]
-        return Stretches(*np.array(ranges, dtype=np.int64).reshape(-1, 3).T)
+        return CallRanges(*np.array(ranges, dtype=np.int64).reshape(-1, 3).T)
 
     @cached_property
     def _setup_start(self) -> Integers:
@@ -121,7 +121,7 @@ class Phases:
             return first, last
         # Runs without marks begin their repetition where the others do.
         opening = self._sites_in(
-            Stretches(marked, runs.start[marked], runs.first_repetition[marked])
+            CallRanges(marked, runs.start[marked], runs.first_repetition[marked])
         )
         for place in np.flatnonzero(~runs.is_marked[own]).tolist():
             sites = runs.sites(runs.start[own[place]], runs.stop[own[place]])
@@ -139,7 +139,7 @@ class Phases:
         stop: Integers = runs.stop[own]
         if len(earlier):
             final = np.unique(earlier.runs)
-            finals = Stretches(final, runs.last_repetition[final], runs.stop[final])
+            finals = CallRanges(final, runs.last_repetition[final], runs.stop[final])
             closing = self._sites_in(finals) & ~self._sites_in(earlier)
             surplus = np.unique(
                 runs.stop[earlier.runs] - runs.last_repetition[earlier.runs] - earlier.lengths
@@ -160,7 +160,7 @@ class Phases:
             moving = moving[after[moving] > last[moving]]
         return after
 
-    def _sites_in(self, stretches: Stretches) -> Mask:
+    def _sites_in(self, stretches: CallRanges) -> Mask:
         seen = np.zeros(len(self._runs.traces.sites), dtype=bool)
         for start, stop in zip(stretches.start.tolist(), stretches.stop.tolist(), strict=True):
             seen[self._runs.sites(start, stop)] = True

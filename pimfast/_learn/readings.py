@@ -32,7 +32,7 @@ def cuts(calls: Calls) -> Iterator[tuple[Mask, bool]]:
     n_entries = int(np.count_nonzero(calls.present))
 
     def implausibility(cut: frozenset[Edge]) -> tuple[bool, int]:
-        """A loop tends to have a call that it makes once in each iteration."""
+        """Rank a cut. A loop tends to have a call that it makes once in each iteration."""
         n_iterations = n_entries + sum(calls.edges[edge] for edge in cut)
         return n_iterations not in occurrences, n_iterations
 
@@ -41,9 +41,10 @@ def cuts(calls: Calls) -> Iterator[tuple[Mask, bool]]:
 
 
 def _spanning_cuts(calls: Calls, order: Sequence[int]) -> Iterator[frozenset[Edge]]:
-    """If the body has this order, the edges that jump back over a step of it are the loop's own.
+    """Yield the sets of edges that may be a loop's own, if its body has this order.
 
-    Other backward edges belong to inner loops. A step is a call, or the space between two.
+    Those jump back over one step, which is a call or the space between two. Other backward edges
+    belong to inner loops.
     """
     place = {label: 2 * number for number, label in enumerate(order)}
     backward = [(a, b) for a, b in calls.edges if place[b] <= place[a]]

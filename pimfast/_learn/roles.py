@@ -24,7 +24,9 @@ def by_roles(learner: Learner, calls: Calls, scope: Scope, plain: Learnt) -> Lea
     `plain` is a glance at the site as one. The usual readings serve if nothing depends on data.
     """
     n_estimates, learner = _n_estimates(plain), learner.copying(allowed=False)
-    for roles in _role_numbers(calls, learner.arguments.quantities()) if n_estimates else ():
+    if not n_estimates:
+        return None
+    for roles in _role_numbers(calls, learner.arguments.quantities()):
         copies = calls.copied(roles)
         glance = learner.at_effort(thorough=False).learn(copies, scope)
         if glance and 0 < _n_estimates(glance) < n_estimates * len(copies.sites):
@@ -41,7 +43,7 @@ def _n_estimates(learnt: Learnt) -> int:
 
 
 def _role_numbers(calls: Calls, quantities: Iterable[Floats]) -> Iterator[Integers]:
-    """Roles come round with a fixed period. Idle units, at the end, may get only a constant one."""
+    """Yield ways to give calls periodic roles. Idle units, at the end, may get a constant one."""
     place = positions(calls.counts)
     changing = [v for by_event in quantities if np.ptp(v := by_event[calls.events]) > 0]
     for period in range(2, _MAX_ROLES + 1):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pimfast._api.hardware import Hardware, default_hardware
 from pimfast._formula.expression import Expression
 from pimfast._io.types import Floats, Mask, Value
 from pimfast._learn.workloads import Integers, TrainingSet
@@ -76,7 +77,8 @@ def tabulate(traces: Traces) -> Runs:
     return Runs(traces, tuple(names), name, file, *bounds, n_marks > 0, columns)
 
 
-def workloads_of(runs: Runs, name: str) -> TrainingSet:
+def workloads_of(runs: Runs, name: str, machine: Hardware | None = None) -> TrainingSet:
+    """Return one region's workloads. The `machine` may be unknown, since a log lacks it."""
     own = np.flatnonzero(runs.name_codes == runs.names.index(name))
     columns = {key: c for key, c in runs.columns.items() if not np.isnan(c.values[own]).all()}
     parameters = {key: _parameter(column.take(own)) for key, column in columns.items()}
@@ -96,7 +98,7 @@ def workloads_of(runs: Runs, name: str) -> TrainingSet:
         if len(known) == 1:
             observe = _observed_units if is_by_groups else _observed_groups
             columns[derived] = Column(observe(runs, columns[given].values))
-    return TrainingSet(api, columns, own, parameters, definitions)
+    return TrainingSet(machine or default_hardware(api), columns, own, parameters, definitions)
 
 
 def _finite(column: Column) -> Column:

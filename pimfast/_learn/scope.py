@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pimfast._api.hardware import default_hardware
 from pimfast._formula.expression import Expression, Name, names_in
 from pimfast._formula.formula import Formula
 from pimfast._io.types import Floats, Mask, NamedArrays
@@ -76,8 +75,7 @@ class Scope:
         return name not in self.counters and self.workloads.is_discrete(name)
 
     def evaluate(self, expression: Expression, columns: NamedArrays) -> NDArray[Any]:
-        """A log does not describe its machine, so formulas are tried on the default one."""
-        return default_hardware(self.workloads.api).evaluate(expression, columns)
+        return self.workloads.machine.evaluate(expression, columns)
 
     def values_of(self, expression: Expression) -> NDArray[Any]:
         if len(self) > _ROWS_AT_ONCE:
@@ -110,9 +108,11 @@ class Scope:
         nearest_first = dict.fromkeys(reversed([*self.known, *usable]))
         return replace(self, known=tuple(nearest_first)[:_MAX_KNOWN][::-1])
 
-    def enter(self, counts: Integers, formula: Formula, expression: Expression | None) -> "Scope":
+    def enter(
+        self, counts: Integers, formula: Formula, expression: Expression | None, index: str = ""
+    ) -> "Scope":
         """Return the scope of a loop's body. `expression` gives `counts`, if anything does."""
-        index = self.next_index()
+        index = index or self.next_index()
         parents = np.repeat(np.arange(len(self), dtype=np.int32), counts)
         inner = self.select(parents).counting(index, positions(counts))
         probe_counts = np.round(self.probe_values_of(expression or formula.expression))

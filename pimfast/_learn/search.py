@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pimfast._formula.expression import Expression, names_in
-from pimfast._formula.tidying import length, tidy
+from pimfast._formula.rewriting import length, tidy
 from pimfast._io.types import Floats, Mask
 from pimfast._learn import _native
 from pimfast._learn.atoms import Atom, atoms_for, constants_for
@@ -103,7 +103,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Target:
+class Wanted:
     """The values wanted in each row of a scope. Those of a condition are 0 and 1."""
 
     scope: Scope
@@ -118,10 +118,10 @@ class Target:
         digest.update(np.ascontiguousarray(self.values).data)
         return digest.digest()
 
-    def select(self, rows: Integers | Mask) -> "Target":
+    def select(self, rows: Integers | Mask) -> "Wanted":
         return replace(self, scope=self.scope.select(rows), values=self.values[rows])
 
-    def knowing(self, finding: Finding) -> "Target":
+    def knowing(self, finding: Finding) -> "Wanted":
         return replace(self, scope=self.scope.knowing(finding.parts))
 
     def misses(self, expression: Expression) -> Integers:
@@ -133,9 +133,9 @@ def cost_limit(values: Floats) -> int:
 
 
 def search(
-    target: Target, examples: Examples, names: Collection[str], effort: Effort, budget: Budget
+    target: Wanted, examples: Examples, names: Collection[str], effort: Effort, budget: Budget
 ) -> Finding | None:
-    """Rows on which a solution fails join the few, and the search starts again."""
+    """Search on a few rows, and again with each row on which a solution fails."""
     atoms = atoms_for(examples.scope, names, is_condition=target.is_condition)
     write = _writer(atoms, examples.scope)
     find = _native.find_condition if target.is_condition else _native.find_number
@@ -156,7 +156,7 @@ def search(
     return None
 
 
-def search_factor(target: Target, examples: Examples, budget: Budget) -> Finding | None:
+def search_factor(target: Wanted, examples: Examples, budget: Budget) -> Finding | None:
     """Return an expression that seems to divide the values."""
     atoms = atoms_for(examples.scope, examples.relevant, is_condition=False)
     samples = [first_rows(target, examples, examples.relevant)]
@@ -168,7 +168,7 @@ def search_factor(target: Target, examples: Examples, budget: Budget) -> Finding
 def _run(
     find: Callable[..., tuple[_Solutions, int]],
     atoms: list[Atom],
-    samples: list[Target],
+    samples: list[Wanted],
     max_cost: int,
     effort: Effort,
     budget: Budget,
@@ -208,7 +208,7 @@ def _rivals(solutions: _Solutions, write: _Writer) -> Iterator[Expression]:
     return (write(node) for node, _ in solutions)
 
 
-def first_rows(target: Target, examples: Examples, names: Collection[str]) -> Target:
+def first_rows(target: Wanted, examples: Examples, names: Collection[str]) -> Wanted:
     """Draw rows that hold as many different values as they can, with the least and greatest."""
     rows = np.random.default_rng(0).permutation(distinct_rows(examples.scope, names))
     rows = rows[np.argsort(examples.values[rows], kind="stable")]
@@ -218,4 +218,4 @@ def first_rows(target: Target, examples: Examples, names: Collection[str]) -> Ta
     priority[[0, -1]] = -1
     wanted = _CONDITION_ROWS if target.is_condition else _NUMBER_ROWS
     drawn = rows[np.argsort(priority)[:wanted]]
-    return Target(examples.scope, examples.values, target.is_condition).select(drawn)
+    return Wanted(examples.scope, examples.values, target.is_condition).select(drawn)

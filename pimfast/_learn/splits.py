@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from pimfast._formula.expression import Expression, Name, Number, Word, apply, names_in
-from pimfast._formula.tidying import tidy
+from pimfast._formula.rewriting import tidy
 from pimfast._io.types import Mask
 from pimfast._learn.examples import first_of_each, row_keys
 from pimfast._learn.scope import Scope
-from pimfast._learn.search import Target
+from pimfast._learn.search import Wanted
 
 _COMMON_SHARE = 0.2
 _MAX_QUANTITIES = 6
@@ -39,7 +39,7 @@ def natural_tests(scope: Scope, names: Collection[str]) -> Iterator[Expression]:
 
 
 def is_table(scope: Scope, name: str) -> bool:
-    """Whether a program may look values up by this name: a category, or a short fixed loop."""
+    """Tell whether a program may look values up by this name: a category, or a short fixed loop."""
     counts = [level.count for level in scope.levels if level.index == name]
     is_short = any(isinstance(count, Number) and count.value <= MAX_CHAIN for count in counts)
     return is_short or scope.is_discrete(name)
@@ -53,14 +53,14 @@ def end_tests(scope: Scope, names: Collection[str]) -> Iterator[tuple[str, Expre
                 yield level.index, apply("==", Name(level.index), end)
 
 
-def is_steady(target: Target, index: str) -> bool:
-    """Whether values are seen to stay the same while only this index changes."""
+def is_steady(target: Wanted, index: str) -> bool:
+    """Tell whether values are seen to stay the same while only this index changes."""
     keys = row_keys(target.scope, [name for name in target.scope.names if name != index])
     rows, conflicting = first_of_each(keys, target.values)
     return len(rows) < len(keys) and not conflicting
 
 
-def likely_pieces(target: Target, names: Collection[str]) -> Iterator[Mask]:
+def likely_pieces(target: Wanted, names: Collection[str]) -> Iterator[Mask]:
     """Yield sets of rows that may lie within one piece of a piecewise formula."""
     levels, counts = np.unique(target.values, return_counts=True)
     if counts.max() >= _COMMON_SHARE * len(target.values):
@@ -76,8 +76,8 @@ def likely_pieces(target: Target, names: Collection[str]) -> Iterator[Mask]:
             yield is_even
 
 
-def index_bounds(guard: Target) -> Iterator[tuple[Target, Callable[[Expression], Expression]]]:
-    """If a guard changes at one value of a loop's index, yield that value and how to use it."""
+def index_bounds(guard: Wanted) -> Iterator[tuple[Wanted, Callable[[Expression], Expression]]]:
+    """Yield the value of a loop's index at which a guard changes, and how to use it."""
     for depth, level in reversed(list(enumerate(guard.scope.levels))):
         outer_indices = [outer.index for outer in guard.scope.levels[:depth]]
         passes = row_keys(guard.scope, [*guard.scope.workloads.columns, *outer_indices])
@@ -95,6 +95,6 @@ def index_bounds(guard: Target) -> Iterator[tuple[Target, Callable[[Expression],
                 counters = {name: c for name, c in scope.counters.items() if name in kept}
                 outside = replace(scope, counters=counters, levels=levels)
                 yield (
-                    Target(outside, scope.codes(level.index)),
+                    Wanted(outside, scope.codes(level.index)),
                     partial(apply, relation, Name(level.index)),
                 )

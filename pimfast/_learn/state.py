@@ -4,14 +4,14 @@ import numpy as np
 
 from pimfast._formula.expression import UNKNOWN, Expression, Name, Number, Word, any_of, apply
 from pimfast._formula.formula import Formula, exact
-from pimfast._formula.tidying import tidy
+from pimfast._formula.rewriting import tidy
 from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, Tree, subtrees
 from pimfast._io.types import Mask
 from pimfast._learn.exact import ExactFinder
 from pimfast._learn.examples import distinct_rows
 from pimfast._learn.runs import Runs
 from pimfast._learn.scope import Scope
-from pimfast._learn.search import SIMPLE_COST, Target
+from pimfast._learn.search import SIMPLE_COST, Wanted
 from pimfast._learn.workloads import TrainingSet
 
 _MAX_PAIRS = 5000
@@ -23,7 +23,7 @@ _LEAST_PAIRS_FOR_A_FORMULA = 4
 def learn_next_state(
     runs: Runs, regions: dict[str, TrainingSet], continues: Mask, finder: ExactFinder
 ) -> dict[str, dict[str, Formula]]:
-    """`continues` tells, for each run, whether it is in one sequence with the run before it."""
+    """Learn how parameters change between runs. `continues` marks runs that follow another."""
     pairs = np.flatnonzero(continues[1:])
     rules: dict[str, dict[str, Formula]] = {region: {} for region in regions}
     if not len(pairs) or _is_grid(runs, continues):
@@ -37,7 +37,7 @@ def learn_next_state(
         for region, workloads in regions.items():
             own = np.intersect1d(logged, workloads.runs)
             if len(own) and name not in workloads.definitions:
-                target = Target(Scope(workloads, own), column.values[own + 1])
+                target = Wanted(Scope(workloads, own), column.values[own + 1])
                 trees[region] = _rule(name, target, _MAX_SPLITS, finder)
         if _is_state(name, list(trees.values()), is_word=bool(column.words)):
             for region, tree in trees.items():
@@ -46,7 +46,7 @@ def learn_next_state(
 
 
 def _is_grid(runs: Runs, continues: Mask) -> bool:
-    """Whether the longest sequence tries each combination of parameter values equally often."""
+    """Tell whether the longest sequence tries each combination of values equally often."""
     sequences = np.cumsum(~continues)
     own = sequences == np.bincount(sequences).argmax()
     table = np.nan_to_num([runs.name_codes[own], *(c.values[own] for c in runs.columns.values())])
@@ -57,7 +57,7 @@ def _is_grid(runs: Runs, continues: Mask) -> bool:
 
 
 def _is_state(name: str, trees: list[Tree], is_word: bool) -> bool:
-    """State mostly follows from the operation before. The user's choices do not."""
+    """Tell state, which mostly follows from the operation before, from the user's choices."""
     leaves = [node for tree in trees for node in subtrees(tree) if isinstance(node, Leaf)]
     total = sum(leaf.n_samples for leaf in leaves)
     determined = sum(leaf.n_samples for leaf in leaves if leaf.expression is not UNKNOWN)
@@ -72,7 +72,7 @@ def _split_names(tree: Tree) -> set[str]:
     return {node.name for node in subtrees(tree) if not isinstance(node, Leaf)}
 
 
-def _rule(name: str, target: Target, depth: int, finder: ExactFinder) -> Tree:
+def _rule(name: str, target: Wanted, depth: int, finder: ExactFinder) -> Tree:
     leaf = Leaf(_next_value(name, target, finder), len(target.scope))
     if leaf.expression is not UNKNOWN or depth == 0:
         return leaf
@@ -114,7 +114,7 @@ def _weakness(tree: Tree) -> float:
     return sum(leaf.n_samples for leaf in leaves if leaf.expression is UNKNOWN) + 1.5 * len(leaves)
 
 
-def _next_value(name: str, target: Target, finder: ExactFinder) -> Expression:
+def _next_value(name: str, target: Wanted, finder: ExactFinder) -> Expression:
     scope, words = target.scope, target.scope.workloads.columns[name].words
     if (scope.codes(name) == target.values).all():
         return Name(name)

@@ -14,7 +14,7 @@ from pimfast._learn.fits import Fit, Fitter
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.loops import learn_cycle
 from pimfast._learn.scope import Scope
-from pimfast._learn.search import Target
+from pimfast._learn.search import Wanted
 from pimfast._model.regions import Branch
 
 _BRANCH_COST = 3
@@ -47,7 +47,7 @@ class BlockLearner:
 
     def guard(self, taken: Mask, scope: Scope, subject: str) -> Fit:
         """Find the condition that holds in the `taken` rows of a scope."""
-        target = Target(scope, taken.astype(np.float64), is_condition=True)
+        target = Wanted(scope, taken.astype(np.float64), is_condition=True)
         return self.fitter.fit("guard", f"the guard of {subject}", target)
 
     def branch(

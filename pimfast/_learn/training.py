@@ -14,7 +14,7 @@ from pimfast._learn.fits import Fitter
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.outlined import learn_outlined
 from pimfast._learn.parts import Part
-from pimfast._learn.phases import Stretches
+from pimfast._learn.phases import CallRanges
 from pimfast._learn.replay import replays
 from pimfast._learn.scope import Scope
 from pimfast._learn.structure import BlockLearner
@@ -44,7 +44,7 @@ class Trainer:
     finder: ExactFinder
     outline: Block | None = None
 
-    def train(self, stretches: Stretches, known: list[Part]) -> Trained:
+    def train(self, stretches: CallRanges, known: list[Part]) -> Trained:
         if not stretches.lengths.any():
             return Trained(Learnt(), stretches.runs[:0])
         _, firsts, kinds = np.unique(
@@ -63,10 +63,10 @@ class Trainer:
             sample = np.union1d(sample, _sample(distinct.lengths, surprises))
         return Trained(learnt, stretches.runs[~agrees[np.argsort(order)][kinds]])
 
-    def count_distinct(self, stretches: Stretches) -> int:
+    def count_distinct(self, stretches: CallRanges) -> int:
         return len(np.unique(self._signatures(stretches)))
 
-    def _signatures(self, stretches: Stretches) -> np.typing.NDArray[np.uint64]:
+    def _signatures(self, stretches: CallRanges) -> np.typing.NDArray[np.uint64]:
         """Return numbers that are equal for equal workloads with equal calls."""
         keys = row_keys(Scope(self.workloads, stretches.runs), self.workloads.columns)
         events = np.ascontiguousarray(self.traces.call_events).data
@@ -77,23 +77,21 @@ class Trainer:
             keys = mixed(keys, np.fromiter(sums, np.float64, len(stretches)))
         return keys
 
-    def _with_other_sites(self, stretches: Stretches, sample: Integers) -> Integers:
+    def _with_other_sites(self, stretches: CallRanges, sample: Integers) -> Integers:
         """Return a few short stretches that hold the sites which the sample lacks."""
         seen = np.zeros(len(self.traces.sites), dtype=bool)
         rest = np.setdiff1d(np.arange(len(stretches)), sample)
+        if not len(rest):
+            return rest
         added = []
-        for place in (
-            (*sample, *rest[np.argsort(stretches.lengths[rest], kind="stable")])
-            if len(rest)
-            else ()
-        ):
+        for place in (*sample, *rest[np.argsort(stretches.lengths[rest], kind="stable")]):
             events = self.traces.call_events[stretches.start[place] : stretches.stop[place]]
             if not seen[sites := self.traces.event_sites[events]].all():
                 seen[sites] = True
                 added.append(place)
         return np.array(added, dtype=np.int64)
 
-    def _learn(self, sample: Stretches, weights: Integers, known: list[Part]) -> Learnt:
+    def _learn(self, sample: CallRanges, weights: Integers, known: list[Part]) -> Learnt:
         """Learn again while long or missing formulas may gain from those found elsewhere."""
         pieces = zip(sample.start.tolist(), sample.stop.tolist(), strict=True)
         events = np.concatenate([self.traces.call_events[start:stop] for start, stop in pieces])

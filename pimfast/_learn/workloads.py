@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._api.description import Api
-from pimfast._api.hardware import default_hardware
+from pimfast._api.hardware import Hardware
 from pimfast._formula.expression import Expression
 from pimfast._io.types import Floats, NamedArrays
 from pimfast._model.regions import Parameter
+from pimfast._model.walker import Arrivals
 from pimfast._parse.traces import Column
 
 Integers = NDArray[np.integer[Any]]
@@ -26,7 +27,7 @@ _FEW_WORDS, _LEAST_RUNS_PER_WORD = 24, 2
 class TrainingSet:
     """One row for each run of the log. `runs` are those of this region."""
 
-    api: Api
+    machine: Hardware
     columns: Mapping[str, Column]
     runs: Integers
     parameters: Mapping[str, Parameter]
@@ -34,6 +35,15 @@ class TrainingSet:
     definitions: Mapping[str, Expression]
     # Values that the probes take, if the workloads of interest are known.
     of_interest: NamedArrays = field(default_factory=dict)
+
+    @property
+    def api(self) -> Api:
+        return self.machine.api
+
+    def arrivals(self, runs: Integers) -> Arrivals:
+        """Return the start of a walk with a row for each of these runs."""
+        batch = {name: self.values(name, runs) for name in self.columns}
+        return Arrivals.at_start(batch, len(runs), self.machine)
 
     def values(self, name: str, runs: Integers) -> NDArray[Any]:
         """Return numbers, or words. Those that were not logged are NaN, or empty."""
@@ -69,7 +79,7 @@ class TrainingSet:
             if len(levels) > 1 and levels[0] >= 0 and not self.is_discrete(name):
                 changed = random.random(_N_PROBES) < 0.7
                 probes[name] = np.where(
-                    changed, _draw(self.api, name, levels, random), probes[name]
+                    changed, _draw(self.machine, name, levels, random), probes[name]
                 )
         for name in self.of_interest.keys() & probes.keys():
             probes[name] = np.resize(self.of_interest[name], _N_PROBES)
@@ -79,7 +89,7 @@ class TrainingSet:
 
     def _other_width(self, name: str, definition: Expression, probes: NamedArrays) -> Floats:
         """Size the probes' sets as the traced machine would, or a note names an impossible run."""
-        machine = default_hardware(self.api)
+        machine = self.machine
         traced = {key: self.values(key, self.runs) for key in self.api.arguments.widths}
         if (machine.evaluate(definition, traced) == traced[name]).all():
             return machine.evaluate(definition, probes)
@@ -89,11 +99,11 @@ class TrainingSet:
         return np.asarray(np.ceil(size))
 
 
-def _draw(api: Api, name: str, levels: Floats, random: np.random.Generator) -> Floats:
+def _draw(machine: Hardware, name: str, levels: Floats, random: np.random.Generator) -> Floats:
     """Draw from the range of training and beyond, but within a whole machine."""
     if (levels % 1).any():
         return random.uniform(levels[0], levels[-1], _N_PROBES)
-    machine = default_hardware(api)
+    api = machine.api
     largest = {api.arguments.units: machine.n_units, api.arguments.groups: machine.n_groups}
     high = max(levels[-1], min(levels[-1] * _PROBE_REACH, largest.get(name, np.inf)))
     logarithms = random.uniform(np.log1p(levels[0]), np.log1p(high), _N_PROBES)

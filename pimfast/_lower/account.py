@@ -158,7 +158,7 @@ class Account:
         }
 
     def _clearing(self, price: Price) -> Node:
-        """Before another allocation, changed data is read back, unless the teardown does that."""
+        """Return the cost of a teardown before another allocation, with changed data read back."""
         graph, nest, state = self._graph, self._nest, self.state
         teardown = price(nest.teardown)
         if any(map(nest.is_read, nest.teardown)):
@@ -225,5 +225,5 @@ class Account:
 
 
 def _among(calls: Iterable[PlacedCall], others: Sequence[PlacedCall]) -> list[PlacedCall]:
-    """Two calls may be alike and yet both be made, so this goes by identity."""
+    """Return the calls that are among the others, by identity: two may be alike."""
     return [placed for placed in calls if any(placed is other for other in others)]

@@ -16,7 +16,7 @@ from pimfast._lower.graph import CHECKS, WHOLE_IF_OPERANDS_ARE, Graph, Node, in_
 
 
 class Bounds(NamedTuple):
-    """A value that may be NaN or infinite has none."""
+    """The range of a value. One that may be NaN or infinite has none."""
 
     least: float
     greatest: float

@@ -12,7 +12,7 @@ from pimfast._lower.state import StateRules
 
 
 def capacity_checks(nest: Nest, calls: Iterable[PlacedCall]) -> Iterator[Check]:
-    """Each transfer must fit, and so must all that lies below it, where that is known."""
+    """Check that each transfer fits, and so does all below it, where that is known."""
     api = nest.api
     for placed in calls:
         if not isinstance(payload_B := placed.arguments.get(api.arguments.unit_bytes), Node):
@@ -30,10 +30,10 @@ def capacity_checks(nest: Nest, calls: Iterable[PlacedCall]) -> Iterator[Check]:
 
 
 def resident_checks(nest: Nest, state: StateRules) -> Iterator[Check]:
-    """Data that is on the device already must have fitted when it was written."""
+    """Check that data which is on the device already did fit when it was written."""
     graph = nest.graph
-    for placed in state.writes if state.cold else ():
-        if state.cold.keys().isdisjoint(inputs_of(state.decisive(placed))):
+    for placed in state.writes:
+        if not state.cold or state.cold.keys().isdisjoint(inputs_of(state.decisive(placed))):
             continue
         for check in capacity_checks(nest, [placed]):
             if cold := _with_values(nest, check, state.cold):
@@ -56,7 +56,8 @@ def unplaced_bytes(nest: Nest, state: StateRules) -> dict[str, Node]:
         if isinstance(moved_B := placed.arguments.get(names.total_bytes), Node):
             for memory, path in _memories(nest, placed):
                 terms[memory].append((path, moved_B))
-                unplaced |= set() if placed.call.end_B else {memory}
+                if not placed.call.end_B:
+                    unplaced.add(memory)
     # Data that is there already takes its room too.
     all_B = graph.with_inputs([total(graph, terms[memory]) for memory in terms], state.cold)
     pairs = zip(terms, all_B, strict=True)
@@ -84,7 +85,7 @@ def _with_values(nest: Nest, check: Check, values: Mapping[str, int]) -> Check |
 
 
 def _for_any_operation(nest: Nest, state: StateRules, check: Check) -> Check:
-    """What every offloaded operation writes is still there when one on the host begins."""
+    """Make a check that all offloaded operations share hold for one on the host too."""
     if state.host_operation is None:
         return check
     name, on_host = state.host_operation
@@ -94,7 +95,7 @@ def _for_any_operation(nest: Nest, state: StateRules, check: Check) -> Check:
 
 
 def _without_base(check: Check, payload_B: Node) -> Check:
-    """Where a transfer begins at a fixed offset, one check of its size serves for both."""
+    """Check the size of a transfer at a fixed offset, so that one check serves for both."""
     match check.value:
         case Node("+", (Node(constant=float(base_B)), size_B)) if size_B is payload_B:
             return replace(check, value=payload_B, limit=check.limit - base_B)

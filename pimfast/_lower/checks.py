@@ -22,7 +22,7 @@ class Check:
     reason: str
 
     def term(self, graph: Graph) -> Node:
-        """Zero if the check holds, and NaN if not."""
+        """Return a node that is zero if the check holds, and NaN if not."""
         return graph.apply(self.kind, 0, self.value, self.limit)
 
     def is_as_strict_as(self, other: "Check") -> bool:
@@ -30,7 +30,7 @@ class Check:
 
 
 def input_checks(nest: Nest, context: Context, names: Iterable[str]) -> Iterator[Check]:
-    """Guards would read a NaN or a stray code as false, so inputs are checked by themselves."""
+    """Check the inputs themselves, since guards would read a NaN or a stray code as false."""
     graph = nest.graph
     for name in names:
         column, words = graph.input(name), nest.categories[name]

@@ -1,7 +1,7 @@
 """What a nest's calls cost on a platform, and where that cost is extrapolated."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -16,8 +16,8 @@ from pimfast._lower.checks import Check, bounds_on, input_checks, set_checks, wi
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import Context, Nest, PlacedCall
 from pimfast._lower.paths import Path, total
-from pimfast._lower.timeline import Times, has_queue, parted, timeline
-from pimfast._lower.translate import Scope
+from pimfast._lower.timeline import ClockNodes, has_queue, parted, timeline
+from pimfast._lower.translate import Bindings
 from pimfast._model.calls import (
     bound_factor,
     cost_expression,
@@ -28,6 +28,8 @@ from pimfast._model.calls import (
 from pimfast._model.platform import Platform, cost_formula
 
 _UNBOUNDED = 1e100
+# A cost that is extrapolated by some factor is in doubt by this power of it, as intervals have it.
+DOUBT_POWER = 0.25
 
 
 class Extrapolation(NamedTuple):
@@ -38,13 +40,21 @@ class Extrapolation(NamedTuple):
         return f"{self.subject} was {self.known}"
 
 
-def beyond_fit(subject: str, formula: Formula, key: str) -> Extrapolation:
-    return Extrapolation(subject, f"fitted on {key} {format_range(*formula.ranges[key])}")
+class Departure(NamedTuple):
+    """One way in which a cost may leave a fitted range. Both amounts are 0 within it."""
+
+    extrapolation: Extrapolation
+    # What decides whether it is mentioned at all, and the cost that is likely to be in doubt.
+    at_stake: Node
+    doubt: Node
 
 
 @dataclass(frozen=True)
 class Costs:
-    """A `level` asks for that quantile of the measurements in place of the prediction."""
+    """The costs of a nest's calls, as nodes.
+
+    A `level` asks for that quantile of the measurements in place of the prediction.
+    """
 
     nest: Nest
     platform: Platform
@@ -59,7 +69,7 @@ class Costs:
         return Account(self.nest)
 
     def region_total(self, level: float | None = None) -> Node:
-        """One region's SDK calls and known kernels; NaN if the machine cannot hold it."""
+        """Return one region's SDK calls and known kernels; NaN if the machine cannot hold it."""
         graph, terms = self.nest.graph, self._terms(self.nest.body, level)
         checks = self.checks(terms)
         on_inputs: dict[Path, list[Check]] = defaultdict(list)
@@ -74,21 +84,28 @@ class Costs:
         return total(graph, terms + [(check.path, check.term(graph)) for check in checks])
 
     def total_of(self, calls: Sequence[PlacedCall], level: float | None = None) -> Node:
-        """Some calls with their kernels, until all are done; unchecked."""
+        """Return the cost of some calls and their kernels until all are done, without checks."""
         if not self.overlaps(calls):
             return self.work_of(calls, level)
         return timeline(self.nest, calls, partial(self.times_of, level=level))
 
     def work_of(self, calls: Iterable[PlacedCall], level: float | None = None) -> Node:
-        """The same, as if each call waited for the one before."""
+        """Return that cost as if each call waited for the one before."""
         return total(self.nest.graph, self._terms(calls, level))
 
-    def times_of(self, placed: PlacedCall, level: float | None = None) -> Times:
+    def elapsed(self, calls: Sequence[PlacedCall], time_of: Callable[[PlacedCall], Node]) -> Node:
+        """Return how long kernels of these times take by themselves, with their overlap."""
+        zero = self.nest.graph.zero
+        if self.overlaps(calls):
+            return timeline(self.nest, calls, lambda placed: (zero, zero, time_of(placed)))
+        return total(self.nest.graph, [(placed.context.path, time_of(placed)) for placed in calls])
+
+    def times_of(self, placed: PlacedCall, level: float | None = None) -> ClockNodes:
         submit, busy = parted(self.nest, placed, self.of_call(placed, level))
         return submit, busy, self.of_kernel(placed, level)
 
     def overlaps(self, calls: Iterable[PlacedCall]) -> bool:
-        """Only time overlaps. Energy, say, adds up whenever it is spent."""
+        """Tell whether these calls need a timeline. Only time does; energy always adds up."""
         return self.metric == LATENCY and any(has_queue(self.nest, placed) for placed in calls)
 
     def checks(self, terms: Sequence[tuple[Path, Node]] | None = None) -> list[Check]:
@@ -111,7 +128,7 @@ class Costs:
         return without_redundant(checks)
 
     def of_call(self, placed: PlacedCall, level: float | None = None) -> Node:
-        """The SDK's share of one call."""
+        """Return the SDK's share of one call."""
         formula = cost_formula(self.platform, placed.call.name, self.metric)
         scope = self._scope_of(placed)
 
@@ -125,7 +142,7 @@ class Costs:
         return self._at_level(formula, self.nest.translator.number(expression, scope), scope, level)
 
     def of_kernel(self, placed: PlacedCall, level: float | None = None) -> Node:
-        """The run time of one launch's kernel; zero for other calls, or if it is not known."""
+        """Return the time of one launch's kernel; zero for other calls, or if it is not known."""
         formula = placed.call.kernel_time
         if formula is None or self.metric != LATENCY:
             return self.nest.graph.zero
@@ -135,7 +152,7 @@ class Costs:
         return self._at_level(formula, self.nest.number(formula, context), context.scope, level)
 
     def _at_level(
-        self, formula: Formula, prediction: Node, scope: Scope, level: float | None
+        self, formula: Formula, prediction: Node, scope: Bindings, level: float | None
     ) -> Node:
         if level is None:
             return prediction
@@ -156,29 +173,34 @@ class Costs:
         }
         return [name for name, f in formulas.items() if f.origin == "fitted" and not f.residuals]
 
-    def extrapolations(self, placed: PlacedCall) -> Iterator[tuple[Extrapolation, Node]]:
-        """Yield each way in which a call may leave a fitted range, and the cost then in doubt."""
-        call, scope = placed.call, placed.context.scope
-        cost = cost_formula(self.platform, call.name, self.metric)
-        in_doubt = self.of_call(placed)
-        yield from self.beyond_ranges(call.name, cost, self._scope_of(placed), in_doubt)
+    def departures(self, placed: PlacedCall) -> Iterator[Departure]:
+        """Yield each way in which a call may leave a fitted range."""
+        call, scope, where = placed.call, placed.context.scope, placed.where
+        latency = cost_formula(self.platform, call.name, self.metric)
+        own, kernel = self.of_call(placed), self.of_kernel(placed)
+        yield from self.beyond_ranges(call.name, latency, self._scope_of(placed), own, is_call=True)
         for formula in (*placed.context.estimates, *call.arguments.values()):
             if formula.approximate:
-                yield from self.beyond_ranges(f"an estimate for {placed.where}", formula, scope)
+                both = self.nest.graph.apply("+", own, kernel)
+                yield from self.beyond_ranges(f"an estimate for {where}", formula, scope, both)
         if call.kernel_time and self.metric == LATENCY:
-            yield from self.beyond_ranges(f"the kernel of {placed.where}", call.kernel_time, scope)
+            yield from self.beyond_ranges(f"the kernel of {where}", call.kernel_time, scope, kernel)
 
     def beyond_ranges(
-        self, what: str, formula: Formula, scope: Scope, cost: Node | None = None
-    ) -> Iterator[tuple[Extrapolation, Node]]:
-        """The doubt grows with the distance from the range. Without a `cost`, it has no bound."""
+        self, what: str, formula: Formula, scope: Bindings, cost: Node, *, is_call: bool = False
+    ) -> Iterator[Departure]:
+        """Yield a departure for each of a formula's ranges. A call's may be too small to count."""
         apply, number = self.nest.graph.apply, self.nest.translator.number
         for name, test in range_tests(formula, _numbers_in(scope)):
-            share = apply("-", number(distance_from_range(formula, name), scope), 1)
-            doubt = _UNBOUNDED if cost is None else apply("*", cost, apply("max", share, 0.1))
-            yield beyond_fit(what, formula, name), apply("if", number(test, scope), doubt, 0)
+            distance = number(distance_from_range(formula, name), scope)
+            share = apply("max", apply("-", distance, 1), 0.1)
+            at_stake = apply("*", cost, share) if is_call else _UNBOUNDED
+            doubt = apply("*", cost, apply("-", apply("**", distance, DOUBT_POWER), 1))
+            known = f"fitted on {name} {format_range(*formula.ranges[name])}"
+            amounts = (apply("if", number(test, scope), x, 0) for x in (at_stake, doubt))
+            yield Departure(Extrapolation(what, known), *amounts)
 
-    def _scope_of(self, placed: PlacedCall) -> Scope:
+    def _scope_of(self, placed: PlacedCall) -> Bindings:
         context = placed.context
         return platform_scope(self.nest.api, context.region, context.scope, placed.arguments)
 
@@ -190,5 +212,5 @@ class Costs:
         ]
 
 
-def _numbers_in(scope: Scope) -> set[str]:
+def _numbers_in(scope: Bindings) -> set[str]:
     return {name for name, value in scope.items() if isinstance(value, Node)}

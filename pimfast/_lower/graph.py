@@ -5,9 +5,12 @@ Every rewrite here keeps the exact result, so integer formulas stay exact.
 
 import itertools
 import math
+import os
+import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
+from weakref import WeakValueDictionary
 
 from pimfast._errors import InputError
 from pimfast._formula.expression import apply
@@ -31,7 +34,16 @@ WHOLE_IF_OPERANDS_ARE = {name for name, row in OPERATORS.items() if row.whole ==
 _ALWAYS_WHOLE = {"index", "least", *(n for n, row in OPERATORS.items() if row.whole == "always")}
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+# It is held across a fork, so that a child never inherits it from a thread that it lacks.
+_ADDING_NODE = threading.Lock()
+os.register_at_fork(
+    before=_ADDING_NODE.acquire,
+    after_in_parent=_ADDING_NODE.release,
+    after_in_child=_ADDING_NODE.release,
+)
+
+
+@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
 class Node:
     """An operator of the expression language, a check, or one of these:
 
@@ -60,7 +72,8 @@ class Node:
 
 class Graph:
     def __init__(self) -> None:
-        self._nodes: dict[Hashable, Node] = {}
+        # A node lives only while something uses it, so that answering does not make a graph grow.
+        self._nodes = WeakValueDictionary[Hashable, Node]()
         # Threads that share a predictor may add nodes at once; a counter keeps serials distinct.
         self._serials = itertools.count()
         self.zero, self.one = self.constant(0), self.constant(1)
@@ -103,7 +116,7 @@ class Graph:
         return self._node("recurrence", (self.constant(most_steps), index, has_ended))
 
     def in_timeline(self, operator: str, *operands: Node) -> Node:
-        """These change clocks, so nothing is folded."""
+        """Add a step of a timeline. It changes clocks, so nothing is folded."""
         return self._node(operator, operands)
 
     def lookup(self, position: Node, table: tuple[float, ...]) -> Node:
@@ -209,18 +222,21 @@ class Graph:
 
     def _node(self, operator: str, operands: tuple[Node, ...], detail: Hashable = None) -> Node:
         key = (operator, operands, "nan" if detail != detail else detail)
-        if key not in self._nodes:
-            serial = next(self._serials)
-            if len(self._nodes) > 5 * MAX_PROGRAM_VALUES:
-                raise too_large()
-            loops = frozenset[int]().union(*(operand.loops for operand in operands))
-            if operator == "index":
-                loops = frozenset([serial])
-            elif operator in BLOCKS:
-                loops -= operands[1].loops
-            whole = _is_whole(operator, operands, detail)
-            self._nodes.setdefault(key, Node(operator, operands, detail, serial, loops, whole))
-        return self._nodes[key]
+        if node := self._nodes.get(key):
+            return node
+        if len(self._nodes) > 5 * MAX_PROGRAM_VALUES:
+            raise too_large()
+        serial = next(self._serials)
+        loops = frozenset[int]().union(*(operand.loops for operand in operands))
+        if operator == "index":
+            loops = frozenset([serial])
+        elif operator in BLOCKS:
+            loops -= operands[1].loops
+        node = Node(
+            operator, operands, detail, serial, loops, _is_whole(operator, operands, detail)
+        )
+        with _ADDING_NODE:
+            return self._nodes.setdefault(key, node)
 
 
 @lru_cache(maxsize=4096)

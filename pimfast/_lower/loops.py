@@ -133,7 +133,7 @@ def _as_index_test(graph: Graph, node: Node, index: Node) -> _IndexTest | None:
 
 
 def _sum_of_pieces(graph: Graph, count: Node, term: Node, tests: Sequence[_IndexTest]) -> Node:
-    """Within a piece of the index range no test changes, so the term is a constant there."""
+    """Sum a term over the pieces of the index range, in each of which it is a constant."""
     lengths: dict[tuple[bool, ...], Node] = {}
     for truths, length in _pieces(graph, graph.zero, count, tests):
         lengths[truths] = graph.apply("+", lengths.get(truths, 0), length)

@@ -12,7 +12,7 @@ from pimfast._formula.formula import Formula
 from pimfast._io.checks import checked_count
 from pimfast._lower.graph import Graph, Node
 from pimfast._lower.paths import Chance, Guard, Path, Repeat
-from pimfast._lower.translate import Lowered, Scope, Translator
+from pimfast._lower.translate import Bindings, Lowered, Translator
 from pimfast._model.behaviour import BehaviourModel, select_region
 from pimfast._model.calls import call_arguments
 from pimfast._model.categories import checked_word
@@ -26,7 +26,7 @@ class Context:
 
     region: Region
     path: Path
-    scope: Scope
+    scope: Bindings
     # The approximate guards and counts on the path.
     estimates: tuple[Formula, ...] = ()
 
@@ -78,7 +78,7 @@ class Nest:
             self._add_region(context)
 
     def __reduce__(self) -> tuple[object, ...]:
-        """A graph is too deep to pickle, and quick to build again."""
+        """Pickle the recipe, since a graph is too deep to pickle and quick to build again."""
         return Nest, (self.app, self.machine, self.chosen_region, self.repetitions)
 
     @property
@@ -119,7 +119,7 @@ class Nest:
         return self.regions[checked_word(REGION, workload[REGION], self.categories[REGION])].region
 
     def _enter(self, region: Region, code: int | None) -> Context:
-        """`code` tells a region from the model's others, if it has any."""
+        """Return a region's outermost context. `code` tells it from the model's others."""
         scope = {
             name: self.translator.input(name, self.categories[name]) for name in region.parameters
         }
@@ -181,7 +181,7 @@ class Nest:
         traits = {name: self.graph.constant(value) for name, value in call.traits.items()}
         assumed = {
             name: self.translator.value(Word(v) if isinstance(v, str) else Number(v), {})
-            for name, v in self.api.conduct_of(call.name).assumes.items()
+            for name, v in self.api.queue_rule_of(call.name).assumes.items()
         }
         return PlacedCall(call, replace(context, scope=scope), {**assumed, **traits, **arguments})
 

@@ -13,7 +13,7 @@ Instruction = tuple[str, tuple[int, ...]]
 
 @dataclass(frozen=True)
 class Program:
-    """Values are numbered: the constants, the inputs, then one for each instruction.
+    """A flat program. Its values are the constants, the inputs, then one for each instruction.
 
     csrc/evaluate/opcodes.hpp defines the instructions.
     """
@@ -76,7 +76,7 @@ class _Emitter:
 
 
 def _needed_before(node: Node) -> Sequence[Node]:
-    """Before a loop come its count and every part of its term that its index does not change."""
+    """Return a node's operands or, for a loop, its count and what its index does not change."""
     if node.operator not in BLOCKS:
         return node.operands
     count, _, term = node.operands

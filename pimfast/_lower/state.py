@@ -11,10 +11,10 @@ from pimfast._lower.paths import nodes_of, total
 
 
 class StateRules:
-    """A *flag* is state with few values: a category, or 0 and 1.
+    """How state evolves from one operation to the next, and what it says of the data's place.
 
-    A *location* is a flag on which transfers depend. Its *cold* value is the one with which the
-    device holds nothing.
+    A *flag* is state with few values: a category, or 0 and 1. A *location* is a flag on which
+    transfers depend. Its *cold* value is the one with which the device holds nothing.
     """
 
     def __init__(self, nest: Nest) -> None:
@@ -79,7 +79,9 @@ class StateRules:
     @cached_property
     def host_operation(self) -> tuple[str, int] | None:
         """A category with which the application launches nothing, and so takes its data back."""
-        for name in inputs_of([self.offloads]) if self.cold else ():
+        if not self.cold:
+            return None
+        for name in inputs_of([self.offloads]):
             for code in range(0 if name in self.flags else len(self._nest.categories[name])):
                 if not self._n_possible(self._nest.launches, {name: code}):
                     return name, code
@@ -148,7 +150,7 @@ class StateRules:
         return following
 
     def _if_known(self, value: Node, may_lack: Collection[str], unknown: Node) -> Node:
-        """A choice needs its condition, and only the side that it takes."""
+        """Return `unknown` where a value lacks an input. A choice needs only the side it takes."""
         graph, needed = self._graph, value
         if value.operator == "if":
             needed, *sides = value.operands

@@ -13,8 +13,8 @@ _COPIES_IN, _COPIES_OUT, _DEVICE = 1, 2, 3
 
 
 def is_queued(nest: Nest, placed: PlacedCall) -> Node:
-    """Whether the call returns before its work is done. It blocks if its log does not tell."""
-    graph, rule = nest.graph, nest.api.conduct_of(placed.call.name).queued
+    """Tell whether a call returns before its work is done. If its log is silent, it blocks."""
+    graph, rule = nest.graph, nest.api.queue_rule_of(placed.call.name).queued
     if rule is None:
         return graph.apply("!=", _number(nest, placed, nest.api.arguments.asynchronous), 0)
     # A word that is not logged equals none that the rule names.
@@ -27,7 +27,7 @@ def stream_route(nest: Nest, placed: PlacedCall) -> tuple[Node, Node]:
     """Return the call's stream and its mode."""
     graph, api, apply = nest.graph, nest.api, nest.graph.apply
     names = api.arguments
-    if api.conduct_of(placed.call.name).on_host:
+    if api.queue_rule_of(placed.call.name).on_host:
         return graph.zero, graph.constant(Mode.BYPASSES)
     queue = placed.arguments.get(names.queue)
     if not isinstance(queue, Node):
@@ -47,7 +47,7 @@ def stream_route(nest: Nest, placed: PlacedCall) -> tuple[Node, Node]:
 
 
 def _kept_stream(nest: Nest, queue: Node) -> Node:
-    """Streams beyond those that a timeline keeps take turns, but never on stream 0."""
+    """Map a stream to one that a timeline keeps. Those beyond take turns, but never on 0."""
     apply, n_others = nest.graph.apply, max(nest.machine.n_groups - 1, 1)
     n_rounds = apply("floor", apply("/", apply("-", queue, 1), n_others))
     in_turn = apply("-", apply("floor", queue), apply("*", n_rounds, n_others))

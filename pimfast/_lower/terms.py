@@ -13,7 +13,7 @@ from functools import reduce
 
 from pimfast._lower.graph import CHECKS, Graph, Node, is_power_of_two
 
-Term = tuple[float, Node]
+ScaledNode = tuple[float, Node]
 _MAX_FACTORS = 8
 _MAX_MERGE_DEPTH = 12
 _MAX_KNEES = 3
@@ -22,7 +22,7 @@ _MAX_KNEES = 3
 @dataclass
 class _Collected:
     products: dict[tuple[Node, ...], float] = field(default_factory=lambda: defaultdict(float))
-    choices: dict[Node, list[Term]] = field(default_factory=lambda: defaultdict(list))
+    choices: dict[Node, list[ScaledNode]] = field(default_factory=lambda: defaultdict(list))
     checks: list[Node] = field(default_factory=list)
 
 
@@ -40,7 +40,7 @@ def summands(graph: Graph, total: Node) -> list[Node]:
     ]
 
 
-def _add_terms(graph: Graph, terms: list[Term], depth: int) -> Node:
+def _add_terms(graph: Graph, terms: list[ScaledNode], depth: int) -> Node:
     collected = _collect(terms)
     parts = _products(graph, collected)
     for condition, choices in collected.choices.items():
@@ -60,8 +60,8 @@ def _add_terms(graph: Graph, terms: list[Term], depth: int) -> Node:
     return total
 
 
-def _products(graph: Graph, collected: _Collected) -> list[Term]:
-    """The constant comes first, so that every further term is one multiply-add."""
+def _products(graph: Graph, collected: _Collected) -> list[ScaledNode]:
+    """Return the products, with the constant first so that each further one is a multiply-add."""
     products = []
     for factors, weight in sorted(collected.products.items(), key=lambda item: len(item[0])):
         if weight != 0:
@@ -75,7 +75,7 @@ def _product(graph: Graph, factors: Iterable[Node]) -> Node:
     return reduce(lambda a, b: graph.apply("*", a, b), factors, graph.one)
 
 
-def _unscaled(graph: Graph, node: Node, depth: int = 0) -> Term:
+def _unscaled(graph: Graph, node: Node, depth: int = 0) -> ScaledNode:
     """Write `min(8 * n, 64)` as 8 times `min(n, 8)`, so that multiples of `n` share their work."""
     if node.operator == "*":
         scale, factors = _factors(node)
@@ -90,7 +90,7 @@ def _unscaled(graph: Graph, node: Node, depth: int = 0) -> Term:
     return 1.0, node
 
 
-def _collect(terms: list[Term]) -> _Collected:
+def _collect(terms: list[ScaledNode]) -> _Collected:
     """Push weights down from the newest node to the oldest, so that each is visited once."""
     collected = _Collected()
     weights: dict[Node, float] = {}

@@ -26,7 +26,7 @@ _ORDERS = {
 
 
 # What the host takes to submit a call, what its queues take then, and what its kernel takes.
-Times = tuple[Node, Node, Node]
+ClockNodes = tuple[Node, Node, Node]
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ class _Job:
 
 
 def has_queue(nest: Nest, placed: PlacedCall) -> bool:
-    """Whether a call says where it goes. One that does not is taken to wait for everything."""
+    """Tell whether a call says where it goes. One that does not waits for everything."""
     queue, order = map(placed.arguments.get, (nest.api.arguments.queue, nest.api.arguments.order))
     return isinstance(queue, Node) and (nest.api.has_streams or isinstance(order, Mapping))
 
 
 def timeline(
-    nest: Nest, calls: Iterable[PlacedCall], times_of: Callable[[PlacedCall], Times]
+    nest: Nest, calls: Iterable[PlacedCall], times_of: Callable[[PlacedCall], ClockNodes]
 ) -> Node:
     """Return when the calls are done. Each event is labelled with the position of its call."""
     graph = nest.graph
@@ -68,7 +68,7 @@ def parted(nest: Nest, placed: PlacedCall, time: Node) -> tuple[Node, Node]:
     return submit, apply("-", time, submit)
 
 
-def _job(nest: Nest, placed: PlacedCall, label: int, times: Times) -> _Job:
+def _job(nest: Nest, placed: PlacedCall, label: int, times: ClockNodes) -> _Job:
     graph, api, apply = nest.graph, nest.api, nest.graph.apply
     names, arguments = api.arguments, placed.arguments
     if api.has_streams:
@@ -111,7 +111,7 @@ def _is_inline(order: str) -> bool:
 
 
 def _count_of_queues(nest: Nest, placed: PlacedCall) -> Node:
-    """The machine says how many groups the first units span. Later ones count as whole groups."""
+    """Count a call's groups: by the machine for the first units, and as whole ones after them."""
     graph, names = nest.graph, nest.api.arguments
     n_groups = _number(placed.arguments.get(names.groups), graph.constant(nest.machine.n_groups))
     n_units, first = (

@@ -1,6 +1,7 @@
 """Translating expressions into graph nodes, for one machine."""
 
 from collections.abc import Mapping, Sequence
+from weakref import WeakKeyDictionary
 
 from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError, suggest
@@ -12,7 +13,7 @@ from pimfast._lower.graph import Graph, Node
 # A category is held as the condition under which it is each of its words.
 Words = Mapping[str, Node]
 Lowered = Node | Words
-Scope = Mapping[str, Lowered]
+Bindings = Mapping[str, Lowered]
 
 
 # The operators that the evaluator has no instruction for, in terms of those that it has.
@@ -28,7 +29,7 @@ class Translator:
         self.graph: Graph = graph
         self.machine: Hardware = machine
         # For each count of units that was derived from a count of groups: that count.
-        self.groups_behind: dict[Node, Node] = {}
+        self.groups_behind = WeakKeyDictionary[Node, Node]()
 
     def input(self, name: str, categories: Sequence[str] = ()) -> Lowered:
         """Return a column of numbers, or of codes into `categories`."""
@@ -36,7 +37,7 @@ class Translator:
         words = {word: self.graph.apply("==", column, n) for n, word in enumerate(categories)}
         return words or column
 
-    def number(self, expression: Expression, scope: Scope) -> Node:
+    def number(self, expression: Expression, scope: Bindings) -> Node:
         value = self.value(expression, scope)
         if not isinstance(value, Node):
             raise InputError(
@@ -45,7 +46,7 @@ class Translator:
             )
         return value
 
-    def value(self, expression: Expression, scope: Scope) -> Lowered:
+    def value(self, expression: Expression, scope: Bindings) -> Lowered:
         match expression:
             case Number(value):
                 return self.graph.constant(value)
@@ -87,7 +88,7 @@ class Translator:
         return self.graph.apply("==", x, 0)
 
     def _choice(
-        self, condition: Node, then: Expression, other: Expression, scope: Scope
+        self, condition: Node, then: Expression, other: Expression, scope: Bindings
     ) -> Lowered:
         if condition.constant is not None:
             return self.value(then if condition.constant != 0 else other, scope)

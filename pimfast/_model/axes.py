@@ -1,32 +1,36 @@
 """The axes of a grid, whose points are numbered with the last axis changing fastest."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._errors import InputError
-from pimfast._io.checks import checked_count, is_number
-from pimfast._io.types import Floats, Value
+from pimfast._io.checks import is_number
+from pimfast._io.frames import as_array, plain_cell
+from pimfast._io.types import Floats, Positions, Value
 from pimfast._limits import MAX_EXACT_INTEGER
 from pimfast._model.categories import Categories
+from pimfast._model.notation import Written, parse_values
 from pimfast._model.workloads import Cells, as_columns
 
 MAX_GRID_POINTS = 10**13
-# The length of an axis that is made up in memory. A `range` never is.
-MAX_LISTED_VALUES = 10**7
 
-Positions = NDArray[np.int64]
 AxisValues = Cells | Set[Value] | range
 
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """The values of one parameter: numbers, or codes into `words`."""
+    """The values of one parameter: numbers, or codes into `words`.
+
+    Grids of runs, the domain of `model`, sweeps and placements all use it. The methods that search
+    or move along an axis need its values to be `rising`.
+    """
 
     name: str
     values: range | Floats
@@ -53,47 +57,47 @@ class Axis:
     def is_whole(self) -> bool:
         return isinstance(self.values, range) or not (self.values % 1).any()
 
+    @property
+    def low(self) -> float:
+        return float(self.values[0])
 
-def log_range(first: float, last: float, *, factor: float = 2, count: int | None = None) -> Floats:
-    """Make an axis whose values lie a constant factor apart.
+    @property
+    def high(self) -> float:
+        return float(self.values[-1])
 
-    If both ends are whole numbers, the values are rounded to whole numbers, without repeats.
+    def rising(self) -> Self:
+        """Return the axis with its values in rising order, and each only once."""
+        if isinstance(self.values, range):
+            return self if self.values.step > 0 else replace(self, values=self.values[::-1])
+        return replace(self, values=np.unique(self.values))
 
-    Args:
-        first: The first value, above 0.
-        last: The bound, which no value exceeds.
-        factor: The ratio of each value to the one before it.
-        count: The number of values from `first` to `last` inclusive, in place of `factor`.
+    def at_least(self, wanted: Floats) -> Floats:
+        """Return the least values that are not below the wanted ones, or else the greatest."""
+        return self.moved(wanted, 0)
 
-    Returns:
-        The rising values, as float64.
-    """
-    if not (is_number(first) and is_number(last)) or not 0 < first <= last < 1e300:
-        raise InputError(f"a logarithmic range from {first!r} to {last!r} needs 0 < first <= last")
-    if not is_number(factor) or not 1 < factor < math.inf:
-        raise InputError(f"the factor of a logarithmic range is {factor!r}; give one above 1")
-    if count is not None:
-        count = checked_count("the count of a logarithmic range", count, least=2)
-    low, high = float(first), float(last)
-    # One value more than logarithms promise, as they are inexact. The bound decides.
-    length = count or math.floor((math.log(high) - math.log(low)) / math.log(factor)) + 2
-    check_listed_length("a logarithmic range", length)
-    with np.errstate(over="ignore"):
-        values = (
-            np.geomspace(low, high, count) if count else low * float(factor) ** np.arange(length)
-        )
-    if low.is_integer() and high.is_integer():
-        return np.unique(values.round()[values.round() <= high])
-    # 0.1 * 3 lies a rounding error above 0.3, and stands for it.
-    return np.minimum(values[values <= high * (1 + 1e-14)], high)
+    def moved(self, values: Floats, steps: int) -> Floats:
+        """Return the values so many places further on, as far as there are any."""
+        if isinstance(self.values, range):
+            places = np.ceil((values - self.low) / self.values.step)
+        else:
+            places = np.searchsorted(self.values, values)
+        return self.at(np.clip(places + steps, 0, len(self) - 1))
 
+    def position(self, values: Floats) -> Floats:
+        """Return 0 for the least value and 1 for the greatest, on a logarithmic scale."""
+        shift, start, span = self._scale
+        return np.asarray(np.log(np.maximum(values + shift, 1e-300) / start) / span)
 
-def check_listed_length(what: str, length: int) -> None:
-    if length > MAX_LISTED_VALUES:
-        raise InputError(
-            f"{what} has {length:,} values, and the limit is {MAX_LISTED_VALUES:,}; "
-            "take larger steps, or use a range of whole numbers"
-        )
+    def value_at(self, positions: Floats) -> Floats:
+        """Return the values at such positions."""
+        shift, start, span = self._scale
+        wanted = start * np.exp(positions * span) - shift
+        return self.at_least(np.round(wanted) if isinstance(self.values, range) else wanted)
+
+    @cached_property
+    def _scale(self) -> tuple[float, float, float]:
+        shift = 0 if self.low > 0 else 1 - self.low
+        return shift, self.low + shift, math.log((self.high + shift) / (self.low + shift)) or 1
 
 
 def as_axes(given: Mapping[str, AxisValues], categories: Categories) -> tuple[Axis, ...]:
@@ -129,6 +133,26 @@ def values_at(axes: Sequence[Axis], points: Positions) -> dict[str, Floats]:
 
 def all_values(axes: Sequence[Axis]) -> dict[str, Floats]:
     return values_at(axes, np.arange(count_points(axes)))
+
+
+def axis_of(name: str, given: Any) -> Axis:
+    """Return the axis of a parameter that no model knows yet, so that its values give its kind."""
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise InputError(f"{name!r} cannot name a parameter; use letters, digits and _")
+    values = parse_values(name, given) if isinstance(given, Written) else given
+    if isinstance(values, range) and values:
+        return _as_axis(name, values, {name: ()})
+    cells = [plain_cell(name, cell) for cell in as_array(name, values, keep_objects=True).flat]
+    if not cells:
+        raise InputError(f"{name} has no value; give at least one")
+    for cell in cells:
+        if cell in (None, "", math.inf, -math.inf) or "\0" in str(cell):
+            raise InputError(f"{name} is {cell!r:.60}; give numbers or words")
+    # A number that float64 cannot hold, such as a seed, keeps its digits as a word.
+    if any(isinstance(cell, str) or abs(cell or 0) > MAX_EXACT_INTEGER for cell in cells):
+        cells = list(map(str, cells))
+    words = sorted({cell for cell in cells if isinstance(cell, str)})
+    return _as_axis(name, list(dict.fromkeys(cells)), {name: words})
 
 
 def _as_axis(name: str, values: Any, categories: Categories) -> Axis:

@@ -1,15 +1,18 @@
 """The behaviour model: an application's regions, and what training left open."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from pimfast._api.default import DEFAULT_API
 from pimfast._api.description import Api
 from pimfast._errors import InputError, suggest
+from pimfast._io.files import atomic_write
+from pimfast._io.notes import Note, note
 from pimfast._io.types import StrPath
-from pimfast._model.evidence import SKIPPED_KERNELS, Evidence
+from pimfast._model.evidence import Evidence
 from pimfast._model.regions import Region
-from pimfast._model.saving import save_behaviour
+from pimfast._model.saving import behaviour_text
 
 
 @dataclass(frozen=True)
@@ -21,9 +24,12 @@ class BehaviourModel:
     """
 
     regions: Mapping[str, Region]
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     api: Api = DEFAULT_API
     evidence: Evidence | None = None
+    # The files that it was made from, which nothing may write over. It may go back to `own_file`.
+    inputs: tuple[Path, ...] = field(default=(), compare=False)
+    own_file: Path | None = field(default=None, compare=False)
 
     @property
     def confirmed(self) -> bool:
@@ -36,7 +42,8 @@ class BehaviourModel:
         Args:
             path: The file. A name that ends in .gz, .xz, .bz2 or .zst makes it compressed.
         """
-        save_behaviour(self.api, self.regions, self.notes, self.evidence, path)
+        text = behaviour_text(self.api, self.regions, self.notes, self.evidence)
+        atomic_write(path, text, (file for file in self.inputs if file != self.own_file))
 
     def __repr__(self) -> str:
         return f"<BehaviourModel of {', '.join(self.regions)}>"
@@ -57,4 +64,4 @@ def without_kernels(app: BehaviourModel) -> BehaviourModel:
     """Return the model with the record that its runs skipped their kernels."""
     assert app.evidence
     evidence = replace(app.evidence, skipped_kernels=True)
-    return replace(app, evidence=evidence, notes=(*app.notes, SKIPPED_KERNELS))
+    return replace(app, evidence=evidence, notes=(*app.notes, note("null device")))

@@ -1,7 +1,10 @@
 """Checking the values of a category against the words that a model knows."""
 
+import re
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -32,6 +35,20 @@ def check_words_in(expression: Expression, categories: Categories) -> None:
                     checked_word(name, word, categories[name])
 
 
+@lru_cache(maxsize=256)
+def codes_of_numbers(words: tuple[str, ...]) -> dict[float, int] | None:
+    """Return the code that each number stands for, or None if numbers are simply codes.
+
+    Where words spell numbers, a number is its word. If one could then be taken for the code of
+    another word, as 1 among "1", "2" and "auto", no number is a code.
+    """
+    spelt = {float(w): code for code, w in enumerate(words) if re.fullmatch(r"-?\d+(\.\d+)?", w)}
+    if not spelt:
+        return None
+    is_ambiguous = any(spelt.get(code, code) != code for code in range(len(words)))
+    return spelt if is_ambiguous else {float(code): code for code in range(len(words))} | spelt
+
+
 def category_codes(
     name: str, values: Any, words: Sequence[str], *, allow_gaps: bool = False
 ) -> NDArray[Any]:
@@ -45,11 +62,12 @@ def category_codes(
         codes = category_codes(name, list(distinct), words, allow_gaps=allow_gaps)
         return np.asarray(codes[positions])
     array = as_array(name, values, keep_objects=True)
-    if array.dtype.kind in "biu":
+    are_codes = codes_of_numbers(tuple(words)) is None
+    if array.dtype.kind in "iu" and are_codes:
         return array
     if array.dtype.kind == "U":
         return _codes_of_text(name, array, words)
-    if array.dtype.kind == "f" and np.isin(array, range(len(words))).all():
+    if array.dtype.kind == "f" and are_codes and np.isin(array, range(len(words))).all():
         return array.astype(np.int32)
     cells = list(array.flat) if array.dtype.kind in "mM" else array.ravel().tolist()
     # With its type in the key, the enum whose value is 0 is not taken for the code 0.
@@ -88,10 +106,14 @@ def _code(name: str, cell: Any, words: Sequence[str], allow_gaps: bool) -> float
         if not allow_gaps:
             raise InputError(f"{name} has missing values; fill them in, or drop their rows")
         return np.nan
-    if is_number(cell) or isinstance(cell, np.bool_):
-        if cell not in range(len(words)):
-            _refuse_code(name, cell, words)
-        return int(cell)
+    if isinstance(cell, bool | np.bool_):
+        for code, word in enumerate(words):
+            if word.lower() == str(cell).lower():
+                return code
+    if is_number(cell) or isinstance(cell, np.bool_ | Decimal):
+        if (codes := codes_of_numbers(tuple(words))) is not None:
+            return codes[float(cell)] if float(cell) in codes else _refuse_number(name, cell, words)
+        return int(cell) if cell in range(len(words)) else _refuse_code(name, cell, words)
     word = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
     return words.index(checked_word(name, word, words))
 
@@ -108,3 +130,10 @@ def _word_of_enum(name: str, member: Enum, words: Sequence[str]) -> str:
 def _refuse_code(name: str, code: object, words: Sequence[str]) -> NoReturn:
     meanings = ", ".join(f"{n} for {word}" for n, word in enumerate(words))
     raise InputError(f"{name} has no category with the code {code}; use a word, or {meanings}")
+
+
+def _refuse_number(name: str, number: object, words: Sequence[str]) -> NoReturn:
+    raise InputError(
+        f"the model never saw {name}={number}; give one of its words, {', '.join(words)}, since a "
+        "code could be mistaken for one of them"
+    )

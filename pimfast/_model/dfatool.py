@@ -48,7 +48,7 @@ _Settled = Mapping[str, str]
 
 
 def read_dfatool(api: Api, document: Field) -> Platform:
-    """Each name becomes a call and each attribute a metric."""
+    """Make a platform, with a call for each name and a metric for each attribute."""
     variants: dict[tuple[str, str], dict[tuple[str, str], Formula]] = {}
     for key, attributes in document["name"].entries():
         seen = document.get("paramValuesbyName", {}).get(key, {})
@@ -76,7 +76,8 @@ def read_dfatool(api: Api, document: Field) -> Platform:
 
 
 def _calls(key: str, seen: Field) -> Iterator[tuple[str, _Settled]]:
-    """dfatool names every row of a CSV file `CSVFile`, and takes its `call` for a parameter."""
+    """Yield the calls under one of dfatool's names."""
+    # dfatool names every row of a CSV file `CSVFile`, and takes its `call` for a parameter.
     if key == "CSVFile" and "call" in seen:
         yield from ((call.text(), {"call": call.text()}) for call in seen["call"].elements())
     else:

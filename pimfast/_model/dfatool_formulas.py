@@ -76,7 +76,7 @@ def match_or_mean(x: Name, points: Sequence[float], values: Sequence[Expression]
 
 
 def _weighted_sum(weights: Sequence[Expression], values: Sequence[Expression]) -> Expression:
-    """A value without weight is not computed: it may be undefined there."""
+    """Sum values by their weights. One without weight is not computed: it may be undefined."""
     pairs = zip(weights, values, strict=True)
     return balanced_sum(
         [apply("if", weight, apply("*", weight, value), 0) for weight, value in pairs]

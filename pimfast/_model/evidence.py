@@ -1,9 +1,20 @@
 """How a behaviour model was checked, and over which workloads."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from pimfast._formula.expression import Expression
+from pimfast._formula.expression import (
+    Apply,
+    Expression,
+    Name,
+    Number,
+    Word,
+    any_of,
+    apply,
+    operands_of,
+    subexpressions,
+)
+from pimfast._io.types import Value
 from pimfast._model.regions import Parameter
 
 
@@ -22,9 +33,24 @@ class Evidence:
     conditions: tuple[Expression, ...] = ()
     # Whether any run was on a null device, which runs no kernel.
     skipped_kernels: bool = False
+    # Values with which the program failed, though the conditions allow them.
+    failures: tuple[Mapping[str, Value], ...] = ()
+
+    @property
+    def restrictions(self) -> list[Expression]:
+        """The conditions, taken apart, so that one that cannot be tested spoils no other."""
+        return list(operands_of("and", self.conditions))
 
 
-SKIPPED_KERNELS = (
-    "the runs were on a null device, which skips kernels, so control flow that depends on their "
-    "results is not covered"
-)
+def avoiding(failure: Mapping[str, Value]) -> Expression:
+    """Return the condition that a workload differs from these values."""
+    values = {n: Word(v) if isinstance(v, str) else Number(float(v)) for n, v in failure.items()}
+    return any_of([apply("!=", Name(name), value) for name, value in values.items()])
+
+
+def required_divisors(conditions: Iterable[Expression]) -> Iterator[tuple[str, Expression]]:
+    """Yield each parameter that a condition wants to be a multiple, and of what."""
+    for part in (part for condition in conditions for part in subexpressions(condition)):
+        match part:
+            case Apply("==", (Apply("%", (Name(name), divisor)), Number(0))):
+                yield name, divisor

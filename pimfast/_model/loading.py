@@ -1,18 +1,22 @@
 """Opening behaviour models and platforms, from files or by bundled name."""
 
 import os
+from dataclasses import replace
 from functools import cache
 from importlib import resources
 from pathlib import Path
+from typing import Any, cast
 
 from pimfast._api.default import DEFAULT_API
 from pimfast._api.description import Api
 from pimfast._api.loading import saved_api
-from pimfast._errors import InputError, suggest
+from pimfast._errors import InputError, option, suggest
 from pimfast._io.document import Field
+from pimfast._io.files import input_files
 from pimfast._io.json_files import read_json
 from pimfast._io.types import StrPath
 from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.migration import from_version_2
 from pimfast._model.platform import Platform
 from pimfast._model.reading import read_behaviour, read_platform
 from pimfast._model.saving import FORMAT_VERSION
@@ -32,6 +36,11 @@ def load(path: StrPath) -> BehaviourModel | Platform:
         raise InputError(f"expected the path of a model file, got {type(path).__name__}")
     if isinstance(path, str) and path in bundled_platforms() and not Path(path).is_file():
         return bundled_platform(path)
+    files = input_files(path)
+    return replace(_read(path), inputs=files, own_file=files[0] if files else None)
+
+
+def _read(path: StrPath) -> BehaviourModel | Platform:
     document = Field(read_json(path), str(path))
     if "format_version" not in document:
         if "name" in document and "parameters" in document:
@@ -47,6 +56,11 @@ def load(path: StrPath) -> BehaviourModel | Platform:
             f"{path}: format_version {version:g} is newer than this pimfast reads "
             f"({FORMAT_VERSION}); upgrade pimfast"
         )
+    if version <= 2:
+        try:
+            document = replace(document, value=from_version_2(cast(Any, document.value)))
+        except RecursionError:
+            document.fail("it is nested too deeply")
     kind = document["kind"].text()
     if kind not in ("behaviour", "platform"):
         document["kind"].fail(f"expected 'behaviour' or 'platform', got {kind!r}")
@@ -62,7 +76,7 @@ def bundled_platforms() -> list[str]:
 @cache
 def bundled_platform(name: str) -> Platform:
     with resources.as_file(resources.files("pimfast") / "_platforms" / f"{name}.json") as file:
-        return as_platform(file)
+        return replace(as_platform(file), inputs=(), own_file=None)
 
 
 def as_behaviour(app: BehaviourModel | StrPath) -> BehaviourModel:
@@ -80,7 +94,7 @@ def as_platform(platform: Platform | StrPath | None, api: Api | None = None) -> 
         if not api.default_platform:
             raise InputError(
                 f"no platform is bundled for the SDK {api.name}; make one with "
-                "`pimfast calibrate`, and give it as --platform"
+                f"`pimfast calibrate`, and give it as {option('platform')}"
             )
         platform = api.default_platform
     if isinstance(platform, str) and not Path(platform).suffix and not Path(platform).exists():

@@ -3,7 +3,8 @@
 import difflib
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,19 @@ from numpy.typing import NDArray
 from pimfast._api.default import DEFAULT_API
 from pimfast._api.description import Api
 from pimfast._api.hardware import Hardware, default_hardware
-from pimfast._errors import InputError, suggest
+from pimfast._errors import InputError, option, suggest
 from pimfast._formula.formula import Formula
 from pimfast._formula.pieces import tree_pieces
 from pimfast._formula.tree import tree_categories
 from pimfast._io.checks import checked_text
+from pimfast._io.files import atomic_write
 from pimfast._io.frames import Frame, as_array, as_numbers
 from pimfast._io.results import Table, table_of
 from pimfast._io.types import Floats, Mask, StrPath
 from pimfast._io.units import LATENCY
 from pimfast._model.calls import lies_outside, numeric_cost
 from pimfast._model.categories import category_words
-from pimfast._model.saving import save_platform
+from pimfast._model.saving import platform_text
 from pimfast._model.workloads import Cells, common_shape, named_columns
 
 Arguments = Mapping[str, Cells] | Frame
@@ -42,6 +44,9 @@ class Platform:
     costs: Mapping[str, Mapping[str, Formula]]
     description: str = ""
     api: Api = DEFAULT_API
+    # As for a behaviour model.
+    inputs: tuple[Path, ...] = field(default=(), compare=False)
+    own_file: Path | None = field(default=None, compare=False)
 
     def latency_us(self, call: str, arguments: Arguments) -> Floats:
         """Predict one SDK call's latency.
@@ -118,7 +123,8 @@ class Platform:
         Args:
             path: The file. A name that ends in .gz, .xz, .bz2 or .zst makes it compressed.
         """
-        save_platform(self.api, self.name, self.description, self.costs, path)
+        text = platform_text(self.api, self.name, self.description, self.costs)
+        atomic_write(path, text, (file for file in self.inputs if file != self.own_file))
 
     def __repr__(self) -> str:
         return f"<Platform {self.name}: {', '.join(self.costs)}>"
@@ -140,7 +146,11 @@ def cost_formula(platform: Platform, call: str, metric: str = LATENCY) -> Formul
         raise InputError(
             f"platform {platform.name} has no {metric} for {name}, only for "
             f"{', '.join(sorted(formulas))}; calibrate it on measurements of that call"
-            + (f", or with `--base {base}` to borrow the calls that it lacks" if base else "")
+            + (
+                f", or with {option('base')} {base} to borrow the calls that it lacks"
+                if base
+                else ""
+            )
         )
     return formulas[name]
 

@@ -1,6 +1,7 @@
 """Building models from the documents that `saving` writes, checking every field."""
 
-from collections.abc import Set
+import math
+from collections.abc import Mapping, Set
 from typing import cast, get_args
 
 from pimfast._api.description import Api
@@ -16,6 +17,9 @@ from pimfast._formula.tree import (
     tree_categories,
 )
 from pimfast._io.document import Field
+from pimfast._io.notes import Note
+from pimfast._io.types import Value
+from pimfast._io.units import plain_number
 from pimfast._limits import MAX_BLOCK_DEPTH, MAX_LOOP_DEPTH, MAX_TREE_DEPTH
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.evidence import Evidence
@@ -29,7 +33,7 @@ def read_behaviour(api: Api, document: Field) -> BehaviourModel:
     regions = {name: _region(api, name, field) for name, field in document["regions"].entries()}
     if not regions:
         document["regions"].fail("there is no region")
-    notes = tuple(note.text() for note in document.get("notes", []).elements())
+    notes = tuple(map(_note, document.get("notes", []).elements()))
     evidence = _evidence(api, document["checks"]) if "checks" in document else None
     return BehaviourModel(regions, notes, api, evidence)
 
@@ -40,9 +44,27 @@ def read_platform(api: Api, document: Field) -> Platform:
     return Platform(document["name"].text(), costs, document.get("description", "").text(), api)
 
 
+def _note(field: Field) -> Note:
+    field.allow("kind", "place", "size", "text")
+    size = field["size"].number(least=0) if "size" in field else math.inf
+    return Note(
+        field["text"].text(), field.get("kind", "").text(), field.get("place", "").text(), size
+    )
+
+
+def _failure(field: Field, domain: Mapping[str, Parameter]) -> dict[str, Value]:
+    field.allow(*domain)
+    return {
+        name: entry.text() if domain[name].categories else plain_number(entry.number())
+        for name, entry in field.entries()
+    }
+
+
 def _evidence(api: Api, field: Field) -> Evidence:
     counts = ("n_runs", "n_checks", "n_rejected")
-    field.allow("method", "confirmed", *counts, "domain", "conditions", "skipped_kernels")
+    field.allow(
+        "method", "confirmed", *counts, "domain", "conditions", "skipped_kernels", "failures"
+    )
     n_runs, n_checks, n_rejected = (int(field.get(key, 0).number(least=0)) for key in counts)
     domain = {key: _parameter(entry) for key, entry in field.get("domain", {}).entries()}
     conditions = [_expression(api, entry) for entry in field.get("conditions", []).elements()]
@@ -50,8 +72,17 @@ def _evidence(api: Api, field: Field) -> Evidence:
         _check_names(field["conditions"], names_in(condition), {*domain, *api.arguments.widths})
     method, confirmed = field["method"].text(), field["confirmed"].truth()
     skipped = field.get("skipped_kernels", False).truth()
+    failures = tuple(_failure(entry, domain) for entry in field.get("failures", []).elements())
     return Evidence(
-        method, confirmed, n_runs, n_checks, n_rejected, domain, tuple(conditions), skipped
+        method,
+        confirmed,
+        n_runs,
+        n_checks,
+        n_rejected,
+        domain,
+        tuple(conditions),
+        skipped,
+        failures,
     )
 
 

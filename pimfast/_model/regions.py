@@ -1,12 +1,12 @@
 """A region of an application: its automaton, kept as a loop nest."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
-from typing import Any
+from typing import Any, ClassVar, Literal, Self, cast
 
 from pimfast._api.hardware import Hardware
-from pimfast._formula.expression import Expression, apply, names_in
+from pimfast._formula.expression import Expression, apply, names_in, substitute
 from pimfast._formula.formula import Formula
 from pimfast._io.types import Value
 
@@ -35,13 +35,44 @@ class Call:
         return f"{self.label} @ {self.site}" if self.site else self.label
 
 
+class Control:
+    """A step that holds other steps, and decides by one formula how often they run.
+
+    Code that only goes through the nest uses these members, and so needs no list of the kinds.
+    """
+
+    # What the deciding formula is called, and the fields that hold the inner steps.
+    role: ClassVar[Literal["guard", "count"]]
+    block_names: ClassVar[tuple[str, ...]]
+
+    @property
+    def formula(self) -> Formula:
+        return cast(Formula, getattr(self, self.role))
+
+    @property
+    def blocks(self) -> tuple["Block", ...]:
+        return tuple(getattr(self, name) for name in self.block_names)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The names that it defines for the formulas within it."""
+        return ()
+
+    def with_blocks(self, change: Callable[["Block"], "Block"]) -> Self:
+        changed = {name: change(getattr(self, name)) for name in self.block_names}
+        return cast(Self, replace(cast(Any, self), **changed))
+
+
 @dataclass(frozen=True)
-class Branch:
-    """An exact guard is true or false. A fitted one is the probability of `then`."""
+class Branch(Control):
+    """A choice between two blocks. A fitted guard is the probability of `then`."""
 
     guard: Formula
     then: "Block"
     otherwise: "Block" = ()
+
+    role = "guard"
+    block_names = ("then", "otherwise")
 
     @property
     def is_taken(self) -> Expression:
@@ -52,22 +83,29 @@ class Branch:
 
 
 @dataclass(frozen=True)
-class Loop:
-    """`index` runs from 0 while it is below `count`."""
+class Loop(Control):
+    """A block that is repeated, with `index` running from 0 while it is below `count`."""
 
     index: str
     count: Formula
     body: "Block"
 
+    role = "count"
+    block_names = ("body",)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return (self.index,)
+
     @property
     def expected_iterations(self) -> Expression:
-        """What totals use. An estimate is a mean, so its last iteration counts by a fraction."""
+        """The iterations that totals count. An estimate is a mean, so it keeps its fraction."""
         count = apply("max", 0, self.count.expression)
         return count if self.count.approximate else apply("ceil", count)
 
     @property
     def iterations(self) -> Expression:
-        """What one run makes."""
+        """The whole number of iterations that one run makes."""
         return apply("max", 0, apply("ceil", value_in_one_run(self.count)))
 
 
@@ -145,6 +183,12 @@ class Region:
                 names = names - {name} | names_in(definition)
         return names & set(self.parameters)
 
+    def in_parameters(self, expression: Expression) -> Expression:
+        """Write out the definitions that an expression uses."""
+        for name, definition in reversed(list(self.definitions.items())):
+            expression = substitute(expression, {name: definition})
+        return expression
+
     def defined(self, workload: Mapping[str, Value], machine: Hardware) -> dict[str, Value]:
         """Return the workload together with those of the definitions that it determines."""
         scope = dict(workload)
@@ -154,54 +198,49 @@ class Region:
         return scope
 
 
-def steps_in(block: Block) -> Iterator[Step]:
-    """Yield every step at any depth, in program order."""
+def nested_steps(
+    block: Block, around: tuple[Control, ...] = ()
+) -> Iterator[tuple[Step, tuple[Control, ...]]]:
+    """Yield every step at any depth, in program order, with the steps around it."""
     for step in block:
-        yield step
-        if isinstance(step, Branch):
-            yield from steps_in((*step.then, *step.otherwise))
-        elif isinstance(step, Loop):
-            yield from steps_in(step.body)
+        yield step, around
+        if isinstance(step, Control):
+            for inner in step.blocks:
+                yield from nested_steps(inner, (*around, step))
 
 
 def calls_in(block: Block) -> list[Call]:
-    return [step for step in steps_in(block) if isinstance(step, Call)]
+    return [step for step, _ in nested_steps(block) if isinstance(step, Call)]
+
+
+def controls_in(block: Block) -> list[Control]:
+    return [step for step, _ in nested_steps(block) if isinstance(step, Control)]
 
 
 def with_calls(region: Region, change: Callable[[Call], Call], *, outside: bool = False) -> Region:
     """Return the region with each call changed: of its body, or also `outside` it."""
 
-    def changed(step: Step) -> Step:
-        match step:
-            case Branch(guard, then, otherwise):
-                return Branch(guard, tuple(map(changed, then)), tuple(map(changed, otherwise)))
-            case Loop(index, count, body):
-                return Loop(index, count, tuple(map(changed, body)))
-        return change(step)
+    def changed(block: Block) -> Block:
+        return tuple(change(s) if isinstance(s, Call) else s.with_blocks(changed) for s in block)
 
     parts = ("before", "repeated", "after", *(("setup", "teardown") if outside else ()))
-    blocks: dict[str, Any] = {part: tuple(map(changed, getattr(region, part))) for part in parts}
+    blocks: dict[str, Any] = {part: changed(getattr(region, part)) for part in parts}
     return replace(region, **blocks)
 
 
-def only_calls(block: Block, kept: Sequence[Call]) -> Block:
+def only_calls(block: Block, is_kept: Callable[[Call], bool]) -> Block:
     """Drop the other calls, and the loops and branches that are left without any."""
-
-    def pruned(step: Step) -> Step:
-        match step:
-            case Branch(guard, then, otherwise):
-                return Branch(guard, only_calls(then, kept), only_calls(otherwise, kept))
-            case Loop(index, count, body):
-                return Loop(index, count, only_calls(body, kept))
-        return step
-
-    return tuple(pruned(step) for step in block if any(call in kept for call in calls_in((step,))))
+    return tuple(
+        step if isinstance(step, Call) else step.with_blocks(lambda b: only_calls(b, is_kept))
+        for step in block
+        if any(map(is_kept, calls_in((step,))))
+    )
 
 
 def formulas_in(block: Block) -> Iterator[Formula]:
-    for step in steps_in(block):
+    for step, _ in nested_steps(block):
         if isinstance(step, Call):
             yield from step.arguments.values()
             yield from filter(None, (step.kernel_time, step.end_B))
         else:
-            yield step.guard if isinstance(step, Branch) else step.count
+            yield step.formula

@@ -1,6 +1,7 @@
 """Writing model files. docs/formats.md specifies them."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 
 from pimfast._api.default import DEFAULT_API
@@ -9,31 +10,24 @@ from pimfast._api.loading import written_api
 from pimfast._formula.formula import Formula
 from pimfast._formula.syntax import format_expression
 from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, Tree
-from pimfast._io.files import atomic_write
-from pimfast._io.types import StrPath
+from pimfast._io.notes import Note
 from pimfast._model.evidence import Evidence
-from pimfast._model.regions import Block, Branch, Call, Loop, Parameter, Region, Step, calls_in
+from pimfast._model.regions import Block, Branch, Call, Loop, Parameter, Region, Step
 
-# A file gets the oldest version that holds all it has to say, so that more releases read it.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BLOCKS = ("setup", "before", "repeated", "after", "teardown")
 
 
-def save_behaviour(
-    api: Api,
-    regions: Mapping[str, Region],
-    notes: Sequence[str],
-    evidence: Evidence | None,
-    path: StrPath,
-) -> None:
-    written = {name: _region(region) for name, region in regions.items()}
-    if evidence is None:
-        calls = [call for region in regions.values() for call in calls_in(region.all_steps)]
-        version = 2 if any(call.traits or call.end_B for call in calls) else 1
-        _write(path, "behaviour", api, version, notes=notes, regions=written)
-    else:
-        checks = written_checks(evidence)
-        _write(path, "behaviour", api, 2, notes=notes, checks=checks, regions=written)
+def behaviour_text(
+    api: Api, regions: Mapping[str, Region], notes: Sequence[Note], evidence: Evidence | None
+) -> str:
+    return _text(
+        "behaviour",
+        api,
+        notes=[_note(each) for each in notes],
+        **_stated(checks=evidence and written_checks(evidence)),
+        regions={name: _region(region) for name, region in regions.items()},
+    )
 
 
 def written_checks(evidence: Evidence) -> dict[str, object]:
@@ -46,21 +40,26 @@ def written_checks(evidence: Evidence) -> dict[str, object]:
         domain=_parameters(evidence.domain),
         conditions=[format_expression(condition) for condition in evidence.conditions],
         skipped_kernels=evidence.skipped_kernels or None,
+        failures=[dict(failure) for failure in evidence.failures],
     )
 
 
-def save_platform(
-    api: Api, name: str, description: str, costs: Mapping[str, Mapping[str, Formula]], path: StrPath
-) -> None:
+def platform_text(
+    api: Api, name: str, description: str, costs: Mapping[str, Mapping[str, Formula]]
+) -> str:
     written = {metric: _formulas(formulas) for metric, formulas in costs.items()}
-    _write(path, "platform", api, 1, name=name, description=description, costs=written)
+    return _text("platform", api, name=name, description=description, costs=written)
 
 
-def _write(path: StrPath, kind: str, api: Api, version: int, **fields: object) -> None:
-    if api != DEFAULT_API:
-        version, fields = 2, {"api": written_api(api), **fields}
-    document = {"format_version": version, "kind": kind, **fields}
-    atomic_write(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
+def _text(kind: str, api: Api, **fields: object) -> str:
+    sdk = {} if api == DEFAULT_API else {"api": written_api(api)}
+    document = {"format_version": FORMAT_VERSION, "kind": kind, **sdk, **fields}
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+
+
+def _note(record: Note) -> object:
+    size = record.size if record.size < math.inf else None
+    return _stated(kind=record.kind, place=record.place, size=size, text=record)
 
 
 def _stated(**fields: object) -> dict[str, object]:

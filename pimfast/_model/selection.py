@@ -37,7 +37,8 @@ def with_selected_calls(app: BehaviourModel, selectors: Sequence[str]) -> Behavi
 
     def pruned(region: Region) -> Region:
         before, repeated, after = (
-            only_calls(block, kept) for block in (region.before, region.repeated, region.after)
+            only_calls(block, kept.__contains__)
+            for block in (region.before, region.repeated, region.after)
         )
         return replace(region, before=before, repeated=repeated, after=after)
 

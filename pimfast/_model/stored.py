@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._io.types import NamedArrays
+from pimfast._model.categories import codes_of_numbers
+
 # Below so many rows, converting a column takes less time than handing it over.
 _LEAST_ROWS = 256
 
@@ -21,6 +24,7 @@ class Stored:
     dictionary: NDArray[np.int32]
     # Makes the plain array, and names what is wrong with the column if anything is.
     convert: Callable[[], NDArray[Any]]
+    is_float: bool = False
 
     @property
     def shape(self) -> tuple[int]:
@@ -60,6 +64,9 @@ def as_stored(
     """Recognise a column of pandas, Polars or Arrow that NumPy could not hold without a copy."""
     if "narwhals" not in sys.modules and not hasattr(values, "__arrow_c_stream__"):
         return None
+    # The evaluator would take any number or truth value for a code.
+    if codes_of_numbers(tuple(words)) or {"true", "false"} & {word.lower() for word in words}:
+        return None
     import narwhals
 
     arrow = sys.modules.get("pyarrow")
@@ -82,15 +89,26 @@ def as_stored(
     fits = is_coded or is_whole or (kind == narwhals.String if words else kind.is_float())
     is_arrow = not is_pandas or getattr(native.dtype, "storage", "") == "pyarrow"
     if fits and is_arrow and hasattr(native, "__arrow_c_stream__"):
-        return Stored(native, np.zeros(0, np.int32), convert)
+        return Stored(native, np.zeros(0, np.int32), convert, kind.is_float())
     return None
 
 
 def _dictionary(entries: Sequence[object], words: Sequence[str]) -> NDArray[np.int32] | None:
-    """A word that the model lacks gets the code -1, which is an error only where it is used."""
+    """Return each entry's code. An unknown word gets -1, which is an error only if it is used."""
     if words and all(isinstance(entry, str) for entry in entries):
         code_of = {word: code for code, word in enumerate(words)}
         entries = [code_of.get(str(entry), -1) for entry in entries]
     if entries and all(type(entry) is int and abs(entry) < 2**31 for entry in entries):
         return np.array(entries, dtype=np.int32)
     return None
+
+
+def float_arrays(arrays: NamedArrays) -> Iterator[tuple[str, NDArray[Any]]]:
+    """Yield views of the memory from which the evaluator would read each column's floats."""
+    for name, column in (arrays.columns if isinstance(arrays, Arrays) else arrays).items():
+        if not isinstance(column, Stored):
+            yield name, column
+        elif column.is_float:
+            values = column.values
+            chunks = values.get_chunks() if hasattr(values, "get_chunks") else [values]
+            yield from ((name, np.asarray(chunk)) for chunk in getattr(values, "chunks", chunks))

@@ -1,7 +1,7 @@
 """Turning a user's workloads into columns that the evaluator reads in place."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import partial
@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._errors import InputError, suggest
-from pimfast._io.frames import Frame, Series, as_numbers, frame_columns
+from pimfast._io.frames import Frame, Series, as_array, as_numbers, frame_columns, is_missing
 from pimfast._io.results import Result, Table
-from pimfast._io.types import StrPath, Value
-from pimfast._io.units import plain_number
+from pimfast._io.types import NamedArrays, StrPath, Value
+from pimfast._io.units import parse_value, plain_cells
 from pimfast._model.categories import Categories, category_codes, check_codes
 from pimfast._model.stored import Arrays, Stored, as_stored
 
@@ -27,6 +27,11 @@ Workload = Mapping[str, Cells] | Result
 # A mapping whose values broadcast, a list of workloads, a data frame, or the path of a CSV file.
 Workloads = Workload | Sequence[Workload] | Frame | StrPath
 
+# Columns that name something which holds for a whole answer, each with the remedy if it does not.
+SETTINGS = dict.fromkeys(("app", "program", "model"), "give each program's rows with its own model")
+SETTINGS |= dict.fromkeys(("machine", "platform", "metric"), "give the rows of each separately")
+SETTINGS |= dict.fromkeys(("repetitions", "operations"), "give rows of that count alone")
+
 _READ_IN_PLACE = frozenset(
     map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1"))
 )
@@ -34,7 +39,7 @@ _READ_IN_PLACE = frozenset(
 
 @dataclass(frozen=True)
 class Columns:
-    """Each array has one value, or one for each row of `shape`. Categories are codes."""
+    """Workloads as arrays, each with one value or one for each row. Categories are codes."""
 
     arrays: Mapping[str, NDArray[Any]]
     shape: tuple[int, ...]
@@ -58,12 +63,9 @@ class Columns:
             if words := self.categories[name]:
                 check_codes(name, self.arrays[name], words)
 
-    def shares_memory_with(self, array: NDArray[Any]) -> bool:
-        """Arrow's buffers are read-only, so only NumPy's count."""
-        own = self.arrays.columns if isinstance(self.arrays, Arrays) else self.arrays
-        return any(
-            isinstance(c, np.ndarray) and np.may_share_memory(c, array) for c in own.values()
-        )
+    def copied(self) -> "Columns":
+        """Return columns that no later change to the user's arrays can reach."""
+        return replace(self, arrays={name: np.array(own) for name, own in self.arrays.items()})
 
     def extended(self, arrays: Mapping[str, NDArray[Any]]) -> "Columns":
         """Add or replace arrays. A name that is no parameter is that of a number."""
@@ -98,8 +100,7 @@ class Columns:
         if words := self.categories[name]:
             codes = np.nan_to_num(array.astype(np.float64), nan=-1).astype(np.intp)
             return list(np.array([*words, math.nan], dtype=object)[codes].tolist())
-        cells: list[Any] = (numbers := _whole_if_possible(array)).tolist()
-        return list(map(plain_number, cells)) if numbers.dtype.kind == "f" else cells
+        return plain_cells(_whole_if_possible(array))
 
 
 def _whole_if_possible(array: NDArray[Any]) -> NDArray[Any]:
@@ -131,9 +132,17 @@ def as_columns(
     )
 
 
+def coded_columns(arrays: NamedArrays, categories: Categories) -> Columns:
+    """Wrap pimfast's own arrays, whose categories are codes. Other names are those of numbers."""
+    numbers = dict.fromkeys(arrays, ())
+    return replace(as_columns(arrays, numbers), categories={**numbers, **categories})
+
+
 def _as_array(name: str, values: Any, words: Sequence[str], allow_gaps: bool) -> NDArray[Any]:
     if words:
         return _evaluable(category_codes(name, values, words, allow_gaps=allow_gaps), np.int64)
+    if values is None and not allow_gaps:
+        raise InputError(f"{name} is None; give a number, or a column of them")
     return _evaluable(as_numbers(name, values), np.float64)
 
 
@@ -172,3 +181,29 @@ def _evaluable(array: NDArray[Any], wider: type) -> NDArray[Any]:
     if array.dtype in _READ_IN_PLACE:
         return array if array.flags.aligned else array.copy()
     return array.view(np.int8) if array.dtype == np.bool_ else array.astype(wider)
+
+
+def check_unused_columns(
+    where: str,
+    columns: Mapping[str, Any],
+    used: Container[str],
+    settings: Mapping[str, Value] | None = None,
+) -> None:
+    """Refuse a column that would change the answer, if the answer cannot follow it.
+
+    Such a column must hold one value throughout: that of `settings`, if it has one.
+    """
+    for name in columns:
+        setting = str(name).lower()
+        if setting not in SETTINGS or name in used:
+            continue
+        cells = dict.fromkeys(as_array(name, columns[name], keep_objects=True).ravel().tolist())
+        values = list(
+            dict.fromkeys(parse_value(str(c)) for c in cells if not is_missing(c) and c != "")
+        )
+        wanted = (settings or {}).get(setting, values[0] if values else "")
+        if others := [value for value in values if value != wanted]:
+            raise InputError(
+                f"{where}: the column {name} holds {others[0]!r}, but all rows are taken for "
+                f"{name}={wanted}; {SETTINGS[setting]}, or drop the column"
+            )

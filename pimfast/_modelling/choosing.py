@@ -14,7 +14,7 @@ _NECESSARY_WEIGHT = 4
 
 
 class Demand(NamedTuple):
-    """So many more runs are wanted in a situation, which holds for some of the candidates."""
+    """A wish for so many more runs in a situation, which some of the candidates are in."""
 
     situation: Situation
     missing: int = 1

@@ -3,7 +3,7 @@
 import platform
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -14,15 +14,17 @@ import numpy as np
 from pimfast._errors import PimfastError, counted, listed
 from pimfast._formula.expression import names_in
 from pimfast._formula.formula import Formula
-from pimfast._io.programs import run_measured
+from pimfast._io.notes import Note, note
+from pimfast._io.programs import Failure, run_measured
 from pimfast._io.units import MICROSECONDS, format_size, parse_value
 from pimfast._kernel.fitting import Sample, fit_over_workloads
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._modelling.domain import Domain
 from pimfast._modelling.growing import Trial, largest_workload, workloads_below
-from pimfast._parse.lines import as_word
+from pimfast._modelling.runner import stopped_timing_notes
+from pimfast._parse.lines import pairs_field
 from pimfast._trace.commands import fill_in, mentioned
-from pimfast._trace.grids import Point, as_pairs
+from pimfast._trace.grids import Point
 
 _N_REPEATS, _N_WORKLOADS = 3, 10
 _CACHE_MULTIPLE = 4
@@ -50,40 +52,47 @@ def with_cpu_time(
     own = replace(own, conditions=tuple(conditions))
     deadline = time.monotonic() + seconds
 
-    def timed(point: Point) -> _Timing | str:
-        return _time_once(fill_in(command, point), folder, max(deadline - time.monotonic(), 1))
+    stopped = []
+
+    def timed(point: Point) -> _Timing | Failure:
+        timing = _time_once(fill_in(command, point), folder, max(deadline - time.monotonic(), 1))
+        if isinstance(timing, Failure) and timing.kind == "stopped":
+            stopped.append(point)
+        return timing
 
     run_s = seconds / (_N_WORKLOADS * (_N_REPEATS + 1))
     largest, peak = largest_workload(own, timed, run_s)
-    if isinstance(peak, str):
+    if isinstance(peak, Failure):
         raise PimfastError(f"CPU {name} ran for no workload; check its command\n{peak}")
     timings: dict[str, tuple[Point, list[_Timing]]] = {}
     # Repeats go round the workloads, so that a busy moment does not spoil all of one.
     for _, point in product(range(_N_REPEATS), workloads_below(own, largest, _N_WORKLOADS)):
         is_wanted = not timings or time.monotonic() + peak.wall_s < deadline
-        if is_wanted and not isinstance(timing := timed(point), str):
-            timings.setdefault(as_pairs(point), (point, []))[1].append(timing)
+        if is_wanted and not isinstance(timing := timed(point), Failure):
+            timings.setdefault(pairs_field(point), (point, []))[1].append(timing)
     timings = timings or {"": (own.point(largest, 0), [peak])}
     times_us = [(point, [t.time_us for t in repeats]) for point, repeats in timings.values()]
-    samples: list[Sample] = [
-        ({k: as_word(v) if isinstance(v, str) else v for k, v in point.items()}, median(repeats))
-        for point, repeats in times_us
-    ]
+    samples: list[Sample] = [(point, median(repeats)) for point, repeats in times_us]
     n_runs = sum(len(own) for _, own in times_us)
     spreads = [float(np.ptp(own)) / 2 / (median(own) or 1) for _, own in times_us if own[1:]]
     (region,) = app.regions.values()
     formula = replace(
-        fit_over_workloads(app.api, region, f"CPU {name}", samples, (), is_cpu=True, is_noisy=True),
+        fit_over_workloads(
+            domain.machine, region, f"CPU {name}", samples, (), is_cpu=True, is_noisy=True
+        ),
         origin="measured",
         noise=median(spreads) if spreads else None,
         source=f"{counted(n_runs, 'run')} of {counted(len(samples), 'workload')} on {_processor()}",
     )
     region = replace(region, cpu_times={**region.cpu_times, name: formula})
-    notes = (f"CPU {name} {remark}" for remark in _remarks(peak, formula))
+    notes = (
+        *_doubts(f"CPU {name}", peak, formula),
+        *stopped_timing_notes(f"CPU {name}", len(stopped)),
+    )
     return replace(app, regions={region.name: region}, notes=(*app.notes, *notes))
 
 
-def _time_once(command: Sequence[str], folder: Path, timeout_s: float) -> _Timing | str:
+def _time_once(command: Sequence[str], folder: Path, timeout_s: float) -> _Timing | Failure:
     """Return the time, or how the program failed."""
     failure, output, wall_s, memory_B = run_measured(command, folder, timeout_s)
     if failure:
@@ -96,25 +105,15 @@ def _time_once(command: Sequence[str], folder: Path, timeout_s: float) -> _Timin
     return _Timing(wall_s, may_fit_in_cache, time_us, bool(reported))
 
 
-def _remarks(peak: _Timing, formula: Formula) -> list[str]:
-    remarks = []
+def _doubts(place: str, peak: _Timing, formula: Formula) -> Iterator[Note]:
     varied = {name for name, (low, high) in formula.ranges.items() if low < high}
     if unused := sorted(varied - formula.names):
-        remarks.append(
-            f"was not seen to depend on {listed(unused)}; if it does, time it on an idle machine"
-        )
+        yield note("CPU ignores a parameter", place, names=listed(unused))
     if peak.may_fit_in_cache:
-        remarks.append(
-            f"was not seen to hold more than {_CACHE_MULTIPLE} times this machine's "
-            f"{format_size(_largest_cache_B())} cache, so larger workloads may be slower "
-            "than predicted"
-        )
+        cache = format_size(_largest_cache_B())
+        yield note("CPU in cache", place, multiple=_CACHE_MULTIPLE, cache=cache)
     if not peak.is_reported:
-        remarks.append(
-            "was timed from start to exit, with whatever it does to get its data; "
-            "to time a part only, let it print a line such as cpu_ms=12.5"
-        )
-    return remarks
+        yield note("CPU timed whole", place)
 
 
 def _largest_cache_B() -> int:

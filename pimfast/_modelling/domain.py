@@ -10,17 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._api.hardware import Hardware
-from pimfast._errors import InputError, suggest
-from pimfast._formula.expression import Apply, Expression, Name, Number, names_in, subexpressions
+from pimfast._errors import InputError, option, suggest
+from pimfast._formula.expression import Expression, names_in
 from pimfast._formula.syntax import format_expression
 from pimfast._io.checks import checked_mapping, checked_text
 from pimfast._io.types import Floats, Mask, NamedArrays, Value
-from pimfast._io.units import parse_value, plain_number
-from pimfast._limits import MAX_EXACT_INTEGER
-from pimfast._model.notation import Written, parse_values
+from pimfast._io.units import plain_cells
+from pimfast._model.axes import Axis, axis_of
+from pimfast._model.evidence import required_divisors
+from pimfast._model.notation import Written
 from pimfast._model.regions import Parameter
-from pimfast._parse.lines import as_word
-from pimfast._trace.grids import Grid, Point, checked_key, distinct_values
+from pimfast._trace.grids import Grid, Point
 
 Batch = dict[str, NDArray[Any]]
 
@@ -28,75 +28,6 @@ Batch = dict[str, NDArray[Any]]
 _SPECIAL_SHARES = (0.12, 0.07, 0.07, 0.07)
 _ROUND_SHARE = _MULTIPLE_SHARE = 0.1
 _MAX_DRAWS = 40
-
-
-@dataclass(frozen=True)
-class Axis:
-    """One parameter's values in rising order. Words are spelt as a log spells them."""
-
-    values: range | Sequence[float] | Sequence[str]
-    # What a command gets for each word.
-    words: Mapping[str, str]
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    @property
-    def low(self) -> float:
-        return float(self.values[0])
-
-    @property
-    def high(self) -> float:
-        return float(self.values[-1])
-
-    def at_least(self, wanted: Floats) -> Floats:
-        """Return the least values that are not below the wanted ones, or else the greatest."""
-        if isinstance(self.values, range):
-            steps = np.ceil((np.clip(wanted, self.low, self.high) - self.low) / self.values.step)
-            return np.asarray(self.low + steps * self.values.step)
-        return self._listed[np.minimum(np.searchsorted(self._listed, wanted), len(self) - 1)]
-
-    def moved(self, values: Floats, steps: int) -> Floats:
-        """Return the values so many places on, as far as there are any."""
-        if isinstance(self.values, range):
-            return np.clip(values + steps * self.values.step, self.low, self.high)
-        places = np.searchsorted(self._listed, values) + steps
-        return np.asarray(self._listed[np.clip(places, 0, len(self) - 1)])
-
-    def position(self, values: Floats) -> Floats:
-        """Return 0 for the least value and 1 for the greatest, on a logarithmic scale."""
-        return np.asarray(
-            np.log(np.maximum(values + self._shift, 1e-300) / self._start) / self._span
-        )
-
-    def value_at(self, positions: Floats) -> Floats:
-        wanted = self._start * np.exp(positions * self._span) - self._shift
-        return self.at_least(np.round(wanted) if isinstance(self.values, range) else wanted)
-
-    def draw(self, n_rows: int, random: np.random.Generator) -> NDArray[Any]:
-        if not isinstance(self.values, range):
-            return random.choice(np.array(self.values, dtype=str if self.words else float), n_rows)
-        usual = self.value_at(random.random(n_rows))
-        special = [_power_of_two(usual), self.low, self.high]
-        special.append(random.uniform(self.low, self.high, n_rows))
-        kinds = random.choice(5, n_rows, p=[*_SPECIAL_SHARES, 1 - sum(_SPECIAL_SHARES)])
-        return self.at_least(np.choose(kinds, [*special, usual]))
-
-    @cached_property
-    def _listed(self) -> Floats:
-        return np.array(self.values, dtype=np.float64)
-
-    @property
-    def _shift(self) -> float:
-        return 0 if self.low > 0 else 1 - self.low
-
-    @property
-    def _start(self) -> float:
-        return self.low + self._shift
-
-    @property
-    def _span(self) -> float:
-        return float(np.log((self.high + self._shift) / self._start)) or 1
 
 
 @dataclass(frozen=True)
@@ -114,7 +45,7 @@ class Domain:
     @property
     def parameters(self) -> dict[str, Parameter]:
         return {
-            name: Parameter(tuple(a.words)) if a.words else Parameter((), a.low, a.high)
+            name: Parameter(a.words) if a.words else Parameter((), a.low, a.high)
             for name, a in self.axes.items()
         }
 
@@ -145,46 +76,33 @@ class Domain:
     def mended(self, batch: Batch) -> Batch:
         """Round up what the conditions want to be a multiple: few draws would be one by chance."""
         batch = dict(batch)
-        for part in (part for condition in self.conditions for part in subexpressions(condition)):
-            match part:
-                case Apply("==", (Apply("%", (Name(name), by)), Number(0))) if (
-                    name in self.quantities
-                ):
-                    step = np.fmax(self.machine.evaluate(by, self.with_widths(batch)), 1)
-                    batch[name] = self.axes[name].at_least(np.ceil(batch[name] / step) * step)
+        for name, divisor in required_divisors(self.conditions):
+            if name in self.quantities:
+                step = np.fmax(self.machine.evaluate(divisor, self.with_widths(batch)), 1)
+                batch[name] = self.axes[name].at_least(np.ceil(batch[name] / step) * step)
         return batch
 
     def point(self, batch: NamedArrays, row: int) -> Point:
-        cells = {name: batch[name][row].item() for name in self.axes}
-        return {
-            name: self.axes[name].words[cell] if isinstance(cell, str) else plain_number(cell)
-            for name, cell in cells.items()
-        }
+        return {name: plain_cells(batch[name][[row]])[0] for name in self.axes}
 
     def batch_of(self, points: Sequence[Point]) -> Batch:
         return {
-            name: np.array([as_word(point[name]) for point in points], dtype=str)
-            if axis.words
-            else np.array([point[name] for point in points], dtype=np.float64)
+            name: np.array([point[name] for point in points], dtype=str if axis.words else float)
             for name, axis in self.axes.items()
         }
 
-    def logged_point(self, pairs: Mapping[str, str]) -> Point | None:
-        """Return the workload that a log writes in this way, if it is one of the domain."""
-        if pairs.keys() != self.axes.keys():
-            return None
-        point: dict[str, Value] = {}
+    def holds(self, point: Point) -> bool:
+        """Tell whether a workload is one of the domain."""
+        if point.keys() != self.axes.keys():
+            return False
         for name, axis in self.axes.items():
-            value = pairs[name] if axis.words else parse_value(pairs[name])
-            if (
-                isinstance(axis.values, range) and not isinstance(value, int)
-            ) or value not in axis.values:
-                return None
-            point[name] = axis.words.get(pairs[name], value)
-        return point if self.allows(self.batch_of([point])).all() else None
+            is_whole = isinstance(point[name], int) or not isinstance(axis.values, range)
+            if not (point[name] in axis.words or (is_whole and point[name] in axis.values)):
+                return False
+        return bool(self.allows(self.batch_of([point])).all())
 
     def _draw_any(self, wanted: int, random: np.random.Generator) -> Batch:
-        batch = {name: axis.draw(wanted, random) for name, axis in self.axes.items()}
+        batch = {name: _drawn(axis, wanted, random) for name, axis in self.axes.items()}
         is_round, facts = random.random(wanted) < _ROUND_SHARE, self.machine.api
         for name, axis in self.quantities.items():
             batch[name] = np.where(is_round, axis.at_least(_power_of_two(batch[name])), batch[name])
@@ -201,47 +119,51 @@ class Domain:
 def as_domain(ranges: Grid | None, where: str | None, machine: Hardware) -> Domain:
     given = checked_mapping("parameters", ranges, '{"n": range(1, 10**9)}')
     if not given:
-        raise InputError("no parameter is given; name the range of each, as in -p n=1..1G")
-    axes = {checked_key(name): _axis(name, values) for name, values in given.items()}
+        raise InputError(
+            f"no parameter is given; name the range of each in {option('parameters', '-p')}"
+        )
+    axes = {name: axis_of(name, values).rising() for name, values in given.items()}
+    for name, text in given.items():
+        has_no_step = isinstance(text, Written) and ".." in text and ":" not in text
+        if has_no_step and not (axes[name].words or isinstance(axes[name].values, range)):
+            raise InputError(
+                f"{name}={text} is no range of whole numbers; add a step, as in 0.1..1:0.1"
+            )
     names = machine.api.arguments
     for name, most in ((names.units, machine.n_units), (names.groups, machine.n_groups)):
         if name in axes and (
             axes[name].words or not 1 <= axes[name].low <= axes[name].high <= most
         ):
-            raise InputError(f"{name} must lie within 1..{most}; give that, or another --machine")
+            raise InputError(
+                f"{name} must lie within 1..{most}; give that, or another {option('machine')}"
+            )
     domain = Domain(axes, machine)
     if where is None:
         return domain
-    condition = machine.api.parse(checked_text("--where", where))
+    condition = machine.api.parse(checked_text("where", where))
     known = domain.with_widths(domain.batch_of([]))
     if unknown := sorted(names_in(condition) - known.keys()):
         raise InputError(
-            f"--where uses {unknown[0]}, but no -p gives it; {suggest(unknown[0], known)}"
+            f"{option('where')} uses {unknown[0]}, which is no parameter; "
+            f"{suggest(unknown[0], known)}"
         )
     domain = domain.narrowed(condition)
     if not n_rows(domain.draw(1000, np.random.default_rng(0))):
         raise InputError(
             f"no workload was found for which {format_expression(condition)} holds; "
-            "loosen --where, or narrow the ranges to what it allows"
+            f"loosen {option('where')}, or narrow the ranges to what it allows"
         )
     return domain
 
 
-def _axis(name: str, given: Any) -> Axis:
-    values = parse_values(name, given) if isinstance(given, Written) else given
-    if isinstance(values, range) and values:
-        if max(abs(values[0]), abs(values[-1])) >= MAX_EXACT_INTEGER:
-            raise InputError(f"{name} goes beyond 2^53; give a smaller range")
-        return Axis(values if values.step > 0 else values[::-1], {})
-    if isinstance(given, Written) and isinstance(values, np.ndarray) and ":" not in given:
-        raise InputError(
-            f"{name}={given} is no range of whole numbers; add a step, as in 0.1..1:0.1"
-        )
-    listed = distinct_values(name, values)
-    if not any(isinstance(value, str) for value in listed):
-        return Axis(sorted(map(float, listed)), {})
-    words = dict(sorted((as_word(value), str(value)) for value in listed))
-    return Axis(tuple(words), words)
+def _drawn(axis: Axis, n_rows: int, random: np.random.Generator) -> NDArray[Any]:
+    if not isinstance(axis.values, range):
+        return random.choice(np.array(axis.words) if axis.words else axis.values, n_rows)
+    usual = axis.value_at(random.random(n_rows))
+    special = [_power_of_two(usual), axis.low, axis.high]
+    special.append(random.uniform(axis.low, axis.high, n_rows))
+    kinds = random.choice(5, n_rows, p=[*_SPECIAL_SHARES, 1 - sum(_SPECIAL_SHARES)])
+    return axis.at_least(np.choose(kinds, [*special, usual]))
 
 
 def _power_of_two(values: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Finding the largest workloads that a program can be timed on. A string is how a run failed."""
+"""Finding the largest workloads that a program can be timed on."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from pimfast._io.programs import Failure
 from pimfast._modelling.domain import Batch, Domain, distinct, joined, n_rows, rows_of
 from pimfast._modelling.kernel_times import far_apart
 from pimfast._trace.grids import Point
@@ -23,8 +24,8 @@ Timed = TypeVar("Timed", bound=Trial)
 
 
 def largest_workload(
-    domain: Domain, timed: Callable[[Point], Timed | str], run_s: float
-) -> tuple[Batch, Timed | str]:
+    domain: Domain, timed: Callable[[Point], Timed | Failure], run_s: float
+) -> tuple[Batch, Timed | Failure]:
     """Grow each parameter for as long as runs stay short. The widest, taken for the size, leads."""
     batch = _least(domain)
     best = timed(domain.point(batch, 0))
@@ -33,18 +34,20 @@ def largest_workload(
         limit_s = run_s * (1 if place or len(domain.quantities) == 1 else 0.5)
         trial = batch
         while trial[key][0] < axis.high:
-            is_in_cache = not place and (isinstance(best, str) or best.may_fit_in_cache)
+            is_in_cache = not place and (isinstance(best, Failure) or best.may_fit_in_cache)
             is_first_step = trial is batch and place and batch[key][0] == _least(domain)[key][0]
             longest_s = limit_s * (2 if is_in_cache else 0.5)
-            is_long = not isinstance(best, str) and best.wall_s > longest_s
+            is_long = not isinstance(best, Failure) and best.wall_s > longest_s
             if is_long and not is_first_step:
                 break
-            factor = _GROWTH if isinstance(best, str) or best.wall_s < limit_s / 4 or place else 2
+            factor = (
+                _GROWTH if isinstance(best, Failure) or best.wall_s < limit_s / 4 or place else 2
+            )
             trial = domain.mended(trial | {key: axis.at_least(np.maximum(trial[key] * factor, 2))})
             timing = timed(domain.point(trial, 0)) if domain.allows(trial).all() else None
             if isinstance(timing, Trial):
                 batch, best = trial, timing
-            elif timing and not isinstance(best, str):
+            elif timing and not isinstance(best, Failure):
                 break
     return batch, best
 
@@ -52,7 +55,7 @@ def largest_workload(
 def _least(domain: Domain) -> Batch:
     if not domain.axes:
         return {}
-    lows = {n: np.array([a.values[0] if a.words else a.low]) for n, a in domain.axes.items()}
+    lows = {n: np.array([a.words[0] if a.words else a.low]) for n, a in domain.axes.items()}
     drawn = joined([domain.mended(lows), domain.draw(1000, np.random.default_rng(0))])
     drawn = rows_of(drawn, domain.allows(drawn))
     sizes = sum(

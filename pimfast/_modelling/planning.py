@@ -8,6 +8,7 @@ import numpy as np
 
 from pimfast._errors import counted
 from pimfast._formula.expression import Expression
+from pimfast._io.notes import Note, note, with_remedy
 from pimfast._io.types import Floats
 from pimfast._modelling.choosing import Allowance, Demand, Prices, choose
 from pimfast._modelling.domain import (
@@ -22,10 +23,11 @@ from pimfast._modelling.domain import (
 )
 from pimfast._modelling.hypothesis import Hypothesis, Seen
 from pimfast._modelling.pricing import run_seconds
-from pimfast._modelling.runner import Outcome, Runner
+from pimfast._modelling.runner import ApplicationRunner, Outcome
 from pimfast._modelling.situations import Situation, of_domain
 from pimfast._modelling.survey import LARGEST_SHARE_B
-from pimfast._trace.grids import Point, as_pairs
+from pimfast._parse.lines import pairs_field
+from pimfast._trace.grids import Point
 
 _N_CANDIDATES, _N_BASES, _N_BUILDS = 3000, 12, 14
 _SHARE_ON_FEW_BUILDS = 0.8
@@ -43,7 +45,7 @@ _N_TRESPASSES, _MAX_TRESPASSES = 2, 10
 class Planner:
     """Keeps candidates from all over the domain, and picks among them."""
 
-    def __init__(self, domain: Domain, runner: Runner) -> None:
+    def __init__(self, domain: Domain, runner: ApplicationRunner) -> None:
         self._domain, self._runner = domain, runner
         self._random = np.random.default_rng(0)
         self._usual = self._drawn(domain)
@@ -113,23 +115,23 @@ class Planner:
         self._n_trespasses += int(np.count_nonzero(~is_accepted[list(chosen)]))
         return [(self._domain.point(candidates, row), served) for row, served in chosen.items()]
 
-    def doubts(self, outcomes: Sequence[Outcome], seen: Sequence[Seen]) -> list[str]:
+    def doubts(self, outcomes: Sequence[Outcome], seen: Sequence[Seen]) -> list[Note]:
         """Say what is still open, each with the cheapest run that would settle it."""
         candidates, loads = self._candidates(outcomes)
         if not n_rows(candidates):
             return []
         is_accepted = self._domain.narrowed(self.accepted_if).allows(candidates)
         seconds = np.minimum(self._prices(candidates, outcomes, loads).seconds, 1e30)
-        found: dict[str, str] = {}
+        found: dict[Note, str] = {}
         for situation, _ in self._demands(candidates, outcomes, seen):
             is_moot = self._is_rejected(situation) and not situation.is_check
             if situation.doubt and not is_moot and (holds := situation.holds & is_accepted).any():
                 point = self._domain.point(
                     candidates, int(np.where(holds, seconds, np.inf).argmin())
                 )
-                found.setdefault(situation.doubt, as_pairs(point))
+                found.setdefault(situation.doubt, pairs_field(point))
         return [
-            f"{doubt}; the budget had no room for a run such as {run}"
+            with_remedy(doubt, f"the budget had no room for a run such as {run}")
             for doubt, run in found.items()
         ]
 
@@ -139,7 +141,7 @@ class Planner:
         )
 
     def _drawn(self, domain: Domain) -> Batch:
-        """Most candidates share a few builds, so that one build serves many runs."""
+        """Draw candidates, most of which share a few builds so that one build serves many runs."""
         drawn = domain.draw(_N_CANDIDATES, self._random)
         if not self._runner.build_parameters or not n_rows(drawn):
             return drawn
@@ -176,11 +178,14 @@ class Planner:
         demands = [Demand(s) for s in of_domain(self._domain, candidates) if s.key not in met]
         for name in self._domain.quantities:
             n_values = len(np.unique(done[name]))
-            doubt = f"the runs had {counted(n_values, 'distinct value')} of {name}"
-            situation = Situation((name, n_values), ~np.isin(candidates[name], done[name]), doubt)
-            demands += [Demand(situation, _LEAST_VALUES - n_values)] * (n_values < _LEAST_VALUES)
-
-        demands += self.hypothesis.demands(candidates, seen) if self.hypothesis else ()
+            if n_values < _LEAST_VALUES:
+                doubt = note("few values", name, values=counted(n_values, "distinct value"))
+                is_new = ~np.isin(candidates[name], done[name])
+                demands.append(
+                    Demand(Situation((name, n_values), is_new, doubt), _LEAST_VALUES - n_values)
+                )
+        if self.hypothesis:
+            demands += self.hypothesis.demands(candidates, seen)
         return demands
 
     def _prices(

@@ -29,7 +29,10 @@ def run_seconds(
     outcomes: Sequence[Outcome],
     loads: tuple[Floats, Floats] | None,
 ) -> Floats:
-    """`loads` are what a model predicts for the batch and for the outcomes, if there is a model."""
+    """Estimate how many seconds each candidate run takes.
+
+    `loads` are what a model predicts for the batch and for the outcomes, if there is a model.
+    """
     kept = np.array([not outcome.was_rejected for outcome in outcomes], dtype=bool)
     wanted, done = (
         _log_sizes(domain, rows) for rows in (batch, domain.batch_of([o.point for o in outcomes]))

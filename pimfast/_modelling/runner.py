@@ -1,28 +1,35 @@
 """Building and running the application for chosen workloads, and keeping the log."""
 
-import hashlib
+import math
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from itertools import count, islice
 from pathlib import Path
 
-from pimfast._errors import PimfastError, counted, warn
+import numpy as np
+
+from pimfast._errors import PimfastError, counted, option, warn
+from pimfast._io.notes import Note, note
+from pimfast._io.programs import Failure, StartedPrograms
 from pimfast._modelling.domain import Domain
-from pimfast._source.files import C_SUFFIXES, Project, files_below
-from pimfast._trace.commands import fill_in, mentioned
+from pimfast._parse.lines import pairs_field
+from pimfast._source.files import Project, files_below
 from pimfast._trace.grids import Point, mentioned_in_builds
-from pimfast._trace.log_file import LogFile
-from pimfast._trace.runs import Application, Run
+from pimfast._trace.kept_runs import digest_of, first_change, kept_runs, source_files
+from pimfast._trace.log_file import LogFile, LoggedRun
+from pimfast._trace.runs import ProgramRun, TracedProgram
 
 _MAX_WORKERS = 8
-_MAX_WATCHED_FILES, _MAX_COMPARED_B = 5000, 2**26
+_MAX_WATCHED_FILES = 5000
 # So many failures are tried again alone, in case runs get in each other's way.
 _N_RETRIES = 2
-_STOPPED = "was stopped after"
+# The logged runs that are made again before a log counts.
+_N_RERUNS = 4
 
 
 @dataclass(frozen=True)
@@ -30,70 +37,98 @@ class Outcome:
     point: Point
     # The run's own log, unless it failed.
     log: Path | None
-    failure: str | None = None
+    failure: Failure | None = None
     # None if the log of an earlier call does not tell.
     seconds: float | None = None
 
     @property
     def was_stopped(self) -> bool:
-        return _STOPPED in (self.failure or "")
+        return self.failure is not None and self.failure.kind == "stopped"
 
     @property
     def was_rejected(self) -> bool:
         return self.failure is not None and not self.was_stopped
 
 
-class Runner:
+class ApplicationRunner:
+    """Makes the runs of `model`. `may_share` says whether the device serves several at once."""
+
     def __init__(
-        self, application: Application, log: LogFile, scratch: Path, *, may_share: bool
+        self,
+        application: TracedProgram,
+        log: LogFile,
+        scratch: Path,
+        programs: StartedPrograms,
+        *,
+        may_share: bool,
     ) -> None:
-        """`may_share` says whether the device can serve several runs at once."""
         self.project = Project(application.folder)
-        self._application = application
+        self._application, self._programs = application, programs
         self._log, self._scratch, self._numbers = log, scratch, count()
         self.build_parameters = sorted(mentioned_in_builds(application.builds))
         self.build_seconds: list[float] = []
         self.built: Point | None = None
-        self._build_failure: str | None = None
+        self._build_failure: Failure | None = None
         self._is_safe: bool | None = None if may_share else False
         self._retries_left = _N_RETRIES
+        # A digest of the program's files, and how often it has changed without those.
+        self._version = ""
 
     @property
     def n_workers(self) -> int:
         return min(len(os.sched_getaffinity(0)), _MAX_WORKERS) if self._is_safe else 1
 
-    def earlier(self, domain: Domain, deadline: float) -> list[Outcome]:
-        """Return the log's runs that this very program made in the domain. Call this first."""
-        if not self.build_parameters:
-            self.build(dict.fromkeys(domain.axes, 0), deadline)
-        self._application = replace(
-            self._application, version=_version(self._application, self.project)
-        )
-        outcomes, n_others = [], 0
-        for run in self._log.runs():
-            point = domain.logged_point(run.workload)
-            if point is not None and Run(self._application, point, quiet=True).id == run.id:
-                outcomes.append(Outcome(point, self._kept(run.lines), seconds=run.seconds))
-            else:
-                n_others += point is not None
-        if n_others and not outcomes:
-            warn(
-                f"the log has {counted(n_others, 'run')} of another version of the program or its "
-                "commands; they stay there, and are not used"
+    def earlier(self, domain: Domain, deadline: float) -> tuple[list[Outcome], list[Point]]:
+        """Return the log's runs of this very program, and the workloads that it then rejected.
+
+        Call this first. A rejection may have had a passing cause, so it is only tried again.
+        """
+
+        def id_of(point: Point) -> str | None:
+            return (
+                ProgramRun(self._application, point, quiet=True).id if domain.holds(point) else None
             )
-        return outcomes
+
+        def rerun(point: Point) -> list[str] | Failure:
+            self.build(point, deadline)
+            return self._build_failure or self._prepared(point, math.inf, deadline).lines()
+
+        files = source_files(self._application.folder)
+        if not self.build_parameters:
+            self.build(domain.point(domain.draw(1000, np.random.default_rng(0)), 0), deadline)
+            files += self._application.named_files()
+        digest, logged = digest_of(files), kept_runs(self._log, id_of)
+        versions = [run.logged.version for run in logged if run.logged.version.startswith(digest)]
+        self._version = versions[-1] if versions else digest
+        kept = [run for run in logged if run.logged.version == self._version]
+        change = first_change(kept, _N_RERUNS, rerun, self._application.unsteady_arguments)
+        if change:
+            self._version, kept = f"{digest}.{len(versions)}", []
+        if logged and not kept:
+            warn(
+                f"the log has {counted(len(logged), 'run')} of another version of the program; "
+                f"they stay there, and are not used{f' ({change})' if change else ''}"
+            )
+        outcomes = [self._as_outcome(*run) for run in kept if run.logged.end != "failed"]
+        last_ends = {pairs_field(run.point): run for run in kept}.values()
+        return outcomes, [run.point for run in last_ends if run.logged.end == "failed"]
 
     def run(self, points: Sequence[Point], timeout_s: float, deadline: float) -> Iterator[Outcome]:
         """Run the points, those for the present build first. The deadline ends the batch."""
-        groups: dict[tuple[object, ...], list[Point]] = {}
-        for point in [*filter(None, [self.built]), *points]:
-            groups[self.build_of(point)] = [
-                p for p in points if self.build_of(p) == self.build_of(point)
-            ]
+        groups: dict[tuple[object, ...], list[Point]] = defaultdict(list)
+        if self.built:
+            groups[self.build_of(self.built)] = []
+        for point in points:
+            groups[self.build_of(point)].append(point)
         for group in filter(None, groups.values()):
-            if time.monotonic() >= deadline:
+            if not _has_time(timeout_s, deadline):
                 return
             self.build(group[0], deadline)
+            if self._build_failure and self._build_failure.kind == "stopped":
+                self.built = (
+                    None  # Only the deadline stops a build, which says nothing of its runs.
+                )
+                return
             if self._is_safe is None and not self._build_failure:
                 yield self._watched(group.pop(0), timeout_s, deadline)
             yield from self._together(group, timeout_s, deadline)
@@ -105,23 +140,27 @@ class Runner:
         if self.built is not None and self.build_of(point) == self.build_of(self.built):
             return
         start = time.monotonic()
-        self._build_failure = self._prepared(point, float("inf"), deadline).build()
+        self._build_failure = failure = self._prepared(point, math.inf, deadline).build()
         self.built = point
         if self._application.builds:
             self.build_seconds.append(time.monotonic() - start)
-        if self._build_failure and not self.build_parameters:
-            remedy = "\nraise --budget, or build first" if _STOPPED in self._build_failure else ""
-            raise PimfastError(self._build_failure + remedy)
+        if failure and not self.build_parameters:
+            remedy = f"\nraise {budget_option()}, or build first"
+            raise PimfastError(f"{failure}{remedy if failure.kind == 'stopped' else ''}")
 
     def _together(
         self, points: list[Point], timeout_s: float, deadline: float
     ) -> Iterator[Outcome]:
         def attempt(point: Point) -> Outcome | None:
-            return self._one(point, timeout_s, deadline) if time.monotonic() < deadline else None
+            return self._one(point, timeout_s, deadline) if _has_time(timeout_s, deadline) else None
 
         pool = ThreadPoolExecutor(self.n_workers)
         try:
-            outcomes = list(filter(None, pool.map(attempt, points)))
+            futures = [pool.submit(copy_context().run, attempt, point) for point in points]
+            outcomes = [outcome for future in futures if (outcome := future.result())]
+        except BaseException:
+            self._programs.end()  # A signal reaches only this thread, and the workers would wait.
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
         was_shared = self.n_workers > 1 and len(points) > 1 and not self._build_failure
@@ -135,7 +174,7 @@ class Runner:
                 yield outcome
 
     def _watched(self, point: Point, timeout_s: float, deadline: float) -> Outcome:
-        """Runs of a program that writes files would overwrite each other's."""
+        """Make a run alone, and see whether it writes files, which other runs would overwrite."""
         before = _changes(self._application.folder)
         outcome = self._one(point, timeout_s, deadline)
         after = _changes(self._application.folder)
@@ -148,14 +187,20 @@ class Runner:
 
     def _one(self, point: Point, timeout_s: float, deadline: float) -> Outcome:
         run, start = self._prepared(point, timeout_s, deadline), time.monotonic()
-        lines, failure = run.lines(self._build_failure)
+        result = self._build_failure or run.lines()
         seconds = time.monotonic() - start
-        self._log.add_run(lines, run.id, run.summary, failure, seconds)
+        lines, failure = ([], result) if isinstance(result, Failure) else (result, None)
+        self._log.add_run(lines, run.id, run.summary, failure, seconds, self._version)
         return Outcome(point, None if failure else self._kept(lines), failure, seconds)
 
-    def _prepared(self, point: Point, timeout_s: float, deadline: float) -> Run:
+    def _as_outcome(self, point: Point, logged: LoggedRun) -> Outcome:
+        if logged.end == "stopped":
+            return Outcome(point, None, Failure("stopped", "it was stopped"), logged.seconds)
+        return Outcome(point, self._kept(logged.lines), seconds=logged.seconds)
+
+    def _prepared(self, point: Point, timeout_s: float, deadline: float) -> ProgramRun:
         allowed_s = round(max(min(timeout_s, deadline - time.monotonic()), 0.1), 1)
-        return Run(replace(self._application, timeout_s=allowed_s), point, quiet=True)
+        return ProgramRun(replace(self._application, timeout_s=allowed_s), point, quiet=True)
 
     def _kept(self, lines: Sequence[str]) -> Path:
         file = self._scratch / f"run-{next(self._numbers)}.log"
@@ -163,22 +208,29 @@ class Runner:
         return file
 
 
+def budget_option() -> str:
+    return option("budget_s", "--budget")
+
+
+def still_stopped(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Return the last attempt at each workload that was stopped whenever it was run."""
+    ended = {pairs_field(outcome.point) for outcome in outcomes if not outcome.was_stopped}
+    last = {pairs_field(outcome.point): outcome for outcome in outcomes}
+    return [outcome for workload, outcome in last.items() if workload not in ended]
+
+
+def stopped_timing_notes(place: str, n_stopped: int) -> list[Note]:
+    """Say that a time lacks some of its runs, if it does."""
+    runs = counted(n_stopped, "run")
+    return [note("stopped timing", place, runs=runs, budget=budget_option())] if n_stopped else []
+
+
+def _has_time(timeout_s: float, deadline: float) -> bool:
+    """Tell whether a run may start. One that the deadline cuts short would leave a doubt."""
+    return time.monotonic() + timeout_s / 2 < deadline
+
+
 def _changes(folder: Path) -> dict[Path, int]:
     """Return when each file was last written."""
     files = islice(files_below(folder), _MAX_WATCHED_FILES)
     return {file: file.lstat().st_mtime_ns for file in files if os.path.lexists(file)}
-
-
-def _version(application: Application, project: Project) -> str:
-    """Tell one state of the program from another: by its sources, and by the files that it runs."""
-    suffixes = (*C_SUFFIXES, ".py")
-    files = [file for file in project.files if file.suffix in suffixes or file.name == "Makefile"]
-    files = files[:_MAX_WATCHED_FILES]
-    if not mentioned_in_builds(application.builds):
-        words = [word for word in application.command if not mentioned([word])]
-        files += [application.folder / word for word in fill_in(words, {})]
-    digest = hashlib.sha256()
-    for file in filter(os.path.isfile, files):
-        with suppress(OSError), file.open("rb") as content:
-            digest.update(f"{file.stat().st_size} ".encode() + content.read(_MAX_COMPARED_B))
-    return digest.hexdigest()

@@ -9,6 +9,7 @@ import numpy as np
 from pimfast._formula.expression import (
     Apply,
     Expression,
+    Name,
     Number,
     apply,
     names_in,
@@ -16,10 +17,11 @@ from pimfast._formula.expression import (
     substitute,
 )
 from pimfast._formula.operators import COMPARISONS, DIVISIONS
+from pimfast._io.notes import Note, note
 from pimfast._io.types import Mask, NamedArrays
 from pimfast._learn.notes import shown
+from pimfast._model.walker import Arrivals
 from pimfast._modelling.domain import Batch, Domain, joined, rows_of
-from pimfast._modelling.survey import Reach
 
 _N_BANDS = 8
 _CORNER = 0.15
@@ -33,7 +35,7 @@ class Situation(NamedTuple):
     # The workloads that are in it.
     holds: Mask
     # What stays unchecked without a run in it, if that keeps the model from being confirmed.
-    doubt: str | None = None
+    doubt: Note | None = None
     # Of one side of a threshold: the parameter, and the direction that leads away from it.
     away: tuple[str, int] | None = None
     # Whether it is one of the checks that every formula needs.
@@ -44,11 +46,13 @@ def of_domain(domain: Domain, batch: NamedArrays) -> Iterator[Situation]:
     """Yield each word, each band of each quantity, the corners, and whole and partial groups."""
     positions = {name: axis.position(batch[name]) for name, axis in domain.quantities.items()}
     for name, axis in domain.axes.items():
-        for value in axis.values if axis.words or len(axis) <= _N_BANDS else ():
-            doubt = f"no run had {name}={value}" if axis.words else None
-            yield Situation((name, value), batch[name] == value, doubt)
-            for other, position in positions.items() if axis.words else ():
-                yield Situation((name, value, other), (batch[name] == value) & (position > 0.6))
+        for word in axis.words:
+            has_word = batch[name] == word
+            yield Situation((name, word), has_word, note("word not run", f"{name}={word}"))
+            for other, position in positions.items():
+                yield Situation((name, word, other), has_word & (position > 0.6))
+        if not axis.words and len(axis) <= _N_BANDS:
+            yield from (Situation((name, value), batch[name] == value) for value in axis.values)
     for name, axis in domain.quantities.items():
         values, bands = batch[name], np.minimum(positions[name] * _N_BANDS // 1, _N_BANDS - 1)
         kinds = [values == axis.low, values == axis.high, values % 2 == 0, values % 2 == 1]
@@ -69,19 +73,19 @@ def of_domain(domain: Domain, batch: NamedArrays) -> Iterator[Situation]:
 
 
 def of_place(
-    subject: str, reach: Reach, domain: Domain, tests: Sequence[Expression]
+    subject: str, reach: Arrivals, domain: Domain, tests: Sequence[Expression]
 ) -> Iterator[Situation]:
     """Yield the ends of each quantity and both sides of some tests, at one place of a model."""
     for test, side in product(tests[:_MAX_TESTS_PER_PLACE], (False, True)):
-        yield Situation((subject, test, side), reach.workloads((reach.evaluate(test) != 0) == side))
-    for name in filter(reach.values.__contains__, domain.quantities):
-        position = domain.axes[name].position(reach.values[name])
+        yield Situation((subject, test, side), reach.reached((reach.evaluate(test) != 0) == side))
+    for name in filter(reach.workloads.__contains__, domain.quantities):
+        position = domain.axes[name].position(reach.evaluate(Name(name)))
         for end, rows in enumerate((position < _CORNER, position > 1 - _CORNER)):
-            yield Situation((subject, name, end), reach.workloads(rows))
+            yield Situation((subject, name, end), reach.reached(rows))
 
 
 def of_formula(
-    expression: Expression, subject: str, reach: Reach, domain: Domain
+    expression: Expression, subject: str, reach: Arrivals, domain: Domain
 ) -> Iterator[Situation]:
     """Yield both sides of each test, even and uneven divisions, and the edges of every step."""
     for step in steps_in_formula(expression):
@@ -89,18 +93,18 @@ def of_formula(
         is_test = step.operator in COMPARISONS
         if is_test:
             for side, verb in ((values != 0, "held"), (values == 0, "failed")):
-                doubt = f"{subject} turns on {shown(step)}, which {verb} in no run"
-                yield Situation((subject, step, verb), reach.workloads(side), doubt)
+                doubt = note("one-sided test", subject, test=shown(step), verb=verb)
+                yield Situation((subject, step, verb), reach.reached(side), doubt)
         elif step.operator == "//":
             a, b = map(reach.evaluate, step.operands)
             with np.errstate(all="ignore"):
                 kinds = [(a % b == 0) & (b > 1), (a % b > 0) & (a > 2 * b), a < b, values == 1]
-            yield from (Situation((step, n), reach.workloads(rows)) for n, rows in enumerate(kinds))
+            yield from (Situation((step, n), reach.reached(rows)) for n, rows in enumerate(kinds))
         if not names_in(step) <= domain.axes.keys():
             continue
         for name, direction in product(_stepped_by(step, domain), (1, -1)):
-            neighbours = domain.axes[name].moved(reach.values[name], direction)
-            at_edge = reach.workloads(reach.evaluate(step, {name: neighbours}) != values)
+            neighbours = domain.axes[name].moved(reach.evaluate(Name(name)), direction)
+            at_edge = reach.reached(reach.evaluate(step, {name: neighbours}) != values)
             away = (name, -direction) if step.operator in ("<", "<=", ">", ">=") else None
             yield Situation((step, name, direction), at_edge, away=away)
 
@@ -152,6 +156,6 @@ def at_edges(step: Apply, bases: Batch, domain: Domain) -> Batch:
 
 
 def _stepped_by(step: Expression, domain: Domain) -> list[str]:
-    """The parameters with the most values place an edge most finely."""
+    """Return a step's parameters with the most values, which place an edge most finely."""
     used = names_in(step)
     return [name for name in domain.quantities if name in used][:_PARAMETERS_PER_EDGE]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, overload
+from urllib.parse import unquote
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +19,15 @@ if TYPE_CHECKING:
 _FIELDS_OF_RUN = 12
 _ABSENT_BITS = 0x7FF8 << 48
 _CACHED_MARKERS = 4096
-_Columns = dict[str, NDArray[np.float64]]
+_FloatColumns = dict[str, NDArray[np.float64]]
 
 
 def assemble(api: Api, log: "Log", files: Sequence[str]) -> Traces:
     if log["dropped_calls"]:
         _drop_unused_events(log)
+    # A log writes %20 for a space within a word, and likewise the characters that structure it.
+    log["words"] = list(map(unquote, log["words"]))
+    log["region_names"] = list(map(unquote, log["region_names"]))
     for name in api.arguments.widths:
         if (counts := log["arguments"].get(name)) is not None:
             counts[counts == 0] = np.nan
@@ -34,7 +38,7 @@ def assemble(api: Api, log: "Log", files: Sequence[str]) -> Traces:
     return Traces(
         api=api,
         sites=sites,
-        runs=_Runs(log, files),
+        runs=_LazyRuns(log, files),
         event_sites=event_sites,
         arguments=arguments,
         call_events=log["call_events"],
@@ -60,7 +64,7 @@ def _drop_unused_events(log: "Log") -> None:
 
 
 def _value_of(cells: NDArray[np.float64], row: int, words: Sequence[str]) -> Value | None:
-    """A word is stored as a NaN whose low bits are one more than its number."""
+    """Decode a cell. A word is stored as a NaN whose low bits are one more than its number."""
     cell = cells.item(row)
     if not math.isnan(cell):
         return plain_number(cell)
@@ -100,12 +104,12 @@ def _canonical_sites(
         text, given_kernel = spellings[index]
         name, _, location = text.partition("@")
         call, kernel = api.canonical_call(name)
-        site = Site(call, given_kernel or kernel, location.strip())
+        site = Site(call, given_kernel or unquote(kernel), location.strip())
         renumbered[index] = sites.setdefault(site, len(sites))
     return tuple(sites), renumbered[written]
 
 
-def _with_latency_us(measurements: _Columns) -> _Columns:
+def _with_latency_us(measurements: _FloatColumns) -> _FloatColumns:
     """Join the latencies of all units. Where a line has several, the first of those counts."""
     converted = {name: v for name, v in measurements.items() if name not in LATENCY_UNITS}
     for name, unit_us in LATENCY_UNITS.items():
@@ -119,7 +123,7 @@ def _with_latency_us(measurements: _Columns) -> _Columns:
     return converted
 
 
-class _Runs(Sequence[Run]):
+class _LazyRuns(Sequence[Run]):
     """Makes each Run when it is asked for: a million of them would outweigh their log."""
 
     def __init__(self, log: "Log", files: Sequence[str]) -> None:

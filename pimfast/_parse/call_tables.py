@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from pimfast._api.description import Api
 from pimfast._errors import InputError
 from pimfast._io.units import ENERGY_UNITS, LATENCY_UNITS, is_measurement
+from pimfast._parse.lines import as_word
 from pimfast._parse.tables import parse_table
 from pimfast._parse.traces import KERNEL_KEY
 
@@ -16,7 +18,7 @@ _CALL_HEADING = re.compile(
 _CALL_NAME = re.compile(r"(?a)([A-Za-z_]\w*)((?:\.[^@\s]+)?)")
 _TRACE_LINE = re.compile(rb"\[(?:::|>>)\].{0,1000}\|")
 
-_Pairs = list[tuple[str, float | str]]
+_CallCells = list[tuple[str, float | str]]
 
 
 def is_call_table(start: bytes) -> bool:
@@ -25,7 +27,7 @@ def is_call_table(start: bytes) -> bool:
 
 def read_calls(
     api: Api, chunks: Iterable[bytes], file: str
-) -> Iterator[tuple[str, _Pairs, _Pairs, int]]:
+) -> Iterator[tuple[str, _CallCells, _CallCells, int]]:
     """Yield the site, arguments, measurements and line of each call."""
     known = (*_KNOWN, *api.arguments.sizes, *api.arguments.settings)
     table = parse_table(chunks, file, known=known)
@@ -39,7 +41,10 @@ def read_calls(
         if is_measurement(key) and not column.words:
             measurements[key] = column.tolist()
         elif name not in ("call", "site"):
-            arguments[key] = column.tolist()
+            if name.startswith("b_") or name in api.arguments.sizes:
+                column = table.numbers_if_all(name)
+            # The parser takes words as a log spells them.
+            arguments[key] = replace(column, words=tuple(map(as_word, column.words))).tolist()
     for row, (call, location) in enumerate(zip(calls, locations, strict=True)):
         if not (name_and_kernel := _CALL_NAME.fullmatch(str(call or ""))):
             raise InputError(
@@ -67,5 +72,5 @@ def _as_in_logs(api: Api, call: str) -> str:
     """Undo what a spreadsheet does to a name. One in camel case is the SDK's own spelling."""
     if api.call_prefix:
         return call if re.search(r"[a-z][A-Z]", call) else call.lower()
-    alike = [known for known in api.conduct if known.lower() == call.lower()]
+    alike = [known for known in api.queue_rules if known.lower() == call.lower()]
     return alike[0] if len(alike) == 1 else call

@@ -2,30 +2,34 @@
 
 import re
 from collections.abc import Mapping
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from pimfast._io.escaping import printable
 
 
 def as_word(text: object) -> str:
     """Write %XX for the characters that structure a trace line, as the recorder does."""
-    return _escaped(str(text), r"[\s\x00-\x1f|@%=\[]")
+    return _escaped(str(text), r"[\s\x00-\x1f\x7f-\x9f|@%=\[]")
 
 
-def as_logged(text: str) -> str:
-    """Write a name that was read from a log, and so has its %XX already."""
-    return _escaped(printable(text), r"\|")
+def call_field(name: str, kernel: str, site: str) -> str:
+    """Write `CALL.KERNEL @ SITE`. A site is kept as its log spelt it."""
+    label = f"{name}.{as_word(kernel)}" if kernel else name
+    return _escaped(printable(f"{label} @ {site}" if site else label), r"\|")
 
 
 def pairs_field(values: Mapping[str, object]) -> str:
-    """Write `KEY=VALUE` pairs whose words are as in a log."""
-    pairs = (as_logged(f"{key}={value}") for key, value in values.items())
-    return " ".join(_escaped(pair, r"\s") for pair in pairs)
+    """Write `KEY=VALUE` pairs as a log has them."""
+    return " ".join(f"{as_word(key)}={as_word(value)}" for key, value in values.items())
 
 
 def marker_line(mark: str, name: str, values: Mapping[str, object]) -> str:
-    return f"{mark} {as_logged(name)} | {pairs_field(values)}".rstrip()
+    return f"{mark} {as_word(name)} | {pairs_field(values)}".rstrip()
 
 
 def _escaped(text: str, characters: str) -> str:
     return re.sub(characters, lambda found: quote(found[0]), text)
+
+
+def pairs_in(text: str) -> dict[str, str]:
+    return {key: unquote(word) for key, word in re.findall(r"(\S+)=(\S*)", text)}

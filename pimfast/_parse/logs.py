@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -10,10 +11,11 @@ from typing import NamedTuple
 from pimfast._api.default import DEFAULT_API, profiled_calls
 from pimfast._api.description import Api
 from pimfast._api.loading import GENERIC, as_api, bundled_api, bundled_apis
-from pimfast._errors import InputError, warn
+from pimfast._errors import InputError, option, warn
 from pimfast._io.checks import checked_path
 from pimfast._io.chrome_traces import is_chrome_trace, read_spans
 from pimfast._io.document import Field
+from pimfast._io.files import input_files
 from pimfast._io.json_files import parse_json
 from pimfast._io.progress import progress_bar
 from pimfast._io.streams import STANDARD_INPUT, as_utf8, display_name, peek, read_chunks
@@ -101,11 +103,12 @@ def _read(
         if api is None:
             api, opened = _named_api(opened)
         numbers = {*api.arguments.sizes, *LATENCY_UNITS}
-        parser = LogParser(numbers, kept_measurements, api.call_prefix)
+        parser, used = LogParser(numbers, kept_measurements, api.call_prefix), set(files)
         for path, group in groups:
             skipped = [file for file in group if not _read_file(api, parser, next(opened))]
             if len(skipped) == len(group):
                 raise InputError(f"{display_name(path)}: holds no trace lines; {_EXPECTED}")
+            used.difference_update(skipped)
             if skipped:
                 names = ", ".join(Path(file).name for file in skipped[:5])
                 more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
@@ -115,9 +118,10 @@ def _read(
         where = display_name(paths[0]) if len(paths) == 1 else "the logs"
         raise InputError(
             f"{where}: some calls are of the SDK {others[0]!r:.40}, not of {api.name}; read each "
-            "SDK's logs by themselves, with its name or description as --api"
+            f"SDK's logs by themselves, with its name or description as {option('api')}"
         )
-    return assemble(api, log, [display_name(file) for file in files])
+    traces = assemble(api, log, [display_name(file) for file in files])
+    return replace(traces, inputs=input_files(*used))
 
 
 def _open(path: StrPath, advance: Callable[[int], object]) -> _Opened:
@@ -134,7 +138,7 @@ def _named_api(files: Iterator[_Opened]) -> tuple[Api, Iterator[_Opened]]:
             if (name := named[1].decode()) not in bundled_apis():
                 raise InputError(
                     f"{file.name}: its SDK {name} is not bundled; give its description as "
-                    f"--api FILE, or --api {GENERIC} to assume nothing of it"
+                    f"{option('api')}, or {GENERIC} to assume nothing of it"
                 )
             return bundled_api(name), chain(seen, files)
         if b"[::]" in file.start:

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -15,18 +16,22 @@ from pimfast._parse._native import MAX_LINE_BYTES
 from pimfast._parse.cells import decimal_marks_of
 
 MAX_TABLE_B = 256 * 2**20
-_DELIMITERS = ",;\t|"
+_DELIMITERS = ",;\t|\uff0c\uff1b"
 _ROWS_SEARCHED = 50
 _CHARACTERS_SEARCHED = 2**16
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_FULL_WIDTH_TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
-_INVISIBLE = dict.fromkeys((0x200B, 0x2060, 0xFEFF))
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+# Full-width characters become ASCII, and invisible ones are dropped.
+_TO_PLAIN: dict[int, int | None] = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_TO_PLAIN |= dict.fromkeys((0x200B, 0x2060, 0xFEFF))
 _END = "\0"
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int
+    # The cells as they are read, and as labels keep them.
     cells: list[str]
+    verbatim: list[str]
 
     @property
     def is_comment(self) -> bool:
@@ -55,10 +60,7 @@ def decode(chunks: Iterable[bytes], file: str) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{file}:{line}: holds a NUL byte; save the file as text, in CSV form")
-    text = _COLOUR_CODE.sub("", text)
-    if text.isascii():
-        return text
-    return unicodedata.normalize("NFC", text).translate(_FULL_WIDTH_TO_ASCII | _INVISIBLE)
+    return _COLOUR_CODE.sub("", text).lstrip("\ufeff")
 
 
 def find_delimiter(text: str, file: str) -> str:
@@ -80,7 +82,7 @@ def find_delimiter(text: str, file: str) -> str:
 
 def split_table(
     text: str, delimiter: str, known: Collection[str], file: str
-) -> tuple[Row, list[Row]]:
+) -> tuple[TableRow, list[TableRow]]:
     """Return the header, and the rows of values below it."""
     *rows, last = _split(f"{text}\n{_END}", delimiter, file)
     if last.cells != [_END]:
@@ -89,12 +91,46 @@ def split_table(
         raise InputError(f"{file}: is empty; expected a header row and rows of values")
     first = _find_header(rows[:_ROWS_SEARCHED], known, file)
     header = rows[first]
-    body = [row for row in rows[first + 1 :] if row.cells != header.cells and not row.is_comment]
-    if body and re.fullmatch(r"(?i)(grand )?totals?:?", body[-1].cells[0]):
+    body = [row for row in rows[first + 1 :] if row.cells != header.cells]
+    body = _without_comments(header, body, known)
+    if body and re.fullmatch(r"(?i)(grand )?totals?:?", body[-1].cells[0]) and _adds_up(body):
         warn(f"{file}:{body.pop().line}: the row of totals is left out")
     if not body:
         raise InputError(f"{file}:{header.line}: no rows follow the header; add at least one")
     return header, body
+
+
+def _without_comments(
+    header: TableRow, body: list[TableRow], known: Collection[str]
+) -> list[TableRow]:
+    """Drop the rows that begin with # and cannot be data. A label may begin with it too."""
+    plain = [row for row in body if not row.is_comment]
+    if len(plain) == len(body):
+        return body
+    are_numbers = [bool(decimal_marks_of(cell)) for cell in plain[0].cells] if plain else [False]
+    # A row whose first cell must be a number was commented out.
+    if are_numbers[0] and match_name(header.cells[0], known) in known:
+        return plain
+
+    def is_data(row: TableRow) -> bool:
+        has_numbers = any(map(decimal_marks_of, row.cells[1:])) or not any(are_numbers[1:])
+        return len(row.cells) == len(header.cells) and any(row.cells[1:]) and has_numbers
+
+    return [row for row in body if not row.is_comment or is_data(row)]
+
+
+def _adds_up(body: Sequence[TableRow]) -> bool:
+    """Tell a row of totals from a workload that is called "total": it has a gap or a sum."""
+    for *cells, last in zip(*(row.cells[1:] for row in body), strict=False):
+        try:
+            if not last or math.isclose(
+                sum(map(float, filter(None, cells))), float(last), rel_tol=1e-3
+            ):
+                return True
+        except ValueError:
+            if decimal_marks_of(last):
+                return True  # The sum cannot be checked before the decimal mark is known.
+    return len(body[-1].cells) < max(len(body[0].cells), 2)
 
 
 def match_name(heading: str, known: Collection[str]) -> str:
@@ -120,28 +156,36 @@ def _fold(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold().replace("\u03bc", "u"))
 
 
-def _split(text: str, delimiter: str, file: str) -> Iterator[Row]:
+def _split(text: str, delimiter: str, file: str) -> Iterator[TableRow]:
     """Yield the rows that are not empty, each with the line on which it begins."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    line = 1
+    line, is_ascii = 1, text.isascii()
+    # Spaces around a cell are padding, unless they stand within its quotes.
+    padded = {found.replace('""', '"') for found in _QUOTED.findall(text) if found != found.strip()}
     try:
         for written in reader:
-            cells = [cell.strip() for cell in written]
-            if any(cells) and not cells[0].startswith(("sep=", "```")):
-                yield Row(line, cells)
+            cells = verbatim = [cell.strip() for cell in written]
+            if padded:
+                verbatim = [cell if cell in padded else cell.strip() for cell in written]
+            if not is_ascii:
+                cells = [
+                    unicodedata.normalize("NFC", c).translate(_TO_PLAIN).strip() for c in cells
+                ]
+            if any(cells[1:]) or (any(cells) and not cells[0].startswith(("sep=", "```"))):
+                yield TableRow(line, cells, verbatim)
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{file}:{line}: {error}; is a quote left open?") from error
 
 
-def _count_headings(row: Row) -> int:
+def _count_headings(row: TableRow) -> int:
     """Count the filled cells of a row, unless there is a number among them."""
     filled = [cell for cell in row.cells if cell]
     return 0 if any(map(decimal_marks_of, filled)) else len(filled)
 
 
-def _find_header(rows: Sequence[Row], known: Collection[str], file: str) -> int:
-    """Above the first full row with numbers, find the most known names, or else the most cells."""
+def _find_header(rows: Sequence[TableRow], known: Collection[str], file: str) -> int:
+    """Find the row with the most known names, or else cells, above the first row of numbers."""
     widest = max((sum(map(bool, row.cells)) for row in rows if not row.is_comment), default=0)
     scores = []
     for row in rows:

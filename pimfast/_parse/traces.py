@@ -7,6 +7,7 @@ event, and a call is only the number of its event.
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,6 +100,8 @@ class Traces:
     files: tuple[str, ...] = ()
     # Those that a line with `blocking=1` covers: their time includes the work that they queued.
     awaited: tuple[tuple[int, int], ...] = ()
+    # The files that held trace lines, which nothing that is made from them may write over.
+    inputs: tuple[Path, ...] = ()
 
     def __repr__(self) -> str:
         return (

@@ -9,11 +9,12 @@ import numpy as np
 
 from pimfast._errors import InputError
 from pimfast._io.checks import checked_number, checked_text
+from pimfast._io.notes import Note
 from pimfast._io.results import Result, Row
 from pimfast._io.types import Floats, Mask
 from pimfast._io.units import format_cell
 from pimfast._limits import MAX_EXACT_INTEGER
-from pimfast._place.contest import OPERATIONS
+from pimfast._place.decision_program import OPERATIONS
 from pimfast._place.decisions import Decisions
 from pimfast._place.variations import Variations
 
@@ -53,7 +54,7 @@ class BreakEven(Result):
     includes_kernel_time: bool
     pim_may_win: Stretches = ()
     pim_clearly_wins: Stretches = ()
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     _device: str = field(default="PIM", repr=False)
 
     _DERIVED = ("value", "interval")
@@ -102,7 +103,7 @@ def find_break_even(
     for label, end in (("low", low), ("high", high)):
         if end is not None:
             checked_number(label, end, "a number, such as 1e6", -math.inf)
-    if problem.nest.categories.get(name):
+    if problem.categories.get(name):
         raise InputError(f"{name} is a category, and has no break-even; name a size")
     reach = _REACH_WITH_LOOPS if problem.model.runner.has_loops else _REACH
     whole = all(float(value).is_integer() for value in (own, low or 0, high or 0))
@@ -115,15 +116,18 @@ def find_break_even(
         raise InputError(f"cannot search {name} from {low} to {high}; keep 0 < low <= high <= 2^53")
     count = math.ceil(_SAMPLES_PER_DOUBLING * math.log2(high / low)) + 1
     samples = np.append(np.geomspace(float(low), float(high), count), np.clip(own, low, high))
-    samples = np.unique(samples.round() if whole else samples)
+    step = variations.step_of(name) if whole else 0
+    samples = _on_steps(
+        np.clip(samples, math.ceil(low / step) * step, None) if step else samples, step
+    )
     found = variations.decide({name: samples})
     wins, may_win, clearly_wins = (
-        _stretches(partial(_test, variations, name, verdict), samples, verdict(found), whole)
+        _stretches(partial(_test, variations, name, verdict), samples, verdict(found), step)
         for verdict in _VERDICTS
     )
     notes = variations.decide({name: np.array([wins[0][0]])}).notes if wins else ()
-    searched = (int(low), int(high)) if whole else (float(low), float(high))
-    has_kernels = problem.includes_kernel_time
+    searched = (int(samples[0]), int(samples[-1])) if whole else (float(low), float(high))
+    has_kernels = problem.costs.includes_kernel_time
     return BreakEven(
         name, wins, searched, has_kernels, may_win, clearly_wins, notes, problem.device
     )
@@ -135,22 +139,27 @@ def _test(
     return verdict(variations.decide({name: samples}))
 
 
-def _stretches(test: Test, samples: Floats, holds: Mask, whole: bool) -> Stretches:
+def _stretches(test: Test, samples: Floats, holds: Mask, step: int) -> Stretches:
     ends = [samples[0]] if holds[0] else []
     for change in np.flatnonzero(holds[:-1] != holds[1:]):
-        before, after = _narrow(test, samples[change], samples[change + 1], whole)
+        before, after = _narrow(test, samples[change], samples[change + 1], step)
         ends.append(before if holds[change] else after)
-    ends += [samples[-1]] if holds[-1] else []
-    ends = [int(value) if whole else float(value) for value in ends]
+    if holds[-1]:
+        ends.append(samples[-1])
+    ends = [int(value) if step else float(value) for value in ends]
     return tuple(zip(ends[::2], ends[1::2], strict=True))
 
 
-def _narrow(test: Test, low: float, high: float, whole: bool) -> tuple[float, float]:
+def _narrow(test: Test, low: float, high: float, step: int) -> tuple[float, float]:
     """Return two neighbouring values that differ in the test, as `low` and `high` do."""
-    while high - low > (1 if whole else 1e-6 * high):
-        samples = np.linspace(low, high, _SAMPLES_PER_REFINEMENT + 1)
-        samples = np.unique(samples.round()) if whole else samples
+    while high - low > (step or 1e-6 * high):
+        samples = _on_steps(np.linspace(low, high, _SAMPLES_PER_REFINEMENT + 1), step)
         holds = test(samples)
         change = int(np.argmax(holds != holds[0]))
         low, high = samples[change - 1], samples[change]
     return low, high
+
+
+def _on_steps(samples: Floats, step: int) -> Floats:
+    """Round samples to multiples of `step`, unless that is 0, and drop repeats."""
+    return np.unique((samples / step).round() * step if step else samples)

@@ -2,7 +2,7 @@
 
 from pimfast._evaluate.c_function import Identifiers, c_table
 from pimfast._evaluate.c_source import c_header
-from pimfast._place.contest import Contest
+from pimfast._place.decision_program import DecisionProgram
 from pimfast._predict.caveats import kernel_note
 
 _DECIDE = """
@@ -34,9 +34,9 @@ _KEYWORDS = (
 )
 
 
-def decision_header(contest: Contest, name: str) -> str:
-    problem, program, choices = contest.problem, contest.runner.program, contest.choices
-    nest, costs, names = problem.nest, problem.sides.costs, Identifiers()
+def decision_header(decision: DecisionProgram, name: str) -> str:
+    problem, program, choices = decision.problem, decision.runner.program, decision.choices
+    nest, costs, names = problem.nest, problem.costs, Identifiers()
     for taken in (*_FIXED_FIELDS, *_KEYWORDS.split()):
         names.new(taken)
     chosen = {**choices.shown_sizes(choices.values), **choices.values}
@@ -57,10 +57,9 @@ def decision_header(contest: Contest, name: str) -> str:
     )
     summary = [
         f"Made by pimfast. {name}_decide compares the {problem.goal.minimise} of "
-        f"{contest.operations} x {', '.join(nest.regions)} on the CPU and on the platform "
+        f"{decision.operations} x {', '.join(nest.regions)} on the CPU and on the platform "
         f"{costs.platform.name}, in the best of {len(choices)} configurations.",
         kernel_note(costs),
-        "Avoid -ffast-math. With -ffp-contract=off, results equal pimfast's to the bit.",
     ]
     named = {n: words for n, words in nest.categories.items() if n in (*program.inputs, *chosen)}
     return c_header(program, name, named, summary, function="compare", appendix=decide)

@@ -10,17 +10,18 @@ from numpy.typing import NDArray
 from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError
 from pimfast._io.types import Floats, Value
+from pimfast._lower.conditions import restrictions_on
 from pimfast._lower.graph import Node
 from pimfast._lower.nest import Nest
 from pimfast._model.axes import Axis, all_values, count_points
 from pimfast._model.categories import Categories
-from pimfast._model.workloads import Columns
+from pimfast._model.workloads import coded_columns
 
 MAX_CONFIGURATIONS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
-class Choices:
+class ConfigurationSpace:
     # For each name that is chosen, its value in each configuration.
     values: Mapping[str, Floats]
     # The sizes of the set that the model takes.
@@ -31,7 +32,12 @@ class Choices:
     def __len__(self) -> int:
         return max(map(len, self.values.values()), default=1)
 
-    def without(self, given: Collection[str]) -> "Choices":
+    @property
+    def varying(self) -> set[str]:
+        """The names for which there really is a choice."""
+        return {name for name, values in self.values.items() if np.ptp(values)}
+
+    def without(self, given: Collection[str]) -> "ConfigurationSpace":
         """Leave out what the workload gives. One size of the set decides the other."""
         widths = self.machine.api.arguments.widths
         dropped = {*given, *(widths if set(given).intersection(widths) else ())}
@@ -53,8 +59,10 @@ class Choices:
         """Return what `at` and `derived` do, for the configuration of this number."""
         graph, api = nest.graph, nest.api
         nodes = {n: graph.lookup(number, tuple(v.tolist())) for n, v in self.values.items()}
-        for width in set(given).intersection(api.arguments.widths) if self.widths else ():
-            if len(api.arguments.widths) == 2 and (other := api.other_width(width))[0] not in given:
+        if not self.widths or len(api.arguments.widths) != 2:
+            return nodes
+        for width in set(given).intersection(api.arguments.widths):
+            if (other := api.other_width(width))[0] not in given:
                 nodes[other[0]] = nest.translator.number(other[1], {width: graph.input(width)})
         return nodes
 
@@ -78,16 +86,17 @@ class Choices:
 
     def workload(self, number: int) -> dict[str, Value]:
         """Return a configuration as `predict` takes it."""
-        categories = dict.fromkeys(self.values, ()) | dict(self.categories)
-        return Columns(self.one(number), (1,), categories).row(0)
+        return coded_columns(self.one(number), self.categories).row(0)
 
 
-def choices_among(axes: Sequence[Axis], nest: Nest, parameters: Collection[str]) -> Choices:
-    """The size of the set is PIM's to choose, unless an axis gives it."""
+def choices_among(
+    axes: Sequence[Axis], nest: Nest, parameters: Collection[str]
+) -> ConfigurationSpace:
+    """List every combination of these axes, and of the set's sizes unless an axis gives one."""
     machine, widths = nest.machine, nest.api.arguments.widths
     taken = tuple(name for name in widths if name in parameters)
     if taken and not any(axis.name in widths for axis in axes):
-        axes = [*axes, Axis(taken[-1], _all_sizes(taken[-1], machine))]
+        axes = [*axes, Axis(taken[-1], _allowed_sizes(taken[-1], nest))]
     if (n_points := count_points(axes)) > MAX_CONFIGURATIONS:
         raise InputError(
             f"PIM has {n_points:,} configurations, and the limit is {MAX_CONFIGURATIONS:,}; "
@@ -98,7 +107,7 @@ def choices_among(axes: Sequence[Axis], nest: Nest, parameters: Collection[str])
         sizes = set_sizes(values, machine)
         others = {name: column for name, column in values.items() if name not in widths}
         values = {name: sizes[name] for name in taken} | others
-    return Choices(values, taken, machine, nest.categories)
+    return ConfigurationSpace(values, taken, machine, nest.categories)
 
 
 def set_sizes(values: Mapping[str, Floats], machine: Hardware) -> dict[str, Floats]:
@@ -115,3 +124,17 @@ def _all_sizes(name: str, machine: Hardware) -> Floats:
         return groups
     few = 2.0 ** np.arange(machine.group_sizes[0].bit_length())
     return np.concatenate([few[few < machine.group_sizes[0]], machine.units_in_groups(groups)])
+
+
+def _allowed_sizes(name: str, nest: Nest) -> Floats:
+    """Replace each usual size that the model rules out by the nearest ones that it allows."""
+    machine, usual = nest.machine, _all_sizes(name, nest.machine)
+    every = np.arange(1, usual[-1] + 1)
+    is_valid, sizes = np.ones(len(every), dtype=bool), set_sizes({name: every}, machine)
+    for test in restrictions_on(nest, {name}, {name}):
+        is_valid &= machine.evaluate(test, sizes) != 0
+    if not is_valid.any():
+        return usual
+    valid = Axis(name, every[is_valid])
+    above, is_usual = valid.at_least(usual), np.isin(usual, valid.values)
+    return np.union1d(above, valid.moved(usual[~is_usual], -1))

@@ -12,14 +12,16 @@ from pimfast._errors import InputError
 from pimfast._io.escaping import printable
 from pimfast._io.extras import require
 from pimfast._io.figures import COLOURS, figure_file, plain
+from pimfast._io.notes import short_caption
 from pimfast._io.types import Floats, StrPath
-from pimfast._model.axes import Axis, all_values, as_axes, count_points, log_range
-from pimfast._model.notation import spelt_out
-from pimfast._place.contest import OPERATIONS
+from pimfast._model.axes import Axis, all_values, as_axes, count_points
+from pimfast._model.notation import log_range, spelt_out
+from pimfast._place.decision_program import OPERATIONS
 from pimfast._place.decisions import Decisions
 from pimfast._place.goal import Goal
 from pimfast._place.variations import Variations
 from pimfast._predict.caveats import kernel_note
+from pimfast._predict.domain import doubts_on_calls
 from pimfast._predict.operations import check_flags
 
 if TYPE_CHECKING:
@@ -55,9 +57,8 @@ def plot_decision_map(variations: Variations, given: Mapping[str, Any], path: St
         handles += _draw_workload(plot, _position(x, variations), _position(y, variations))
         _label_axis(plot, x, "x")
         _label_axis(plot, y, "y")
-        app = problem.sides.nest.app
-        doubt = ["The model is not confirmed."] if app.evidence and not app.confirmed else []
-        notes = " ".join([*doubt, kernel_note(problem.sides.costs), *problem.goal.notes()])
+        doubts = short_caption([*doubts_on_calls(problem.nest, None), kernel_note(problem.costs)])
+        notes = " ".join([doubts, *problem.goal.notes()])
         plot.set_title(textwrap.fill(plain(printable(notes)), 85), fontsize="medium")
         figure.suptitle(f"CPU or {noun}")
         if handles:
@@ -65,7 +66,7 @@ def plot_decision_map(variations: Variations, given: Mapping[str, Any], path: St
 
 
 def _axes(variations: Variations, given: Mapping[str, Any]) -> list[Axis]:
-    given = spelt_out(given, variations.problem.sides.nest.categories)
+    given = spelt_out(given, variations.problem.categories)
     names = list(given)
     if len(names) < 2:
         names += [name for name in [*variations.sizes()[:2], OPERATIONS] if name not in names]
@@ -73,13 +74,13 @@ def _axes(variations: Variations, given: Mapping[str, Any]) -> list[Axis]:
     if len(names) != 2:
         raise InputError(f"a decision map has two axes, not {len(names)}; name two parameters")
     values = {name: _values(variations, name, given.get(name)) for name in names}
-    axes = as_axes(values, {**variations.problem.sides.nest.categories, OPERATIONS: ()})
+    axes = as_axes(values, {**variations.problem.categories, OPERATIONS: ()})
     if count_points(axes) > MAX_MAP_POINTS:
         raise InputError(
             f"the map has {count_points(axes):,} points, and the limit is {MAX_MAP_POINTS:,}; "
             "take logarithmic ranges, or larger steps"
         )
-    axes = tuple(Axis(axis.name, np.unique(axis.listed()), axis.words) for axis in axes)
+    axes = tuple(axis.rising() for axis in axes)
     for axis in axes:
         if len(axis) < 2:
             raise InputError(f"the map's axis {axis.name} has one value; give it several")
@@ -89,22 +90,23 @@ def _axes(variations: Variations, given: Mapping[str, Any]) -> list[Axis]:
 
 
 def _values(variations: Variations, name: str, values: Any) -> Any:
-    sides = variations.problem.sides
-    if name in variations.problem.choices.values:
-        return np.unique(variations.problem.choices.values[name]) if values is None else values
+    problem = variations.problem
+    if name in problem.choices.values:
+        return problem.choices.shown(problem.choices.values)[name] if values is None else values
     own = variations.value_of(name)
     if values is not None:
         return values
     if name == OPERATIONS:
         return log_range(1, max(1000, 10 * own), count=120)
-    if words := sides.nest.categories[name]:
+    if words := problem.categories[name]:
         return words
-    if name in sides.state.flags or own <= 0:
+    if name in problem.state.flags or own <= 0:
         return [0, 1]
     # Loops make large workloads slow to predict.
-    reach, count = (4, 32) if variations.problem.model.runner.has_loops else (256, 160)
+    reach, count = (4, 32) if problem.model.runner.has_loops else (256, 160)
     least = math.ceil(own / reach) if own.is_integer() else own / reach
-    return log_range(least, min(own * reach, 2**53), count=count)
+    values, step = log_range(least, min(own * reach, 2**53), count=count), variations.step_of(name)
+    return np.ceil(values / step) * step if step > 1 else values
 
 
 def _is_logarithmic(axis: Axis) -> bool:

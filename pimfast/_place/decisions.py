@@ -3,18 +3,27 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._errors import counted
-from pimfast._io.extras import require
-from pimfast._io.results import Result, Row
+from pimfast._io.notes import KERNEL_TIME, Note, note
+from pimfast._io.results import Result, Row, data_frame
 from pimfast._io.row_files import remarks, write_rows
-from pimfast._io.types import Floats, Mask, StrPath, Value
+from pimfast._io.types import Floats, Mask, NamedArrays, StrPath, Value
+from pimfast._lower.conditions import restriction_notes
 from pimfast._model.workloads import Columns
-from pimfast._place.contest import Contest
+from pimfast._place.caveats import (
+    hand_back_notes,
+    lacks_kernel_time,
+    placement_notes,
+    repetition_notes,
+)
+from pimfast._place.decision_program import DecisionProgram
+from pimfast._predict.reader import labels_of
 
 if TYPE_CHECKING:
     import pandas
@@ -66,11 +75,12 @@ class Decisions(Result):
     cpu_uJ: Floats | None
     configuration: Mapping[str, NDArray[Any]]
     includes_kernel_time: bool
-    _contest: Contest = field(repr=False)
+    _program: DecisionProgram = field(repr=False)
     _given: Columns = field(repr=False)
     # The number of PIM's configuration, or -1.
     _numbers: Floats = field(repr=False)
-    _labels: Mapping[str, Any] = field(repr=False, default_factory=dict)
+    _labels: NamedArrays = field(repr=False)
+    _inputs: tuple[Path, ...] = field(repr=False)
 
     _DERIVED = ("notes",)
 
@@ -78,29 +88,30 @@ class Decisions(Result):
         return self.pim_wins.size
 
     @cached_property
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[Note, ...]:
         """What the decisions rest on, and where any of them extrapolates."""
-        contest, problem = self._contest, self._contest.problem
-        columns = contest.chosen(self._given, self._numbers)
+        program, problem = self._program, self._program.problem
+        columns = program.chosen(self._given, self._numbers)
+        notes = [
+            *repetition_notes(problem, columns, program.most_operations(columns)),
+            *hand_back_notes(problem),
+            *restriction_notes(problem.restrictions(program.given)),
+        ]
         gaps = {
-            "the CPU time is negative or undefined": np.isnan(self.cpu_us),
-            "the kernel time is negative or undefined": problem.sides.lacks_kernel_time(columns),
+            "the CPU time": np.isnan(self.cpu_us),
+            KERNEL_TIME: lacks_kernel_time(problem, columns),
         }
-        return (
-            *(
-                f"For {counted(int(rows.sum()), 'workload')}, {fault}, "
-                f"so {problem.device} does not win."
-                for fault, rows in gaps.items()
-                if rows.any()
-            ),
-            *problem.notes(columns, problem.sides.ways),
-            *problem.repetition_notes(columns, contest.most_operations(columns)),
-            *problem.switch_note(),
-        )
+        for time, rows in gaps.items():
+            if rows.any():
+                workloads = counted(int(rows.sum()), "workload")
+                notes.append(
+                    note("undefined time", time, workloads=workloads, device=problem.device)
+                )
+        return placement_notes(problem, columns, problem.ways, notes)
 
     def to_pandas(self) -> "pandas.DataFrame":
         """Return the workloads and their decisions as a data frame, with the notes in `attrs`."""
-        frame = require("pandas", "tables").DataFrame(self.columns)
+        frame = data_frame(self.columns)
         frame.attrs.update(remarks(self.includes_kernel_time, self.notes))
         return frame
 
@@ -110,13 +121,13 @@ class Decisions(Result):
         Args:
             path: A .csv or .parquet file.
         """
-        write_rows(path, [self.columns], remarks(self.includes_kernel_time, self.notes))
+        metadata = remarks(self.includes_kernel_time, self.notes)
+        write_rows(path, [self.columns], metadata, self._inputs)
 
     @property
     def columns(self) -> dict[str, NDArray[Any]]:
         """The table, as flat arrays: labels, parameters, the decisions, and PIM's choices."""
-        given, shape = self._given, self.pim_wins.shape
-        table = {name: np.broadcast_to(cells, shape) for name, cells in self._labels.items()}
+        given, table = self._given, dict(self._labels)
         table |= {n: given.shown(n) for n in given.arrays if n not in given.stand_ins}
         results = ("pim_wins", "too_close_to_call", "pim_us", "cpu_us", "pim_uJ", "cpu_uJ")
         table |= {n: getattr(self, n) for n in results if getattr(self, n) is not None}
@@ -129,25 +140,29 @@ class Decisions(Result):
 
     def _summary(self) -> str:
         return (
-            f"{self._contest.problem.device} wins {self.pim_wins.sum():,} of "
+            f"{self._program.problem.device} wins {self.pim_wins.sum():,} of "
             f"{counted(f'{len(self):,}', 'workload')}; "
             f"too close to call: {self.too_close_to_call.sum():,}."
         )
 
 
 def as_decisions(
-    contest: Contest, columns: Columns, outputs: Floats, labels: Mapping[str, Any] | None = None
+    program: DecisionProgram,
+    columns: Columns,
+    outputs: Floats,
+    labels: Mapping[str, Any] | None = None,
+    files: tuple[Path, ...] = (),
 ) -> Decisions:
-    """`outputs` are those of the contest's program for these workloads."""
+    """Make a result of a program's outputs. It copies the workloads, which came from `files`."""
     pim_wins, is_close, pim_us, cpu_us, numbers, *energies = outputs
     pim_uJ, cpu_uJ = energies or (None, None)
-    choices, positions = contest.choices, numbers.astype(np.intp)
+    choices, positions = program.choices, numbers.astype(np.intp)
     # The number -1 takes the entry that is added to each table.
     configuration = {
         name: np.append(table, "" if table.dtype == object else 0)[positions]
         for name, table in choices.shown(choices.values).items()
     }
-    given = {name: columns.arrays[name] for name in contest.given if name in contest.problem.widths}
+    given = {name: columns.arrays[name] for name in program.given if name in program.problem.widths}
     sizes = {
         name: np.where(
             positions < 0, 0, np.broadcast_to(size, columns.n_rows).reshape(columns.shape)
@@ -162,9 +177,10 @@ def as_decisions(
         pim_uJ,
         cpu_uJ,
         sizes | configuration,
-        contest.problem.includes_kernel_time,
-        contest,
-        columns,
+        program.problem.costs.includes_kernel_time,
+        program,
+        columns.copied(),
         numbers,
-        labels or {},
+        labels_of(labels or {}, columns.shape),
+        files + program.problem.inputs,
     )

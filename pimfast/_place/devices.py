@@ -6,14 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 from pimfast._errors import InputError, listed
-from pimfast._formula.expression import Expression, names_in, substitute
+from pimfast._formula.expression import names_in
 from pimfast._formula.formula import Formula
-from pimfast._formula.tree import map_leaves
+from pimfast._formula.tree import Leaf, map_leaves
 from pimfast._io.checks import checked_mapping
+from pimfast._io.notes import weightiest_first
 from pimfast._model.regions import Region
 from pimfast._place.options import margin_of
 from pimfast._place.place import Placement, decide
-from pimfast._place.problem import Options
+from pimfast._place.problem import Settings
 from pimfast._place.times import given_expressions
 from pimfast._predict.lowered import LoweredModel
 
@@ -21,20 +22,20 @@ from pimfast._predict.lowered import LoweredModel
 def decide_among(
     models: Mapping[str, LoweredModel],
     workload: Mapping[str, Any],
-    options: Options,
+    settings: Settings,
     operations: int,
 ) -> Placement:
-    """Each device gets the parameters that it has, and all meet the same CPU."""
-    by_device: Any = options.kernel
+    """Place a workload on each device, with the parameters that it has, against the same CPU."""
+    by_device: Any = settings.kernel
     kernels: Mapping[str, Any] = checked_mapping("kernel", by_device, '{"GPU": "0.001 * n"}')
     if unknown := sorted(kernels.keys() - models.keys()):
         raise InputError(
             f"with several devices, a kernel time needs its device's name, one of "
             f"{listed(models)}; got {unknown[0]!r}"
         )
-    cpu: Any = _own_cpu_times(models.values()) if options.cpu is None else options.cpu
+    cpu: Any = _own_cpu_times(models.values()) if settings.cpu is None else settings.cpu
     anywhere = {name for model in models.values() for name in _parameters(model)}
-    watts = checked_mapping("watts", options.watts, '{"cpu": 150, "GPU": 400}')
+    watts = checked_mapping("watts", settings.watts, '{"cpu": 150, "GPU": 400}')
     placements = []
     for name, model in models.items():
         api, kernel = model.nest.api, kernels.get(name)
@@ -42,8 +43,9 @@ def decide_among(
         own = {key: v for key, v in workload.items() if key in known or key not in anywhere}
         groups = {other.nest.api.nouns.group for other in models.values()} - {api.nouns.group}
         own_W = {key: W for key, W in watts.items() if key not in (*models, *groups)}
-        own_W |= {"pim": watts[name]} if name in watts else {}
-        chosen = replace(options, cpu=cpu, kernel=kernel, watts=own_W, device=name)
+        if name in watts:
+            own_W["pim"] = watts[name]
+        chosen = replace(settings, cpu=cpu, kernel=kernel, watts=own_W, device=name)
         try:
             stated = model.reader.stated_values("the workload", own)
             placements.append(decide(model, stated, chosen, operations))
@@ -66,31 +68,25 @@ def _own_cpu_times(models: Iterable[LoweredModel]) -> dict[str, Formula] | None:
 
 
 def _in_parameters(formula: Formula, region: Region) -> Formula:
-    definitions: dict[str, Expression] = {}
-    for name, expression in region.definitions.items():
-        definitions[name] = substitute(expression, definitions)
-    tree = map_leaves(
-        formula.tree,
-        lambda leaf: replace(leaf, expression=substitute(leaf.expression, definitions)),
-    )
-    return replace(formula, tree=tree)
+    def written_out(leaf: Leaf) -> Leaf:
+        return replace(leaf, expression=region.in_parameters(leaf.expression))
+
+    return replace(formula, tree=map_leaves(formula.tree, written_out))
 
 
 def _combined(placements: list[Placement]) -> Placement:
     best, *rest = sorted(placements, key=lambda p: p.pim.score if p.pim else math.inf)
     others = tuple(placement.pim for placement in rest if placement.pim)
     shared = set(best.notes).intersection(*(placement.notes for placement in rest))
-    notes = [note for note in best.notes if note in shared]
-    notes += [
-        note if note.startswith(placement.device) else f"{placement.device}: {note}"
+    notes = [
+        own if own in shared or own.place == placement.device else own.about(placement.device)
         for placement in (best, *rest)
-        for note in placement.notes
-        if note not in shared
+        for own in placement.notes
     ]
     combined = replace(
         best,
         others=others,
-        notes=tuple(notes),
+        notes=weightiest_first(notes),
         includes_kernel_time=all(p.includes_kernel_time for p in placements),
     )
     if best.side == "cpu" or best.pim is None:

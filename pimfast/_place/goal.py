@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pimfast._errors import InputError, suggest
 from pimfast._io.checks import checked_mapping, checked_number
+from pimfast._io.notes import Note, note
 from pimfast._io.types import Floats
 from pimfast._io.units import ENERGY_UNITS, format_duration, format_energy
 from pimfast._model.platform import Platform
@@ -37,21 +38,20 @@ class Goal:
             return time_us
         return energy_uJ if self.minimise == "energy" else time_us * energy_uJ
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         if not self.has_energy:
             return []
         if not self.metric:
-            return ["Energy is an estimate from the stated watts."]
-        estimate = f"The SDK's energy is the platform's {self.metric}; the CPU's is an estimate"
+            return [note("stated watts")]
         if self.pim_W is None:
-            return [f"{estimate} from the stated watts.", "The kernel's energy is not included."]
-        return [f"{estimate} from the stated watts, and so is the kernel's."]
+            return [note("metered energy", self.metric, kernel=""), note("no kernel energy")]
+        return [note("metered energy", self.metric, kernel=", and so is the kernel's")]
 
 
 def as_goal(
     minimise: str, watts: Mapping[str, float] | None, platform: Platform, ways: Collection[str]
 ) -> Goal:
-    """`ways` are the names of the CPU alternatives."""
+    """Check what is minimised, and that energy has the powers it needs for these `ways`."""
     if not isinstance(minimise, str) or minimise not in GOALS:
         raise InputError(f"cannot minimise {minimise!r}; {suggest(minimise, GOALS)}")
     if not checked_mapping("watts", watts, _EXAMPLE) and minimise == "time":

@@ -64,16 +64,16 @@ def option_row(option: Option) -> Row:
 
 
 def as_option(
-    name: str, configuration: Mapping[str, Value], standing: Sequence[float], goal: Goal
+    name: str, configuration: Mapping[str, Value], cost: Sequence[float], goal: Goal
 ) -> Option:
-    """`standing` has the time, the energy, the score, and the two ends of its interval."""
-    time_us, energy_uJ, score, low, high = map(float, standing)
+    """Make an option of a time, an energy, a score, and the two ends of that score's interval."""
+    time_us, energy_uJ, score, low, high = map(float, cost)
     energy = energy_uJ if goal.has_energy else None
     return Option(name, configuration, time_us, energy, score, (low, high))
 
 
 def device_name(platform: Platform) -> str:
-    """A device with streams is one product, which its platform names."""
+    """Return what results call the device. One with streams is a product, named by its platform."""
     noun = platform.api.nouns.device
     return f"{noun} ({platform.name})" if platform.api.has_streams else noun
 

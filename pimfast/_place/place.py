@@ -1,29 +1,41 @@
 """CPU or PIM, for one workload."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
+
+import numpy as np
 
 from pimfast._errors import InputError
 from pimfast._evaluate.runner import Runner
+from pimfast._formula.syntax import format_expression
 from pimfast._io.checks import checked_mapping
 from pimfast._io.figures import Picture
-from pimfast._io.results import Result, Row
+from pimfast._io.notes import Note, caveat_lines, note
+from pimfast._io.results import Report, Result, Row, TextTable
 from pimfast._io.types import StrPath, Value
-from pimfast._io.units import format_duration
+from pimfast._io.units import format_duration, format_energy
 from pimfast._lower.account import Kept
+from pimfast._lower.conditions import restriction_notes
 from pimfast._model.axes import AxisValues
-from pimfast._model.workloads import Columns
+from pimfast._model.workloads import Columns, coded_columns
 from pimfast._place.break_even import BreakEven, find_break_even
-from pimfast._place.contest import OPERATIONS, Standing
+from pimfast._place.caveats import (
+    check_kernel_time,
+    flipping_platforms,
+    hand_back_notes,
+    machines_note,
+    placement_notes,
+    repetition_notes,
+)
 from pimfast._place.decision_map import decide_map, plot_decision_map
+from pimfast._place.decision_program import OPERATIONS, OptionCost
 from pimfast._place.decisions import Decisions
 from pimfast._place.goal import format_score
-from pimfast._place.machines import flipping_platforms, machines_note
 from pimfast._place.options import Option, as_option, cpu_name, margin_of, option_row, pim_name
-from pimfast._place.problem import Options, Problem, pose_problem
-from pimfast._place.sides import TIME
+from pimfast._place.problem import TIME, Problem, Settings, pose_problem
 from pimfast._place.variations import Variations
 from pimfast._predict.breakdown import Breakdown, break_down
 from pimfast._predict.lowered import LoweredModel
@@ -59,7 +71,7 @@ class Placement(Result):
     pim: Option | None
     cpu: tuple[Option, ...]
     includes_kernel_time: bool
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     workload: Mapping[str, Value]
     _variations: Variations = field(repr=False, compare=False)
     _chosen: Columns = field(repr=False, compare=False)
@@ -128,7 +140,9 @@ class Placement(Result):
         """
         return self.breakdown().plot(path)
 
-    def __str__(self) -> str:
+    @property
+    def verdict(self) -> str:
+        """The winner and its margin, in a sentence."""
         cpu, pim = self.cpu[0], self.pim
         if pim is None:
             score = format_score(cpu.score, self.minimise)
@@ -150,58 +164,77 @@ class Placement(Result):
             )
         return f"{verdict}, without kernel time."
 
-    def _rows(self) -> Iterable[Row]:
-        options = [*self.cpu, *filter(None, [self.pim]), *self.others]
-        return map(option_row, sorted(options, key=lambda option: option.score))
+    @property
+    def _options(self) -> list[Option]:
+        return sorted([*self.cpu, *filter(None, [self.pim]), *self.others], key=lambda o: o.score)
 
-    def _summary(self) -> str:
-        return str(self)
+    def _rows(self) -> Iterable[Row]:
+        return map(option_row, self._options)
+
+    def _report(
+        self, most_rows: int | None = None, break_evens: Sequence[BreakEven] = ()
+    ) -> Report:
+        options, score = self._options, partial(format_score, minimise=self.minimise)
+        columns = {
+            "option": [option.name for option in options],
+            "time": [format_duration(option.time_us) for option in options],
+        }
+        if options[0].energy_uJ is not None:
+            columns["energy"] = [format_energy(option.energy_uJ or 0) for option in options]
+        columns[self.minimise] = [score(option.score) for option in options]
+        low, high = self._variations.problem.levels
+        columns[f"{high - low:.0%} interval"] = [
+            f"{score(least)} to {score(most)}" if least < most else "none"
+            for least, most in (option.interval for option in options)
+        ]
+        yield TextTable(
+            list(columns), zip(*columns.values(), strict=True), "<".ljust(len(columns), ">")
+        )
+        if self.operations > 1:
+            yield f"Totals of {self.operations:,} operations."
+        yield from ["", self.verdict, *map(str, break_evens or self.break_evens())]
+        yield from caveat_lines(self.notes)
 
 
 def decide(
-    model: LoweredModel, workload: Mapping[str, Any], options: Options, operations: int
+    model: LoweredModel, workload: Mapping[str, Any], settings: Settings, operations: int
 ) -> Placement:
-    problem = pose_problem(model, workload, options)
+    problem = pose_problem(model, workload, settings)
     problem.require(problem.fixed.keys() | problem.choices.values.keys(), workload)
     variations = Variations(problem, operations)
-    contest = variations.contest()
-    given = contest.complete(problem.columns(problem.fixed))
-    pim_wins, is_close, _, _, number, *_ = contest.runner.run(given)
-    chosen = contest.chosen(given, number)
-    standings = contest.runner_of([node for side in (contest.pim, *contest.cpu) for node in side])
-    on_pim, *on_cpu = standings.run(given).reshape(-1, len(Standing._fields)).tolist()
-    ways, cpu_notes = _cpu_options(problem, on_cpu, given)
-    problem.require_kernel_time(chosen)
-    problem.warn_of_missing_kernel_time()
-    notes = [
-        *problem.notes(chosen, [next(iter(ways))]),
-        *problem.repetition_notes(chosen, operations),
-    ]
-    if Runner([problem.sides.account.hand_back(problem.sides.state.count_of)]).run(chosen).any():
-        notes += problem.switch_note()
+    program = variations.program()
+    given = program.complete(coded_columns(problem.fixed, problem.categories))
+    wins, is_close, _, _, number, *_ = program.runner.run(given)
+    chosen, pim_wins = program.chosen(given, number), bool(wins.item())
+    costs = program.runner_of([node for side in (program.pim, *program.cpu) for node in side])
+    on_pim, *on_cpu = costs.run(given).reshape(-1, len(OptionCost._fields)).tolist()
+    ways, notes = _cpu_options(problem, on_cpu, given)
+    check_kernel_time(problem, chosen)
+    notes += repetition_notes(problem, chosen, operations)
+    notes += restriction_notes(problem.restrictions(()))
+    if Runner([problem.account.hand_back(problem.state.count_of)]).run(chosen).any():
+        notes += hand_back_notes(problem)
     pim, flips_on, cpu = None, None, tuple(ways.values())
     if number.item() >= 0:
         configuration = problem.choices.listed(int(number.item()))
         name = pim_name(problem.device, problem.api, configuration)
-        pim = as_option(name, configuration, on_pim, problem.goal)
-        pim = replace(pim, workload=chosen.row(0))
+        pim = replace(as_option(name, configuration, on_pim, problem.goal), workload=chosen.row(0))
         notes += _shared_note(problem, chosen)
-        flips_on = flipping_platforms(contest, given, bool(pim_wins.item()))
+        flips_on = flipping_platforms(problem, operations, given, pim_wins)
     else:
-        largest = chosen.extended(problem.choices.one(len(problem.choices) - 1))
-        notes.insert(0, f"{problem.device} cannot run this: {_obstacle(problem, largest)}.")
+        notes.append(note("cannot run", problem.device, reason=_obstacle(problem, chosen)))
     if flips_on is not None:
-        notes.append(machines_note(flips_on, bool(pim_wins.item()), problem.device))
+        notes.append(machines_note(flips_on, pim_wins, problem.device))
     return Placement(
-        side="pim" if pim_wins.item() else "cpu",
+        side="pim" if pim_wins else "cpu",
         too_close_to_call=bool(is_close.item()),
-        margin=margin_of(pim, cpu[0]) if pim and pim_wins.item() else margin_of(cpu[0], pim),
-        minimise=options.minimise,
+        margin=margin_of(pim, cpu[0]) if pim and pim_wins else margin_of(cpu[0], pim),
+        minimise=settings.minimise,
         operations=operations,
         pim=pim,
         cpu=cpu,
-        includes_kernel_time=problem.includes_kernel_time,
-        notes=(*notes, *cpu_notes),
+        includes_kernel_time=problem.costs.includes_kernel_time,
+        notes=placement_notes(problem, chosen, list(ways)[:1], notes),
         workload=chosen.row(0),
         _variations=variations,
         _chosen=chosen,
@@ -211,12 +244,12 @@ def decide(
 
 
 def _cpu_options(
-    problem: Problem, standings: list[list[float]], given: Columns
-) -> tuple[dict[str, Option], list[str]]:
+    problem: Problem, costs: list[list[float]], given: Columns
+) -> tuple[dict[str, Option], list[Note]]:
     """Return the option of each way that has a time, best first, and notes on the others."""
     options = {
-        way: replace(as_option(cpu_name(way), {}, standing, problem.goal), workload=given.row(0))
-        for way, standing in zip(problem.sides.ways, standings, strict=True)
+        way: replace(as_option(cpu_name(way), {}, cost, problem.goal), workload=given.row(0))
+        for way, cost in zip(problem.ways, costs, strict=True)
     }
     known = [way for way, option in options.items() if not math.isnan(option.score)]
     if not known:
@@ -226,23 +259,28 @@ def _cpu_options(
         )
     unknown = [options[way].name for way in options if way not in known]
     best_first = {way: options[way] for way in sorted(known, key=lambda way: options[way].score)}
-    return best_first, [f"{name} is left out: it has no time here." for name in unknown]
+    return best_first, [note("no CPU time", name) for name in unknown]
 
 
-def _shared_note(problem: Problem, chosen: Columns) -> list[str]:
-    sides = problem.sides
+def _shared_note(problem: Problem, chosen: Columns) -> list[Note]:
     alone, later = (
-        sides.on_pim(TIME, Kept.NOTHING, Kept.END),
-        sides.on_pim(TIME, Kept.ALL, Kept.ALL),
+        problem.on_pim(TIME, Kept.NOTHING, Kept.END),
+        problem.on_pim(TIME, Kept.ALL, Kept.ALL),
     )
-    shared = sides.graph.apply("-", alone.work, later.work)
+    shared = problem.graph.apply("-", alone.work, later.work)
     once_us = Runner([alone.setup, shared, alone.teardown]).run(chosen).sum()
-    once = f"{format_duration(once_us)} of set-up and teardown, paid once"
-    return [f"{problem.device}'s time includes {once}."] if once_us else []
+    return [note("set-up", problem.device, time=format_duration(once_us))] if once_us else []
 
 
-def _obstacle(problem: Problem, largest: Columns) -> str:
-    if not Runner([problem.sides.state.offloads]).run(largest).all():
+def _obstacle(problem: Problem, row: Columns) -> str:
+    """Say why no configuration can run, by the largest one that the model allows."""
+    every = replace(row.extended(problem.choices.values), shape=(len(problem.choices),))
+    allowed = np.flatnonzero(Runner([problem.allows(())]).run(every))
+    if not len(allowed):
+        tests = " and ".join(map(format_expression, problem.restrictions(())))
+        return f"no configuration meets the model's condition {tests}"
+    largest = row.extended(problem.choices.one(int(allowed[-1])))
+    if not Runner([problem.state.offloads]).run(largest).all():
         return "the application launches no kernel for it"
     reason = str(problem.model.caveats.refusals(largest).item())
     return reason or "a later operation does not fit the machine"

@@ -1,64 +1,84 @@
-"""What every placement starts from: the two sides, a workload and PIM's configurations."""
+"""What every placement starts from: PIM's configurations, and what an operation costs each side."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pimfast._errors import InputError, warn
-from pimfast._evaluate.runner import Runner
+from pimfast._errors import InputError
+from pimfast._formula.expression import Expression
 from pimfast._io.checks import checked_coverage
+from pimfast._io.files import input_files
+from pimfast._lower.account import Entries, Kept, Price
+from pimfast._lower.checks import input_checks
+from pimfast._lower.conditions import is_allowed, restrictions_on
 from pimfast._lower.graph import Node, inputs_of
+from pimfast._lower.nest import PlacedCall
+from pimfast._lower.paths import total
 from pimfast._model.axes import Axis, all_values, as_axes
 from pimfast._model.platform import Platform
-from pimfast._model.workloads import Columns, as_columns
+from pimfast._model.workloads import Columns
 from pimfast._place.configurations import choices_among
-from pimfast._place.consecutive import MAX_EVOLVING_OPERATIONS, Course
 from pimfast._place.goal import Goal, as_goal
-from pimfast._place.model import OffloadCosts, offload_costs
+from pimfast._place.offload_costs import OffloadCosts, checked_time, offload_costs
 from pimfast._place.options import device_name
-from pimfast._place.sides import Sides, Values, cpu_ways
+from pimfast._place.repetition import RepeatedOperation
 from pimfast._place.times import Times
-from pimfast._predict.caveats import as_notes
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.operations import check_flags
 
 
 @dataclass(frozen=True)
-class Options:
-    """The choices that `place`, `place_sequence` and `Placer` share."""
+class Settings:
+    """The arguments that `place`, `place_sequence` and `Placer` share."""
 
-    cpu: Times
-    kernel: Times
-    minimise: str
-    watts: Mapping[str, float] | None
-    allocated: bool
-    coverage: float
+    cpu: Times = None
+    kernel: Times = None
+    minimise: str = "time"
+    watts: Mapping[str, float] | None = None
+    allocated: bool = False
+    coverage: float = 0.9
     # What results call the device, if not by its SDK and platform.
     device: str | None = None
+
+
+class Measure(NamedTuple):
+    """Microseconds or microjoules. A `level` asks for that quantile in place of the prediction."""
+
+    is_energy: bool = False
+    level: float | None = None
+
+
+TIME, ENERGY = Measure(), Measure(is_energy=True)
 
 
 def pose_problem(
     model: LoweredModel,
     workload: Mapping[str, Any],
-    options: Options,
+    settings: Settings,
     elsewhere: Mapping[str, Any] | None = None,
     *,
     all_chosen: bool = False,
 ) -> "Problem":
-    """`elsewhere` has the values of parameters that come with each operation, or with each row."""
-    coverage, given = checked_coverage(options.coverage), {**workload, **(elsewhere or {})}
-    costs = offload_costs(model, given, options.cpu, options.kernel, bool(options.allocated))
-    goal = as_goal(options.minimise, options.watts, costs.platform, cpu_ways(costs))
-    device = options.device or device_name(costs.platform)
-    return Problem(costs, goal, workload, coverage, frozenset(given), all_chosen, device)
+    """Check a placement's arguments. `elsewhere` has the values that come with each row."""
+    coverage, given = checked_coverage(settings.coverage), {**workload, **(elsewhere or {})}
+    costs = offload_costs(model, given, settings.cpu, settings.kernel, bool(settings.allocated))
+    goal = as_goal(settings.minimise, settings.watts, costs.platform, costs.ways)
+    device = settings.device or device_name(costs.platform)
+    inputs = input_files(model, settings.cpu, settings.kernel)
+    return Problem(costs, goal, workload, coverage, frozenset(given), all_chosen, device, inputs)
 
 
 class Problem:
-    """A parameter with several values is PIM's to choose, and so is the size of the set."""
+    """The two sides of a placement.
+
+    A parameter with several values is PIM's to choose, and so is the size of the set. What the
+    machine cannot hold costs NaN, and so does a time that is not defined.
+    """
 
     def __init__(
         self,
@@ -69,166 +89,163 @@ class Problem:
         given: frozenset[str],
         all_chosen: bool,
         device: str,
+        inputs: tuple[Path, ...],
     ) -> None:
-        self._recipe = costs, goal, workload, coverage, given, all_chosen, device
-        self.device = device
-        self.api, self.goal, self.nest = costs.nest.api, goal, costs.nest
-        self.sides = Sides(costs, goal)
+        self._recipe = goal, workload, coverage, given, all_chosen, device, inputs
+        self.costs, self.goal, self.device, self.inputs = costs, goal, device, inputs
+        self.nest, self.graph, self.api = costs.nest, costs.nest.graph, costs.nest.api
+        self.account, self.state, self.ways = costs.account, costs.account.state, costs.ways
+        self.categories, self.widths = self.nest.categories, self.api.arguments.widths
         self.levels = ((1 - coverage) / 2, (1 + coverage) / 2)
-        self.widths = self.api.arguments.widths
+        self._prices: dict[tuple[Measure, tuple[int, ...]], Node] = {}
         axes = self._axes(workload)
         single = [a for a in axes if len(a) == 1 and a.name not in self.widths and not all_chosen]
         self.fixed = all_values(single)
         chosen = [axis for axis in axes if axis not in single]
-        self.choices = choices_among(chosen, self.nest, self.sides.parameters)
-        self._known = {*given, *self.sides.parameters}
+        self.choices = choices_among(chosen, self.nest, self.parameters)
+        self._known = {*given, *self.parameters}
         check_flags(self.nest, {**self.fixed, **self.choices.values})
-        for name in self.sides.cpu_parameters:
-            if name in self.choices.values and np.ptp(self.choices.values[name]):
-                raise InputError(
-                    f"the CPU time depends on {name}, so {device} cannot choose it; "
-                    "give it one value"
-                )
+        if clash := sorted(self.choices.varying.intersection(self.cpu_parameters)):
+            raise InputError(
+                f"the CPU time depends on {clash[0]}, so {device} cannot choose it; "
+                "give it one value"
+            )
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Problem, self._recipe
-
-    @cached_property
-    def model(self) -> LoweredModel:
-        return LoweredModel(self.sides.costs)
+        return Problem, (self.costs, *self._recipe)
 
     def on(self, platform: Platform) -> "Problem":
         """Return the same problem on another platform. It shares all that no cost goes into."""
-        other, sides = object.__new__(Problem), self.sides.on(platform)
-        vars(other).update(vars(self), sides=sides, _recipe=(sides.costs, *self._recipe[1:]))
+        other, costs = object.__new__(Problem), replace(self.costs, platform=platform)
+        vars(costs).update(account=self.account)
+        vars(other).update(vars(self), costs=costs, _prices={})
         vars(other).pop("model", None)
         return other
 
-    @property
-    def includes_kernel_time(self) -> bool:
-        return self.sides.costs.includes_kernel_time
+    @cached_property
+    def model(self) -> LoweredModel:
+        return LoweredModel(self.costs)
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        """The parameters on which either side depends."""
+        time, energy = (self.on_pim(measure, Kept.NOTHING, Kept.END) for measure in (TIME, ENERGY))
+        on_cpu = [self.on_cpu(TIME, way) for way in self.ways]
+        return inputs_of([*time, *energy, *on_cpu, self.state.count_of(self.nest.body)])
+
+    @cached_property
+    def cpu_parameters(self) -> list[str]:
+        return inputs_of(self.on_cpu(TIME, way) for way in self.ways)
+
+    def restrictions(self, given: Collection[str]) -> list[Expression]:
+        """Return the model's conditions on what PIM chooses, for rows that have `given` values."""
+        return restrictions_on(self.nest, self.choices.without(given).varying, self._inputs(given))
+
+    def allows(self, given: Collection[str]) -> Node:
+        """Return the truth that a configuration meets those conditions."""
+        return is_allowed(self.nest, self.restrictions(given), self._inputs(given))
+
+    def on_pim(self, measure: Measure, met: Node | Kept, left: Node | Kept) -> Entries:
+        entries = self.account.entries(self.price(measure), met, left)
+        if measure.is_energy and not self.goal.has_energy:
+            return entries
+        return entries._replace(work=self.graph.apply("+", entries.work, self._checks))
+
+    def on_cpu(self, measure: Measure, way: str) -> Node:
+        graph, terms = self.graph, []
+        if measure.is_energy and not self.goal.has_energy:
+            return graph.zero
+        for context in self.nest.regions.values():
+            time = graph.constant(math.nan)
+            if formula := context.region.cpu_times.get(way):
+                time = self.costs.of_formula(formula, context, measure.level)
+            codes = input_checks(self.nest, context, inputs_of([time]))
+            terms += [(c.path, c.term(graph)) for c in codes if c.kind == "check_index"]
+            terms.append((context.path, time))
+        time = checked_time(graph, total(graph, terms))
+        return graph.apply("*", self.goal.cpu_W[way], time) if measure.is_energy else time
+
+    def hand_back(self, measure: Measure) -> Node:
+        """Return what it costs to let the CPU have the data."""
+        graph, account = self.graph, self.account
+        if (cost := account.hand_back(self.price(measure))) is graph.zero:
+            return cost
+        fits = graph.apply("if", self.state.holds_data, account.on_host(self._checks), 0)
+        return graph.apply("+", cost, fits)
+
+    def price(self, measure: Measure) -> Price:
+        def of_calls(calls: Sequence[PlacedCall]) -> Node:
+            key = measure, tuple(map(id, calls))
+            if key not in self._prices:
+                self._prices[key] = self._cost_of(calls, measure)
+            return self._prices[key]
+
+        return of_calls
 
     @cached_property
     def following(self) -> dict[str, Node]:
         """The state that matters, after an operation on PIM."""
-        return self._following(assuming=True)
+        return self.state_after(assuming=True)
+
+    def state_after(self, *, assuming: bool) -> dict[str, Node]:
+        """Return the state after an operation. It is NaN where it needs what nobody gave."""
+        lacking = self.categories.keys() - self._known
+        following = self.state.following(lacking, assuming=assuming)
+        names = [n for n in self.state.needed_for(self.parameters, following) if n not in lacking]
+        nodes = [following[name] for name in names]
+        gaps = dict.fromkeys(lacking.intersection(inputs_of(nodes)), math.nan)
+        return dict(zip(names, self.graph.with_inputs(nodes, gaps), strict=True))
 
     @cached_property
-    def pim_course(self) -> Course:
-        account = self.sides.account
-        return Course(
-            self.nest, account, account.leading_to(self.following), account.state.offloads
-        )
+    def repeated_on_pim(self) -> RepeatedOperation:
+        following = self.account.leading_to(self.following)
+        return RepeatedOperation(self.nest, self.account, following, self.state.offloads)
 
     @cached_property
-    def cpu_course(self) -> Course:
-        account = self.sides.account
-        following = account.leading_to(account.after_cpu(self.following))
-        return Course(self.nest, account, following, self.nest.graph.one)
-
-    def columns(self, values: Values) -> Columns:
-        """A name that is no parameter is that of a number, such as the other size of the set."""
-        return as_columns(values, dict.fromkeys(values, ()) | self.nest.categories)
+    def repeated_on_cpu(self) -> RepeatedOperation:
+        following = self.account.leading_to(self.account.after_cpu(self.following))
+        return RepeatedOperation(self.nest, self.account, following, self.graph.one)
 
     def require(self, names: Collection[str], workload: Mapping[str, Any]) -> None:
         """Check that an operation has the parameters that its own region needs."""
-        nest, needed = self.nest, self.sides.parameters
-        if len(nest.regions) > 1:
-            needed = [name for name in needed if name in nest.region_of(workload).parameters]
-        Columns(dict.fromkeys(names, np.zeros(1)), (1,), nest.categories).require(needed)
+        needed = self.parameters
+        if len(self.nest.regions) > 1:
+            needed = [name for name in needed if name in self.nest.region_of(workload).parameters]
+        Columns(dict.fromkeys(names, np.zeros(1)), (1,), self.categories).require(needed)
 
-    def require_kernel_time(self, columns: Columns) -> None:
-        if self.sides.lacks_kernel_time(columns).any():
-            raise InputError(
-                "the kernel time is negative or undefined for this workload; correct its formula, "
-                "or add measurements of this category"
-            )
-
-    def warn_of_missing_kernel_time(self) -> None:
-        if not self.includes_kernel_time:
-            is_timed = self.api.has_streams
-            remedy = (
-                "make the model on the device" if is_timed else "model it with `pimfast roofline`"
-            )
-            warn(
-                f"kernel time is missing and counts as zero, so {self.device} looks better than "
-                f"it is; give kernel a formula or measurements, or {remedy}"
-            )
-
-    def notes(self, columns: Columns, ways: Iterable[str]) -> list[str]:
-        """Say what a result holds, and where it extrapolates, for these operations."""
-        costs = self.sides.costs
-        beyond = list(self.model.caveats.each_extrapolation(columns))
-        for message, outside in (pair for way in ways for pair in costs.cpu_extrapolations(way)):
-            runner = Runner([outside])
-            if columns.arrays.keys() >= set(runner.program.inputs) and runner.run(columns).any():
-                beyond.append(message)
-        origins = {
-            formula.origin
-            for context in costs.nest.regions.values()
-            for formula in context.region.cpu_times.values()
-        }
-        notes = [
-            f"CPU time is {', '.join(sorted(origins))}.",
-            *(["Allocation and set-up are not included."] if costs.allocated else []),
-            *self.goal.notes(),
-            *as_notes(beyond),
-        ]
-        return list(self.model.caveats.ordered_notes(columns, notes))
-
-    def undetermined(self, columns: Columns) -> list[str]:
-        """Return the state that the traces leave open after some of these operations."""
-        following = self._following(assuming=False)
-        if not following:
-            return []
-        after = Runner(list(following.values())).run(columns)
-        return [
-            name for name, values in zip(following, after, strict=True) if np.isnan(values).any()
-        ]
-
-    def repetition_notes(self, columns: Columns, operations: int) -> list[str]:
-        """Say what is assumed of the state while one operation is made again and again."""
-        if operations == 1 or not self.following:
-            return []
-        names, flags = list(self.following), self.sides.state.flags
-        after = Runner(list(self.following.values())).run(columns).reshape(len(names), -1)
-        second = columns.extended(dict(zip(names, after, strict=True)))
-        notes = [
-            f"The traces do not determine {name} after an operation; "
-            + ("the costlier value is assumed." if name in flags else "it stays.")
-            for name in dict.fromkeys([*self.undetermined(columns), *self.undetermined(second)])
-        ]
-        third = Runner(list(self.following.values())).run(second).reshape(after.shape)
-        if operations > MAX_EVOLVING_OPERATIONS and (third != after).any():
-            limit = f"{MAX_EVOLVING_OPERATIONS:,} operations"
-            notes.append(f"Approximate: state that still changes is held after {limit}.")
-        return notes
-
-    def switch_note(self) -> list[str]:
-        state = self.sides.state
-        if not state.cold:
-            return []
-        if state.host_operation is None:
-            return [
-                "The traces show no operation on the host, so reading changed data back for the "
-                "CPU is not included."
-            ]
-        name, code = state.host_operation
-        word = self.nest.categories[name][code]
-        return [f"Handing the data to the CPU costs the calls that {name}={word} makes."]
-
-    def _following(self, *, assuming: bool) -> dict[str, Node]:
-        """State that depends on a parameter which nobody gave is not determined."""
-        state, lacking = self.sides.state, self.nest.categories.keys() - self._known
-        following = state.following(lacking, assuming=assuming)
-        names = [n for n in state.needed_for(self.sides.parameters, following) if n not in lacking]
-        nodes = [following[name] for name in names]
-        gaps = dict.fromkeys(lacking.intersection(inputs_of(nodes)), math.nan)
-        return dict(zip(names, self.nest.graph.with_inputs(nodes, gaps), strict=True))
+    def _inputs(self, given: Collection[str]) -> set[str]:
+        return {*self.parameters, *self.fixed, *self.choices.values, *set(given) - set(self.widths)}
 
     def _axes(self, workload: Mapping[str, Any]) -> list[Axis]:
-        taken = [name for name in self.widths if name in self.sides.parameters]
-        categories = dict.fromkeys(self.widths if taken else (), ()) | self.nest.categories
-        axes = as_axes(workload, categories)
+        taken = [name for name in self.widths if name in self.parameters]
+        axes = as_axes(workload, dict.fromkeys(self.widths if taken else (), ()) | self.categories)
         # Traces write 0 for unknown.
         return [a for a in axes if a.name not in self.widths or len(a) > 1 or a.listed().any()]
+
+    @cached_property
+    def _checks(self) -> Node:
+        return total(self.graph, [(c.path, c.term(self.graph)) for c in self.costs.checks()])
+
+    def _cost_of(self, calls: Sequence[PlacedCall], measure: Measure) -> Node:
+        costs, goal, graph, level = self.costs, self.goal, self.graph, measure.level
+        if not measure.is_energy:
+            return costs.total_of(calls, level)
+        if not goal.has_energy:
+            return graph.zero
+        if not goal.metric:
+            return graph.apply("*", self._pim_power, self.price(Measure(level=level))(calls))
+        kernel = costs.elapsed(calls, partial(costs.of_kernel, level=level))
+        metered = OffloadCosts(self.nest, costs.platform, goal.metric, costs.allocated)
+        sdk = graph.apply("*", goal.metric_unit_uJ, metered.total_of(calls, level))
+        return graph.apply("+", sdk, graph.apply("*", self._pim_power, kernel))
+
+    @cached_property
+    def _pim_power(self) -> Node:
+        apply, api = self.graph.apply, self.api
+        if not self.goal.group_W:
+            return self.graph.constant(self.goal.pim_W or 0)
+        if (n_groups := self.nest.set_size(api.arguments.groups)) is None:
+            raise InputError(
+                f"the model does not say how many {api.nouns.group}s it uses; state pim watts only"
+            )
+        return apply("+", self.goal.pim_W or 0, apply("*", self.goal.group_W, n_groups))

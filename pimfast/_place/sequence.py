@@ -9,15 +9,23 @@ from typing import Any, Literal
 import numpy as np
 
 from pimfast._errors import InputError
-from pimfast._io.results import Result, Row, flat_row
+from pimfast._io.notes import Note, caveat_lines, note
+from pimfast._io.results import Report, Result, Row, TextTable, flat_row
 from pimfast._io.types import Floats, Value
+from pimfast._io.units import format_duration, format_energy
+from pimfast._lower.conditions import restriction_notes
 from pimfast._lower.graph import inputs_of
 from pimfast._model.workloads import Columns, Workloads, named_columns
-from pimfast._place.assignment import Route, cheapest_route
+from pimfast._place.caveats import (
+    check_kernel_time,
+    hand_back_notes,
+    placement_notes,
+    undetermined_state,
+)
 from pimfast._place.goal import format_score
-from pimfast._place.moves import MoveTable
 from pimfast._place.options import Option, as_option, cpu_name, pim_name
-from pimfast._place.problem import Options, Problem, pose_problem
+from pimfast._place.problem import Problem, Settings, pose_problem
+from pimfast._place.routes import MoveTable, Route, cheapest_route
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.operations import as_batch, evolve, require_determined, stated_values
 from pimfast._predict.reader import named_workloads
@@ -69,7 +77,7 @@ class SequencePlacement(Result):
     too_close_to_call: bool
     minimise: str
     includes_kernel_time: bool
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @property
     def workloads(self) -> tuple[Mapping[str, Value], ...]:
@@ -79,10 +87,25 @@ class SequencePlacement(Result):
     def _rows(self) -> Iterable[Row]:
         return (flat_row(step.to_dict()) for step in self.steps)
 
-    def _summary(self) -> str:
-        return str(self)
+    def _report(self, most_rows: int | None = None) -> Report:
+        steps = self.steps[:most_rows]
+        names = dict.fromkeys(name for step in steps for name in step.workload)
+        cells = {name: [str(step.workload.get(name, "")) for step in steps] for name in names}
+        columns = {"operation": [str(number + 1) for number in range(len(steps))]}
+        columns |= {name: column for name, column in cells.items() if len(set(column)) > 1}
+        columns["runs on"] = [step.name for step in steps]
+        columns["time"] = [format_duration(step.time_us) for step in steps]
+        columns["of which switch"] = [
+            format_duration(s.switch_us) if s.switch_us else "" for s in steps
+        ]
+        if self.best.energy_uJ is not None:
+            columns["energy"] = [format_energy(step.energy_uJ or 0) for step in steps]
+        table = TextTable(list(columns), zip(*columns.values(), strict=True), ">" * len(columns))
+        return [table, "", self.verdict, *caveat_lines(self.notes)]
 
-    def __str__(self) -> str:
+    @property
+    def verdict(self) -> str:
+        """The cheapest assignment beside those to one side alone, in a sentence."""
         on_pim = sum(step.side == "pim" for step in self.steps)
         share = f"{on_pim} of {len(self.steps)} operations on {self.best.name}"
         scores = [
@@ -100,7 +123,7 @@ class SequencePlacement(Result):
 
 
 def decide_sequence(
-    model: LoweredModel, operations: Workloads, start: Mapping[str, Any], options: Options
+    model: LoweredModel, operations: Workloads, start: Mapping[str, Any], settings: Settings
 ) -> SequencePlacement:
     source = named_workloads(operations)
     if isinstance(source, str | os.PathLike):
@@ -109,7 +132,7 @@ def decide_sequence(
         source = list(
             replace(model.reader, categories=known).operations(source).rows(without_gaps=True)
         )
-    problem = pose_problem(model, start, options, named_columns(source))
+    problem = pose_problem(model, start, settings, named_columns(source))
     stated, met, batch = _operations(problem, problem.model.reader.operations(source))
     for lenient in (False, True):
         table = MoveTable(problem, batch, stated, lenient=lenient)
@@ -130,8 +153,8 @@ def decide_sequence(
         all_cpu=only_cpu,
         all_pim=only_pim,
         too_close_to_call=bool(rival and only_cpu and rival.overlaps(only_cpu)),
-        minimise=options.minimise,
-        includes_kernel_time=problem.includes_kernel_time,
+        minimise=settings.minimise,
+        includes_kernel_time=problem.costs.includes_kernel_time,
         notes=_notes(problem, table, best, batch),
     )
 
@@ -140,7 +163,7 @@ def _operations(
     problem: Problem, given: Columns
 ) -> tuple[dict[str, Floats], dict[str, Floats], Columns]:
     """Return what each operation states, what it meets, and that again with stand-ins."""
-    nest, sides, n_operations = problem.nest, problem.sides, given.n_rows
+    nest, n_operations = problem.nest, given.n_rows
     if not 1 <= n_operations <= MAX_OPERATIONS:
         raise InputError(
             f"the sequence has {n_operations:,} operations; give 1 to {MAX_OPERATIONS:,}"
@@ -151,9 +174,9 @@ def _operations(
                 f"{name} holds for the whole sequence; give it in the starting state only"
             )
     stated = stated_values(given, problem.fixed | problem.choices.one(0))
-    met = evolve(nest, sides.account, stated, n_operations, assuming_flags=True)
-    flags = [name for name in sides.parameters if name in sides.state.flags]
-    require_determined(nest, met, n_operations, [n for n in sides.parameters if n not in flags])
+    met = evolve(nest, problem.account, stated, n_operations, assuming_flags=True)
+    flags = [name for name in problem.parameters if name in problem.state.flags]
+    require_determined(nest, met, n_operations, [n for n in problem.parameters if n not in flags])
     opening = Columns({name: column[:1] for name, column in met.items()}, (1,), nest.categories)
     first = next(opening.rows(without_gaps=True))
     try:
@@ -164,7 +187,7 @@ def _operations(
     return (
         stated,
         met,
-        as_batch(nest, met, n_operations, [*sides.parameters, *needed, *problem.following]),
+        as_batch(nest, met, n_operations, [*problem.parameters, *needed, *problem.following]),
     )
 
 
@@ -195,10 +218,10 @@ def _option(problem: Problem, table: MoveTable, route: Route) -> Option:
         float(goal.score(*t)) for t in (np.array([route.time_us, route.energy_uJ]), *totals)
     )
     # A biased fit has residuals on one side only; the interval still holds the prediction.
-    standing = route.time_us, route.energy_uJ, score, min(score, *ends), max(score, *ends)
+    cost = route.time_us, route.energy_uJ, score, min(score, *ends), max(score, *ends)
     configuration = choices.listed(route.configuration) if _uses_pim(table, route) else None
     name = "CPU" if configuration is None else pim_name(problem.device, problem.api, configuration)
-    option = as_option(name, configuration or {}, standing, goal)
+    option = as_option(name, configuration or {}, cost, goal)
     return replace(option, workload=choices.workload(route.configuration))
 
 
@@ -206,7 +229,7 @@ def _steps(
     problem: Problem, table: MoveTable, route: Route, met: Mapping[str, Floats]
 ) -> tuple[Step, ...]:
     own = {name: column for name, column in met.items() if name not in problem.choices.values}
-    workloads = Columns(own | table.flags_met(route), route.moves.shape, problem.nest.categories)
+    workloads = Columns(own | table.flags_met(route), route.moves.shape, problem.categories)
     sides: list[Literal["cpu", "pim"]] = ["cpu" if move.way else "pim" for move in table.moves]
     names = [cpu_name(move.way) if move.way else problem.device for move in table.moves]
     times_us, energies_uJ = table.costs(route).tolist()
@@ -223,25 +246,18 @@ def _steps(
     )
 
 
-def _notes(problem: Problem, table: MoveTable, route: Route, batch: Columns) -> tuple[str, ...]:
-    state = problem.sides.state
-    columns = batch.extended(problem.choices.one(route.configuration) | table.flags_met(route))
-    problem.require_kernel_time(columns)
-    problem.warn_of_missing_kernel_time()
-    chosen = {*state.cold, *(n for n, values in problem.choices.values.items() if np.ptp(values))}
-    return (
-        *problem.notes(columns, problem.sides.ways),
-        *(sharing_notes(problem.sides.costs, table.left(route)) if _uses_pim(table, route) else ()),
-        *problem.switch_note(),
-        *(
-            f"Approximate: {name} evolves as if {problem.device}'s first configuration ran every "
-            "operation."
-            for name, value in problem.following.items()
-            if name not in state.flags and not chosen.isdisjoint(inputs_of([value]))
-        ),
-        *(
-            f"The traces do not always determine {name}; the costlier value is assumed."
-            for name in problem.undetermined(columns)
-            if name in state.flags
-        ),
-    )
+def _notes(problem: Problem, table: MoveTable, route: Route, batch: Columns) -> tuple[Note, ...]:
+    state, choices = problem.state, problem.choices
+    columns = batch.extended(choices.one(route.configuration) | table.flags_met(route))
+    check_kernel_time(problem, columns)
+    notes = [*hand_back_notes(problem), *restriction_notes(problem.restrictions(table.given))]
+    if _uses_pim(table, route):
+        notes += sharing_notes(problem.costs, table.left(route))
+    for name, value in problem.following.items():
+        if name not in state.flags and {*state.cold, *choices.varying} & set(inputs_of([value])):
+            first = f"{problem.device}'s first configuration"
+            notes.append(note("approximate", f"{name} evolves as if {first} ran every operation"))
+    for name in filter(state.flags.__contains__, undetermined_state(problem, columns)):
+        assumed = "the costlier value is assumed"
+        notes.append(note("undetermined state", f"{name} after every operation", assumed=assumed))
+    return placement_notes(problem, columns, problem.ways, notes)

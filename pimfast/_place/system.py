@@ -1,29 +1,33 @@
 """The roofline of a whole offload: allocation and transfers beside the kernel.
 
-Its intensity is the number of times that the kernels run on data that was moved once.
+Its intensity is the number of consecutive operations that share one allocation.
 """
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from pimfast._api.description import CallNames
-from pimfast._errors import InputError, warn
+from pimfast._errors import InputError, option, warn
 from pimfast._io.figures import COLOURS, Picture, figure_file, label_log_axes, plain
-from pimfast._io.results import Result, Row
+from pimfast._io.notes import Note, caveat_lines
+from pimfast._io.results import Report, Result, Row, TextTable
 from pimfast._io.types import StrPath
-from pimfast._lower.costs import beyond_fit
-from pimfast._model.calls import range_tests
+from pimfast._io.units import format_duration
+from pimfast._model.notation import log_range
 from pimfast._model.workloads import Workload
-from pimfast._place.options import device_name
+from pimfast._place.break_even import find_break_even
+from pimfast._place.caveats import placement_notes
+from pimfast._place.decision_program import OPERATIONS
+from pimfast._place.problem import Settings, pose_problem
+from pimfast._place.variations import Variations
 from pimfast._predict.breakdown import break_down
-from pimfast._predict.caveats import as_notes
 from pimfast._predict.lowered import LoweredModel
 
-_PAID_ONCE = ("allocation", "transfers")
-_PAID_EACH_RUN = ("launch", "kernel")
+_PARTS = ("allocation", "transfers", "launch", "kernel")
 
 
 @dataclass(frozen=True)
@@ -31,15 +35,15 @@ class Offload(Result):
     """A whole offload beside the CPU. Its table has a row for each part.
 
     Attributes:
-        parts_us: The time of "allocation", "transfers", "launch" and "kernel".
+        parts_us: The time of "allocation", "transfers", "launch" and "kernel" on the critical path.
         cpu_us: The time of each way to use the CPU that the model has.
         notes: What is approximate or extrapolated.
     """
 
     parts_us: Mapping[str, float]
     cpu_us: Mapping[str, float]
-    notes: tuple[str, ...]
-    _device: str = field(default="PIM", repr=False)
+    notes: tuple[Note, ...]
+    _variations: Variations = field(repr=False, compare=False)
 
     _DERIVED = ("total_us", "bound", "break_even_runs")
 
@@ -53,11 +57,11 @@ class Offload(Result):
         """The part that takes longest."""
         return max(self.parts_us, key=lambda part: self.parts_us[part])
 
-    @property
+    @cached_property
     def break_even_runs(self) -> int | None:
-        """The fewest runs on resident data with which PIM beats every CPU, if any do."""
-        saved_us = min(self.cpu_us.values(), default=0) - _each_run_us(self)
-        return max(1, math.ceil(_once_us(self) / saved_us)) if saved_us > 0 else None
+        """The fewest consecutive operations with which PIM beats every CPU, as `place` finds it."""
+        least = self.cpu_us and find_break_even(self._variations, OPERATIONS, None, None).value
+        return int(least) if isinstance(least, int) else None
 
     @property
     def verdict(self) -> str:
@@ -68,12 +72,10 @@ class Offload(Result):
         if not self.cpu_us:
             return bound
         if self.break_even_runs is None:
-            return (
-                f"{bound} The offload never pays: launch and kernel alone are slower than the CPU."
-            )
+            return f"{bound} The offload never pays, however many operations share the allocation."
         if self.break_even_runs == 1:
             return f"{bound} The offload pays."
-        return f"{bound} The offload pays from {self.break_even_runs:,} runs on the same data."
+        return f"{bound} The offload pays from {self.break_even_runs:,} consecutive operations on."
 
     def plot(self, path: StrPath) -> Picture:
         """Draw a roof for each part.
@@ -84,58 +86,54 @@ class Offload(Result):
         Returns:
             The picture.
         """
-        _draw(self, self._device, path)
+        _draw(self, self._variations, path)
         return Picture(path)
 
     def _rows(self) -> Iterable[Row]:
-        times = {**self.parts_us, f"{self._device} in all": self.total_us}
+        times = {**self.parts_us, f"{self._variations.problem.device} in all": self.total_us}
         times |= {f"CPU {name}": time_us for name, time_us in self.cpu_us.items()}
         return [
             {"part": part, "time_us": t, "share": t / self.total_us} for part, t in times.items()
         ]
 
-    def _summary(self) -> str:
-        return self.verdict
-
-
-def _once_us(view: Offload) -> float:
-    return sum(view.parts_us[part] for part in _PAID_ONCE)
-
-
-def _each_run_us(view: Offload) -> float:
-    return sum(view.parts_us[part] for part in _PAID_EACH_RUN)
+    def _report(self, most_rows: int | None = None) -> Report:
+        rows: Iterable[Any] = self._rows()
+        cells = [(r["part"], format_duration(r["time_us"]), f"{r['share']:.0%}") for r in rows]
+        table = TextTable(("part", "time", "share"), cells, "<>>")
+        return [table, "", self.verdict, *caveat_lines(self.notes)]
 
 
 def view_offload(model: LoweredModel, workload: Workload) -> Offload:
-    if not model.costs.includes_kernel_time and model.nest.api.has_streams:
-        raise InputError("a launch in the model has no kernel time; make the model on the device")
     if not model.costs.includes_kernel_time:
-        raise InputError(
-            "a launch in the model has no kernel time; add it with "
-            "`pimfast roofline --target TARGET --attach MODEL --build COMMAND -- HOST`"
+        attaching = option(
+            "analyse_kernels", "`pimfast roofline --attach MODEL --build COMMAND -- HOST`"
         )
+        remedy = (
+            "make the model on the device"
+            if model.nest.api.has_streams
+            else f"add it with {attaching}"
+        )
+        raise InputError(f"a launch in the model has no kernel time; {remedy}")
     row, machine = model.one_row(workload), model.nest.machine
     breakdown, region = break_down(model, row), model.nest.region_of(row.row(0))
-    parts = dict.fromkeys((*_PAID_ONCE, *_PAID_EACH_RUN), 0.0)
+    parts = dict.fromkeys(_PARTS, 0.0)
     parts["allocation"] = float(np.nansum([breakdown.setup, breakdown.teardown]))
     for call in breakdown.calls:
-        parts[_part_of(machine.api.calls, call.call.partition(".")[0])] += call.cost
-        parts["kernel"] += call.kernel_cost
-    if not parts["kernel"]:
+        parts[_part_of(machine.api.calls, call.call.partition(".")[0])] += call.critical_cost
+        parts["kernel"] += call.critical_kernel_cost
+    if not any(call.kernel_cost for call in breakdown.calls):
         raise InputError("this workload launches no kernel; choose one that does")
-    values, cpu_us, extrapolations = region.defined(row.row(0), machine), {}, []
-    for name, formula in region.cpu_times.items():
+    values, times = region.defined(row.row(0), machine), {}
+    for way, formula in region.cpu_times.items():
         if missing := formula.names - set(values):
-            warn(f"the CPU time {name} is left out; give {', '.join(sorted(missing))}")
+            warn(f"the CPU time {way} is left out; give {', '.join(sorted(missing))}")
         else:
-            cpu_us[name] = float(machine.value_of(formula.expression, values))
-            extrapolations += [
-                beyond_fit("the CPU time", formula, key)
-                for key, is_outside in range_tests(formula, values)
-                if machine.value_of(is_outside, values)
-            ]
-    notes = (*breakdown.notes, *as_notes(extrapolations))
-    return Offload(parts, cpu_us, notes, device_name(model.costs.platform))
+            times[way] = formula
+    cpu_us = {way: float(machine.value_of(time.expression, values)) for way, time in times.items()}
+    cpu: Any = times or 0
+    problem = pose_problem(model, row.row(0), Settings(cpu=cpu))
+    notes = placement_notes(problem, row, times, breakdown.notes) if times else breakdown.notes
+    return Offload(parts, cpu_us, notes, Variations(problem, 1))
 
 
 def _part_of(roles: CallNames, call: str) -> str:
@@ -144,28 +142,32 @@ def _part_of(roles: CallNames, call: str) -> str:
     return "launch" if call in (roles.launch, *roles.wait) else "transfers"
 
 
-def _draw(view: Offload, device: str, path: StrPath) -> None:
-    ridge = max(_once_us(view) / _each_run_us(view), view.break_even_runs or 1, 10)
-    runs = np.geomspace(0.5, 10 * ridge, 200)
+def _draw(view: Offload, variations: Variations, path: StrPath) -> None:
+    each_us = view.parts_us["launch"] + view.parts_us["kernel"]
+    runs = log_range(
+        1, round(10 * max(view.total_us / each_us, view.break_even_runs or 1, 10)), count=99
+    )
+    totals_us = variations.decide({OPERATIONS: runs}).pim_us
+    parts_us = {part: time_us * runs for part, time_us in view.parts_us.items()}
+    parts_us["allocation"] = np.full(len(runs), view.parts_us["allocation"])
+    # Only the account knows which transfers later operations can do without.
+    moving_us = totals_us - parts_us["allocation"] - each_us * runs
+    parts_us["transfers"] = np.fmax(moving_us, view.parts_us["transfers"])
     with figure_file(path, width_in=8.5) as figure:
         axes = figure.add_subplot()
-        for (part, time_us), colour in zip(view.parts_us.items(), COLOURS, strict=False):
-            if time_us:
-                rate = 1e6 / time_us * (runs if part in _PAID_ONCE else np.ones_like(runs))
-                axes.plot(runs, rate, color=colour, label=f"{part} roof")
+        for (part, times_us), colour in zip(parts_us.items(), COLOURS, strict=False):
+            if view.parts_us[part]:
+                axes.plot(runs, 1e6 * runs / times_us, color=colour, label=f"{part} roof")
         for (name, time_us), style in zip(view.cpu_us.items(), ("--", ":", "-."), strict=False):
             if time_us:
                 axes.axhline(
                     1e6 / time_us, linestyle=style, color="0.4", label=plain(f"CPU {name}")
                 )
         axes.plot(
-            runs,
-            1e6 / (_each_run_us(view) + _once_us(view) / runs),
-            "k",
-            label=f"{plain(device)} in all",
+            runs, 1e6 * runs / totals_us, "k", label=plain(f"{variations.problem.device} in all")
         )
         axes.plot(1, 1e6 / view.total_us, "ko", label="this workload")
-        label_log_axes(axes, "kernel runs for each allocation and transfer", "runs per second")
-        axes.set_xlim(runs[0], runs[-1])
+        label_log_axes(axes, "consecutive operations", "operations per second")
+        axes.set_xlim(0.8, runs[-1])
         axes.set_title(view.verdict, fontsize="medium", wrap=True)
         figure.legend(loc="outside right center", fontsize="small")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from numbers import Real
@@ -21,12 +22,12 @@ from pimfast._fit.fitting import fit_formula
 from pimfast._formula.expression import Expression, Number
 from pimfast._formula.formula import Formula
 from pimfast._formula.tree import Leaf
-from pimfast._io.checks import checked_mapping, is_number
-from pimfast._io.frames import Frame, as_array, durations_us, is_missing
+from pimfast._io.checks import checked_mapping
+from pimfast._io.frames import Frame, as_array, durations_us, is_missing, plain_cell
 from pimfast._io.types import StrPath, Value
 from pimfast._io.units import MICROSECONDS, is_result, named_units, plain_number
 from pimfast._model.categories import Categories, category_words
-from pimfast._model.workloads import Cells, named_columns
+from pimfast._model.workloads import Cells, check_unused_columns, named_columns
 from pimfast._parse.tables import read_table
 
 # Microseconds as a number or a formula, a duration, or measurements as a CSV file or a table.
@@ -34,7 +35,7 @@ TimeSource = (
     float | timedelta | StrPath | Frame | Mapping[str, Cells] | Sequence[Mapping[str, Value]]
 )
 Times = TimeSource | Mapping[str, TimeSource] | None
-_Column = tuple[float | str, ...]
+_TimeColumn = tuple[float | str, ...]
 
 _TIME_COLUMNS = ("time", "latency")
 _THREADS = "n_threads"
@@ -42,7 +43,7 @@ _THREADS = "n_threads"
 
 @dataclass(frozen=True)
 class _Measurements:
-    columns: tuple[tuple[str, _Column], ...]
+    columns: tuple[tuple[str, _TimeColumn], ...]
     times_us: tuple[float, ...]
 
     def by_threads(self) -> dict[str, "_Measurements"]:
@@ -120,7 +121,7 @@ def _time_columns(side: str) -> dict[str, float]:
 
 
 def _is_formula(source: object) -> bool:
-    return isinstance(source, Real | timedelta | Formula) or (
+    return isinstance(source, Real | Decimal | timedelta | Formula) or (
         isinstance(source, str) and not _is_file(source)
     )
 
@@ -143,16 +144,18 @@ def _given(api: Api, source: Any, side: str) -> Formula:
 
 def _read(api: Api, source: Any, side: str, parameters: Categories) -> _Measurements:
     units_us = _time_columns(side)
-    given: Mapping[str, Any]
+    given: dict[str, Any]
     if isinstance(source, str | os.PathLike):
         table = read_table(source, known=[*parameters, *units_us])
         where, place_of = table.file, table.where
         given = {name: column.tolist() for name, column in table.items()}
-        for name in table.keys() & {*units_us, _THREADS}:
-            table.numbers(name)
+        numbers = {name for name in parameters if not parameters[name] and name.startswith("b_")}
+        for name in table.keys() & {*units_us, *numbers, _THREADS}:
+            given[name] = table.parameter_cells(name, ())
     else:
         where, place_of = f"the {side} measurements", lambda row: f"{where}, row {row}"
-        given = named_columns(source)
+        given = dict(named_columns(source))
+    check_unused_columns(where, given, parameters, {"repetitions": 1, "operations": 1})
     time = next((name for name in (*units_us, side, *_TIME_COLUMNS) if name in given), None)
     # Durations carry their own unit, whatever their column is called.
     durations = None if time is None else durations_us(time, given[time])
@@ -182,9 +185,8 @@ def _cells(name: str, values: Any, words: Sequence[str]) -> list[Any]:
         raise InputError(f"{name} carries its own unit; give plain numbers")
 
     def plain(cell: Any) -> Any:
-        if isinstance(cell, Enum):
-            return category_words(name, cell, words).item() if words else cell.value
-        return cell.item() if is_number(cell) and isinstance(cell, np.generic) else cell
+        is_word = bool(words) and isinstance(cell, Enum | bool)
+        return category_words(name, cell, words).item() if is_word else plain_cell(name, cell)
 
     return [plain(cell) for cell in array.tolist()]
 
@@ -197,8 +199,6 @@ def _check_cells(
     for row, cell in enumerate(cells):
         if is_missing(cell):
             raise InputError(f"{place_of(row)}: {name} is empty; fill it in, or drop the row")
-        if not isinstance(cell, str | int | float | np.bool_):
-            raise InputError(f"{place_of(row)}: {name} is {cell!r:.60}; give a number or a word")
         if is_amount and (isinstance(cell, str) or not 0 <= cell < math.inf):
             raise InputError(f"{place_of(row)}: {name} is {cell!r}; give a number from 0 up")
 
@@ -218,5 +218,5 @@ def _warn_of_ignored(where: str, columns: Mapping[str, Any]) -> None:
 
 @lru_cache(maxsize=16)
 def _fitted(measured: _Measurements, machine: Hardware) -> Formula:
-    """Fit once: it takes far longer than deciding, and callers pass the same data again."""
+    """Fit measurements, and keep the result, since callers pass the same data again."""
     return fit_formula(dict(measured.columns), measured.times_us, machine)

@@ -1,29 +1,38 @@
 """The decisions for workloads that differ from a given one in a few parameters."""
 
+import math
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from pimfast._errors import InputError, suggest
-from pimfast._place.contest import OPERATIONS, Contest
+from pimfast._io.types import NamedArrays
+from pimfast._model.evidence import required_divisors
+from pimfast._model.workloads import coded_columns
+from pimfast._place.decision_program import OPERATIONS, DecisionProgram
 from pimfast._place.decisions import Decisions, as_decisions
 from pimfast._place.problem import Problem
-from pimfast._place.sides import Values
 
 
 @dataclass(frozen=True)
 class Variations:
     problem: Problem
     operations: int
-    _contests: dict[frozenset[str], Contest] = field(default_factory=dict)
+    _programs: dict[frozenset[str], DecisionProgram] = field(default_factory=dict)
 
-    def contest(self, varied: frozenset[str] = frozenset()) -> Contest:
-        """Parameters that are fixed need no program of their own."""
+    def program(self, varied: frozenset[str] = frozenset()) -> DecisionProgram:
+        """Return the program for rows that give these names. Fixed parameters need no new one."""
         names = varied.difference(self.problem.fixed)
-        return self._contests.setdefault(names, Contest(self.problem, self.operations, names))
+        if names not in self._programs:
+            self._programs[names] = DecisionProgram(self.problem, self.operations, names)
+        return self._programs[names]
 
-    def decide(self, varied: Values) -> Decisions:
-        contest = self.contest(frozenset(varied))
-        columns = contest.complete(self.problem.columns({**self.problem.fixed, **varied}))
-        return as_decisions(contest, columns, contest.runner.run(columns, threads=None))
+    def decide(self, varied: NamedArrays) -> Decisions:
+        program = self.program(frozenset(varied))
+        columns = program.complete(
+            coded_columns({**self.problem.fixed, **varied}, self.problem.categories)
+        )
+        return as_decisions(program, columns, program.runner.run(columns, threads=None))
 
     def value_of(self, name: str) -> float:
         """Return the workload's own value of a parameter that is to be varied."""
@@ -34,8 +43,16 @@ class Variations:
             raise InputError(f"cannot vary {name!r}; {suggest(name, [*fixed, OPERATIONS])}")
         return float(fixed[name].item())
 
+    def step_of(self, name: str) -> int:
+        """Return what a parameter must be a multiple of, for PIM's best configuration to run."""
+        problem = self.problem
+        divisors = [by for own, by in required_divisors(problem.restrictions(())) if own == name]
+        values = {**problem.fixed, **self.decide({}).configuration} if divisors else {}
+        steps = (np.fmax(problem.nest.machine.evaluate(by, values), 1).item() for by in divisors)
+        return math.lcm(*map(int, steps))
+
     def sizes(self) -> list[str]:
         """Return the numbers of the workload that the CPU's time depends on, largest first."""
-        sides, fixed = self.problem.sides, self.problem.fixed
-        numbers = [n for n in sides.cpu_parameters if n in fixed and not sides.nest.categories[n]]
+        problem, fixed = self.problem, self.problem.fixed
+        numbers = [n for n in problem.cpu_parameters if n in fixed and not problem.categories[n]]
         return sorted((n for n in numbers if fixed[n] > 1), key=self.value_of, reverse=True)

@@ -4,13 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
-from pimfast._errors import InputError, warn
-from pimfast._io.frames import as_array
+from pimfast._errors import warn
 from pimfast._io.results import Table
-from pimfast._model.workloads import Workload, Workloads, common_shape
+from pimfast._model.workloads import Workload, Workloads
 from pimfast._predict.lowered import LoweredModel
+from pimfast._predict.reader import labels_of
 from pimfast._predict.regions import fill_other_regions
 
 
@@ -25,9 +23,9 @@ def tabulate(model: LoweredModel, workloads: Workloads, common: Workload | None)
         model.costs.metric: model.runner.run(columns, threads=None).ravel().tolist(),
         "refusal": refusals,
         "extrapolation": model.caveats.extrapolations(columns).ravel().tolist(),
-        **{name: _labels(name, cells, columns.shape) for name, cells in labels.items()},
+        **{name: cells.tolist() for name, cells in labels_of(labels, columns.shape).items()},
     }
-    return Table(table, model.caveats.ordered_notes(columns))
+    return Table(table, model.caveats.notes(columns, with_extrapolations=False))
 
 
 def warn_of_refusals(reasons: Iterable[str]) -> None:
@@ -35,10 +33,3 @@ def warn_of_refusals(reasons: Iterable[str]) -> None:
     for reason, n_rows in Counter(filter(None, listed)).items():
         others = f" and {n_rows - 1} more" if n_rows > 1 else ""
         warn(f"workload {listed.index(reason) + 1}{others} cannot run: {reason}")
-
-
-def _labels(name: str, cells: Any, shape: tuple[int, ...]) -> list[Any]:
-    labels = as_array(name, cells, keep_objects=True)
-    if common_shape({name: labels, "the parameters": np.empty(shape, np.bool_)}) != shape:
-        raise InputError(f"{name} has more values than there are workloads; give one for each")
-    return list(np.broadcast_to(labels, shape).ravel().tolist())

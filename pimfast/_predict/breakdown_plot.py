@@ -26,7 +26,7 @@ def draw_breakdown(
     note: str,
     path: StrPath,
 ) -> None:
-    """`once` has the costs that are not in the total."""
+    """Draw a bar for each call, and for each cost in `once`, which is not in the total."""
     bars = _bars(calls) + [(name, cost, _ONCE) for name, cost in once.items() if cost > 0]
     longest = max((cost for _, cost, _ in bars), default=0) or 1
     unit, scale = axis_unit(longest, metric)
@@ -51,7 +51,7 @@ def draw_breakdown(
 
 
 def _bars(calls: Sequence[CallCost]) -> list[Bar]:
-    """Calls keep their order; if there are many, the cheapest share one bar."""
+    """Return the calls' bars in their order. If there are many, the cheapest share one."""
     bars = [bar for call in calls for bar in _call_bars(call) if bar[1] > 0]
     if len(bars) > _MOST_BARS:
         kept = sorted(sorted(range(len(bars)), key=lambda row: -bars[row][1])[: _MOST_BARS - 1])

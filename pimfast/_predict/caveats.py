@@ -10,16 +10,18 @@ from numpy.typing import NDArray
 
 from pimfast._errors import InputError, listed
 from pimfast._evaluate.runner import Runner
+from pimfast._io.notes import KERNEL_TIME, Note, as_sentence, note, weightiest_first
 from pimfast._io.types import Floats
-from pimfast._io.units import LATENCY, format_number, format_size
+from pimfast._io.units import LATENCY, format_size
 from pimfast._limits import MAX_LOOP_ITERATIONS
 from pimfast._lower.capacity import unplaced_bytes
-from pimfast._lower.costs import Costs, Extrapolation
-from pimfast._lower.graph import Node, inputs_of
+from pimfast._lower.costs import DOUBT_POWER, Costs, Departure, Extrapolation
+from pimfast._lower.graph import Graph, Node, inputs_of
+from pimfast._lower.nest import Nest
 from pimfast._lower.paths import Path, total
 from pimfast._lower.timeline import has_queue
 from pimfast._model.workloads import Columns
-from pimfast._predict.standing import beyond_runs, doubts_on_calls, in_region, outside_domain
+from pimfast._predict.domain import beyond_runs, doubts_on_calls, never_varied, outside_domain
 
 _UNDEFINED = (
     f"loops that use their index run more than {MAX_LOOP_ITERATIONS:,} times, "
@@ -30,26 +32,24 @@ _UNDEFINED = (
 # An extrapolation that puts less than this share of the total in doubt changes nothing.
 _LEAST_DOUBT = 0.01
 
+# Exact formulas hold beyond their runs far more often than fitted times do beyond their data.
+_DOUBT_OF_EXACT_FORMULAS = 0.1
+
 Message = TypeVar("Message")
 
 
-class _Conditions(Generic[Message]):
-    """Counts, for each message, how often its conditions hold on their paths."""
+class _Totals(Generic[Message]):
+    """Adds up, for each message, its amounts over their paths."""
 
-    def __init__(self, costs: Costs, conditions: Mapping[Message, list[tuple[Path, Node]]]) -> None:
-        graph = costs.nest.graph
-        self._messages = list(conditions)
-        self._runner = Runner(
-            [total(graph, terms) for terms in conditions.values()] or [graph.zero]
-        )
+    def __init__(self, graph: Graph, amounts: Iterable[tuple[Message, Path, Node]]) -> None:
+        terms = defaultdict(list)
+        for message, path, amount in amounts:
+            terms[message].append((path, amount))
+        self._messages = list(terms)
+        self._runner = Runner([total(graph, own) for own in terms.values()] or [graph.zero])
 
-    def holding(
-        self, columns: Columns, least: Floats | float = 0
-    ) -> dict[Message, NDArray[np.bool_]]:
-        counts = self._runner.run(columns, threads=None)
-        return {
-            message: count > least for message, count in zip(self._messages, counts, strict=False)
-        }
+    def __call__(self, columns: Columns) -> dict[Message, Floats]:
+        return dict(zip(self._messages, self._runner.run(columns, threads=None), strict=False))
 
 
 class Caveats:
@@ -61,8 +61,8 @@ class Caveats:
         reasons = np.full(columns.shape, "", dtype=object)
         if refused.any():
             reasons[refused] = _UNDEFINED
-            for reason, failed in reversed(self._failures.holding(columns).items()):
-                reasons[refused & failed] = reason
+            for reason, n_failed in reversed(self._failures(columns).items()):
+                reasons[refused & (n_failed > 0)] = reason
         return reasons
 
     def require_runnable(self, row: Columns) -> None:
@@ -70,39 +70,52 @@ class Caveats:
             raise InputError(f"this workload cannot run: {reason}; change it, or the machine")
 
     def extrapolations(self, columns: Columns) -> NDArray[np.object_]:
-        joined = np.full(columns.shape, "", dtype=object)
-        outside = outside_domain(self.costs.nest, columns)
-        found = {**outside, **self.each_extrapolation(columns)}
-        crowded = {
-            f"{memory} may not hold the data": rows for memory, rows in self._crowded(columns)
-        }
-        for message, rows in (*found.items(), *crowded.items()):
+        nest, joined = self.costs.nest, np.full(columns.shape, "", dtype=object)
+        found = outside_domain(nest, columns) | beyond_runs(nest, columns)
+        found |= self._beyond_fits(columns) | never_varied(nest, columns)
+        crowded = {f"{m} may not hold the data": rows for m, rows in self._crowded(columns)}
+        for message, amounts in (*found.items(), *crowded.items()):
+            rows = amounts != 0
             joined[rows & (joined != "")] += "; "
             joined[rows] += str(message)
         return joined
 
-    def ordered_notes(self, columns: Columns | None, others: Iterable[str] = ()) -> tuple[str, ...]:
-        """Return the notes of an answer about these rows, with the weightiest first.
+    def notes(
+        self,
+        columns: Columns | None,
+        others: Iterable[Note] = (),
+        *,
+        with_extrapolations: bool = True,
+    ) -> tuple[Note, ...]:
+        """Return the notes of an answer about these rows, with the weightiest first."""
+        costs, nest = self.costs, self.costs.nest
+        notes = [*doubts_on_calls(nest, columns), kernel_note(costs), *_overlap_notes(costs)]
+        for memory, _ in self._crowded(columns):
+            capacity = format_size(nest.api.capacities_B[memory])
+            notes.append(note("capacity", memory, unit=nest.api.nouns.unit, capacity=capacity))
+        if columns and with_extrapolations:
+            notes += extrapolation_notes(self._doubts(columns))
+        if costs.includes_kernel_time:
+            notes += model_notes(nest, KERNEL_TIME)
+        return weightiest_first([*notes, *others])
 
-        A wrong call outweighs a wrong time. That an old file has no checks says least.
-        """
-        doubts = doubts_on_calls(self.costs.nest, columns)
-        crowded = [self._capacity_note(memory) for memory, _ in self._crowded(columns)]
-        notes = [kernel_note(self.costs), *crowded, *_overlap_notes(self.costs), *others]
-        notes = [*doubts, *notes] if self.costs.nest.app.evidence else [*notes, *doubts]
-        return tuple(dict.fromkeys(notes))
-
-    def extrapolation_notes(self, columns: Columns) -> list[str]:
-        """Return a sentence for each range that any row leaves."""
-        return as_notes(self.each_extrapolation(columns))
-
-    def each_extrapolation(self, columns: Columns) -> dict[Extrapolation, NDArray[np.bool_]]:
-        """Return the rows for which each message holds, if there are any."""
-        columns.require(self.runner.program.inputs)
+    def _beyond_fits(self, columns: Columns) -> dict[Extrapolation, Floats]:
+        """Return what is at stake for each fitted range, in the rows for which that matters."""
         least = _LEAST_DOUBT * np.nan_to_num(self.runner.run(columns, threads=None)[0])
-        found = beyond_runs(self.costs.nest, columns) | self._beyond_ranges.holding(columns, least)
-        found |= self._never_varied(columns)
-        return {message: rows for message, rows in found.items() if rows.any()}
+        found = {m: np.where(x > least, x, 0) for m, x in self._at_stake(columns).items()}
+        return {message: amounts for message, amounts in found.items() if amounts.any()}
+
+    def _doubts(self, columns: Columns) -> dict[Extrapolation, float]:
+        """Return the greatest share of a row's total that each extrapolation puts in doubt."""
+        nest, totals = self.costs.nest, self.runner.run(columns, threads=None)[0]
+        doubts = {
+            message: _DOUBT_OF_EXACT_FORMULAS * (float(distances.max()) ** DOUBT_POWER - 1)
+            for message, distances in beyond_runs(nest, columns).items()
+        }
+        if beyond := self._beyond_fits(columns):
+            amounts, totals = self._in_doubt(columns), np.where(totals > 0, totals, np.inf)
+            doubts |= {m: float(np.nan_to_num(amounts[m] / totals).max()) for m in beyond}
+        return doubts | dict.fromkeys(never_varied(nest, columns), 1.0)
 
     def _crowded(self, columns: Columns | None) -> Iterator[tuple[str, NDArray[np.bool_]]]:
         """Yield each memory that may be overfilled, with the rows for which it may."""
@@ -117,63 +130,56 @@ class Caveats:
                 if rows.any() and (rows := rows & ~np.isnan(self.runner.run(columns)[0])).any():
                     yield memory, rows
 
-    def _capacity_note(self, memory: str) -> str:
-        api = self.costs.nest.api
-        return (
-            f"{memory} may not hold the data. The transfers to and from one {api.nouns.unit} add "
-            f"up to more than its {format_size(api.capacities_B[memory])}, and the model has no "
-            "offsets to tell which of them are live together."
-        )
-
     @cached_property
     def _unplaced_bytes(self) -> dict[str, Runner]:
         most_B = unplaced_bytes(self.costs.nest, self.costs.account.state)
         return {memory: Runner([node]) for memory, node in most_B.items()}
 
     @cached_property
-    def _failures(self) -> _Conditions[str]:
-        graph, failures = self.costs.nest.graph, defaultdict(list)
-        for check in self.costs.checks():
-            failures[check.reason].append((check.path, graph.apply("!=", check.term(graph), 0)))
-        return _Conditions(self.costs, failures)
+    def _failures(self) -> _Totals[str]:
+        graph, checks = self.costs.nest.graph, self.costs.checks()
+        return _Totals(
+            graph, ((c.reason, c.path, graph.apply("!=", c.term(graph), 0)) for c in checks)
+        )
 
     @cached_property
-    def _beyond_ranges(self) -> _Conditions[Extrapolation]:
-        conditions, required = defaultdict(list), set(self.runner.program.inputs)
-        for placed in self.costs.nest.body:
-            for message, outside in self.costs.extrapolations(placed):
-                if required.issuperset(inputs_of([outside])):
-                    conditions[message].append((placed.context.path, outside))
-        return _Conditions(self.costs, conditions)
+    def _departures(self) -> list[tuple[Path, Departure]]:
+        required = set(self.runner.program.inputs)
+        return [
+            (placed.context.path, departure)
+            for placed in self.costs.nest.body
+            for departure in self.costs.departures(placed)
+            if required.issuperset(inputs_of([departure.at_stake, departure.doubt]))
+        ]
 
-    def _never_varied(self, columns: Columns) -> dict[Extrapolation, NDArray[np.bool_]]:
-        nest, found = self.costs.nest, {}
-        given = columns.arrays.keys() - columns.stand_ins
-        for name, context in nest.regions.items():
-            for key, parameter in context.region.parameters.items():
-                is_unknown = key in nest.api.arguments.widths and parameter.high == 0
-                is_fixed = not parameter.categories and parameter.low == parameter.high
-                if key in given and is_fixed and not is_unknown:
-                    rows = in_region(nest, columns, name) & (columns.arrays[key] != parameter.low)
-                    message = Extrapolation(
-                        name, f"traced with {key} {format_number(parameter.low)} only"
-                    )
-                    found[message] = np.broadcast_to(rows, columns.n_rows).reshape(columns.shape)
-        return found
+    @cached_property
+    def _at_stake(self) -> _Totals[Extrapolation]:
+        amounts = ((each.extrapolation, path, each.at_stake) for path, each in self._departures)
+        return _Totals(self.costs.nest.graph, amounts)
+
+    @cached_property
+    def _in_doubt(self) -> _Totals[Extrapolation]:
+        amounts = ((each.extrapolation, path, each.doubt) for path, each in self._departures)
+        return _Totals(self.costs.nest.graph, amounts)
 
 
-def as_notes(extrapolations: Iterable[Extrapolation]) -> list[str]:
-    """Subjects that share a range share a sentence."""
-    subjects = defaultdict(list)
-    for subject, known in dict.fromkeys(extrapolations):
-        subjects[known].append(subject)
-    return [
-        f"Extrapolated: {listed(names)} {'was' if len(names) == 1 else 'were'} {known}."
-        for known, names in subjects.items()
-    ]
+def extrapolation_notes(doubts: Mapping[Extrapolation, float]) -> Iterator[Note]:
+    """Yield a note for each range that is left. Subjects that share a range share a note."""
+    sizes: dict[str, dict[str, float]] = defaultdict(dict)
+    for (subject, known), size in doubts.items():
+        sizes[known][subject] = size
+    for known, own in sizes.items():
+        # However slight, it is a doubt and no plain fact.
+        verb, size = "was" if len(own) == 1 else "were", max(sum(own.values()), 1e-9)
+        yield note("extrapolated", listed(own), size=size, verb=verb, known=known)
 
 
-def _overlap_notes(costs: Costs) -> list[str]:
+def model_notes(nest: Nest, place: str) -> list[Note]:
+    """Return the model's own notes on one time, for an answer that rests on that time."""
+    return [as_sentence(own) for own in nest.app.notes if own.place == place]
+
+
+def _overlap_notes(costs: Costs) -> list[Note]:
     nest = costs.nest
     unplaced = [
         placed.where
@@ -184,21 +190,16 @@ def _overlap_notes(costs: Costs) -> list[str]:
     ]
     if not unplaced or costs.metric != LATENCY:
         return []
-    return [
-        f"Overlap is not credited for {listed(dict.fromkeys(unplaced))}: their "
-        f"{nest.api.nouns.group}s were not traced, or follow no formula."
-    ]
+    return [note("overlap", listed(dict.fromkeys(unplaced)), group=nest.api.nouns.group)]
 
 
-def kernel_note(costs: Costs) -> str:
+def kernel_note(costs: Costs) -> Note:
     """Say whether kernel time is in a result, and where it comes from."""
     launches = [placed.call for placed in costs.nest.launches]
-    origins = sorted({call.kernel_time.origin for call in launches if call.kernel_time})
+    origins = ", ".join(sorted({call.kernel_time.origin for call in launches if call.kernel_time}))
     if not launches:
-        return "The model launches no kernel."
+        return note("no kernel")
     if not origins or costs.metric != LATENCY:
-        return "Kernel time is not included."
-    note = f"Kernel time is included ({', '.join(origins)})"
-    if missing := dict.fromkeys(placed.where for placed in costs.launches_without_kernel()):
-        return f"{note}, except for {', '.join(missing)}."
-    return f"{note}."
+        return note("no kernel time")
+    missing = ", ".join(dict.fromkeys(placed.where for placed in costs.launches_without_kernel()))
+    return note("some kernel time" if missing else "kernel time", missing, origins=origins)

@@ -13,11 +13,11 @@ from pimfast._lower.account import Account
 from pimfast._lower.costs import Costs
 from pimfast._lower.nest import Nest
 from pimfast._model.calls import call_arguments, numeric_cost, platform_scope
+from pimfast._model.made_calls import unroll
 from pimfast._model.platform import Platform, cost_formula
 from pimfast._model.regions import Block, Region
-from pimfast._model.unroll import unroll
 from pimfast._model.workloads import Columns, Workload, Workloads
-from pimfast._parse.lines import as_logged, marker_line, pairs_field
+from pimfast._parse.lines import call_field, marker_line, pairs_field
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.sequence import SequenceCost, with_kept
 
@@ -91,7 +91,7 @@ class TraceWriter:
             yield self._call_line(
                 region.name,
                 call.name,
-                call.where,
+                call_field(call.name, call.kernel, call.site),
                 relevant,
                 tuple({**made.arguments, **call.traits}.items()),
             )
@@ -111,7 +111,7 @@ class TraceWriter:
         except InputError as error:
             warn(f"some calls are listed without a cost: {error}")
             measured = ""
-        return f"[::] {as_logged(where)} | {pairs_field(dict(logged))} |{measured}"
+        return f"[::] {where} | {pairs_field(dict(logged))} |{measured}"
 
     def _cost(
         self, region: Region, call: str, scope: dict[str, Value], logged: dict[str, Value]

@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 from functools import lru_cache, partial
+from pathlib import Path
 
 import numpy as np
 
 from pimfast._errors import InputError
 from pimfast._evaluate.runner import Runner, compiled_or_not
-from pimfast._io.types import Floats
+from pimfast._io.files import input_files
+from pimfast._io.types import Floats, Value
 from pimfast._lower.costs import Costs
+from pimfast._model.stored import float_arrays
 from pimfast._model.workloads import Columns, Workload, Workloads
 from pimfast._predict.caveats import Caveats
 from pimfast._predict.reader import WorkloadReader
@@ -16,16 +19,17 @@ from pimfast._predict.regions import fill_other_regions
 
 
 class LoweredModel:
-    """Threads may share it. `runner` computes one region's total."""
+    """What answers for a predictor. `runner` computes one region's total. Threads may share it."""
 
     def __init__(self, costs: Costs, runner: Runner | None = None) -> None:
         self.costs, self.nest = costs, costs.nest
         self.runner = runner or Runner([costs.region_total()])
         self.total = self.runner.outputs[0]
         self.caveats = Caveats(costs, self.runner)
-        self.reader = WorkloadReader(
-            costs.nest.categories, costs.nest.machine, costs.platform.costs
-        )
+        nest, platform = costs.nest, costs.platform
+        settings: dict[str, Value] = {"platform": platform.name, "metric": costs.metric}
+        settings |= {"repetitions": nest.repetitions, "operations": 1}
+        self.reader = WorkloadReader(nest.categories, nest.machine, platform.costs, settings)
         self.bounds_runner = lru_cache(maxsize=8)(partial(_bounds_runner, costs))
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -38,6 +42,11 @@ class LoweredModel:
     @property
     def parameters(self) -> tuple[str, ...]:
         return self.runner.program.inputs
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        """The files that it was made from."""
+        return input_files(self.nest.app, self.costs.platform, self.nest.machine)
 
     def compiled(self) -> "LoweredModel":
         """Return the model with native code. Without a compiler, warn and return it as it is."""
@@ -61,10 +70,10 @@ class LoweredModel:
                 f"out must be a writable, contiguous float64 array of the shape {columns.shape}; "
                 "make one with numpy.empty"
             )
-        if columns.shares_memory_with(out):
-            out[...] = self.runner.run(columns, threads)[0]
-        else:
-            self.runner.run(columns, threads, out)
+        for name, array in float_arrays(columns.arrays):
+            if np.shares_memory(array, out):
+                raise InputError(f"out overlaps the column {name}; give an array of its own")
+        self.runner.run(columns, threads, out)
         return out
 
     def one_row(self, workload: Workload) -> Columns:

@@ -100,7 +100,7 @@ def require_determined(
     needed: Sequence[str],
     matters: Relevance = lambda name, codes: True,
 ) -> None:
-    """State may stay undetermined until it matters. The error names the first that is not."""
+    """Refuse the first operation to which undetermined state matters."""
     gaps, faults = np.full(n_operations, np.nan), []
     if len(nest.regions) > 1 and np.isnan(met.get(REGION, gaps)[0]):
         nest.region_of({})
@@ -124,7 +124,7 @@ def require_determined(
 def as_batch(
     nest: Nest, met: Mapping[str, Floats], n_operations: int, needed: Sequence[str]
 ) -> Columns:
-    """An operation may lack parameters that do not matter to it; any value can stand in."""
+    """Return operations as columns, with stand-ins for parameters that do not matter to them."""
     whole = {name: column for name, column in met.items() if not np.isnan(column).any()}
     stand_ins = {n: np.nan_to_num(met.get(n, np.zeros(1))) for n in needed if n not in whole}
     batch = Columns(whole | stand_ins, (n_operations,), nest.categories)

@@ -3,33 +3,36 @@
 import math
 import os
 import re
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError, listed, nearest, suggest, warn
 from pimfast._io.checks import checked_mapping
-from pimfast._io.frames import as_numbers
+from pimfast._io.frames import as_numbers, label_cells
 from pimfast._io.results import Result
-from pimfast._io.types import StrPath
+from pimfast._io.types import StrPath, Value
 from pimfast._model.categories import Categories
 from pimfast._model.notation import spelt_out
 from pimfast._model.workloads import (
     REGION,
+    SETTINGS,
     Columns,
     Workload,
     Workloads,
     as_columns,
+    check_unused_columns,
     common_shape,
     named_columns,
 )
-from pimfast._parse.tables import read_table
+from pimfast._parse.tables import is_label, read_table
 
-# Columns that tell rows apart, and those that `Predictor.tabulate` adds.
-_LABEL = re.compile(r"(?i)(\w+_)?id|index|name|label|Unnamed: 0|__index_level_\d+__")
+# The columns that `Predictor.tabulate` adds.
 _REMARKS = ("refusal", "extrapolation")
 
 
@@ -38,6 +41,8 @@ class WorkloadReader:
     categories: Categories
     machine: Hardware
     metrics: Collection[str]
+    # What holds for every row, such as the number of repetitions.
+    settings: Mapping[str, Value]
 
     def labelled_columns(
         self,
@@ -79,9 +84,7 @@ class WorkloadReader:
                     "a workload of the list holds several values for a parameter; give one"
                 )
             columns = replace(columns, shape=(len(source),))
-        return columns, {
-            name: given[name] for name in given if name not in named and is_label(name)
-        }
+        return columns, {n: given[n] for n in given if n not in named and is_passed_on(n)}
 
     def stated_values(self, what: str, given: object) -> dict[str, Any]:
         """Return the values for a sweep or a placement, which check the names themselves."""
@@ -91,7 +94,8 @@ class WorkloadReader:
             for n, v in stated.items()
             if n in self.categories or not is_objective(n, self.metrics)
         }
-        return spelt_out(kept, self.categories)
+        # A sweep or a placer may use them long after the caller has changed its own.
+        return {name: _copied(v) for name, v in spelt_out(kept, self.categories).items()}
 
     def operations(self, operations: Workloads) -> Columns:
         """Return what each operation of a sequence states. It may leave any parameter out."""
@@ -102,6 +106,7 @@ class WorkloadReader:
         known = spelt_out({n: v for n, v in named.items() if n in self.categories}, self.categories)
         if len(known) == len(named):
             return known
+        check_unused_columns(table or "the workloads", named, known, self.settings)
         others = [n for n in named if n not in known and not self._is_harmless(n, named, known)]
         absent = self.categories.keys() - known.keys()
         if len(self.categories.get(REGION, ())) == 1:
@@ -118,7 +123,7 @@ class WorkloadReader:
     def _is_harmless(self, name: str, named: Mapping[str, Any], known: Mapping[str, Any]) -> bool:
         api = self.machine.api
         if name not in api.arguments.widths:
-            return is_label(name) or is_objective(name, self.metrics) or name in _REMARKS
+            return is_passed_on(name) or is_objective(name, self.metrics) or name in _REMARKS
         # A placement names both sizes of the set, where a model takes one.
         given, _ = api.other_width(name)
         if given not in known:
@@ -140,7 +145,7 @@ class WorkloadReader:
     def _read_file(self, path: StrPath, allow_gaps: bool) -> tuple[dict[str, Any], dict[str, Any]]:
         """Return all of a CSV file's columns, and those of the parameters."""
         table = read_table(path, known=self.categories)
-        plain = {name: column.tolist() for name, column in table.items()}
+        plain = {n: table.labels(n) if is_passed_on(n) else table[n].tolist() for n in table}
         columns = {}
         for name in self._parameters(plain, table.file):
             cells = table.parameter_cells(name, self.categories[name])
@@ -169,8 +174,24 @@ def named_workloads(workloads: Any, known: Container[str] | None = None) -> Any:
     return kept(found) if isinstance(found, Mapping) else list(map(kept, found))
 
 
-def is_label(name: object) -> bool:
-    return bool(_LABEL.fullmatch(str(name)))
+def labels_of(labels: Mapping[str, Any], shape: tuple[int, ...]) -> dict[str, NDArray[Any]]:
+    """Return a flat copy of each label's column, with a cell for each workload."""
+    flat = {}
+    for name, values in labels.items():
+        cells = label_cells(name, values)
+        if common_shape({name: cells, "the parameters": np.empty(shape, np.bool_)}) != shape:
+            raise InputError(f"{name} has more values than there are workloads; give one for each")
+        flat[name] = np.broadcast_to(cells, shape).ravel()
+    return flat
+
+
+def is_passed_on(name: object) -> bool:
+    """Tell whether a column is no parameter, but stays with its row in a result."""
+    return is_label(name) or str(name).lower() in SETTINGS
+
+
+def _copied(values: Any) -> Any:
+    return values if isinstance(values, Iterator) else deepcopy(values)
 
 
 def is_objective(name: object, metrics: Collection[str]) -> bool:

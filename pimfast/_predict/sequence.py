@@ -8,6 +8,7 @@ import numpy as np
 
 from pimfast._errors import InputError, counted
 from pimfast._evaluate.runner import Runner
+from pimfast._io.notes import Note, note
 from pimfast._io.results import Result, Row
 from pimfast._io.types import Floats, Value
 from pimfast._io.units import LATENCY, format_cost
@@ -46,7 +47,7 @@ class SequenceCost(Result):
     setup: float
     teardown: float
     total: float
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     metric: str = LATENCY
     # What each operation met of the calls that operations share.
     _kept: tuple[Kept, ...] = field(default=(), repr=False)
@@ -90,9 +91,8 @@ def predict_sequence(model: LoweredModel, operations: Workloads, start: Workload
     setup, setup_notes = cost_outside_regions(costs, nest.setup, _row(model, workloads[0]))
     teardown, teardown_notes = _teardown(model, workloads[-1])
     notes = [
-        *caveats.extrapolation_notes(columns),
         *(
-            f"Approximate: {name} after an operation of {context.region.name}."
+            note("approximate", f"{name} after an operation of {context.region.name}")
             for context in nest.regions.values()
             for name, formula in context.region.next_state.items()
             if formula.approximate
@@ -107,20 +107,20 @@ def predict_sequence(model: LoweredModel, operations: Workloads, start: Workload
         setup,
         teardown,
         setup + float(each.sum()) + teardown,
-        caveats.ordered_notes(columns, notes),
+        caveats.notes(columns, notes),
         costs.metric,
         tuple(map(Kept, kept.astype(int).tolist())),
     )
 
 
-def sharing_notes(costs: Costs, left: Floats) -> list[str]:
+def sharing_notes(costs: Costs, left: Floats) -> list[Note]:
     """Say what operations share of their regions, and how often they cannot."""
     nest, account, notes = costs.nest, costs.account, []
-    units = f"{nest.api.nouns.unit}s"
     if n_times := int((left == Kept.NOTHING).sum()):
-        notes.append(f"The {units} are freed and allocated anew {counted(n_times, 'time')}.")
+        unit = nest.api.nouns.unit
+        notes.append(note("allocated anew", unit=unit, times=counted(n_times, "time")))
     if any(account.calls_after(Kept(k)) is not nest.body for k in set(left[:-1].tolist())):
-        notes.append("Calls that consecutive operations share are paid by the first of them.")
+        notes.append(note("shared calls"))
     return notes
 
 
@@ -171,20 +171,21 @@ def _each_operation(model: LoweredModel, columns: Columns) -> Floats:
     return np.asarray(work)
 
 
-def _teardown(model: LoweredModel, last: Mapping[str, Value]) -> tuple[float, list[str]]:
-    """Where state is not determined, take the value that costs most."""
+def _teardown(model: LoweredModel, last: Mapping[str, Value]) -> tuple[float, list[Note]]:
+    """Return the cost of teardown. State that is not determined takes its costliest value."""
     costs, nest = model.costs, model.nest
     parameters = nest.region_of(last).parameters
     workload, notes = dict(last), []
 
-    def cost_with(values: Mapping[str, Value]) -> tuple[float, list[str]]:
+    def cost_with(values: Mapping[str, Value]) -> tuple[float, list[Note]]:
         return cost_outside_regions(costs, nest.teardown, _row(model, {**workload, **values}))
 
     for name in sorted(parameters.keys() & set(model.parameters) - last.keys()):
         found = {cost_with({name: value})[0]: value for value in parameters[name].extremes}
         workload[name] = found[max(found)]
         if max(found) > min(found):
-            notes.append(f"The traces do not determine {name}; teardown takes its costlier value.")
+            assumed = "teardown takes its costlier value"
+            notes.append(note("undetermined state", name, assumed=assumed))
     teardown, unknown = cost_with({})
     return teardown, notes + unknown
 

@@ -1,16 +1,18 @@
 """One workload's calls on the clocks of the host and of each queue."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pimfast._errors import InputError
 from pimfast._evaluate.runner import Runner
-from pimfast._io.chrome_traces import Span, write_spans
+from pimfast._io.chrome_traces import ChromeEvent, write_spans
 from pimfast._io.figures import Picture
+from pimfast._io.notes import Note, note
 from pimfast._io.results import Result, Row
 from pimfast._io.types import StrPath
 from pimfast._io.units import LATENCY, format_duration
@@ -44,7 +46,8 @@ class Timeline(Result):
 
     events: tuple[Mapping[str, Any], ...]
     total_us: float
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
+    _inputs: tuple[Path, ...] = field(default=(), repr=False, compare=False)
 
     def plot(self, path: StrPath) -> Picture:
         """Draw a row for the host and for each queue.
@@ -79,15 +82,15 @@ class Timeline(Result):
         ]
         used = {span.thread for span in spans}
         tracks = (name for track in self._tracks() for name in (track, f"{track}, kernel"))
-        write_spans(path, spans, filter(used.__contains__, tracks))
+        write_spans(path, spans, filter(used.__contains__, tracks), self._inputs)
 
     def _tracks(self) -> list[str]:
         queues = {str(event["track"]) for event in self.events} - {HOST}
         return [HOST, *sorted(queues, key=lambda track: (len(track), track))]
 
-    def _spans(self) -> list[Span]:
+    def _spans(self) -> list[ChromeEvent]:
         return [
-            Span(
+            ChromeEvent(
                 f"kernel of {e['call']}"
                 if e["kind"] == "kernel"
                 else f"{e['call']} {e.get('direction', '')}".strip(),
@@ -126,9 +129,9 @@ def list_events(model: LoweredModel, row: Columns) -> Timeline:
         }
         for kind, label, queue, start_us, end_us in found
     )
-    notes = [f"Only the first {len(events):,} events are listed."] * (len(events) >= _MOST_EVENTS)
-    notes += caveats.extrapolation_notes(row)
-    return Timeline(events, float(model.runner.run(row).item()), caveats.ordered_notes(row, notes))
+    cut = [note("cut short", count=len(events))] if len(events) >= _MOST_EVENTS else []
+    total_us = float(model.runner.run(row).item())
+    return Timeline(events, total_us, caveats.notes(row, cut), model.inputs)
 
 
 def _direction_of(nest: Nest, placed: PlacedCall) -> dict[str, str]:
@@ -167,6 +170,6 @@ def critical_times(costs: Costs, calls: Sequence[PlacedCall], row: Columns) -> l
 
 
 def _with_stand_ins(row: Columns, root: Node) -> Columns:
-    """A parameter that the total does not need may still decide whether a free call is made."""
+    """Stand in for parameters that the total does not need, but that a free call may."""
     missing = dict.fromkeys(set(inputs_of([root])) - {_NUDGED} - row.arrays.keys(), np.zeros(1))
     return replace(row, arrays={**row.arrays, **missing})

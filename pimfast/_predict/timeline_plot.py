@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING
 
-from pimfast._io.chrome_traces import Span
+from pimfast._io.chrome_traces import ChromeEvent
 from pimfast._io.escaping import printable
 from pimfast._io.figures import COLOURS, figure_file, plain
 from pimfast._io.types import StrPath
@@ -22,7 +22,7 @@ _MOST_PARTED_BARS = 150
 
 
 def draw_timeline(
-    spans: Sequence[Span], tracks: Sequence[str], total_us: float, path: StrPath
+    spans: Sequence[ChromeEvent], tracks: Sequence[str], total_us: float, path: StrPath
 ) -> None:
     end_us = max((span.end_us for span in spans), default=0) or 1
     unit, unit_us = axis_unit(end_us, LATENCY)
@@ -43,7 +43,7 @@ def draw_timeline(
         axes.set_yticks(rows, [tracks[row] for row in rows])
         axes.set(xlim=(0, end_us / unit_us), ylim=(len(tracks) - 0.4, -0.6), xlabel=unit)
         is_cut = end_us < 0.999 * total_us
-        shown = f", of which the first {format_duration(end_us)} are shown" * is_cut
+        shown = f", of which the first {format_duration(end_us)} are shown" if is_cut else ""
         figure.suptitle(f"Total {format_duration(total_us)}{shown}")
         if bars:
             _add_legend(figure)

@@ -6,27 +6,28 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from pimfast._api.upmem.machine import MachineSource
-from pimfast._errors import InputError
+from pimfast._api.upmem.machine import MachineSource, as_hardware
+from pimfast._errors import ON_COMMAND_LINE, InputError, option
 from pimfast._formula.tree import format_tree
 from pimfast._io.checks import checked_count, checked_mapping, checked_text
 from pimfast._io.figures import Picture
 from pimfast._io.files import temporary_folder
-from pimfast._io.results import Result, Row
+from pimfast._io.results import Report, Result, Row
 from pimfast._io.types import StrPath
-from pimfast._kernel.analysis import Analysis
+from pimfast._kernel.analysis import Analysis, summary_table
 from pimfast._kernel.cpu.build import CpuBuild
 from pimfast._kernel.cpu.target import CpuTarget, read_cpu_target
 from pimfast._kernel.fitting import Fitted, attach_cpu_time
 from pimfast._kernel.plot import draw_roofline
 from pimfast._kernel.targets import MAX_CYCLES, target_document
-from pimfast._kernel.toolchain import SOURCE_SUFFIXES, Program
+from pimfast._kernel.toolchain import SOURCE_SUFFIXES, KernelProgram
 from pimfast._kernel.upmem.application import ApplicationBuild
 from pimfast._kernel.upmem.attaching import attach_kernel_times
 from pimfast._kernel.upmem.sources import FunctionBuild, KernelBuild, is_kernel, with_host_library
 from pimfast._kernel.upmem.target import DpuTarget, read_dpu_target
 from pimfast._model.behaviour import BehaviourModel, select_region
 from pimfast._model.loading import as_behaviour
+from pimfast._parse.lines import pairs_field
 from pimfast._parse.logs import Paths, flat_paths
 from pimfast._trace.commands import (
     Command,
@@ -82,8 +83,13 @@ class Analyses(Result):
             for run in self.runs
         ]
 
-    def _summary(self) -> str:
-        return f"Modelled on {self.runs[0].target}."
+    def _report(self, most_rows: int | None = None) -> Report:
+        first, *others = self.runs
+        if others:
+            yield summary_table("workload", [(pairs_field(r.workload), r) for r in self.runs])
+        else:
+            yield from first._report()  # noqa: SLF001
+        yield from ["", *self.notes] if self.notes else []
 
 
 def analyse_function(
@@ -122,13 +128,14 @@ def analyse_function(
     chosen = select_region(app, region) if app else None
     if app and (isinstance(processor, DpuTarget) or processor.frequency_mhz is None):
         raise InputError(
-            "--attach takes CPU time from a source file on a target with a clock, such as zen4, "
-            "and kernel time from an application, with --build"
+            f"{option('attach')} takes CPU time from a source file on a target with a clock, such "
+            f"as zen4, and kernel time from an application, "
+            f"with {option('analyse_kernels', '--build')}"
         )
-    program = Program(
+    program = KernelProgram(
         _source_files(sources),
         "main" if function is None else checked_text("function", function),
-        tuple(split_words("--cflags", cflags)),
+        tuple(split_words(option("cflags"), cflags)),
     )
     words = split_words("arguments", arguments)
     with temporary_folder() as folder:
@@ -177,10 +184,12 @@ def analyse_kernels(
     processor, builds = load_target(target, costs), as_builds(build)
     if not isinstance(processor, DpuTarget):
         raise InputError(
-            f"{processor.name} is a CPU; name a source file, or use --target upmem-dpu"
+            f"{processor.name} is a CPU; name a source file, or give {option('target')} upmem-dpu"
         )
     if function is not None and checked_text("function", function) != "main" and attach is not None:
-        raise InputError("a launch takes as long as its whole kernel; leave --function out")
+        raise InputError(
+            f"a launch takes as long as its whole kernel; leave {option('function')} out"
+        )
     app = None if attach is None else as_behaviour(attach)
     points, words = _points(parameters, builds, attach), as_words("the command", command)
     with temporary_folder() as own:
@@ -193,7 +202,7 @@ def analyse_kernels(
     )
     if app is None:
         return Analyses(runs, None, ())
-    app, fitted = attach_kernel_times(app, processor, found)
+    app, fitted = attach_kernel_times(app, processor, found, as_hardware(machine))
     return Analyses(runs, app, _notes_on(fitted))
 
 
@@ -220,7 +229,10 @@ def _points(
 ) -> list[Point]:
     points = grid_points(parameters, builds)
     if attach is not None and not parameters:
-        raise InputError("--attach needs workloads to fit over; give some, as in -p n=1k,2k,4k")
+        raise InputError(
+            f"{option('attach')} needs workloads to fit over; "
+            f"give some in {option('parameters', '-p')}"
+        )
     return points
 
 
@@ -228,12 +240,13 @@ def _source_files(sources: Paths) -> tuple[Path, ...]:
     files = tuple(map(Path, flat_paths([sources])))
     for file in files:
         if file.suffix not in SOURCE_SUFFIXES or not os.path.isfile(file):  # noqa: PTH113
-            raise InputError(f"{file}: no such C or C++ file; the program's arguments go after --")
+            place = "after --" if ON_COMMAND_LINE.get() else "in `arguments`"
+            raise InputError(f"{file}: no such C or C++ file; the program's arguments go {place}")
     return files
 
 
 def _build(
-    program: Program,
+    program: KernelProgram,
     target: CpuTarget | DpuTarget,
     cache: str | None,
     folder: Path,
@@ -243,11 +256,11 @@ def _build(
     if cache is not None and checked_text("cache", cache) not in ("warm", "cold"):
         raise InputError(f"cache is {cache!r}; give 'warm' or 'cold'")
     if isinstance(target, DpuTarget) and cache:
-        raise InputError(f"{target.name} has no caches; leave --cache out")
+        raise InputError(f"{target.name} has no caches; leave {option('cache')} out")
     if isinstance(target, DpuTarget) and is_kernel(program):
         return KernelBuild(program, target, folder)
     if not is_named:
-        raise InputError("name the function to analyse with --function")
+        raise InputError(f"name the function to analyse with {option('function')}")
     program = with_host_library(program)
     if isinstance(target, DpuTarget):
         return FunctionBuild(program, target, folder)

@@ -1,6 +1,7 @@
 """Fitting platforms and kernel times to measurements."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from pimfast._api.loading import as_api
 from pimfast._api.upmem.machine import MachineSource, as_hardware
@@ -10,6 +11,7 @@ from pimfast._calibrate.platforms import costs_of, filled_in, fit_calls, timed_t
 from pimfast._calibrate.totals import fit_totals
 from pimfast._errors import InputError
 from pimfast._io.checks import checked_mapping, checked_names, checked_text
+from pimfast._io.files import input_files
 from pimfast._io.types import StrPath
 from pimfast._model.behaviour import BehaviourModel, select_region
 from pimfast._model.loading import as_behaviour, as_platform
@@ -73,6 +75,7 @@ def calibrate(
         caveat = "Fitted to a simulator: it says nothing of hardware." if traces.simulated else ""
         chosen = checked_names("metrics", metrics), checked_names("ignore", ignore)
         costs = fit_calls(traces, hardware, known, *chosen, progress)
+        inputs = input_files(traces, known, machine, api)
     else:
         apps, caveat = _named_apps(app), ""
         hardware = as_hardware(machine, next(iter(apps.values())).api)
@@ -88,10 +91,11 @@ def calibrate(
             hardware,
         )
         costs = {m: fit_totals(found[m], costs_of(known, m), hardware, m) for m in found}
+        inputs = input_files(sources, apps, known, machine, api)
     if known is None:
-        return Platform(name, costs, caveat, hardware.api)
+        return Platform(name, costs, caveat, hardware.api, inputs)
     description = f"Adapted from the platform {known.name}. {caveat}".strip()
-    return Platform(name, filled_in(costs, known), description, hardware.api)
+    return Platform(name, filled_in(costs, known), description, hardware.api, inputs)
 
 
 def _named_apps(
@@ -125,4 +129,5 @@ def calibrate_kernels(
     """
     app = as_behaviour(app)
     traces, costs = timed_traces(*sources, api=app.api, force=force), as_platform(platform, app.api)
-    return with_kernel_times(app, traces, costs, as_hardware(machine, app.api))
+    timed = with_kernel_times(app, traces, costs, as_hardware(machine, app.api))
+    return replace(timed, inputs=input_files(app, traces, costs, machine))

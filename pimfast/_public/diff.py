@@ -1,5 +1,6 @@
 """Comparing two platforms."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
@@ -8,9 +9,9 @@ from typing import Any
 
 from pimfast._api.description import Api
 from pimfast._api.upmem.machine import MachineSource
-from pimfast._errors import InputError
+from pimfast._errors import InputError, option
 from pimfast._io.figures import Picture
-from pimfast._io.results import Result, Row
+from pimfast._io.results import Report, Result, Row, TextTable
 from pimfast._io.types import StrPath
 from pimfast._io.units import LATENCY, format_cost, format_number
 from pimfast._model.behaviour import BehaviourModel
@@ -60,8 +61,34 @@ class Comparison(Result):
     def _rows(self) -> Iterable[Row]:
         return self.calls
 
-    def _summary(self) -> str:
-        return f"{self.metric} on {self.second} over {self.first}."
+    def _report(self, most_rows: int | None = None) -> Report:
+        notes = list(self.notes)
+        if "site" in self.calls[0]:
+            header = ["call", "site", "count", self.first, self.second, "ratio"]
+            yield TextTable(header, (_site_cells(row, self.metric) for row in self.calls), "<<>>>>")
+        else:
+            yield from [
+                f"{self.metric} on {self.second} over {self.first}, where both were fitted",
+                "",
+            ]
+            header = ["call", "median", "least", "at", "greatest", "at"]
+            yield TextTable(header, map(_call_cells, self.calls), "<>><><")
+            if any(row["extrapolated"] for row in self.calls):
+                notes.append("* Extrapolated: the two were fitted on ranges that do not meet.")
+        yield from ["", *notes] if notes else []
+
+
+def _call_cells(row: Mapping[str, Any]) -> list[str]:
+    label = f"{row['call']} {row['settings']}".strip() + ("*" if row["extrapolated"] else "")
+    ends = [f"{row['least']:.2f}", row["least_at"], f"{row['greatest']:.2f}", row["greatest_at"]]
+    is_constant = math.isclose(row["least"], row["greatest"], rel_tol=1e-3)
+    return [label, f"{row['median']:.2f}", *([""] * len(ends) if is_constant else ends)]
+
+
+def _site_cells(row: Mapping[str, Any], metric: str) -> list[str]:
+    count = "" if math.isnan(row["count"]) else format_number(row["count"])
+    costs = (format_cost(row[side], metric) for side in ("first", "second"))
+    return [row["call"], row["site"], count, *costs, f"{row['ratio']:.2f}"]
 
 
 def diff(
@@ -88,7 +115,7 @@ def diff(
     """
     if app is None and (workload is not None or machine is not None):
         raise InputError(
-            "a workload or machine needs its application; add --app MODEL, or app= in Python"
+            f"a workload or machine needs its application; add {option('app', '--app MODEL')}"
         )
     one = as_platform(first)
     other = as_platform(second, one.api)

@@ -35,7 +35,7 @@ _EXTRAS = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     name: str
     purpose: str
     found: str | None
@@ -52,22 +52,22 @@ def doctor() -> Table:
     return table_of(map(asdict, _findings()))
 
 
-def _findings() -> Iterator[Finding]:
+def _findings() -> Iterator[Diagnosis]:
     on_linux = "bundled" if sys.platform == "linux" else None
-    yield Finding("simulator", "tracing without an SDK", on_linux, "use Linux")
+    yield Diagnosis("simulator", "tracing without an SDK", on_linux, "use Linux")
     for names, purpose, package in _PROGRAMS:
         found = next(filter(None, map(shutil.which, names)), None)
-        yield Finding(names[0], purpose, found, f"apt install {package}")
+        yield Diagnosis(names[0], purpose, found, f"apt install {package}")
     for extra, (modules, purpose) in _EXTRAS.items():
         found = ", ".join(modules) if all(map(importlib.util.find_spec, modules)) else None
-        yield Finding(f"pimfast[{extra}]", purpose, found, f"pip install '.[{extra}]'")
-    yield Finding("UPMEM SDK", "timing hardware, with --sdk", _installed_sdk(), "set UPMEM_HOME")
+        yield Diagnosis(f"pimfast[{extra}]", purpose, found, f"pip install '.[{extra}]'")
+    yield Diagnosis("UPMEM SDK", "timing hardware, with --sdk", _installed_sdk(), "set UPMEM_HOME")
     n_ranks = len(list(Path("/dev").glob("dpu_rank*")))
     ranks = f"{n_ranks} ranks" if n_ranks else None
-    yield Finding("UPMEM modules", "timing hardware", ranks, "use the bundled platforms")
-    yield Finding("nvcc", "building with --api cuda", _nvcc(), "pip install nvidia-cuda-nvcc")
+    yield Diagnosis("UPMEM modules", "timing hardware", ranks, "use the bundled platforms")
+    yield Diagnosis("nvcc", "building with --api cuda", _nvcc(), "pip install nvidia-cuda-nvcc")
     drivers = ", ".join(sorted(file.stem for file in _OPENCL_DRIVERS.glob("*.icd")))
-    yield Finding("OpenCL", "--api opencl", drivers or None, "apt install pocl-opencl-icd")
+    yield Diagnosis("OpenCL", "--api opencl", drivers or None, "apt install pocl-opencl-icd")
     yield from _sensors()
 
 
@@ -81,7 +81,7 @@ def _installed_sdk() -> str | None:
     return next((str(sdk.root) for sdk in map(find_sdk, roots) if sdk), None)
 
 
-def _sensors() -> Iterator[Finding]:
+def _sensors() -> Iterator[Diagnosis]:
     for flag, folder, find in (
         ("energy", POWERCAP, energy_zones),
         ("temperature", HWMON, thermometers),
@@ -90,11 +90,11 @@ def _sensors() -> Iterator[Finding]:
             found = f"{len(find(Path(folder)))} in {folder}"
         except InputError:
             found = None
-        yield Finding(
+        yield Diagnosis(
             f"{flag} sensors", f"trace --{flag}", found, f"need readable ones in {folder}"
         )
     try:
         found = f"{n_gpus} through NVML" if (n_gpus := gpu_count()) else None
     except InputError:
         found = None
-    yield Finding("GPU sensors", "trace --energy nvml", found, "need NVIDIA's driver and a GPU")
+    yield Diagnosis("GPU sensors", "trace --energy nvml", found, "need NVIDIA's driver and a GPU")

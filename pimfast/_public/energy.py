@@ -6,13 +6,16 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from pimfast._energy.plots import draw_energy_roofline, draw_thermal_plot
-from pimfast._energy.readings import RegionEnergy, read_regions
+from pimfast._energy.readings import RegionEnergy, label_of, read_regions, temperature_of
 from pimfast._errors import InputError
 from pimfast._io.checks import checked_list, checked_positive
 from pimfast._io.figures import Picture
-from pimfast._io.results import Result, Row
+from pimfast._io.results import Report, Result, Row, TextTable
 from pimfast._io.types import StrPath
+from pimfast._io.units import format_duration
 from pimfast._parse.logs import Paths, flat_paths
+
+_NOTABLE_UNCERTAINTY = 0.01
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,22 @@ class EnergyProfile(Result):
     def _rows(self) -> Iterable[Row]:
         return map(asdict, self.regions)
 
+    def _report(self, most_rows: int | None = None) -> Report:
+        rows = [
+            (
+                label_of(region),
+                f"{region.readings:,}",
+                format_duration(region.duration_s * 1e6),
+                f"{region.energy_J:.4g} J",
+                f"{region.energy_J / region.duration_s:.4g} W" if region.resolved else "-",
+                temperature_of(region) or "-",
+                _remark(region),
+            )
+            for region in self.regions
+        ]
+        header = ("region", "readings", "duration", "energy", "power", "temperature", "")
+        return [TextTable(header, rows, "<>>>>>")]
+
     def _transitions(self) -> set[tuple[int, int, bool]]:
         """Return each step between resolved regions, and whether no other ran in between."""
         steps = set()
@@ -101,3 +120,14 @@ def read_energy(
     files = [Path(path) for path in flat_paths(paths)]
     regions, sequences, resolution_s = read_regions(files, watts=power_W, resolution_ms=stated_ms)
     return EnergyProfile(tuple(regions), resolution_s, sequences)
+
+
+def _remark(region: RegionEnergy) -> str:
+    if not region.duration_s:
+        return "its duration is 0: too short for the timer"
+    if region.estimated:
+        return "estimated from stated watts"
+    if region.uncertainty is None:
+        return "below the counter's resolution"
+    is_notable = region.uncertainty >= _NOTABLE_UNCERTAINTY
+    return f"energy ± {region.uncertainty * 100:.0f} %" if is_notable else ""

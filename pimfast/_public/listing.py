@@ -12,9 +12,9 @@ from pimfast._model.loading import as_behaviour, as_platform
 from pimfast._model.platform import Platform
 from pimfast._model.workloads import Workload, Workloads
 from pimfast._predict.batches import warn_of_refusals
+from pimfast._predict.domain import doubts_on_calls
 from pimfast._predict.listing import TraceWriter
 from pimfast._predict.sequence import SequenceCost
-from pimfast._predict.standing import doubts_on_calls
 
 
 def list_calls(
@@ -55,6 +55,7 @@ def list_calls(
     if isinstance(workloads, Mapping) and len(refusals) == 1 and refusals[0]:
         raise InputError(f"this workload cannot run: {refusals[0]}; change it, or the machine")
     warn_of_refusals(refusals)
-    for note in doubts_on_calls(nest, columns) if app.evidence else ():
-        warn(note)
+    if app.evidence:
+        for note in doubts_on_calls(nest, columns):
+            warn(note)
     return (line for row in columns.rows() for line in writer.lines(row))

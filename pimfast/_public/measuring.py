@@ -6,6 +6,7 @@ from pimfast._api.default import DEFAULT_API
 from pimfast._api.upmem.machine import MachineSource
 from pimfast._errors import InputError
 from pimfast._io.checks import checked_count, checked_list, checked_path
+from pimfast._io.files import check_output, input_files
 from pimfast._io.types import StrPath
 from pimfast._public.toolchain import bare_application, chosen_api
 from pimfast._trace.described.microbenchmark import SIZES_B, run_microbenchmark
@@ -51,7 +52,7 @@ def measure_calls(
     dpu_counts = _counts("dpu_counts", dpu_counts)
     rank_counts = None if rank_counts is None else _counts("rank_counts", rank_counts)
     sizes_B = None if sizes_B is None else _counts("sizes_B", sizes_B)
-    checked_path("output", output)
+    check_output(checked_path("output", output), input_files(machine, api))
     chosen = chosen_api(api)
     bare = bare_application(chosen, sdk, machine, weave=True, null_device=null_device)
     if chosen.name == DEFAULT_API.name:

@@ -9,7 +9,7 @@ from pimfast._model.axes import AxisValues
 from pimfast._model.workloads import Workload, Workloads
 from pimfast._place.devices import decide_among
 from pimfast._place.place import Placement, decide
-from pimfast._place.problem import Options
+from pimfast._place.problem import Settings
 from pimfast._place.sequence import SequencePlacement, decide_sequence
 from pimfast._place.system import Offload, view_offload
 from pimfast._place.times import Times
@@ -51,14 +51,14 @@ def place(
     Returns:
         The better side, with each side's options.
     """
-    options = Options(cpu, kernel, minimise, watts, allocated, coverage)
+    settings = Settings(cpu, kernel, minimise, watts, allocated, coverage)
     if isinstance(app, Mapping) and app:
         models = {checked_text("a name in app", n): lowered_model(own) for n, own in app.items()}
         given = checked_mapping("the workload", named_workloads(workload), '{"n": 4096}')
-        return decide_among(models, given, options, checked_count("operations", operations))
+        return decide_among(models, given, settings, checked_count("operations", operations))
     model = lowered_model(cast("Application", app))
     stated = model.reader.stated_values("the workload", workload)
-    return decide(model, stated, options, checked_count("operations", operations))
+    return decide(model, stated, settings, checked_count("operations", operations))
 
 
 def place_sequence(
@@ -91,12 +91,15 @@ def place_sequence(
     Returns:
         Each operation's side and cost, and the totals with everything on one side.
     """
-    model, options = lowered_model(app), Options(cpu, kernel, minimise, watts, allocated, coverage)
-    return decide_sequence(model, operations, model.reader.stated_values("start", start), options)
+    model, settings = (
+        lowered_model(app),
+        Settings(cpu, kernel, minimise, watts, allocated, coverage),
+    )
+    return decide_sequence(model, operations, model.reader.stated_values("start", start), settings)
 
 
 def analyse_offload(app: Application, workload: Workload) -> Offload:
-    """Say what bounds a whole offload, and after how many runs on the same data it pays.
+    """Say what bounds a whole offload, and from how many consecutive operations on it pays.
 
     Args:
         app: A `Predictor`, or a behaviour model, in which every launch has a kernel time.

@@ -1,6 +1,7 @@
 """Deciding between the CPU and PIM for many workloads."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 
 from pimfast._errors import InputError
 from pimfast._io.checks import checked_count
@@ -9,9 +10,10 @@ from pimfast._io.types import StrPath, Value
 from pimfast._model.axes import AxisValues
 from pimfast._model.workloads import Workload, Workloads
 from pimfast._place.c_export import decision_header
+from pimfast._place.caveats import check_kernel_time
 from pimfast._place.decisions import Decision, Decisions
 from pimfast._place.placer import Deciders
-from pimfast._place.problem import Options
+from pimfast._place.problem import Settings
 from pimfast._place.times import Times
 from pimfast._public.predictor import Application, lowered_model
 from pimfast.fastpath import FastPlacer
@@ -49,10 +51,11 @@ class Placer(FastPlacer):
         choices: Mapping[str, AxisValues] | None = None,
     ) -> None:
         model = lowered_model(app)
-        options = Options(cpu, kernel, minimise, watts, allocated, coverage)
+        # Later batches may need them again, after the caller has changed its own.
+        settings = deepcopy(Settings(cpu, kernel, minimise, watts, allocated, coverage))
         stated = model.reader.stated_values("choices", choices)
-        self._use(Deciders(model, options, checked_count("operations", operations), stated))
-        self._usual.contest.problem.warn_of_missing_kernel_time()
+        self._use(Deciders(model, settings, checked_count("operations", operations), stated))
+        check_kernel_time(self._problem)
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -62,7 +65,7 @@ class Placer(FastPlacer):
     @property
     def categories(self) -> dict[str, tuple[str, ...]]:
         """The words of each categorical parameter. A word's position is its integer code."""
-        known = self._usual.contest.problem.nest.categories
+        known = self._problem.categories
         return {name: known[name] for name in self.parameters if known[name]}
 
     @property
@@ -127,18 +130,17 @@ class Placer(FastPlacer):
             path: The header.
             name: The prefix of its function `NAME_decide`, of its struct and of its constants.
         """
-        atomic_write(path, decision_header(self._usual.contest, name))
+        atomic_write(path, decision_header(self._usual.program, name), self._problem.inputs)
 
     def __repr__(self) -> str:
-        problem = self._usual.contest.problem
-        platform = problem.sides.costs.platform.name
-        return f"<Placer of {', '.join(problem.nest.regions)} on {platform}>"
+        costs = self._problem.costs
+        return f"<Placer of {', '.join(costs.nest.regions)} on {costs.platform.name}>"
 
     def __reduce__(self) -> tuple[object, ...]:
         return _placer_of, (self._deciders,)
 
     def _use(self, deciders: Deciders) -> None:
-        self._deciders, self._usual = deciders, deciders.usual
+        self._deciders, self._usual, self._problem = deciders, deciders.usual, deciders.problem
         self._follow(deciders.usual)
 
 

@@ -109,7 +109,8 @@ class Predictor(FastPath):
                 frame, the path of a CSV file, or the result of a sweep or a placement. A category
                 is a word, an enum or an integer code. Labels, such as `id`, are ignored.
             threads: How many to use. The default is all; results are the same for any number.
-            out: A contiguous float64 array of the workloads' shape, to fill and return.
+            out: A contiguous float64 array of the workloads' shape, to fill and return. It may not
+                overlap a column of the workloads.
 
         Returns:
             The costs in the predictor's metric, as float64 in the workloads' shape, with one
@@ -265,9 +266,12 @@ class Predictor(FastPath):
             + kernel_note(costs),
             f"It returns NaN for a workload that is invalid, or that a machine with "
             f"{machine.n_units} {nouns.unit}s in {machine.n_groups} {nouns.group}s cannot hold.",
-            "Avoid -ffast-math. With -ffp-contract=off, results equal pimfast's to the bit.",
         ]
-        atomic_write(path, c_header(self._model.runner.program, name, self.categories, summary))
+        atomic_write(
+            path,
+            c_header(self._model.runner.program, name, self.categories, summary),
+            self._model.inputs,
+        )
 
     def __repr__(self) -> str:
         costs = self._model.costs

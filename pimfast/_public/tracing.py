@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pimfast._api.upmem.machine import MachineSource
 from pimfast._errors import InputError, PimfastError
 from pimfast._io.checks import checked_number, checked_path, checked_text
-from pimfast._io.programs import run_attached
+from pimfast._io.files import check_output, input_files
+from pimfast._io.programs import own_programs, run_attached
 from pimfast._io.types import StrPath
 from pimfast._public.toolchain import bare_application, chosen_api
 from pimfast._trace.commands import Command, as_builds, as_words, fill_in, working_folder
@@ -83,8 +84,9 @@ def trace(
 ) -> TraceReport:
     """Record the SDK calls of one run, or of a grid of runs.
 
-    A grid skips the runs that the log holds, hides the program's output, and goes on after a
-    failure, with a warning. A single run that fails raises `PimfastError`.
+    A grid hides the program's output, and goes on after a failure, with a warning. It skips the
+    runs that the log holds, once a few of them have shown that the program is still the same. A
+    single run that fails raises `PimfastError`.
 
     Args:
         command: The program and its arguments, which may mention parameters as `{name}`.
@@ -131,9 +133,16 @@ def trace(
         timeout_s=timeout_s,
     )
     is_grid = len(points) > 1
-    report = trace_runs(
-        application, points, output, replace=replace, quiet=is_grid, progress=progress and is_grid
-    )
+    check_output(output, input_files(machine, api))
+    with own_programs():
+        report = trace_runs(
+            application,
+            points,
+            output,
+            replace=replace,
+            quiet=is_grid,
+            progress=progress and is_grid,
+        )
     if report.failures and not is_grid:
         raise PimfastError(f"{report.failures[0]}; {report.path} notes the failed run")
     return report

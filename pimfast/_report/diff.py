@@ -10,7 +10,7 @@ from pimfast._formula.formula import Formula
 from pimfast._io.types import Floats
 from pimfast._model.platform import Platform, metric_formulas
 from pimfast._predict.breakdown import Breakdown
-from pimfast._report.platforms_grid import Grid, grids
+from pimfast._report.platforms_grid import TransferGrid, grids
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Ratio:
 class CallDifference:
     call: str
     formulas: tuple[Formula, Formula]
-    grid: Grid
+    grid: TransferGrid
 
     @property
     def label(self) -> str:
@@ -37,10 +37,10 @@ class CallDifference:
         """Whether the two were fitted on ranges that do not meet."""
         return not self.covered(self.grid).any()
 
-    def covered(self, grid: Grid) -> NDArray[np.bool_]:
+    def covered(self, grid: TransferGrid) -> NDArray[np.bool_]:
         return grid.within(self.formulas[0]) & grid.within(self.formulas[1])
 
-    def ratios(self, grid: Grid) -> Floats:
+    def ratios(self, grid: TransferGrid) -> Floats:
         first, second = (grid.costs(formula) for formula in self.formulas)
         with np.errstate(all="ignore"):
             return np.where(first == second, 1.0, second / first)
@@ -86,11 +86,12 @@ def call_differences(first: Platform, second: Platform, metric: str) -> list[Cal
 
 
 def site_differences(first: Breakdown, second: Breakdown) -> list[SiteDifference]:
-    """Pair two breakdowns of one workload, and end with the kernels, if known, and the total."""
+    """Pair the critical paths of one workload, and end with any kernels and the total."""
     rows = [
-        SiteDifference(one.call, one.site, one.count, one.cost, other.cost)
+        SiteDifference(one.call, one.site, one.count, one.critical_cost, other.critical_cost)
         for one, other in zip(first.calls, second.calls, strict=True)
     ]
-    if kernels := sum(call.kernel_cost for call in first.calls):
-        rows.append(SiteDifference("kernels", "", np.nan, kernels, kernels))
+    kernels = [sum(call.critical_kernel_cost for call in each.calls) for each in (first, second)]
+    if any(kernels):
+        rows.append(SiteDifference("kernels", "", np.nan, *kernels))
     return [*rows, SiteDifference("total", "", np.nan, first.total, second.total)]

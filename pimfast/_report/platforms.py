@@ -11,7 +11,7 @@ from pimfast._formula.tree import format_tree
 from pimfast._io.escaping import printable
 from pimfast._io.units import LATENCY, format_cost, format_range
 from pimfast._model.platform import Platform
-from pimfast._report.platforms_grid import Grid, grids
+from pimfast._report.platforms_grid import TransferGrid, grids
 
 _WIDTH = 100
 
@@ -67,13 +67,14 @@ def _facts(api: Api, formula: Formula, metric: str) -> Iterator[tuple[str, str]]
         "fitted on",
         "; ".join(f"{name} {format_range(*span)}" for name, span in formula.ranges.items()),
     )
-    for grid in grids(api, [formula]) if formula.origin == "fitted" else ():
-        figures = "; ".join(_derived(grid, formula, metric))
-        yield "derived", f"{grid.words}: {figures}" if grid.words and figures else figures
+    if formula.origin == "fitted":
+        for grid in grids(api, [formula]):
+            figures = "; ".join(_derived(grid, formula, metric))
+            yield "derived", f"{grid.words}: {figures}" if grid.words and figures else figures
     yield "source", formula.source
 
 
-def _derived(grid: Grid, formula: Formula, metric: str) -> Iterator[str]:
+def _derived(grid: TransferGrid, formula: Formula, metric: str) -> Iterator[str]:
     """Yield figures from the points of the grid that lie within the fitted ranges."""
     costs = np.where(grid.within(formula), grid.costs(formula), np.nan)
     if np.isnan(costs).all():

@@ -14,7 +14,7 @@ from pimfast._formula.tree import CategorySplit, tree_categories
 from pimfast._io.types import Floats
 from pimfast._model.calls import lies_outside, numeric_cost
 
-Settings = Mapping[str, float | str]
+FixedArguments = Mapping[str, float | str]
 
 _MOST_VARIANTS = 12
 _MOST_STEPS = 64
@@ -23,11 +23,11 @@ _USUAL_UNITS, _USUAL_PAYLOADS_B = (1.0, 2048.0), (8.0, 2.0**20)
 
 
 @dataclass(frozen=True)
-class Grid:
+class TransferGrid:
     """Every number of units against every payload, with all other arguments fixed."""
 
     machine: Hardware
-    settings: Settings
+    settings: FixedArguments
     n_units: Floats
     # Empty for a call that moves no data.
     payloads_B: Floats
@@ -59,7 +59,7 @@ class Grid:
         )
 
 
-def grids(api: Api, formulas: Sequence[Formula]) -> Iterator[Grid]:
+def grids(api: Api, formulas: Sequence[Formula]) -> Iterator[TransferGrid]:
     """Yield a grid for each combination of words, over the sizes that all formulas cover."""
     categories: dict[str, set[str]] = {}
     for formula in formulas:
@@ -80,10 +80,10 @@ def grids(api: Api, formulas: Sequence[Formula]) -> Iterator[Grid]:
         for chosen in product(*map(sorted, categories.values()))
     )
     for variant in dict.fromkeys(islice(variants, _MOST_VARIANTS)):
-        settings: Settings = {**numbers, **dict(variant)}
+        settings: FixedArguments = {**numbers, **dict(variant)}
         capacity_B = api.capacities_B.get(str(settings.get(roles.memory)), np.inf)
         fitting_B = payloads_B[payloads_B <= payloads_B[:1].max(initial=capacity_B)]
-        yield Grid(default_hardware(api), settings, n_units, fitting_B, bytes_name)
+        yield TransferGrid(default_hardware(api), settings, n_units, fitting_B, bytes_name)
 
 
 def _without_idle_kinds(

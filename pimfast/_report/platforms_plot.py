@@ -19,7 +19,7 @@ from pimfast._io.figures import COLOURS, figure_file, plain
 from pimfast._io.types import Floats, StrPath
 from pimfast._model.platform import Platform
 from pimfast._parse.traces import Traces
-from pimfast._report.platforms_grid import Grid, grids, spread_out
+from pimfast._report.platforms_grid import TransferGrid, grids, spread_out
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,7 +44,9 @@ def draw_platform(
             lender = formulas.get(platform.api.priced_like.get(call, ""))
             if platform.api.has_streams and not rows and lender and lender.tree == formula.tree:
                 continue
-            for grid in grids(platform.api, [formula]) if formula.tree != Leaf(Number(0)) else ():
+            if formula.tree == Leaf(Number(0)):
+                continue
+            for grid in grids(platform.api, [formula]):
                 points = _matching(rows[call], grid) if call in rows else None
                 if measurements is None or (points and len(points.values)):
                     panels.append((f"{call} {grid.words}", metric, formula, grid, points))
@@ -72,7 +74,9 @@ def add_panels(figure: "Figure", n_panels: int) -> Sequence["Axes"]:
     return [figure.add_subplot(*shape, number + 1) for number in range(n_panels)]
 
 
-def draw_curves(axes: "Axes", grid: Grid, values: Floats, fitted: NDArray[np.bool_]) -> None:
+def draw_curves(
+    axes: "Axes", grid: TransferGrid, values: Floats, fitted: NDArray[np.bool_]
+) -> None:
     """Draw a curve over the payload for each number of units, or else one over that number."""
     unit = grid.machine.api.nouns.unit
     if not grid.machine.api.arguments.widths and len(grid.payloads_B) > 1:
@@ -95,7 +99,7 @@ def draw_curves(axes: "Axes", grid: Grid, values: Floats, fitted: NDArray[np.boo
         axes.legend(fontsize="small")
 
 
-def _matching(rows: Rows, grid: Grid) -> Rows:
+def _matching(rows: Rows, grid: TransferGrid) -> Rows:
     chosen = np.ones(len(rows.values), dtype=np.bool_)
     for name, word in grid.settings.items():
         if name in rows.columns and isinstance(word, str):
@@ -105,7 +109,7 @@ def _matching(rows: Rows, grid: Grid) -> Rows:
     return rows.take(chosen & (np.arange(len(chosen)) % (1 + chosen.sum() // _MOST_POINTS) == 0))
 
 
-def _draw_call(axes: "Axes", formula: Formula, grid: Grid, points: Rows | None) -> None:
+def _draw_call(axes: "Axes", formula: Formula, grid: TransferGrid, points: Rows | None) -> None:
     names = grid.machine.api.arguments
     n_units = payloads_B = np.empty(0)
     if points:

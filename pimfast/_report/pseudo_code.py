@@ -113,7 +113,7 @@ def _block(block: Block) -> Iterator[str]:
 
 
 def _heading(start: str, formula: Formula, end: str, name: str) -> Iterator[str]:
-    """A tree takes several lines, so it gets a name first."""
+    """Yield the first line of a loop or a branch. A tree takes several, and gets a name first."""
     if isinstance(formula.tree, Leaf):
         yield f"{start}{_formula_text(formula)}{end}{_remark(formula)}"
     else:

@@ -172,13 +172,13 @@ def _given_by(commands: Sequence[Sequence[str]], names: Collection[str]) -> dict
 
 
 def _conjunctions(guards: Sequence[Expression]) -> Iterator[Expression]:
-    """Runs cannot tell nested branches from one whose condition joins theirs."""
+    """Yield nested guards joined into one, since runs cannot tell the two forms apart."""
     for start, stop in combinations(range(len(guards) + 1), 2):
         yield reduce(partial(apply, "and"), guards[start:stop])
 
 
 def _compared(test: Expression) -> Iterator[Expression]:
-    """A bound on an index is the number of units that take part."""
+    """Yield what a test compares, as a bound on an index is the number of units that take part."""
     for part in subexpressions(test):
         if isinstance(part, Apply) and part.operator in COMPARISONS:
             yield from part.operands

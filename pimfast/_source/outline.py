@@ -7,9 +7,9 @@ from typing import NamedTuple
 from pimfast._formula.expression import Apply, Expression, Name, Number, apply, names_in, substitute
 from pimfast._formula.formula import exact
 from pimfast._formula.operators import COMPARISONS
+from pimfast._formula.rewriting import as_test, tidy_c
 from pimfast._limits import MAX_LOOP_DEPTH
 from pimfast._model.regions import Block, Branch, Call, Loop, Step, index_names
-from pimfast._source.idioms import as_test, readable
 from pimfast._source.statements import Place, Stated, Statements
 from pimfast._source.values import INDEX
 
@@ -25,7 +25,7 @@ class _Turn(NamedTuple):
     is_else: bool = False
 
 
-class _Leaf(NamedTuple):
+class _OutlineLeaf(NamedTuple):
     way: tuple[_Turn, ...]
     # Empty for a test that is only there to be exercised.
     site: str
@@ -50,11 +50,11 @@ def outline_of(
         way: tuple[_Turn, ...] = ()
         for place in chain:
             tests = (t.place for t in conditions if t.place.function == place.function)
-            leaves |= {_Leaf((*way, *_way_to(test)), "") for test in tests}
+            leaves |= {_OutlineLeaf((*way, *_way_to(test)), "") for test in tests}
             way += _way_to(place)
-        leaves.add(_Leaf(way, site))
+        leaves.add(_OutlineLeaf(way, site))
     try:
-        return _Builder(found, meanings, set(parameters)).block(sorted(leaves), 0, {})
+        return _OutlineBuilder(found, meanings, set(parameters)).block(sorted(leaves), 0, {})
     except _Unreadable:
         return None
 
@@ -64,12 +64,14 @@ def _way_to(place: Place) -> tuple[_Turn, ...]:
     return (*sorted([*turns, *map(_Turn, place.loops)]), _Turn(place.number))
 
 
-class _Builder:
+class _OutlineBuilder:
     def __init__(self, found: Statements, meanings: Meanings, parameters: set[str]) -> None:
         self._tests = {test.place.number: test for test in found.conditions}
         self._loops, self._meanings, self._parameters = found.loop_conditions, meanings, parameters
 
-    def block(self, leaves: Sequence[_Leaf], depth: int, indices: dict[str, Expression]) -> Block:
+    def block(
+        self, leaves: Sequence[_OutlineLeaf], depth: int, indices: dict[str, Expression]
+    ) -> Block:
         steps: list[Step] = [
             Call("", leaf.site) for leaf in leaves if leaf.site and not leaf.way[depth:]
         ]
@@ -84,7 +86,7 @@ class _Builder:
         return tuple(steps)
 
     def _statement(
-        self, number: int, leaves: list[_Leaf], depth: int, indices: dict[str, Expression]
+        self, number: int, leaves: list[_OutlineLeaf], depth: int, indices: dict[str, Expression]
     ) -> Block:
         if depth > _MAX_DEPTH or len(indices) >= MAX_LOOP_DEPTH:
             raise _Unreadable
@@ -112,7 +114,7 @@ class _Builder:
         return (*made, Branch(exact(test), then, otherwise))
 
     def _loop(
-        self, number: int, leaves: list[_Leaf], depth: int, indices: dict[str, Expression]
+        self, number: int, leaves: list[_OutlineLeaf], depth: int, indices: dict[str, Expression]
     ) -> Block:
         hole = f"{INDEX}{number}"
         counts = (n for test in self._meanings(self._loops[number]) for n in iterations(test, hole))
@@ -127,7 +129,7 @@ class _Builder:
     def _first(self, meanings: Iterable[Expression], indices: dict[str, Expression]) -> Expression:
         for meaning in meanings:
             if names_in(meaning) <= self._parameters | indices.keys():
-                return readable(substitute(meaning, indices))
+                return tidy_c(substitute(meaning, indices))
         raise _Unreadable
 
 
@@ -137,7 +139,7 @@ def iterations(test: Expression, index: str) -> Iterator[Expression]:
         return
     low, high = test.operands[::-1] if test.operator.startswith(">") else test.operands
     first, second = (substitute(apply("-", high, low), {index: Number(n)}) for n in (0, 1))
-    step = readable(apply("-", first, second))
+    step = tidy_c(apply("-", first, second))
     if test.operator in ("<=", ">="):
         first = apply("+", first, 1)
-    yield readable(first if step == Number(1) else apply("ceil", apply("/", first, step)))
+    yield tidy_c(first if step == Number(1) else apply("ceil", apply("/", first, step)))

@@ -231,7 +231,8 @@ class _Reader:
                 arguments = split_at(",", words[at + 1 : end_of_group(words, at) - 1])
                 stated = [Stated(parse(argument), place) for argument in arguments]
                 self._found.calls[words[at - 1]].append(stated)
-                self._found.conditions += stated[:1] if words[at - 1] == "assert" else []
+                if words[at - 1] == "assert":
+                    self._found.conditions += stated[:1]
 
 
 def _last_name(words: Iterable[str]) -> str:

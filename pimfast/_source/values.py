@@ -25,8 +25,8 @@ from pimfast._formula.expression import (
 )
 from pimfast._formula.numeric import evaluate
 from pimfast._formula.operators import COMPARISONS
+from pimfast._formula.rewriting import tidy_c
 from pimfast._model.regions import Parameter
-from pimfast._source.idioms import looked_up, readable
 from pimfast._source.statements import Place, Stated, Statements
 from pimfast._source.syntax import FLOAT_TYPES
 
@@ -46,7 +46,7 @@ _MAX_NODES, _WORK_PER_EXPRESSION, _TOTAL_WORK = 500, 8000, 1_000_000
 
 
 @dataclass(frozen=True)
-class _Context:
+class _FunctionState:
     place: Place
     # The arguments of the function that is being followed.
     bound: tuple[tuple[str, Expression], ...] = ()
@@ -60,7 +60,7 @@ class Values:
         given: Mapping[str, Expression],
         parameters: Mapping[str, Parameter],
     ) -> None:
-        """`given` has what comes from outside: parameters, `-D` names, `argv[1]` and `-n`."""
+        """Start from `given`, which has what comes from outside: `-D` names, `argv[1]` and `-n`."""
         self._found, self._given = found, given
         self._words = {name: parameter.categories for name, parameter in parameters.items()}
         self._work = 0
@@ -70,19 +70,21 @@ class Values:
 
     def meanings(self, stated: Stated) -> Iterator[Expression]:
         """Yield the formulas that an expression may stand for, the likeliest first."""
-        return self._followed(self._lower(stated.expression, _Context(stated.place)))
+        return self._followed(self._lower(stated.expression, _FunctionState(stated.place)))
 
     def meanings_from(
         self, callers: Sequence[Sequence[Stated]], stated: Stated
     ) -> Iterator[Expression]:
-        """Like `meanings`, in a function that is reached through calls with these arguments."""
+        """Yield the `meanings` in a function that is reached through calls with these arguments."""
         bound: tuple[tuple[str, Expression], ...] = ()
         callees = [*(arguments[0].place for arguments in callers[1:]), stated.place]
         for arguments, callee in zip(callers, callees, strict=False):
-            lowered = [self._lower(value, _Context(place, bound)) for value, place in arguments]
+            lowered = [
+                self._lower(value, _FunctionState(place, bound)) for value, place in arguments
+            ]
             function = self._found.functions.get(callee.function)
             bound = tuple(zip(function.parameters if function else (), lowered, strict=False))
-        return self._followed(self._lower(stated.expression, _Context(stated.place, bound)))
+        return self._followed(self._lower(stated.expression, _FunctionState(stated.place, bound)))
 
     def _followed(self, start: Expression) -> Iterator[Expression]:
         order = count()
@@ -99,7 +101,7 @@ class Values:
                 continue
             if symbol is None:
                 if self._keeps_words_apart(parts):
-                    yield readable(expression)
+                    yield tidy_c(expression)
                 continue
             options = [chosen[symbol]] if symbol in chosen else self._options_of(symbol)
             for place, option in enumerate(options):
@@ -107,7 +109,7 @@ class Values:
                 heapq.heappush(waiting, entry)
 
     def _keeps_words_apart(self, parts: Sequence[Expression]) -> bool:
-        """Whether words stand only where a category is compared with one of its own."""
+        """Tell whether words stand only where a category is compared with one of its own."""
         n_words = 0
         for part in parts:
             match part:
@@ -134,7 +136,7 @@ class Values:
             self._makers[self._symbols[key].name] = options
         return self._symbols[key]
 
-    def _lower(self, expression: Expression, context: _Context) -> Expression:
+    def _lower(self, expression: Expression, context: _FunctionState) -> Expression:
         match expression:
             case Number():
                 return expression
@@ -182,7 +184,7 @@ class Values:
         sizes = [_size_of(words) for words in (text, *self._found.aliases.get(text, ()))]
         return (Number(size) for size in [size for size in sizes if size] or (8, 4, 2, 1))
 
-    def _entry(self, array: Expression, index: Expression, context: _Context) -> Expression:
+    def _entry(self, array: Expression, index: Expression, context: _FunctionState) -> Expression:
         if array == Name("argv"):
             words = (f"argv[{n.value:g}]" for n in self._followed(index) if isinstance(n, Number))
             return self._symbol(
@@ -191,9 +193,9 @@ class Values:
         entries = self._found.tables.get(array.name, []) if isinstance(array, Name) else []
         if not 0 < len(entries) <= _MAX_TABLE:
             return self._lower(array, context)
-        return looked_up([self._lower(e, _Context(place)) for e, place in entries], index)
+        return looked_up([self._lower(e, _FunctionState(place)) for e, place in entries], index)
 
-    def _call(self, name: str, arguments: list[Expression], context: _Context) -> Expression:
+    def _call(self, name: str, arguments: list[Expression], context: _FunctionState) -> Expression:
         function = self._found.functions.get(name)
         plain = re.sub(r"^f(?=min|max|abs)|(?<=ceil|loor|sqrt|log2)f$", "", name.lower())
         if _READS_A_NUMBER.fullmatch(name) and arguments:
@@ -204,7 +206,7 @@ class Values:
         bound = tuple(zip(function.parameters if function else (), arguments, strict=False))
 
         def options() -> Iterator[Expression]:
-            inner = _Context(context.place, bound, context.depth + 1)
+            inner = _FunctionState(context.place, bound, context.depth + 1)
             values = [self._lower(result, replace(inner, place=at)) for result, at in results]
             # An early return under a condition wins over all that follow it.
             chosen = values[-1:]
@@ -214,7 +216,7 @@ class Values:
 
         return self._symbol((name, tuple(arguments), context), options)
 
-    def _variable(self, name: str, context: _Context, *, is_member: bool) -> Expression:
+    def _variable(self, name: str, context: _FunctionState, *, is_member: bool) -> Expression:
         place = context.place
         if name == "optarg" and f"-{place.option}" in self._given:
             return self._given[f"-{place.option}"]
@@ -254,7 +256,7 @@ class Values:
         return self._symbol(key, options if is_carried else start)
 
     def _assigned(
-        self, name: str, earlier: list[Stated], context: _Context
+        self, name: str, earlier: list[Stated], context: _FunctionState
     ) -> Iterator[Expression]:
         value, place = earlier[-1]
         there = replace(context, place=place)
@@ -270,13 +272,19 @@ class Values:
         yield from (new, old, chosen) if place.option else (chosen, new, old)
 
     def _guarded(
-        self, guards: Sequence[Stated], then: Expression, otherwise: Expression, context: _Context
+        self,
+        guards: Sequence[Stated],
+        then: Expression,
+        otherwise: Expression,
+        context: _FunctionState,
     ) -> Expression:
         for test, at in reversed(guards):
             then = apply("if", self._lower(test, replace(context, place=at)), then, otherwise)
         return then
 
-    def _doubled_until(self, name: str, update: Stated, context: _Context) -> Iterator[Expression]:
+    def _doubled_until(
+        self, name: str, update: Stated, context: _FunctionState
+    ) -> Iterator[Expression]:
         """Yield the value after `while (x < bound) x *= 2`."""
         loop = update.place.loops[-1]
         test, place = self._found.loop_conditions[loop]
@@ -291,7 +299,7 @@ class Values:
                 yield apply("*", first, apply("next_pow2", steps))
 
     def _from_elsewhere(self, name: str, others: list[Stated], at: Place) -> Iterator[Expression]:
-        """A function's parameter comes from its callers, and anything else from any assignment."""
+        """Yield a parameter's values from its callers, or another name's from any assignment."""
         function = self._found.functions.get(at.function)
         if function and name in function.parameters:
             position = function.parameters.index(name)
@@ -299,16 +307,16 @@ class Values:
             others = [arguments[position] for arguments in calls if position < len(arguments)]
         # An option overrides its default.
         for value, place in sorted(others, key=lambda s: f"-{s.place.option}" not in self._given):
-            yield self._lower(value, _Context(place))
+            yield self._lower(value, _FunctionState(place))
         if not name.isupper() or not others:
             yield Name(HOLE + name)
 
     def _carried(
-        self, name: str, first: Expression, update: Stated, context: _Context
+        self, name: str, first: Expression, update: Stated, context: _FunctionState
     ) -> Iterator[Expression]:
         """Yield the value in any iteration of a variable that each iteration changes alike."""
         index = Name(f"{INDEX}{update.place.loops[-1]}")
-        inner = _Context(update.place, (*context.bound, (name, _ITSELF)))
+        inner = _FunctionState(update.place, (*context.bound, (name, _ITSELF)))
         if len(inner.bound) > _MAX_CALL_DEPTH:
             return
         for step in islice(self._followed(self._lower(update.expression, inner)), 2):
@@ -318,7 +326,7 @@ class Values:
 def _iterated(step: Expression, first: Expression, index: Name) -> Iterator[Expression]:
     """Solve `x = step(x)` where it adds a fixed amount, or at most one, or scales by a constant."""
     for sign, change in (("+", apply("-", step, _ITSELF)), ("-", apply("-", _ITSELF, step))):
-        amount = readable(change)
+        amount = tidy_c(change)
         is_chunk = isinstance(amount, Apply) and amount.operator == "min"
         for size in amount.operands if isinstance(amount, Apply) and is_chunk else [amount]:
             if _ITSELF.name not in names_in(size):
@@ -365,3 +373,13 @@ def _size_of(type_name: str) -> float | None:
     if bits := re.search(r"int(\d+)_t", type_name):
         return int(bits[1]) / 8
     return next((n for name, n in _TYPE_BYTES.items() if name in type_name.split()), None)
+
+
+def looked_up(entries: Sequence[Expression], index: Expression, first: int = 0) -> Expression:
+    """Choose an entry of a table, by halves so that a long table makes no deep formula."""
+    if len(entries) == 1:
+        return entries[0]
+    half = len(entries) // 2 if len(entries) > 6 else 1
+    test = apply("<", index, first + half) if half > 1 else apply("==", index, first)
+    later = looked_up(entries[half:], index, first + half)
+    return apply("if", test, looked_up(entries[:half], index, first), later)

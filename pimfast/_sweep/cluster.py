@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 from pimfast._errors import InputError, PimfastError, warn
 from pimfast._io.extras import require
 
-Result = TypeVar("Result")
+TaskResult = TypeVar("TaskResult")
 
 CONNECT_TIMEOUT_S = 10
 _CHUNKS_PER_THREAD = 4
@@ -32,7 +32,7 @@ class Cluster:
         # Enough chunks to keep every thread busy, and to share the work with workers that join.
         self.n_chunks_at_once: int = _CHUNKS_PER_THREAD * max(n_threads, 4)
 
-    def map(self, work: Callable[[int], Result], n_chunks: int) -> Iterator[Result]:
+    def map(self, work: Callable[[int], TaskResult], n_chunks: int) -> Iterator[TaskResult]:
         """Yield each chunk's result in order. Only a few wait at a time, which bounds memory."""
         client, waiting = self._client, deque[Any]()
         # Data that a task made is made again if its worker dies; scattered data would be lost.
@@ -80,9 +80,9 @@ def _result_of(future: Any) -> Any:
         raise PimfastError(f"the Dask cluster dropped the sweep ({error}); run it again") from error
 
 
-def _same(work: Callable[[int], Result]) -> Callable[[int], Result]:
+def _same(work: Callable[[int], TaskResult]) -> Callable[[int], TaskResult]:
     return work
 
 
-def _run_chunk(work: Callable[[int], Result], chunk: int) -> Result:
+def _run_chunk(work: Callable[[int], TaskResult], chunk: int) -> TaskResult:
     return work(chunk)

@@ -15,7 +15,7 @@ _HIDING = {*COMPARISONS, "not", "min", "max", "clamp", "**"}
 
 
 class Definedness:
-    """`total` is checked by itself, so formulas may take it for defined."""
+    """Finds where a formula met a NaN. `total` is checked by itself, and counts as defined."""
 
     def __init__(
         self, graph: Graph, value_of: Callable[[Expression], Lowered], total: Node

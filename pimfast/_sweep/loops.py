@@ -23,14 +23,14 @@ _MAX_FOLDED_NODES = 20_000
 _BLOCK_COST, _LOOP_COST, _LANE_BY_LANE_COST = 3, 1000, 60
 
 # The axes that one loop steps through; only the loop of the lanes may have several.
-Loop = tuple[Axis, ...]
+SweepLoop = tuple[Axis, ...]
 Names = frozenset[str]
 
 
 @dataclass(frozen=True)
 class LoopNest:
-    loops: tuple[Loop, ...]  # Outermost first.
-    lanes: Loop
+    loops: tuple[SweepLoop, ...]  # Outermost first.
+    lanes: SweepLoop
 
     def levels_of(self, names: Names) -> tuple[int, ...]:
         return tuple(n for n, loop in enumerate(self.loops) if _touches(loop, names))
@@ -71,12 +71,12 @@ def axes_to_fold(roots: Sequence[Node], axes: Sequence[Axis]) -> list[Axis]:
 def choose_nest(
     roots: Sequence[Node], axes: Sequence[Axis], n_variants: int, apart: Collection[str]
 ) -> LoopNest:
-    """Lanes that differ in an axis named in `apart` cannot be reduced together."""
+    """Choose the cheapest walk. Lanes that differ in an axis of `apart` stay separate."""
     work = Counter[Names]()
     for node, names in axes_behind(roots).items():
         work[names] += _LOOP_COST if node.operator in BLOCKS else 1
 
-    def planned(lanes: Loop) -> tuple[float, LoopNest]:
+    def planned(lanes: SweepLoop) -> tuple[float, LoopNest]:
         unordered = LoopNest((lanes, *((axis,) for axis in axes if axis not in lanes)), lanes)
         left = {n: cost for n, cost in work.items() if not unordered.is_tabled(n, MAX_TABLE_VALUES)}
         nest = LoopNest(_ordered(unordered.loops, left), lanes)
@@ -86,7 +86,7 @@ def choose_nest(
     return min(map(planned, _lane_choices(axes)), key=lambda pair: pair[0])[1]
 
 
-def _lane_choices(axes: Sequence[Axis]) -> Iterator[Loop]:
+def _lane_choices(axes: Sequence[Axis]) -> Iterator[SweepLoop]:
     """Start from each axis, and join short ones to it until blocks are full."""
     for first in axes:
         joined = [first]
@@ -99,12 +99,12 @@ def _lane_choices(axes: Sequence[Axis]) -> Iterator[Loop]:
         yield ()
 
 
-def _ordered(loops: Sequence[Loop], work: Mapping[Names, int]) -> tuple[Loop, ...]:
-    """The loop that the least work depends on goes innermost."""
+def _ordered(loops: Sequence[SweepLoop], work: Mapping[Names, int]) -> tuple[SweepLoop, ...]:
+    """Order loops so that the one which the least work depends on is innermost."""
     if not loops:
         return ()
 
-    def burden(loop: Loop) -> tuple[int, int]:
+    def burden(loop: SweepLoop) -> tuple[int, int]:
         return sum(c for names, c in work.items() if _touches(loop, names)), -count_points(loop)
 
     inner = min(loops, key=burden)
@@ -125,5 +125,5 @@ def _cost(nest: LoopNest, work: Mapping[Names, int], per_block: int) -> float:
     )
 
 
-def _touches(loop: Loop, names: Names) -> bool:
+def _touches(loop: SweepLoop, names: Names) -> bool:
     return any(axis.name in names for axis in loop)

@@ -9,16 +9,18 @@ from functools import partial
 import numpy as np
 
 from pimfast._errors import InputError
-from pimfast._formula.expression import names_in
+from pimfast._formula.expression import Expression, names_in
+from pimfast._lower.conditions import is_allowed, restrictions_on
 from pimfast._lower.graph import Node
-from pimfast._lower.translate import Lowered, Scope
+from pimfast._lower.translate import Bindings, Lowered
+from pimfast._model.axes import Axis
 from pimfast._model.categories import check_words_in
 from pimfast._predict.lowered import LoweredModel
 from pimfast._sweep.definedness import Definedness
 
 
 class Objectives:
-    """`axes` has the names that the grid gives values of."""
+    """Lowers a sweep's formulas. `axes` has the names that the grid gives values of."""
 
     def __init__(
         self, model: LoweredModel, where: str | Sequence[str], axes: Collection[str]
@@ -30,6 +32,17 @@ class Objectives:
         self._own_total, self.total = model.total, self._with_widths(model.total)
         constraints = [where] if isinstance(where, str) or not np.iterable(where) else where
         self._constraints = [*map(self._holds, constraints), *self._widths_agree()]
+        self.restrictions: list[Expression] = []
+
+    def restrict(self, axes: Sequence[Axis]) -> None:
+        """Add the model's own conditions on the axes that leave a choice."""
+        nest, chosen = self._costs.nest, {axis.name for axis in axes if len(axis) > 1}
+        # Traces write 0 for a size of the set that they do not know.
+        unknown = {a.name for a in axes if a.name in self._widths and len(a) == 1 and not a.low}
+        known = {axis.name for axis in axes} - unknown
+        if restrictions := restrictions_on(nest, chosen, known):
+            self.restrictions = restrictions
+            self._constraints.append(is_allowed(nest, restrictions, known))
 
     def node(self, text: str) -> Node:
         """Return a formula's value, which is NaN if anything that it rests on is."""
@@ -73,7 +86,7 @@ class Objectives:
         )
 
     def _widths_agree(self) -> list[Node]:
-        """Where the grid gives both sizes of the set, the model's own decides the other."""
+        """Return the constraints that both sizes of the set agree, where the grid gives both."""
         apply, widths = self._graph.apply, self._widths
         given = [(self._graph.input(n), node) for n, node in self.derived.items() if n in widths]
         # Traces write 0 for unknown.
@@ -82,8 +95,8 @@ class Objectives:
     def _with_widths(self, node: Node) -> Node:
         return self._graph.with_inputs([node], self._replaced)[0] if self._replaced else node
 
-    def _scope(self, used: set[str]) -> Scope:
-        """Formulas see the parameters, the model's definitions, and every metric's total."""
+    def _scope(self, used: set[str]) -> Bindings:
+        """Return what formulas see: the parameters, the definitions, and every metric's total."""
         costs, nest = self._costs, self._costs.nest
         scope = {
             name: nest.translator.input(name, words) for name, words in nest.categories.items()

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pimfast._evaluate.runner import Runner
-from pimfast._io.types import Floats
+from pimfast._io.types import Floats, Positions
 from pimfast._lower.bounds import Bounds, narrowed
 from pimfast._lower.graph import Graph, Node, in_order
 from pimfast._lower.program import Program, flatten
-from pimfast._model.axes import Axis, Positions, all_values, count_points, point_strides
-from pimfast._model.workloads import as_columns
+from pimfast._model.axes import Axis, all_values, count_points, point_strides
+from pimfast._model.workloads import coded_columns
 from pimfast._sweep import loops
 from pimfast._sweep.loops import LoopNest, axes_behind, axes_to_fold, choose_nest
 
@@ -20,7 +20,7 @@ _MAX_TABLED_VALUES = 2**20
 
 
 @dataclass(frozen=True)
-class Table:
+class SweepTable:
     slot: int
     values: Floats
     strides: tuple[int, ...]
@@ -30,7 +30,7 @@ class Table:
 class Stage:
     length: int
     counters: list[int] = field(default_factory=list)
-    tables: list[Table] = field(default_factory=list)
+    tables: list[SweepTable] = field(default_factory=list)
     program: Program | None = None
     inputs: tuple[int, ...] = ()
     outputs: tuple[int, ...] = ()
@@ -63,7 +63,7 @@ class Plan:
 def make_plan(
     objectives: Sequence[Node], axes: Sequence[Axis], per: Sequence[Axis], threads: int
 ) -> Plan:
-    """There are one or two objectives. The axes `per` number the cells of the result."""
+    """Plan the walk for one or two objectives. The axes `per` number the result's cells."""
     graph = Graph()
     roots = _with_fixed_axes(graph, objectives, axes)
     roots = narrowed(graph, roots, {graph.input(axis.name): _input_bounds(axis) for axis in axes})
@@ -109,7 +109,7 @@ def _with_fixed_axes(graph: Graph, roots: Sequence[Node], axes: Sequence[Axis]) 
 
 
 def _is_counted(axis: Axis) -> bool:
-    """The input of a long range is the loop's position, so that its values are never listed."""
+    """Tell whether an axis is a long range, whose values are counted and never listed."""
     return isinstance(axis.values, range) and len(axis) > loops.MAX_TABLE_VALUES
 
 
@@ -207,11 +207,11 @@ class _Stages:
         stage.outputs = tuple(self.slots[node] for node in outputs)
 
     def _add_tables(self, levels: Sequence[int], nodes: Sequence[Node], threads: int) -> None:
-        """The lanes come last in a table, so that a block lies in one piece."""
+        """Tabulate nodes over some loops, with the lanes last so that a block lies in one piece."""
         nest = self._nest
         order = sorted(levels, key=lambda level: nest.loops[level] is nest.lanes)
         axes = [axis for level in order for axis in nest.loops[level]]
-        columns = as_columns(all_values(axes), {axis.name: () for axis in axes})
+        columns = coded_columns(all_values(axes), {})
         by_name = point_strides(axes)
         strides = tuple(
             by_name[loop[-1].name] if level in levels else 0
@@ -219,5 +219,5 @@ class _Stages:
         )
         for node, values in zip(nodes, Runner(nodes).run(columns, threads), strict=True):
             self.stages[self._level_of(node)].tables.append(
-                Table(self.slots[node], values, strides)
+                SweepTable(self.slots[node], values, strides)
             )

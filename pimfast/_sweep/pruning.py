@@ -18,8 +18,8 @@ from pimfast._sweep.reductions import Candidates, Reduction
 MIN_POINTS_TO_PRUNE = 2**14
 
 
-class Effort(NamedTuple):
-    """Costs are rough, and in evaluations of one point by the interpreter."""
+class PruningCosts(NamedTuple):
+    """What pruning and walking cost, roughly, in evaluations of one point by the interpreter."""
 
     leaf_points: int
     bound_cost: float
@@ -27,8 +27,8 @@ class Effort(NamedTuple):
     walk_cost: float
 
 
-_STRAIGHT = Effort(_native.BLOCK_LANES, bound_cost=250, walk_cost=1 / 20)
-_WITH_LOOPS = Effort(16, bound_cost=4, walk_cost=1)
+_STRAIGHT = PruningCosts(_native.BLOCK_LANES, bound_cost=250, walk_cost=1 / 20)
+_WITH_LOOPS = PruningCosts(16, bound_cost=4, walk_cost=1)
 
 
 class Pruned(NamedTuple):
@@ -46,7 +46,7 @@ class Pruning:
     program: Program
     axes: Sequence[Axis]
     reduction: Reduction
-    effort: Effort
+    effort: PruningCosts
 
     def run(self, chunk: int, report: Callable[[float], object] | None = None) -> Pruned:
         reduction, axes = self.reduction, list(map(self._described, self.axes))
@@ -73,7 +73,7 @@ class Pruning:
 def plan_pruning(
     objectives: Runner, axes: Sequence[Axis], reduction: Reduction, n_threads: int
 ) -> Pruning:
-    """`n_threads` would share the walk, while pruning has one."""
+    """Set up pruning, which has one thread where `n_threads` would share the walk."""
     effort = _STRAIGHT
     if objectives.has_loops:
         behind = axes_behind(objectives.outputs)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, overload
 
 from numpy.typing import NDArray
 
-from pimfast._io.extras import require
-from pimfast._io.results import Result, Row
+from pimfast._io.notes import Note
+from pimfast._io.results import Result, Row, data_frame
 from pimfast._io.row_files import remarks, write_rows
 from pimfast._io.types import StrPath, Value
 
@@ -26,7 +26,7 @@ class Configuration(dict[str, Value], Result):
 
     workload: dict[str, Value]
     includes_kernel_time: bool
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     def to_dict(self) -> dict[str, Any]:
         """Return the parameters and objectives, as a plain dict."""
@@ -48,8 +48,9 @@ class Configurations(Sequence[Configuration], Result):
 
     columns: Mapping[str, NDArray[Any]]
     includes_kernel_time: bool
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     _objectives: tuple[str, ...] = field(default=(), repr=False)
+    _n_searched: int = field(default=0, repr=False)
 
     @property
     def workloads(self) -> dict[str, NDArray[Any]]:
@@ -76,7 +77,7 @@ class Configurations(Sequence[Configuration], Result):
 
     def to_pandas(self) -> "pandas.DataFrame":
         """Return a data frame, with the notes in its `attrs`."""
-        frame = require("pandas", "tables").DataFrame(self.columns)
+        frame = data_frame(self.columns)
         frame.attrs.update(remarks(self.includes_kernel_time, self.notes))
         return frame
 
@@ -90,3 +91,6 @@ class Configurations(Sequence[Configuration], Result):
 
     def _rows(self) -> Iterable[Row]:
         return iter(self)
+
+    def _summary(self) -> str:
+        return f"Searched {self._n_searched:,} points." if self._n_searched else ""

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
+from copy import copy
 from dataclasses import replace
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
@@ -13,13 +14,15 @@ from pimfast._errors import InputError, suggest
 from pimfast._evaluate.runner import Runner, thread_count
 from pimfast._io.checks import is_integer
 from pimfast._io.extras import require
+from pimfast._io.notes import Note, note, weightiest_first
 from pimfast._io.progress import progress_bar
 from pimfast._io.results import Result, Row
-from pimfast._io.row_files import Rows, remarks, write_rows
-from pimfast._io.types import Floats, StrPath
+from pimfast._io.row_files import remarks, write_rows
+from pimfast._io.types import Floats, NamedArrays, Positions, StrPath
+from pimfast._lower.conditions import restriction_notes
 from pimfast._lower.graph import Node
-from pimfast._model.axes import Axis, AxisValues, Positions, as_axes, count_points, values_at
-from pimfast._model.workloads import REGION, Columns, as_columns
+from pimfast._model.axes import Axis, AxisValues, as_axes, count_points, values_at
+from pimfast._model.workloads import REGION, Columns, coded_columns
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.regions import fill_other_regions
 from pimfast._sweep import pruning
@@ -44,7 +47,8 @@ _POINTS_PER_CHUNK = 2**30
 class Sweep(Result):
     """Made by `Predictor.sweep`. Each method searches the grid anew, and none builds it.
 
-    Points that break a constraint, or that the machine cannot hold, are skipped. Of equal points
+    Points that break a constraint or the model's own conditions, or that the machine cannot hold,
+    are skipped. Of equal points
     the first one wins, in the order of the axes with the last changing fastest.
     """
 
@@ -59,14 +63,16 @@ class Sweep(Result):
         progress: bool,
     ) -> None:
         self._model, self._caveats, self._costs = model, model.caveats, model.costs
-        self._runner_of = cache(self._new_runner)
+        self._runner_of = lru_cache(maxsize=16)(self._new_runner)
         # An open connection cannot be pickled, and changes no result.
         address = client if isinstance(client, str) else None
-        self._recipe = model, axes, where, minimise, threads, address, progress
+        self._recipe = model, axes, copy(where), minimise, threads, address, progress
         self._objectives = Objectives(model, where, axes)
         widths = self._costs.nest.api.arguments.widths if self._objectives.derived else ()
         self._categories = dict.fromkeys(widths, ()) | self._costs.nest.categories
         self._axes = as_axes(axes, self._categories)
+        self._objectives.restrict(self._axes)
+        self._own_notes = restriction_notes(self._objectives.restrictions)
         self._goal = self._costs.metric if minimise is None else minimise
         self._client, self._progress = client, progress
         self._threads = thread_count(threads)
@@ -87,9 +93,9 @@ class Sweep(Result):
         return self._costs.includes_kernel_time
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[Note, ...]:
         """Sentences on what the costs leave out."""
-        return self._caveats.ordered_notes(None)
+        return self._caveats.notes(None, self._own_notes)
 
     def best(self) -> Configuration:
         """Return the point with the least objective, which `predict` and `place` take as it is."""
@@ -126,8 +132,8 @@ class Sweep(Result):
         found = self._search(Reduction("best_per_cell", n_cells, per), self._goal)
         if len(found) == n_cells:
             return found
-        note = f"{n_cells - len(found):,} of {n_cells:,} combinations have no configuration left."
-        return replace(found, notes=(*found.notes, note))
+        lacking = note("empty cells", count=n_cells - len(found), total=n_cells)
+        return replace(found, notes=weightiest_first([*found.notes, lacking]))
 
     def pareto(self, against: str) -> Configurations:
         """Find the points that no other beats in both the objective and a second formula.
@@ -147,7 +153,8 @@ class Sweep(Result):
             path: A .csv or .parquet file.
         """
         with closing(self._all_rows()) as chunks:
-            write_rows(path, chunks, remarks(self.includes_kernel_time, self.notes))
+            metadata = remarks(self.includes_kernel_time, self.notes)
+            write_rows(path, chunks, metadata, self._model.inputs)
 
     def to_dict(self) -> dict[str, Any]:
         """Return every point that counts, as `Configurations.to_dict` does."""
@@ -206,7 +213,7 @@ class Sweep(Result):
             sample[REGION] = given[REGION].listed()
         missing = set[str]()
         for node in nodes:
-            columns = fill_other_regions(nest, as_columns(sample, self._categories), node)
+            columns = fill_other_regions(nest, coded_columns(sample, self._categories), node)
             columns.require(self._runner_of(node).program.inputs)
             missing |= columns.stand_ins
         return (*self._axes, *(Axis(name, np.zeros(1)) for name in sorted(missing)))
@@ -259,15 +266,15 @@ class Sweep(Result):
         nodes = [self._objectives.node(name) for name in names]
         columns = self._columns(points, nodes)
         values = dict(zip(names, self._runner_of(*nodes).run(columns, self._threads), strict=True))
-        notes = self._caveats.ordered_notes(columns, self._caveats.extrapolation_notes(columns))
+        notes = self._caveats.notes(columns, self._own_notes)
         rows = {**self._parameters(points), **values}
-        return Configurations(rows, self.includes_kernel_time, notes, tuple(names))
+        return Configurations(rows, self.includes_kernel_time, notes, tuple(names), len(self))
 
     def _value_names(self, formulas: Sequence[str]) -> list[str]:
         given = {axis.name for axis in self._axes}
         return list(dict.fromkeys([self._costs.metric, *(f for f in formulas if f not in given)]))
 
-    def _parameters(self, points: Positions) -> Rows:
+    def _parameters(self, points: Positions) -> NamedArrays:
         values = values_at(self._axes, points)
         shown = {axis.name: axis.shown(values[axis.name]) for axis in self._axes}
         return shown | {n: v.astype(np.int64) for n, v in self._taken_width(points).items()}
@@ -281,7 +288,9 @@ class Sweep(Result):
 
     def _columns(self, points: Positions, nodes: Sequence[Node] = ()) -> Columns:
         axes = self._grid_for([self._objectives.total, *nodes])
-        columns = as_columns(values_at(axes, points) | self._taken_width(points), self._categories)
+        columns = coded_columns(
+            values_at(axes, points) | self._taken_width(points), self._categories
+        )
         return replace(columns, stand_ins=frozenset(axis.name for axis in axes[len(self._axes) :]))
 
     def _refuse_empty(self) -> NoReturn:
@@ -289,11 +298,13 @@ class Sweep(Result):
         reasons = self._caveats.refusals(self._columns(points))
         if all(reasons):
             raise InputError(f"no point of the sweep is left ({reasons[0]}); change the axes")
+        own = "".join(f"\n{each}" for each in self._own_notes)
         raise InputError(
-            "no point of the sweep meets the constraints and has a finite objective; loosen them"
+            "no point of the sweep meets the constraints and has a finite objective; "
+            f"loosen them{own}"
         )
 
-    def _all_rows(self) -> Generator[Rows, None, None]:
+    def _all_rows(self) -> Generator[NamedArrays, None, None]:
         names = self._value_names([self._goal])
         for chunk, values in enumerate(self._all_values([self._goal, *names])):
             kept = np.flatnonzero(~np.isnan(values[0]))

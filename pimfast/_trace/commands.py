@@ -3,17 +3,23 @@
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pimfast._errors import InputError, suggest
+from pimfast._errors import InputError, option, suggest
 from pimfast._io.checks import checked_list, checked_path, checked_text, is_number
 from pimfast._io.types import StrPath
 
 Command = str | Sequence[StrPath | int | float]
 
 _PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|(?<!\$)\{([A-Za-z_]\w*)\}")
-_SHELLS = {"sh", "bash", "dash", "ksh", "zsh"}
+_SHELL = re.compile(r"r?(?:a|ba|c|da|fi|k|mk|tc|ya|z)?sh[\d.]*")
+# Programs that hand their arguments to a shell, and options after which others take a script.
+_SHELL_USERS = re.compile(r"g?make|cmake|ssh|su|runuser|sudo|watch|parallel|hyperfine")
+_SCRIPT_OPTION = re.compile(r"-\w*[ceS]|--(?:command|eval|wrap|split-string)")
+# What no shell reads as code. A space only parts words, which flags for a compiler need.
+_PLAIN_TEXT = re.compile(r"[\w@%+=:,./ -]*")
 
 
 def mentioned(command: Sequence[str]) -> set[str]:
@@ -52,36 +58,60 @@ def working_folder(folder: StrPath | None) -> Path:
 def as_builds(build: str | Sequence[Command]) -> list[list[str]]:
     """Accept one line, or several commands."""
     commands = [build] if isinstance(build, str) else checked_list("build", build)
-    return [as_words("--build", command) for command in commands]
+    return [as_words(option("build"), command) for command in commands]
 
 
-def fill_in(command: Sequence[str], values: Mapping[str, object]) -> list[str]:
-    """Replace each `{name}` within its word. `{{name}}` gives the braces themselves."""
+def fill_in(
+    command: Sequence[str], values: Mapping[str, object], *, is_build: bool = False
+) -> list[str]:
+    """Replace each `{name}` within its word. `{{name}}` gives the braces themselves.
+
+    A value that a shell would read as code is refused wherever one may get to read it. A build
+    always ends in a shell, since make runs its recipes in one.
+    """
     if unknown := sorted(mentioned(command) - set(values)):
         raise InputError(
-            f"the command mentions {{{unknown[0]}}}, but no -p gives it "
-            f"({suggest(unknown[0], values)}); write {{{{{unknown[0]}}}}} for plain braces"
+            f"the command mentions {{{unknown[0]}}}, but {option('parameters', '-p')} does not "
+            f"give it ({suggest(unknown[0], values)}); write {{{{{unknown[0]}}}}} for plain braces"
         )
-    for name in mentioned(_shell_scripts(command)):
-        if shlex.quote(text := str(values[name])) != text:
-            raise InputError(
-                f"{name}={text} would be read as shell text; pass it as an argument, "
-                f"""as in sh -c 'program "$1"' sh {{{name}}}"""
-            )
 
     def replacement(found: re.Match[str]) -> str:
         return f"{{{found[1]}}}" if found[1] else str(values[found[2]])
 
-    return [_PLACEHOLDER.sub(replacement, word) for word in command]
+    filled = [_PLACEHOLDER.sub(replacement, word) for word in command]
+    programs = [Path(word).name for word in filled]
+    for position, word in enumerate(command):
+        is_script = bool(mentioned([word])) and _is_script(word, filled[:position])
+        reaches_shell = is_build or any(map(_SHELL_USERS.fullmatch, programs[:position]))
+        if not (is_script or reaches_shell):
+            continue
+        for name in sorted(mentioned([word])):
+            if not _PLAIN_TEXT.fullmatch(text := str(values[name])) or (is_script and " " in text):
+                remedy = (
+                    "use letters, digits, spaces and @%+=:,./-_ only"
+                    if reaches_shell
+                    else f"""pass it as an argument, as in sh -c 'program "$1"' sh {{{name}}}"""
+                )
+                raise InputError(f"{name}={text} would be read as shell text; {remedy}")
+    return filled
 
 
-def _shell_scripts(command: Sequence[str]) -> list[str]:
-    return [
-        script
-        for index, script in enumerate(command[1:], start=1)
-        if re.fullmatch(r"-\w*c", command[index - 1])
-        and _SHELLS.intersection(Path(word).name for word in command[:index])
-    ]
+def _is_script(word: str, before: Sequence[str]) -> bool:
+    """Tell whether a word is the text of a script, from the words before it."""
+    if " " in word and _SCRIPT_OPTION.fullmatch(word.partition("=")[0]):
+        return True
+    # A shell's script is its first operand, whatever the order of its options.
+    for position in (n for n, earlier in enumerate(before) if _is_shell(earlier)):
+        rest = " ".join(shlex.quote(earlier) for earlier in before[position + 1 :])
+        options = r"(?:(?:[-+]\w*[oO]|--rcfile|--init-file) \S+ ?|[-+]\S* ?)*"
+        if re.fullmatch(options, rest) and re.search(r"(?:^| )(?:[-+]\w*c|--command)", rest):
+            return True
+    return " " in word and any(map(_SCRIPT_OPTION.fullmatch, before[-1:]))
+
+
+def _is_shell(word: str) -> bool:
+    names = (word, os.path.realpath(shutil.which(word) or word))
+    return any(_SHELL.fullmatch(Path(name).name) for name in names)
 
 
 def recorder_variables(environment: Mapping[str, str], file: Path) -> dict[str, str]:

@@ -11,62 +11,72 @@ from typing import IO
 
 from pimfast._errors import InputError, PimfastError
 from pimfast._io.checks import checked_path
-from pimfast._io.files import atomic_path, check_writable, open_compressing, temporary_folder
+from pimfast._io.files import atomic_path, check_output, open_compressing, temporary_folder
+from pimfast._io.programs import Failure
 from pimfast._io.streams import lines_of, read_chunks
 from pimfast._io.types import StrPath
+from pimfast._parse.lines import pairs_in
 
-_ENDING = re.compile(r"# run (\w+) (finished|failed)(?: in (\d+\.\d+) s)?:?(.*)")
+_ENDING = re.compile(
+    r"# run (?P<id>\w+) (?P<end>finished|failed|stopped)(?: in (?P<seconds>\d+\.\d+) s)?"
+    r"(?: of version (?P<version>[\w.]+))?(?: \(.*\))?(?:: (?P<workload>.*))?"
+)
+_TRACE_LINE = re.compile(rb"\[(?:::|>>|##|==)\]|^# run \w+ ")
 
 
 @dataclass(frozen=True)
-class FinishedRun:
+class LoggedRun:
     id: str
-    # As it is written.
+    end: str
+    # The pairs of its workload, as text.
     workload: dict[str, str]
     lines: list[str]
     seconds: float | None
+    version: str
 
 
 class LogFile:
-    def __init__(self, path: StrPath, *, replace: bool) -> None:
+    def __init__(self, path: StrPath, *, replace: bool, inputs: Iterable[Path] = ()) -> None:
         self.path = Path(checked_path("the log", path))
         self._replace = replace
-        check_writable(path)
+        check_output(path, inputs)
+        if any(map(bytes.strip, self._lines())) and not any(map(_TRACE_LINE.search, self._lines())):
+            raise InputError(f"{path}: is not a log, and adding runs would spoil it; name another")
 
-    def finished_runs(self) -> set[str]:
-        return {run.id for run in self.runs()}
-
-    def runs(self) -> Iterator[FinishedRun]:
-        if self._replace or not self.path.is_file():
-            return
+    def runs(self) -> Iterator[LoggedRun]:
         lines: list[str] = []
-        try:
-            for line in map(os.fsdecode, lines_of(read_chunks(self.path.absolute()))):
-                if not (ending := _ENDING.match(line)):
-                    lines.append(line.rstrip("\r\n"))
-                    continue
-                if ending[2] == "finished":
-                    workload = dict(re.findall(r"(\w+)=(\S+)", ending[4]))
-                    seconds = float(ending[3]) if ending[3] else None
-                    yield FinishedRun(ending[1], workload, lines, seconds)
+        for line in (os.fsdecode(raw).rstrip("\r") for raw in self._lines()):
+            if ending := _ENDING.fullmatch(line):
+                run_id, end, seconds, version, workload = ending.groups("")
+                duration = float(seconds) if seconds else None
+                yield LoggedRun(run_id, end, pairs_in(workload), lines, duration, version)
                 lines = []
+            else:
+                lines.append(line)
+
+    def _lines(self) -> Iterator[bytes]:
+        try:
+            if self.path.is_file() and not self._replace:
+                yield from lines_of(read_chunks(self.path.absolute()))
         except InputError as error:
-            raise InputError(f"{error}; or name another file, or give --replace") from error
+            raise InputError(f"{error}; or name another file") from error
 
     def add_run(
         self,
         lines: Iterable[str],
         run_id: str,
         summary: str,
-        failure: str | None,
+        failure: Failure | None,
         seconds: float | None = None,
+        version: str = "",
     ) -> None:
         """Add the whole run or nothing. Every compressed format can be added to."""
-        # The summary may quote a program, which must not get to write trace lines.
-        duration = "" if seconds is None else f" in {seconds:.4f} s"
-        outcome = f"failed ({failure})" if failure else f"finished{duration}"
-        ending = ": ".join(filter(None, (f"# run {run_id} {outcome}", summary)))
-        ending = " ".join(ending.replace("[", "(").split())
+        ending = f"# run {run_id} {failure.kind if failure else 'finished'}"
+        ending += "" if seconds is None else f" in {seconds:.4f} s"
+        ending += f" of version {version}" if version else ""
+        # A failure may quote a program, which must not get to write trace lines.
+        ending += f" ({' '.join(str(failure).replace('[', '(').split())})" if failure else ""
+        ending += f": {summary}" if summary else ""
         try:
             with temporary_folder() as folder:
                 file = folder / f"run{self.path.suffix[:8]}"

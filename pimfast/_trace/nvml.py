@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from statistics import median
 
-from pimfast._errors import InputError
+from pimfast._errors import InputError, option
 from pimfast._io.types import StrPath
 
 _LIBRARY = "libnvidia-ml.so.1"
@@ -20,7 +20,7 @@ _PATIENCE_S = 3.0
 _CHECK_DRIVER = "check the driver with nvidia-smi"
 
 # Takes a function's name and arguments, and what to tell the user if it fails.
-_Call = Callable[..., None]
+_NvmlFunction = Callable[..., None]
 
 
 def gpu_index(choice: StrPath | None) -> int | None:
@@ -41,7 +41,7 @@ def gpu_count() -> int:
 def check_thermometer(index: int) -> None:
     with _session(f"nvml:{index}") as call:
         arguments = _device(call, index), _DIE_SENSOR, ctypes.byref(ctypes.c_uint())
-        remedy = "this GPU gives no temperature, so leave out --temperature"
+        remedy = f"this GPU gives no temperature, so leave out {option('temperature')}"
         call("nvmlDeviceGetTemperature", *arguments, remedy=remedy)
 
 
@@ -75,7 +75,7 @@ def _moves_s(read: Callable[[], int]) -> Iterator[float]:
 
 
 @contextmanager
-def _session(where: str) -> Iterator[_Call]:
+def _session(where: str) -> Iterator[_NvmlFunction]:
     try:
         library = ctypes.CDLL(_LIBRARY)
     except OSError as error:
@@ -99,13 +99,13 @@ def _session(where: str) -> Iterator[_Call]:
         library.nvmlShutdown()
 
 
-def _count(call: _Call) -> int:
+def _count(call: _NvmlFunction) -> int:
     count = ctypes.c_uint()
     call("nvmlDeviceGetCount_v2", ctypes.byref(count))
     return count.value
 
 
-def _device(call: _Call, index: int) -> ctypes.c_void_p:
+def _device(call: _NvmlFunction, index: int) -> ctypes.c_void_p:
     if index >= (count := _count(call)):
         remedy = f"choose one up to nvml:{count - 1}" if count else _CHECK_DRIVER
         raise InputError(f"nvml:{index}: no such GPU, as NVML sees {count}; {remedy}")

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from urllib.parse import unquote
 
-from pimfast._parse.lines import as_word, marker_line
-from pimfast._trace.habits import Habits
+from pimfast._parse.lines import marker_line, pairs_in
+from pimfast._trace.conventions import SdkConventions
 from pimfast._trace.ordering import ordered_lines
 from pimfast._trace.sensors import combined_readings
 from pimfast._trace.sites import tidy_sites
@@ -18,7 +19,9 @@ _SITE = re.compile(r"(?<= @ )\S+|(?<= at )\S+(?= failed: )")
 class Recording:
     """What the recorder wrote during one run, in `folder`."""
 
-    def __init__(self, file: Path, folder: Path, toolchain: Path, habits: Habits) -> None:
+    def __init__(
+        self, file: Path, folder: Path, toolchain: Path, conventions: SdkConventions
+    ) -> None:
         self._file = file
 
         self._backend: str | None = None
@@ -35,17 +38,17 @@ class Recording:
                 self._backend = line
             if site := _SITE.search(line):
                 sites.add(site[0])
-        self._sites = tidy_sites(sites, folder, toolchain, habits)
+        self._sites = tidy_sites(sites, folder, toolchain, conventions)
 
     def lines(self, name: str, parameters: Mapping[str, object], *, closed: bool) -> Iterator[str]:
         """Add `parameters` to the program's regions. If it has none, put one round the run."""
-        pairs = {key: as_word(value) for key, value in parameters.items()}
+        pairs = {key: str(value) for key, value in parameters.items()}
         if self._backend:
             yield self._backend
         if self._has_regions:
             yield from (_with_pairs(line, pairs) for line in self._body())
         elif self.n_calls:
-            yield from self._in_one_region(as_word(name), pairs, closed)
+            yield from self._in_one_region(name, pairs, closed)
 
     def _body(self) -> Iterator[str]:
         backend = self._backend
@@ -60,11 +63,11 @@ class Recording:
         yield marker_line("[>>]", name, pairs)
         for line in self._body():
             if line.startswith("# parameters"):
-                pairs = _pairs_in(line) | pairs
+                pairs = pairs_in(line) | pairs
             elif line.startswith("# repetition"):
                 yield marker_line("[--]", name, pairs)
             elif line.startswith("# readings"):
-                processes.append({key: float(text) for key, text in _pairs_in(line).items()})
+                processes.append({key: float(text) for key, text in pairs_in(line).items()})
             else:
                 yield line
         if closed:
@@ -73,19 +76,17 @@ class Recording:
             yield marker_line("[<<]", name, pairs) + (f" | {measured}" if measured else "")
 
 
-def _pairs_in(text: str) -> dict[str, str]:
-    return dict(re.findall(r"(\S+)=(\S*)", text))
-
-
 def _with_pairs(line: str, pairs: dict[str, str]) -> str:
     if not line.startswith(_MARKERS):
         return line
     head, own_text, *measured = (field.strip() for field in line.split("|"))
-    own = _pairs_in(own_text)
+    own = pairs_in(own_text)
     mark, name = head.split()
     return " | ".join(
         [
-            marker_line(mark, name, own | {key: pairs[key] for key in pairs if key not in own}),
+            marker_line(
+                mark, unquote(name), own | {key: pairs[key] for key in pairs if key not in own}
+            ),
             *measured,
         ]
     )

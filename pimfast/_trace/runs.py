@@ -1,29 +1,34 @@
 """Tracing one run of an application, or a grid of runs."""
 
 import hashlib
-import itertools
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pimfast._errors import InputError, warn
-from pimfast._io.files import temporary_folder
-from pimfast._io.programs import run_command
+from pimfast._errors import InputError, option, warn
+from pimfast._io.files import input_files, temporary_folder
+from pimfast._io.programs import Failure, run_command
 from pimfast._io.progress import progress_bar
 from pimfast._io.results import Result
 from pimfast._io.types import StrPath
+from pimfast._parse.lines import pairs_field
 from pimfast._trace.commands import fill_in, mentioned, recorder_variables
-from pimfast._trace.grids import Point, as_pairs, mentioned_in_builds
-from pimfast._trace.habits import Habits
+from pimfast._trace.conventions import SdkConventions
+from pimfast._trace.grids import Point, mentioned_in_builds
+from pimfast._trace.kept_runs import digest_of, first_change, kept_runs, source_files
 from pimfast._trace.log_file import LogFile
 from pimfast._trace.ordering import as_recorded
 from pimfast._trace.regions import MISSING, Recording
 
+# The logged runs that a grid makes again: usually, and if a source file has changed.
+_N_RERUNS, _N_RERUNS_AFTER_EDIT = 3, 16
+
 
 @dataclass(frozen=True)
-class Application:
+class TracedProgram:
     """How to build and run a program. The commands may mention parameters as `{name}`."""
 
     command: Sequence[str]
@@ -36,9 +41,19 @@ class Application:
     run_variables: Mapping[str, str] = field(default_factory=dict)
     # The variables that tell the SDK of a workload.
     workload_variables: Callable[[Point], Mapping[str, str]] = lambda _: {}
-    # Runs of different versions of a program do not stand for one another.
-    version: str = ""
-    habits: Habits = field(default_factory=Habits)
+    # The arguments that may differ between equal runs of one program.
+    unsteady_arguments: Collection[str] = ()
+    conventions: SdkConventions = field(default_factory=SdkConventions)
+
+    def named_files(self) -> list[Path]:
+        """Return the files that the commands name, such as the program and its data."""
+        words = (word for command in (self.command, *self.builds) for word in command)
+        parts = (part for word in words for part in (word, word.partition("=")[2]) if part)
+        return list(input_files(*(self.folder / part for part in parts)))
+
+    @property
+    def inputs(self) -> list[Path]:
+        return [*self.named_files(), *source_files(self.folder)]
 
 
 @dataclass(frozen=True)
@@ -73,7 +88,7 @@ class TraceReport(Result):
 
 
 def trace_runs(
-    application: Application,
+    application: TracedProgram,
     points: Sequence[Point],
     output: StrPath,
     *,
@@ -83,76 +98,131 @@ def trace_runs(
 ) -> TraceReport:
     """Add one run for each point to a log. A run that fails is noted there, and the rest go on.
 
-    Of several points, those that the log already holds are skipped. `quiet` hides the output of
-    the commands.
+    Of several points, those that the log already holds are skipped, if the program still makes
+    such runs. `quiet` hides the output of the commands.
     """
-    log = LogFile(output, replace=replace)
-    finished = log.finished_runs() if len(points) > 1 else set()
-    runs = [Run(application, point, quiet) for point in points]
+    runs = [ProgramRun(application, point, quiet) for point in points]
+    log = LogFile(output, replace=replace, inputs=application.inputs)
+    build, version = Builder(), digest_of(source_files(application.folder))
+    finished = _ids_to_skip(application, points, log, build, version) if points else set()
     waiting = [run for run in runs if run.id not in finished]
     failures, calls_per_run = [], []
     with progress_bar("tracing", len(waiting), "run", enabled=progress) as advance:
-        for _, same_build in itertools.groupby(waiting, lambda run: run.builds):
-            group = list(same_build)
-            build_failure = group[0].build()
-            for run in group:
-                n_calls, failure = run.trace(log, build_failure)
-                if failure:
-                    failures.append(f"{run.summary}: {failure}" if run.summary else failure)
-                    if len(points) > 1:
-                        warn(failures[-1])
-                else:
-                    calls_per_run.append(n_calls)
-                advance(1)
+        for run in waiting:
+            n_calls, failure = run.trace(log, build(run), version)
+            if failure:
+                failures.append(f"{run.summary}: {failure}" if run.summary else str(failure))
+                if len(points) > 1:
+                    warn(failures[-1])
+            else:
+                calls_per_run.append(n_calls)
+            advance(1)
     n_skipped = len(runs) - len(waiting)
     return TraceReport(
         os.fspath(output), len(calls_per_run), n_skipped, sum(calls_per_run), tuple(failures)
     )
 
 
-class Run:
-    def __init__(self, application: Application, point: Point, quiet: bool) -> None:
+def _ids_to_skip(
+    application: TracedProgram,
+    points: Sequence[Point],
+    log: LogFile,
+    build: "Builder",
+    version: str,
+) -> set[str]:
+    """Return the finished runs of a grid. Refuse a log that another version of the program made."""
+    passed = mentioned(application.command) | mentioned_in_builds(application.builds)
+    # A value that no command mentions may stand for a build by hand, which cannot be made again.
+    others = {name: {point[name] for point in points} for name in points[0].keys() - passed}
+
+    def id_of(point: Point) -> str | None:
+        if point.keys() == points[0].keys() and all(point[n] in others[n] for n in others):
+            with suppress(InputError):
+                return ProgramRun(application, point, quiet=True).id
+        return None
+
+    def rerun(point: Point) -> list[str] | Failure:
+        run = ProgramRun(application, point, quiet=True)
+        return build(run) or run.lines()
+
+    kept = [run for run in kept_runs(log, id_of) if run.logged.end == "finished"]
+    is_edited = any(run.logged.version not in ("", version) for run in kept)
+    if len(points) == 1:
+        if is_edited:
+            warn(f"{log.path} has runs from before a source file changed; they stay there")
+        return set()
+    n_runs = _N_RERUNS_AFTER_EDIT if is_edited else _N_RERUNS
+    if change := first_change(kept, n_runs, rerun, application.unsteady_arguments):
+        raise InputError(
+            f"{log.path}: its runs are those of another version of the program; name another log, "
+            f"or start this one afresh with {option('replace=True', '--replace')}\n{change}"
+        )
+    return {run.logged.id for run in kept}
+
+
+class Builder:
+    """Builds the program for a run, unless the last build was the same."""
+
+    def __init__(self) -> None:
+        self._last: tuple[list[list[str]], Failure | None] = [], None
+
+    def __call__(self, run: "ProgramRun") -> Failure | None:
+        if run.builds != self._last[0]:
+            self._last = run.builds, run.build()
+        return self._last[1]
+
+
+class ProgramRun:
+    def __init__(self, application: TracedProgram, point: Point, quiet: bool) -> None:
         self._application = application
         self._point = point
         self._quiet = quiet
         self._command = fill_in(application.command, point)
         self._name = application.name or Path(self._command[0]).name
-        self.builds = [fill_in(build, point) for build in application.builds]
-        self.summary = as_pairs(point)
+        self.builds = [fill_in(build, point, is_build=True) for build in application.builds]
+        self.summary = pairs_field(point)
         backend = application.environment["PIMFAST_BACKEND"]
         identity = (sorted(point.items()), self._name, self._command, self.builds, backend)
-        self.id = hashlib.sha256((ascii(identity) + application.version).encode()).hexdigest()[:12]
+        self.id = hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]
 
-    def build(self) -> str | None:
+    def build(self) -> Failure | None:
         variables = {}
         if mentioned_in_builds(self._application.builds):
             # make does not see that a variable has changed, and would keep the previous program.
             inherited = self._application.environment.get("GNUMAKEFLAGS", "")
             variables["GNUMAKEFLAGS"] = f"{inherited} --always-make"
         failures = (self._execute(build, variables) for build in self.builds)
-        return next((f"the build failed: {failure}" for failure in failures if failure), None)
+        return next((replace(failure, in_build=True) for failure in failures if failure), None)
 
-    def trace(self, log: LogFile, failure: str | None) -> tuple[int, str | None]:
+    def trace(
+        self, log: LogFile, failure: Failure | None, version: str = ""
+    ) -> tuple[int, Failure | None]:
         """Run, unless the build has failed. Return the number of calls and any failure."""
+
+        def add_to_log(failure: Failure | None) -> tuple[int, Failure | None]:
+            n_calls, lines, failure = self._read(folder / "recording", failure)
+            log.add_run(lines, self.id, self.summary, failure, version=version)
+            return n_calls, failure
+
         with temporary_folder() as folder:
             try:
                 failure = self._record(folder / "recording", failure)
             except KeyboardInterrupt:
-                self._add_to(log, folder / "recording", "interrupted")
+                add_to_log(Failure("failed", "interrupted"))
                 raise
-            return self._add_to(log, folder / "recording", failure)
+            return add_to_log(failure)
 
-    def lines(self, failure: str | None) -> tuple[list[str], str | None]:
-        """Like `trace`, but return the log's lines. A run that failed has none."""
+    def lines(self) -> list[str] | Failure:
+        """Run, and return the lines for a log, or how it failed."""
         with temporary_folder() as folder:
-            if failure := self._record(folder / "recording", failure):
-                return [], failure
+            if failure := self._record(folder / "recording", None):
+                return failure
             _, lines, failure = self._read(folder / "recording", None)
-            return list(lines), failure
+            return failure or list(lines)
 
-    def _record(self, file: Path, failure: str | None) -> str | None:
+    def _record(self, file: Path, failure: Failure | None) -> Failure | None:
         program = shutil.which(self._command[0]) if "/" not in self._command[0] else None
-        untraced = self._application.habits.untraced_in(
+        untraced = self._application.conventions.untraced_in(
             self._application.folder / (program or self._command[0])
         )
         file.write_text("".join(as_recorded(f"{MISSING}any calls of {name}") for name in untraced))
@@ -161,25 +231,22 @@ class Run:
             self._command, {**variables, **self._application.run_variables}
         )
 
-    def _add_to(self, log: LogFile, file: Path, failure: str | None) -> tuple[int, str | None]:
-        n_calls, lines, failure = self._read(file, failure)
-        log.add_run(lines, self.id, self.summary, failure)
-        return n_calls, failure
-
-    def _read(self, file: Path, failure: str | None) -> tuple[int, Iterator[str], str | None]:
+    def _read(
+        self, file: Path, failure: Failure | None
+    ) -> tuple[int, Iterator[str], Failure | None]:
         toolchain = Path(self._application.environment["PIMFAST_TOOLCHAIN"])
-        habits = self._application.habits
-        recording = Recording(file, self._application.folder.resolve(), toolchain, habits)
+        conventions = self._application.conventions
+        recording = Recording(file, self._application.folder.resolve(), toolchain, conventions)
         for calls in recording.missing_calls:
             warn(f"the trace lacks {calls}, so predictions from it will be too low")
         if not failure and not recording.n_calls:
-            failure = f"it made no SDK call; {habits.remedy}"
-        elif failure and recording.n_calls and habits.failure_hint:
-            failure += f"\n    {habits.failure_hint}"
+            failure = Failure("failed", f"it made no SDK call; {conventions.remedy}")
+        elif failure and recording.n_calls and conventions.failure_hint:
+            failure = replace(failure, text=f"{failure.text}\n    {conventions.failure_hint}")
         lines = recording.lines(self._name, self._point, closed=not failure)
         return recording.n_calls, lines, failure
 
-    def _execute(self, command: Sequence[str], variables: Mapping[str, str]) -> str | None:
+    def _execute(self, command: Sequence[str], variables: Mapping[str, str]) -> Failure | None:
         try:
             return run_command(
                 command,
@@ -194,5 +261,5 @@ class Run:
             )
         except InputError as error:
             if mentioned(self._application.command[:1]) or self.builds:
-                return str(error)  # The program may exist for other values.
+                return Failure("failed", str(error))  # The program may exist for other values.
             raise

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pimfast._errors import InputError
+from pimfast._errors import InputError, option
 from pimfast._io.types import StrPath
 from pimfast._trace.nvml import check_thermometer, counter_period_s, gpu_index
 
@@ -39,7 +39,8 @@ def energy_zones(powercap: Path) -> list[Path]:
     zones = list({zone.resolve(): zone for zone in reversed(zones)}.values())[::-1]
     if not zones:
         raise InputError(
-            f"{powercap}: no energy counter there; leave out --energy, or give it nvml for a GPU"
+            f"{powercap}: no energy counter there; leave out {option('energy')}, "
+            "or give it nvml for a GPU"
         )
     disjoint = [zone for zone in zones if _name(zone).startswith(("package", "dram"))]
     chosen = disjoint or [zone for zone in zones if zone.name.count(":") < 2] or zones
@@ -48,7 +49,7 @@ def energy_zones(powercap: Path) -> list[Path]:
             if not _holds_number(file):
                 raise InputError(
                     f"{file}: cannot read a number there; ask for permission to read it, "
-                    "or leave out --energy"
+                    f"or leave out {option('energy')}"
                 )
     return chosen
 
@@ -58,8 +59,8 @@ def thermometers(hwmon: Path) -> list[Path]:
     files = sorted(filter(_holds_number, hwmon.absolute().glob("*/temp*_input")))
     if not files:
         raise InputError(
-            f"{hwmon}: no temperature sensor there; leave out --temperature, or give it nvml for "
-            "a GPU"
+            f"{hwmon}: no temperature sensor there; leave out {option('temperature')}, "
+            "or give it nvml for a GPU"
         )
     own = [file for file in files if _name(file.parent) in _CPU_CHIPS] or files
     # AMD's Tctl is a value for fan control, above the real temperature by up to 27 degrees.

@@ -11,16 +11,18 @@ from pimfast._errors import warn
 from pimfast._io.programs import run_tool
 from pimfast._model.sites import joined_site
 from pimfast._parse.lines import as_word
-from pimfast._trace.habits import Habits
+from pimfast._trace.conventions import SdkConventions
 
-_Frame = tuple[str, str]
+_StackFrame = tuple[str, str]
 
 _FRAME = re.compile(r"(.+?):(0x[0-9a-f]+|\d+)(?:<|$)")
 # Code that the application includes, and did not write: the system's and the compiler's headers.
 _FOREIGN = re.compile(r"^/usr/(?!local/src|src)|/include/c\+\+/|/sysdeps/")
 
 
-def tidy_sites(recorded: set[str], folder: Path, toolchain: Path, habits: Habits) -> dict[str, str]:
+def tidy_sites(
+    recorded: set[str], folder: Path, toolchain: Path, conventions: SdkConventions
+) -> dict[str, str]:
     """Look addresses up in the debug information, and make files relative to the project."""
     parsed = {
         site: [
@@ -29,32 +31,32 @@ def tidy_sites(recorded: set[str], folder: Path, toolchain: Path, habits: Habits
         for site in recorded
     }
     addresses = {frame for frames in parsed.values() for frame in frames if _is_address(frame)}
-    sources: dict[_Frame, list[_Frame]] = {}
+    sources: dict[_StackFrame, list[_StackFrame]] = {}
     for binary in {binary for binary, _ in addresses}:
         own = tuple(sorted(address for file, address in addresses if file == binary))
         changed_ns = Path(binary).stat().st_mtime_ns if os.path.exists(binary) else 0  # noqa: PTH110
         sources |= _sources_of(binary, changed_ns, own)
     return {
-        site: _tidy(own, sources, folder, toolchain, habits) if own else site
+        site: _tidy(own, sources, folder, toolchain, conventions) if own else site
         for site, own in parsed.items()
     }
 
 
 def _tidy(
-    frames: list[_Frame],
-    sources: dict[_Frame, list[_Frame]],
+    frames: list[_StackFrame],
+    sources: dict[_StackFrame, list[_StackFrame]],
     folder: Path,
     toolchain: Path,
-    habits: Habits,
+    conventions: SdkConventions,
 ) -> str:
-    """`frames` are the lines that the application named, if any, then its stack of addresses."""
+    """Name a site by its `frames`: any lines that the application gave, then its addresses."""
     named = [frame for frame in frames if not _is_address(frame)]
     stack = [frame for frame in frames if _is_address(frame)]
-    while len(stack) > 1 and habits.wrappers and re.search(habits.wrappers, stack[0][0]):
+    while len(stack) > 1 and conventions.wrappers and re.search(conventions.wrappers, stack[0][0]):
         del stack[0]  # The SDK's own library, which calls a connector.
     lines = [line for address in stack for line in sources[address]]
     if stack and not named:
-        lines = _without_wrappers(lines, toolchain, habits)
+        lines = _without_wrappers(lines, toolchain, conventions)
         named = (lines[:1] if sources[stack[0]] else []) or [_without_source(*stack[0])]
     if any("_agxx_" in file for file, _ in named):
         warn(
@@ -78,14 +80,16 @@ def _tidy(
     return joined_site(dict.fromkeys(shown))
 
 
-def _without_wrappers(lines: list[_Frame], toolchain: Path, habits: Habits) -> list[_Frame]:
+def _without_wrappers(
+    lines: list[_StackFrame], toolchain: Path, conventions: SdkConventions
+) -> list[_StackFrame]:
     is_after_stub = False
     for start, (file, _) in enumerate(lines):
-        if habits.stubs and re.search(habits.stubs, file):
+        if conventions.stubs and re.search(conventions.stubs, file):
             is_after_stub = True
         elif not (
             Path(file).is_relative_to(toolchain)
-            or (habits.wrappers and re.search(habits.wrappers, file))
+            or (conventions.wrappers and re.search(conventions.wrappers, file))
         ):
             return lines[start + is_after_stub :] or lines[start:]
     return lines
@@ -100,16 +104,16 @@ def _in_project(file: str, folder: Path, program: str) -> Path:
     return path if root == root.parent else path.relative_to(root)
 
 
-def _is_address(frame: _Frame) -> bool:
+def _is_address(frame: _StackFrame) -> bool:
     return frame[1].startswith("0x")
 
 
 @lru_cache(maxsize=64)
 def _sources_of(
     binary: str, _changed_ns: int, addresses: tuple[str, ...]
-) -> dict[_Frame, list[_Frame]]:
+) -> dict[_StackFrame, list[_StackFrame]]:
     """Return the lines of each address: several where functions were inlined, innermost first."""
-    sources: dict[_Frame, list[_Frame]] = {(binary, address): [] for address in addresses}
+    sources: dict[_StackFrame, list[_StackFrame]] = {(binary, address): [] for address in addresses}
     if shutil.which("addr2line"):
         listing = run_tool(["addr2line", "-a", "-i", "-e", binary], "\n".join(addresses)).stdout
         entries = re.split(r"^0x[0-9a-f]+$", listing, flags=re.MULTILINE)[1:]
@@ -118,7 +122,7 @@ def _sources_of(
     return sources
 
 
-def _without_source(binary: str, address: str) -> _Frame:
+def _without_source(binary: str, address: str) -> _StackFrame:
     warn(
         f"{binary}: no source lines found, so call sites are addresses, which change with every "
         "build; build it under `pimfast exec`, or with -g and binutils installed"

@@ -59,7 +59,7 @@ def test_measuring_the_simulator_gives_a_whole_platform(cli, tmp_path):
         (["--measure", "--force", "--sizes", "0"], "give whole numbers above 0"),
         (["a.csv", "--sizes", "8"], "add --measure"),
         (["a.csv", "--total", "a_ms=dpu_load"], "add --app"),
-        (["p.json"], "holds the measurements"),
+        (["p.json"], "p.json: no such file"),
     ],
 )
 def test_bad_usage(cli, tmp_path, monkeypatch, words, message):

@@ -6,8 +6,7 @@ import pytest
 
 import pimfast
 from pimfast import InputError
-from pimfast._model.tally import tally
-from pimfast._model.unroll import unroll
+from pimfast._model.made_calls import tally, unroll
 from tests.calibrate.synthetic import DPU_COUNTS, PUSH, READ, platform_of, write_csv
 from tests.models import MACHINE, app_of, call, loop, push, when
 

@@ -12,7 +12,7 @@ from pimfast._api.upmem.machine import UPMEM
 from pimfast._evaluate import _native
 from pimfast._evaluate.runner import evaluate_columns
 from pimfast._model._native import encode_words
-from pimfast._model.unroll import unroll
+from pimfast._model.made_calls import unroll
 from tests import strategies as random
 from tests.conftest import needs_program
 from tests.models import MACHINE, app_of, call, push, synthetic_platform, when

@@ -5,7 +5,7 @@ import pytest
 from pimfast._errors import InputError, PimfastWarning
 from pimfast._kernel.cpu.build import CpuBuild
 from pimfast._kernel.operations import source_name
-from pimfast._kernel.toolchain import Program
+from pimfast._kernel.toolchain import KernelProgram
 from pimfast._public.analysis import load_target
 from tests.conftest import needs_program
 
@@ -113,7 +113,7 @@ def cases(tmp_path_factory):
         if (target, warm) not in builds:
             folder = tmp_path_factory.mktemp("cases")
             (folder / "cases.c").write_text(CASES)
-            program = Program((folder / "cases.c",), "kernel")
+            program = KernelProgram((folder / "cases.c",), "kernel")
             builds[target, warm] = CpuBuild(program, load_target(target), folder, warm=warm)
         return builds[target, warm].analyse([str(word) for word in arguments], {})
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 import pimfast
+from pimfast._api.hardware import default_hardware
 from pimfast._api.upmem.machine import UPMEM
 from pimfast._kernel.fitting import fit_over_workloads
 from tests.models import app_of, call
@@ -17,7 +18,9 @@ def predictor_for(time_us, tmp_path, sizes=("ceil(n / n_dpus)",)):
     grid = [{"n_dpus": d, "n": n} for d in (1, 2, 4, 8) for n in (8000, 16000, 40000, 64000)]
     samples = [(workload, time_us(**workload)) for workload in grid]
     sizes = [*map(UPMEM.parse, sizes)]
-    fitted = fit_over_workloads(UPMEM, region, "kernel", samples, sizes, is_cpu=False)
+    fitted = fit_over_workloads(
+        default_hardware(UPMEM), region, "kernel", samples, sizes, is_cpu=False
+    )
     launch = call("dpu_launch", 1, "k", replace(fitted, origin="modelled"), n_dpus="n_dpus")
     app_of(launch).save(tmp_path / "app.json")
     return pimfast.Predictor(tmp_path / "app.json")

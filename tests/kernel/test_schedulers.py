@@ -8,7 +8,7 @@ import pytest
 from pimfast._kernel import _native
 from pimfast._kernel._native import Action, Block, Step
 from pimfast._kernel.cpu.build import describe_core
-from pimfast._kernel.cpu.target import BUFFERS, Cost, Level
+from pimfast._kernel.cpu.target import BUFFERS, Cost, MemoryLevel
 from pimfast._kernel.upmem.slots import Tally
 from pimfast._public.analysis import load_target
 from tests.kernel.reference import ReferenceCore, dpu_cycles
@@ -40,12 +40,12 @@ def random_core(rng):
             rng.randint(1, longest), {unit: rng.choice([1, 1, 1, 2, 70]) for unit in needed}
         )
 
-    caches = [Level(f"L{n}", 64 * 3**n, cost(30)) for n in range(rng.randint(0, 3))]
+    caches = [MemoryLevel(f"L{n}", 64 * 3**n, cost(30)) for n in range(rng.randint(0, 3))]
     target = replace(
         load_target("ideal"),
         units=units,
         buffers={name: rng.choice([0, 1, 2, 5, 20]) for name in BUFFERS},
-        levels=(*caches, Level("memory", 0, cost(150))),
+        levels=(*caches, MemoryLevel("memory", 0, cost(150))),
         width=rng.randint(0, 4),
         ordered_memory=rng.random() < 0.5,
     )

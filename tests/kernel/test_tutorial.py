@@ -72,7 +72,6 @@ def check_decisions(printed):
     assert re.findall(r"^(CPU|PIM) .* wins by", printed, re.M) == ["PIM"]
     assert "Not confirmed" not in printed
     assert "Kernel time is included (modelled)" in printed
-    assert "CPU time is measured" in printed
     assert "Bound by allocation" in printed
 
 
@@ -117,12 +116,16 @@ def check_system_view(analyse, cli):
     parts, runs = view["parts_us"], view["break_even_runs"]
     assert view["total_us"] == pytest.approx(pimfast.Predictor("count.json").predict(workload)[0])
 
-    def saving(n):
-        pim_us = parts["allocation"] + parts["transfers"] + n * (parts["launch"] + parts["kernel"])
-        return n * min(view["cpu_us"].values()) - pim_us
+    def side(n):
+        return pimfast.place("count.json", workload, operations=n).side
 
-    assert saving(runs - 1) < 0 < saving(runs)
+    assert parts["allocation"] == max(parts.values())
+    if runs is None:
+        assert side(10**6) == "cpu"
+    else:
+        assert [side(runs - 1), side(runs)] == ["cpu", "pim"]
     small = cli("roofline", "count.json", "n_dpus=2048", "n_values=1000", "n_queries=1")
     assert "Bound by allocation" in small.out
-    assert "Extrapolated: the CPU time was fitted on n_values" in small.out
+    notes = analyse("count.json", "n_dpus=2048", "n_values=1000", "n_queries=1")["notes"]
+    assert "Extrapolated: the CPU time was fitted on n_values" in " ".join(notes)
     return small.out

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 import pimfast
 from pimfast._formula.syntax import format_expression
-from pimfast._model.regions import Loop, calls_in, steps_in
+from pimfast._model.regions import Loop, calls_in, controls_in
 
 REPETITION = "[--]"
 
@@ -90,7 +90,7 @@ def call_at(app, line):
 
 
 def loops_in(app):
-    return [step for step in steps_in(app.regions["APP"].body) if isinstance(step, Loop)]
+    return [step for step in controls_in(app.regions["APP"].body) if isinstance(step, Loop)]
 
 
 def text_of(formula):

@@ -161,7 +161,7 @@ def test_what_is_outside_the_grammar_is_told_from_a_search_that_gave_up():
         return [push(1, n_dpus, 8 * sum(map(int, str(n))))]
 
     traces = traces_of(log_of(host, RUNS))
-    assert "outside the grammar" in pimfast.learn(traces).notes[0]
+    assert "no formula that pimfast can express" in pimfast.learn(traces).notes[0]
     (hasty,) = learn_regions(traces, Guidance(seconds=1e-9))
     assert "the search gave up" in hasty.faults[0]
 

@@ -10,27 +10,30 @@ import pytest
 import pimfast
 from pimfast import InputError
 from pimfast._api.upmem.machine import as_hardware
+from pimfast._public.analysis import load_target
 from tests.models import app_of, database, formula, loop, push, synthetic_platform
 
 SAVED = Path(__file__).parent.parent / "saved"
 
 
-def test_a_platform_of_version_2_opens_whole_with_its_description(tmp_path):
+@pytest.mark.parametrize("file", sorted(SAVED.glob("[bp]*-v?.json")), ids=lambda file: file.name)
+def test_a_saved_file_of_every_version_opens_whole(file, tmp_path):
+    """Never rewrite these files: every later release must open them."""
+    pimfast.load(file).save(tmp_path / "again.json")
+    again, saved = (json.loads(each.read_text()) for each in (tmp_path / "again.json", file))
+    if saved["format_version"] < 3 and "notes" in saved:
+        saved["notes"] = [{"text": text} for text in saved["notes"]]
+    assert again == saved | {"format_version": 3}
+
+
+def test_a_platform_of_version_2_brings_its_description():
     platform = pimfast.load(SAVED / "platform-v2.json")
-    platform.save(tmp_path / "again.json")
-    again = json.loads((tmp_path / "again.json").read_text())
-    assert again == json.loads((SAVED / "platform-v2.json").read_text())
     assert platform.api.calls.launch == "toy_run"
     assert platform.latency_us("toy_send", {"payload_B": 1000}).item() == 110
 
 
-def test_files_of_format_version_1_open_whole(tmp_path):
-    """Never rewrite these files: every later release must open them."""
+def test_files_of_format_version_1_predict_as_they_did():
     app, platform = (pimfast.load(SAVED / f"{kind}-v1.json") for kind in ("behaviour", "platform"))
-    for model, kind in ((app, "behaviour"), (platform, "platform")):
-        model.save(tmp_path / "again.json")
-        again = json.loads((tmp_path / "again.json").read_text())
-        assert again == json.loads((SAVED / f"{kind}-v1.json").read_text())
     query = {"n_ranks": 2, "n_elements": 100_000, "e_op": "count", "b_data_on_dpus": 1}
     predicted = pimfast.Predictor(app, platform, region="DB").predict(query)
     push_us = 0.75 * (40 + 3 * 2 + 0.25 * 24) + 0.25 * (20 + 24)
@@ -38,12 +41,9 @@ def test_files_of_format_version_1_open_whole(tmp_path):
     assert predicted == pytest.approx(push_us + launch_us + kernel_us + read_us)
 
 
-def test_files_of_format_version_2_open_whole(tmp_path):
-    """Never rewrite this file. Its CPU time is synthetic."""
+def test_a_model_of_format_version_2_keeps_its_checks():
+    """Its CPU time is synthetic."""
     app = pimfast.load(SAVED / "behaviour-v2.json")
-    app.save(tmp_path / "again.json")
-    again = json.loads((tmp_path / "again.json").read_text())
-    assert again == json.loads((SAVED / "behaviour-v2.json").read_text())
     assert app.confirmed
     assert not pimfast.load(SAVED / "behaviour-v1.json").confirmed
     reasons = pimfast.Predictor(app).extrapolations({"n_dpus": 4, "n": [1000, 1001, 10**6]})
@@ -53,7 +53,7 @@ def test_files_of_format_version_2_open_whole(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 1', '"format_version": 3', "newer than this pimfast.*upgrade"),
+        ('"format_version": 3', '"format_version": 4', "newer than this pimfast.*upgrade"),
         ('"kind": "behaviour"', '"kind": "other"', "kind: expected 'behaviour' or 'platform'"),
         (
             '"otherwise"',
@@ -141,3 +141,22 @@ def test_a_machine_counts_dpus_and_ranks(tmp_path):
     (tmp_path / "machine.json").write_text('{"dpus_per_rank": [64, 65]}')
     with pytest.raises(InputError, match=r"machine.json: dpus_per_rank\[1\] is 65"):
         as_hardware(tmp_path / "machine.json")
+
+
+def test_a_model_of_format_version_3_keeps_its_words_notes_and_failures():
+    app = pimfast.load(SAVED / "behaviour-v3.json")
+    assert pimfast.Predictor(app).categories["e_op"] == ("add all", "count")
+    assert [(note.kind, note.size) for note in app.notes] == [("CPU in cache", 0.3)]
+    grid = {"n_dpus": [4, 8], "n": 1000, "e_op": "add all"}
+    assert pimfast.Predictor(app).sweep(grid).best()["n_dpus"] == 8
+
+
+def test_a_saved_machine_target_and_log_open():
+    predictor = pimfast.Predictor(SAVED / "behaviour-v3.json", machine=SAVED / "machine-v1.json")
+    refusals = predictor.refusals({"n_dpus": [191, 192], "n": 1000, "e_op": "count"})
+    assert [bool(reason) for reason in refusals] == [False, True]
+    assert load_target(SAVED / "target-v1.json").frequency_mhz == 350
+    traces = pimfast.read_traces(SAVED / "runs-v1.log")
+    assert [run.workload for run in traces.runs] == [
+        {"n_dpus": 2, "n_values": 1000, "n_queries": 1}
+    ]

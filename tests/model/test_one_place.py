@@ -12,10 +12,10 @@ from pimfast._formula.formula import Formula
 from pimfast._formula.operators import OPERATORS
 from pimfast._formula.tree import ThresholdSplit
 from pimfast._learn.estimates import _Regression
-from pimfast._learn.phases import Stretches
+from pimfast._learn.phases import CallRanges
 from pimfast._learn.replay import replays
 from pimfast._learn.runs import tabulate, workloads_of
-from pimfast._learn.search import Target
+from pimfast._learn.search import Wanted
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.platform import Platform
 from pimfast._model.regions import Region
@@ -94,7 +94,7 @@ def test_a_loop_count_is_rounded_by_one_rule(origin, count, in_one_run, expected
     (tmp_path / "run.log").write_text("\n".join(lines) + "\n")
     traces = pimfast.read_traces(tmp_path / "run.log")
     runs = tabulate(traces)
-    stretches = Stretches(np.array([0]), runs.start, runs.stop)
+    stretches = CallRanges(np.array([0]), runs.start, runs.stop)
     assert replays(app.regions["APP"].body, stretches, workloads_of(runs, "APP"), traces).all()
     assert (
         sum(found.count for found in pimfast.Predictor(app).breakdown(workload).calls) == expected
@@ -147,6 +147,6 @@ def test_the_work_of_lowering_is_linear_in_the_regions():
 def test_an_estimate_is_fitted_again_without_a_negative_term():
     x = np.arange(1.0, 21)
     regression = _Regression.__new__(_Regression)
-    regression._target = Target(None, 3 * x - 2)
+    regression._target = Wanted(None, 3 * x - 2)
     constant, slope = regression._solve(np.stack([np.ones(20), x], axis=1), np.ones(20))
     assert (constant, slope) == pytest.approx((0, x @ (3 * x - 2) / (x @ x)))

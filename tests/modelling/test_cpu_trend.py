@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from pimfast._api.hardware import default_hardware
 from pimfast._api.upmem.machine import UPMEM
 from pimfast._formula.numeric import evaluate
 from pimfast._kernel.fitting import fit_over_workloads
@@ -19,7 +20,9 @@ def fitted(time_us, noise, seed):
         ({"n": n, "q": float(q)}, time_us(n, q) * random.lognormal(0, noise))
         for n, q in zip(sizes, counts, strict=True)
     ]
-    return fit_over_workloads(UPMEM, REGION, "CPU", samples, (), is_cpu=True, is_noisy=True)
+    return fit_over_workloads(
+        default_hardware(UPMEM), REGION, "CPU", samples, (), is_cpu=True, is_noisy=True
+    )
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -154,7 +154,7 @@ def test_each_word_of_a_category_is_run():
         ["./host", "{n_dpus}", "{n}", "{e_kind}"], RANGES | {"e_kind": ["a b", "c"]}
     )
     assert app.confirmed, app.notes
-    assert sizes(app, n_dpus=2, n=5, e_kind="a%20b") == [120, 24]
+    assert sizes(app, n_dpus=2, n=5, e_kind="a b") == [120, 24]
     assert sizes(app, n_dpus=2, n=5, e_kind="c") == [40, 24]
 
 
@@ -206,9 +206,13 @@ def test_a_cpu_time_says_what_it_does_not_follow():
             "mentions {k}, so no run could vary",
         ),
         ({"parameters": RANGES | {"n_dpus": range(9999)}}, InputError, "within 1..2560"),
-        ({"parameters": {"n_dpus": range(1, 9)}}, InputError, "mentions {n}, but no -p gives it"),
+        (
+            {"parameters": {"n_dpus": range(1, 9)}},
+            InputError,
+            "mentions {n}, but `parameters` does not give it",
+        ),
         ({"parameters": RANGES | {"n": range(0)}}, InputError, "n has no value"),
-        ({"where": "m > 1"}, InputError, "--where uses m"),
+        ({"where": "m > 1"}, InputError, "`where` uses m"),
         ({"where": "n < 0"}, InputError, "no workload was found"),
         ({"cpu": "./cpu {size}"}, InputError, "mentions {size}"),
         ({"build": "false"}, PimfastError, "the build failed"),

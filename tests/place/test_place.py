@@ -53,14 +53,14 @@ def test_overlapping_intervals_are_too_close_to_call():
     for above_us, close in ((-490, False), (-470, True), (940, True), (970, False)):
         found = place(vector_add(), {"n": 4 * 10**6, "n_dpus": 64}, cpu=pim_us + above_us, kernel=0)
         assert found.pim.interval == approx((pim_us - 477, pim_us + 954))
-        assert found.too_close_to_call == close == str(found).startswith("Too close to call")
+        assert found.too_close_to_call == close == found.verdict.startswith("Too close to call")
 
 
 def test_missing_kernel_time_is_said_everywhere():
     with pytest.warns(PimfastWarning, match="kernel time is missing and counts as zero"):
         found = place(vector_add(), {"n": 4000, "n_dpus": 64}, cpu=3124)
     assert not found.includes_kernel_time
-    assert str(found).endswith("without kernel time. PIM wins only if that is under 2.00 ms.")
+    assert found.verdict.endswith("without kernel time. PIM wins only if that is under 2.00 ms.")
     assert "Kernel time is not included." in found.notes
     assert "without kernel time" in str(found.break_even())
 
@@ -86,7 +86,7 @@ def test_an_unnamed_kernel_time_is_that_of_the_whole_operation():
 def test_a_model_without_parameters():
     model = app_of(call("dpu_launch", 1, n_dpus="64"), parameters=())
     found = place(Predictor(model, synthetic_platform()), {}, cpu=100, kernel=8)
-    assert str(found) == "PIM wins by a factor of 1.67: 60.0 µs against 100.0 µs for CPU."
+    assert found.verdict == "PIM wins by a factor of 1.67: 60.0 µs against 100.0 µs for CPU."
 
 
 def test_a_model_with_several_regions():
@@ -175,8 +175,8 @@ def test_fits_measurements_from_files_and_frames(tmp_path):
     assert [way.name for way in found.cpu] == ["CPU (8 threads)", "CPU (1 thread)"]
     assert [way.time_us for way in found.cpu] == approx([2**18 / 10, 2**21 / 10], rel=0.01)
     assert found.pim.time_us == approx(vector_add_us(128, 2**21, 3 * 2**14), rel=0.01)
-    both = "the kernel of dpu_launch.add @ app.c:2 and the CPU time"
-    assert f"Extrapolated: {both} were fitted on n 1024 to 524288." in found.notes
+    for fit in ("the kernel of dpu_launch.add @ app.c:2", "the CPU time"):
+        assert f"Extrapolated: {fit} was fitted on n 1024 to 524288." in found.notes
 
 
 def test_warns_of_a_column_that_the_fit_ignores():

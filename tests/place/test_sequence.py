@@ -87,7 +87,7 @@ def test_reports_what_each_switch_costs():
     found = place_sequence(DATABASE, operations, START | {"n_ranks": 1}, cpu=10**5, kernel=0)
     assert [(step.name, step.switch_us) for step in found.steps] == [("PIM", 1011), ("CPU", 2060)]
     assert [step.workload["b_changed"] for step in found.steps] == [0, 1]
-    assert str(found).startswith("Cheapest: 1 of 2 operations on PIM on 1 rank (64 DPUs), ")
+    assert found.verdict.startswith("Cheapest: 1 of 2 operations on PIM on 1 rank (64 DPUs), ")
 
 
 def test_an_undetermined_flag_takes_the_costlier_value():
@@ -98,7 +98,7 @@ def test_an_undetermined_flag_takes_the_costlier_value():
     operations = {"e_op": ["select", "insert"]}
     found = place_sequence(predictor, operations, START | {"n_ranks": 1}, cpu=10**5, kernel=0)
     assert found.steps[1].switch_us == 2060
-    assert "do not always determine b_changed; the costlier value is assumed" in found.notes[-1]
+    assert "b_changed after every operation; the costlier value" in " ".join(found.notes)
 
 
 def test_operations_share_the_allocation_that_their_regions_make():

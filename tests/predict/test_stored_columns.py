@@ -169,9 +169,11 @@ def test_a_placer_reads_them_too(predictor, plain):
 
 def test_out_is_filled(predictor, plain):
     expected, sizes = predictor.predict(plain), plain["n"].astype(float)
-    for out in (np.empty(N_ROWS), sizes):
-        assert predictor.predict(plain | {"n": sizes}, out=out) is out
-        np.testing.assert_array_equal(out, expected)
+    out = np.empty(N_ROWS)
+    assert predictor.predict(plain | {"n": sizes}, out=out) is out
+    np.testing.assert_array_equal(out, expected)
+    with pytest.raises(InputError, match="out overlaps the column n"):
+        predictor.predict(plain | {"n": sizes}, out=sizes)
     for wrong in (np.empty(3), np.empty(N_ROWS, "f4"), np.empty(2 * N_ROWS)[::2], [0.0] * N_ROWS):
         with pytest.raises(InputError, match=r"out must be .* of the shape \(5003,\)"):
             predictor.predict(plain, out=wrong)

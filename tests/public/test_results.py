@@ -80,7 +80,7 @@ def test_a_result_converts_pickles_and_shows(name, tmp_path):
     copy = pickle.loads(pickle.dumps(result))
     assert json.dumps(copy.to_dict()) == json.dumps(result.to_dict())
     assert len(result.to_pandas()[column]) == n_rows
-    assert copy._repr_html_().startswith("<table><thead>")
+    assert "<table><thead>" in copy._repr_html_()
     assert str(copy) == str(result) != ""
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from pimfast import InputError
 from pimfast._formula.syntax import format_expression
+from pimfast._model.made_calls import unroll
 from pimfast._model.regions import Parameter, Region
-from pimfast._model.unroll import unroll
 from pimfast._report.automaton.flatten import flatten
 from tests.models import MACHINE, NUMBER, app_of, call, database, formula, loop, when
 

@@ -42,7 +42,7 @@ def test_runs_that_did_not_wait_calibrate_nothing(opencl_folder, tmp_path):
     log = tmp_path / "run.log"
     pimfast.trace("./app 1000", log, api="opencl", folder=opencl_folder, wait=False)
     with (
-        pytest.warns(pimfast.PimfastWarning, match="without --no-wait"),
+        pytest.warns(pimfast.PimfastWarning, match="without `wait=False`"),
         pytest.raises(pimfast.InputError, match="no call has a usable measurement"),
     ):
         pimfast.calibrate(log)

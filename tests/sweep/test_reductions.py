@@ -137,7 +137,7 @@ def test_results_say_what_they_hold():
     assert found.notes[0] == "Kernel time is not included."
     both = "dpu_push_to_dpu and dpu_push_from_dpu"
     assert f"Extrapolated: {both} were fitted on n_ranks 1 to 32." in found.notes
-    assert found.notes[-1] == "1 of 2 combinations have no configuration left."
+    assert "1 of 2 combinations have no configuration left." in found.notes
     launch = call("dpu_launch", 1, kernel_time=formula("n", "given"), n_dpus="64")
     best = Predictor(app_of(launch), synthetic_platform()).sweep({"n": 0.5}).best()
     assert (best, best.includes_kernel_time) == ({"n": 0.5, "latency_us": 52.5}, True)

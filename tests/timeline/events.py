@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from pimfast._api.upmem.machine import as_hardware
+from pimfast._model.made_calls import unroll
 from pimfast._model.platform import Platform
-from pimfast._model.unroll import unroll
 from tests.models import call, formula
 
 WRITE, READ = "dpu_push_to_dpu", "dpu_push_from_dpu"

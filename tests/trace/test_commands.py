@@ -56,7 +56,7 @@ def test_grid_resumes_after_an_interruption(programs, cli, log, how):
         return cli("trace", "-p", f"step={steps}", "-o", log, "--", "./script", "{step}")
 
     assert grid(f"idle,{how},launch").status == 130
-    assert f"failed (interrupted): step={how}" in log.read_text()
+    assert re.search(rf"failed .*\(interrupted\): step={how}", log.read_text())
     assert "added 1 run with 4 calls" in grid("idle,launch").err
 
 

@@ -11,6 +11,7 @@ from pimfast._api.hardware import Hardware, default_hardware
 from pimfast._api.loading import bundled_api
 from pimfast._errors import InputError
 from pimfast._io.checks import checked_list, is_number
+from pimfast._io.files import input_files
 from pimfast._io.frames import as_numbers
 from pimfast._io.json_files import read_json
 from pimfast._io.types import Floats, StrPath
@@ -91,9 +92,8 @@ def as_hardware(machine: MachineSource, api: Api = UPMEM) -> Hardware:
         return default_hardware(api)
     if api != UPMEM:
         raise InputError(f"a machine lists UPMEM's ranks; leave it out for the SDK {api.name}")
-    if not isinstance(machine, Machine):
-        machine = _read_machine(machine)
-    return Hardware(api, machine.dpus_per_rank)
+    described = machine if isinstance(machine, Machine) else _read_machine(machine)
+    return Hardware(api, described.dpus_per_rank, input_files(machine))
 
 
 def _read_machine(path: object) -> Machine:

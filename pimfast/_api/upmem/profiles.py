@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from pimfast._api.upmem.machine import FULL_RANK_DPUS
 from pimfast._errors import InputError, warn
-from pimfast._io.chrome_traces import Span
+from pimfast._io.chrome_traces import ChromeEvent
 from pimfast._io.types import Value
 
 _ALLOCATE_ALL = 2**32 - 1
@@ -17,14 +17,17 @@ _FROM_DPU, _ASYNCHRONOUS_POLICY, _ASYNCHRONOUS_FLAG = 1, 0, 2
 _INSTRUCTION_B, _WORD_B = 8, 4
 _ON_SET = ("dpu_load", "dpu_launch", "dpu_sync", "dpu_callback", "dpu_free")
 _TRANSFERS = ("dpu_push_xfer", "dpu_broadcast_to", "dpu_copy_to", "dpu_copy_from")
-_Arguments = dict[str, Value]
+_ProfileArguments = dict[str, Value]
 
 
-def profiled_calls(spans: Sequence[Span], file: str) -> Iterator[tuple[str, _Arguments, float]]:
+def profiled_calls(
+    spans: Sequence[ChromeEvent], file: str
+) -> Iterator[tuple[str, _ProfileArguments, float]]:
     """Yield the name, the arguments and the microseconds of each call of the application."""
     jobs = [span for span in spans if "rank" in span.arguments and "dpu_set" not in span.arguments]
     starts, busy_until = [job.start_us for job in jobs], dict[str, float]()
-    width: _Arguments = {}
+    n_ranks = _count_ranks(jobs)
+    width: _ProfileArguments = {}
     lacks_memory = False
     for span in spans:
         name = span.name.removesuffix("_symbol").partition("_from_incbin")[0]
@@ -34,7 +37,7 @@ def profiled_calls(spans: Sequence[Span], file: str) -> Iterator[tuple[str, _Arg
         busy_until[span.thread] = span.end_us
         own = jobs[bisect_left(starts, span.start_us) : bisect_left(starts, span.end_us)]
         if name.startswith("dpu_alloc"):
-            width = _allocated(span, jobs, file)
+            width = _allocated(span, n_ranks, file)
         elif not width:
             raise InputError(f"{file}: {name} comes before any dpu_alloc; profile the whole run")
         arguments = dict(width)
@@ -52,9 +55,9 @@ def profiled_calls(spans: Sequence[Span], file: str) -> Iterator[tuple[str, _Arg
         warn(f"{file}: does not say which memory some transfers went to; they count as MRAM")
 
 
-def _allocated(span: Span, jobs: Sequence[Span], file: str) -> _Arguments:
+def _allocated(span: ChromeEvent, n_ranks: int, file: str) -> _ProfileArguments:
     key, name = ("nr_ranks", "n_ranks") if span.name.endswith("ranks") else ("nr_dpus", "n_dpus")
-    count, n_ranks = _number(span, key, file) % 2**32, _count_ranks(jobs)
+    count = _number(span, key, file) % 2**32
     if count != _ALLOCATE_ALL:
         return {name: count}
     if not n_ranks:
@@ -66,8 +69,8 @@ def _allocated(span: Span, jobs: Sequence[Span], file: str) -> _Arguments:
 
 
 def _transfer(
-    name: str, span: Span, jobs: Sequence[Span], width: _Arguments, file: str
-) -> tuple[str, _Arguments]:
+    name: str, span: ChromeEvent, jobs: Sequence[ChromeEvent], width: _ProfileArguments, file: str
+) -> tuple[str, _ProfileArguments]:
     if name == "dpu_push_xfer":
         is_read = _number(span, "xfer", file) == _FROM_DPU
         name = "dpu_push_from_dpu" if is_read else "dpu_push_to_dpu"
@@ -87,7 +90,7 @@ def _transfer(
     return name, arguments
 
 
-def _image(jobs: Sequence[Span], file: str) -> _Arguments:
+def _image(jobs: Sequence[ChromeEvent], file: str) -> _ProfileArguments:
     def per_rank(memory: str, key: str) -> int:
         copies = [job for job in jobs if job.name == f"dpu_copy_to_{memory}_for_rank"]
         return sum(_number(job, key, file) for job in copies) // max(_count_ranks(copies), 1)
@@ -98,12 +101,12 @@ def _image(jobs: Sequence[Span], file: str) -> _Arguments:
     }
 
 
-def _count_ranks(jobs: Sequence[Span]) -> int:
+def _count_ranks(jobs: Sequence[ChromeEvent]) -> int:
     return len({str(job.arguments["rank"]) for job in jobs})
 
 
-def _number(span: Span, key: str, file: str) -> int:
-    """Older versions of the profiler write hexadecimal text."""
+def _number(span: ChromeEvent, key: str, file: str) -> int:
+    """Read an argument of an event as an integer, which older profilers write in hexadecimal."""
     try:
         return int(str(span.arguments[key]), 0)
     except (KeyError, ValueError):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from pimfast._errors import InputError, warn
+from pimfast._errors import InputError, option, warn
 from pimfast._kernel import _native, toolchain
 from pimfast._kernel.analysis import Analysis
 from pimfast._kernel.cpu.roofs import Schedule
@@ -15,13 +15,15 @@ from pimfast._kernel.cpu.table import BlockTable
 from pimfast._kernel.cpu.target import BUFFERS, Cost, CpuTarget
 from pimfast._kernel.operations import refusal
 from pimfast._kernel.running import check_status, run_logged, run_program
-from pimfast._kernel.toolchain import Program
+from pimfast._kernel.toolchain import KernelProgram
 
 
 class CpuBuild:
     """An instrumented program in `folder`, which can be analysed with any arguments."""
 
-    def __init__(self, program: Program, target: CpuTarget, folder: Path, *, warm: bool) -> None:
+    def __init__(
+        self, program: KernelProgram, target: CpuTarget, folder: Path, *, warm: bool
+    ) -> None:
         flags = (*(() if target.vectorise else toolchain.SCALAR_FLAGS), *program.flags)
         modules = [toolchain.optimised_module(s, flags, program.function) for s in program.sources]
         toolchain.require_function(modules, program)
@@ -89,13 +91,16 @@ class CpuBuild:
         if calls:
             warn(f"library calls get a stated cost, and are not followed: {', '.join(calls)}")
         if not flops and target.operations.get("integer") is None:
-            warn(f"{target.name} ignores integer work, and there is no other; try --target zen4")
+            warn(
+                f"{target.name} ignores integer work, and there is no other; "
+                f"try {option('target')} zen4"
+            )
         if not replayed.schedule.coverage.exact:
             warn("nodes issued over 500,000 cycles apart: the cycles are exact, the roofs are not")
 
 
 def describe_core(target: CpuTarget, costs: Sequence[Cost]) -> _native.CoreDescription:
-    """`costs` holds the node types: load, store, other operations, then each outer level."""
+    """Describe a core to the scheduler. `costs` has load, store, the rest, then outer levels."""
     units, caches = list(target.units), target.levels[:-1]
     first_miss_type = len(costs) - len(caches)
     return _native.CoreDescription(

@@ -14,7 +14,7 @@ _BUFFER_NAMES = {name: f"{name.replace('_', ' ')} buffer" for name in BUFFERS} |
 
 
 class Schedule:
-    """`types` names the node types in the order of `describe_core`."""
+    """A scheduled run, whose `types` name the node types in the order of `describe_core`."""
 
     def __init__(
         self, target: CpuTarget, types: Sequence[tuple[str, Cost]], native: CoreSchedule

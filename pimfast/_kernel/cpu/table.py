@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from pimfast._io.llvm_ir import Block, Function, Instruction, Module, value_of
+from pimfast._io.llvm_ir import BasicBlock, IrFunction, IrInstruction, Module, value_of
 from pimfast._kernel import _native, operations
 from pimfast._kernel._native import Action
 from pimfast._kernel.cpu.target import CpuTarget
 from pimfast._kernel.operations import constant_of, marked_extent, operation_of, source_name
 
 # An action, a node type and an amount.
-_Step = tuple[Action, int, int]
+_TableAction = tuple[Action, int, int]
 
 _FREE = (Action.COMPUTE, 0, 0)
 _MAX_FOLDED_OPERANDS = 6
@@ -72,7 +72,7 @@ class BlockTable:
                 with marked_extent(module, function, analysed):
                     self._add_function(module, function)
 
-    def _add_function(self, module: Module, function: Function) -> None:
+    def _add_function(self, module: Module, function: IrFunction) -> None:
         names = [*function.parameters, *(i.result for i in function.instructions if i.result)]
         values = {name: number for number, name in enumerate([*names, ""], start=1)}
         numbers = {block.label: len(self.blocks) + n for n, block in enumerate(function.blocks)}
@@ -88,8 +88,8 @@ class BlockTable:
             self.blocks.append(_native.Block(frame_size, len(function.parameters), phis, steps))
 
     def _steps(
-        self, module: Module, function: Function, block: Block, values: Container[str]
-    ) -> Iterator[tuple[_Step, str, list[str]]]:
+        self, module: Module, function: IrFunction, block: BasicBlock, values: Container[str]
+    ) -> Iterator[tuple[_TableAction, str, list[str]]]:
         """Leave out what is free and used only in this block: its users take over its operands."""
         folded: dict[str, list[str]] = {}
         local = {instruction for instruction in block.body if not instruction.is_call}
@@ -106,7 +106,9 @@ class BlockTable:
             else:
                 yield step, instruction.result, operands
 
-    def _translate(self, module: Module, function: Function, instruction: Instruction) -> _Step:
+    def _translate(
+        self, module: Module, function: IrFunction, instruction: IrInstruction
+    ) -> _TableAction:
         """Add an instruction's probes and facts."""
         operation, facts = operation_of(instruction), self.facts[-1]
         facts.steps.append(operation)
@@ -126,7 +128,7 @@ class BlockTable:
         nodes = -(-instruction.type.bytes // (self._target.vector_bytes or instruction.type.bytes))
         return self._priced(module, instruction, Action.COMPUTE, nodes)
 
-    def _translate_call(self, module: Module, call: Instruction) -> _Step:
+    def _translate_call(self, module: Module, call: IrInstruction) -> _TableAction:
         facts, name = self.facts[-1], source_name(call.callee)
         if call.opcode == "call":
             module.add_call(call.line + 1, "pimfast_returned")
@@ -138,8 +140,8 @@ class BlockTable:
         return self._priced(module, call, Action.LIBRARY_CALL, 1)
 
     def _priced(
-        self, module: Module, instruction: Instruction, action: Action, nodes: int
-    ) -> _Step:
+        self, module: Module, instruction: IrInstruction, action: Action, nodes: int
+    ) -> _TableAction:
         name = self.facts[-1].steps[-1]
         if name not in self._target.operations:
             module.add_call(instruction.line, "pimfast_refuse")
@@ -152,7 +154,7 @@ class BlockTable:
 
 
 def _phis(
-    block: Block, values: dict[str, int], numbers: dict[str, int]
+    block: BasicBlock, values: dict[str, int], numbers: dict[str, int]
 ) -> dict[int, list[tuple[int, int]]]:
     moves = defaultdict(list)
     for phi in block.instructions:
@@ -162,7 +164,7 @@ def _phis(
     return moves
 
 
-def _access(instruction: Instruction, operation: str) -> tuple[Action, list[str]] | None:
+def _access(instruction: IrInstruction, operation: str) -> tuple[Action, list[str]] | None:
     """Return the action of a memory access, with the operands that its probes log."""
     if operation in ("load", "store"):
         return Action.LOAD if operation == "load" else Action.STORE, instruction.fields[1:2]
@@ -173,7 +175,7 @@ def _access(instruction: Instruction, operation: str) -> tuple[Action, list[str]
     return None
 
 
-def _is_free(function: Function, instruction: Instruction, operation: str) -> bool:
+def _is_free(function: IrFunction, instruction: IrInstruction, operation: str) -> bool:
     """Tell whether the operation needs no instruction of its own."""
     if operation == "getelementptr":  # An addressing mode takes one index.
         return sum(constant_of(index) is None for index in instruction.fields[2:]) <= 1
@@ -186,7 +188,7 @@ def _is_free(function: Function, instruction: Instruction, operation: str) -> bo
     return operation in operations.FREE
 
 
-def _class_of(instruction: Instruction, operation: str) -> str:
+def _class_of(instruction: IrInstruction, operation: str) -> str:
     """Return the name under which a target gives the operation's cost."""
     element = instruction.type.element
     if operation in operations.FLOPS and element not in ("float", "double"):

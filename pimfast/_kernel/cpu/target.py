@@ -27,7 +27,7 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class Level:
+class MemoryLevel:
     """A cache, or the memory, which has no size. An access to the first level has no own cost."""
 
     name: str
@@ -46,7 +46,7 @@ class CpuTarget:
     operations: Mapping[str, Cost | None]
     units: Mapping[str, int]
     buffers: Mapping[str, int]
-    levels: tuple[Level, ...]
+    levels: tuple[MemoryLevel, ...]
     width: int
     line_bytes: int
     copy_bytes: int
@@ -96,11 +96,11 @@ def read_cpu_target(name: str, document: Field) -> CpuTarget:
     )
 
 
-def _levels(field: Field, units: Mapping[str, int], line_bytes: int) -> tuple[Level, ...]:
+def _levels(field: Field, units: Mapping[str, int], line_bytes: int) -> tuple[MemoryLevel, ...]:
     entries = field.entries()
     if not 1 <= len(entries) <= _MAX_LEVELS:
         field.fail(f"expected 1 to {_MAX_LEVELS} levels, from the first cache to the memory")
-    levels: list[Level] = []
+    levels: list[MemoryLevel] = []
     for name, level in entries:
         is_cache = len(levels) + 1 < len(entries)
         keys = ("size_bytes",) if is_cache else ()
@@ -108,7 +108,9 @@ def _levels(field: Field, units: Mapping[str, int], line_bytes: int) -> tuple[Le
             level.allow(*keys)
         least = line_bytes + (levels[-1].size_bytes if levels else 0)
         size = whole_number_in(level["size_bytes"], least, 2**40) if is_cache else 0
-        levels.append(Level(name, size, _cost(level, units, *keys) if levels else Cost(0, {})))
+        levels.append(
+            MemoryLevel(name, size, _cost(level, units, *keys) if levels else Cost(0, {}))
+        )
     return tuple(levels)
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from pimfast._api.upmem.machine import MachineSource
-from pimfast._errors import InputError, PimfastError
+from pimfast._errors import InputError, PimfastError, option
+from pimfast._io.programs import Failure
 from pimfast._kernel._native import DpuRun, Launches
 from pimfast._kernel.analysis import Analysis
 from pimfast._kernel.upmem.compiler import twin_variables
@@ -16,12 +17,18 @@ from pimfast._kernel.upmem.probe import run_on_dpus
 from pimfast._kernel.upmem.roofs import analyse_runs
 from pimfast._kernel.upmem.slots import Tally
 from pimfast._kernel.upmem.target import DpuTarget
+from pimfast._parse.lines import pairs_field
 from pimfast._parse.logs import read_traces
 from pimfast._parse.traces import Site, Traces, are_calls_to, sites_of_calls
 from pimfast._trace.commands import fill_in
 from pimfast._trace.grids import Point
-from pimfast._trace.runs import Application, trace_runs
+from pimfast._trace.log_file import LogFile
+from pimfast._trace.runs import ProgramRun, TracedProgram
 from pimfast._trace.upmem.toolchain import sizing_variables, toolchain_environment
+
+
+class RunStopped(InputError):
+    """A run took longer than it was allowed to."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ class ApplicationBuild:
         working_folder: Path | None = None,
         machine: MachineSource = None,
     ) -> None:
-        """`folder` is for the analysis' own files. The commands run in the `working_folder`."""
+        """Prepare an analysis, with its own files in `folder`. Commands run in `working_folder`."""
         self._working_folder = working_folder or Path()
         self._builds, self._command, self._target, self._folder = builds, command, target, folder
         self._function = None if function == "main" else function
@@ -62,11 +69,11 @@ class ApplicationBuild:
 
     def run(self, point: Point, timeout_s: float | None = None) -> ApplicationRun:
         log = self._folder / "calls.log"
-        wanted = [fill_in(build, point) for build in self._builds]
+        wanted = [fill_in(build, point, is_build=True) for build in self._builds]
         builds, self._built = self._builds if wanted != self._built else (), wanted
 
-        def trace(variables: dict[str, str]) -> tuple[str, ...]:
-            application = Application(
+        def trace(variables: dict[str, str]) -> Failure | None:
+            application = TracedProgram(
                 self._command,
                 self._environment,
                 builds,
@@ -75,11 +82,13 @@ class ApplicationBuild:
                 workload_variables=sizing_variables,
                 run_variables=self._twins | variables,
             )
-            return trace_runs(application, [point], log, replace=True, quiet=True).failures
+            run = ProgramRun(application, point, quiet=True)
+            return run.trace(LogFile(log, replace=True), run.build())[1]
 
-        failures, scheduled = run_on_dpus(self._folder, trace, self._target)
-        if failures:
-            raise InputError(failures[0])
+        failure, scheduled = run_on_dpus(self._folder, trace, self._target)
+        if failure:
+            error = RunStopped if failure.kind == "stopped" else InputError
+            raise error(f"{pairs_field(point)}: {failure}" if point else str(failure))
         traces = read_traces(log)
         launches = self._timed(traces, scheduled)
         by_site = defaultdict(list)
@@ -109,7 +118,9 @@ class ApplicationBuild:
                 "analyse a run in which no launch fails"
             )
         if self._function and not any(run.tallies[Tally.CALLS] for run in runs):
-            raise InputError(f"no kernel called {self._function}; check the name after --function")
+            raise InputError(
+                f"no kernel called {self._function}; check the name in {option('function')}"
+            )
         return [
             TimedLaunch(
                 call, traces.sites[sites[call]], run, run.cycles / self._target.frequency_mhz

@@ -8,6 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from pimfast._api.description import Api
+from pimfast._api.hardware import Hardware
 from pimfast._calibrate.attaching import with_launch_times
 from pimfast._errors import InputError, warn
 from pimfast._formula.expression import Expression
@@ -22,7 +23,7 @@ from pimfast._parse.traces import Site, Traces, sites_of_calls
 
 
 def attach_kernel_times(
-    app: BehaviourModel, target: Target, runs: Iterable[ApplicationRun]
+    app: BehaviourModel, target: Target, runs: Iterable[ApplicationRun], machine: Hardware
 ) -> tuple[BehaviourModel, list[Fitted]]:
     """Give each launch the mean time of its site, as a function of the region's workload."""
     samples: dict[tuple[str, str, str], list[Sample]] = defaultdict(list)
@@ -48,7 +49,7 @@ def attach_kernel_times(
             ]
             if own:
                 times[key] = fit_time(
-                    app.api, region, what, own, target, _sizes_in(app.api, region), is_cpu=False
+                    machine, region, what, own, target, _sizes_in(app.api, region), is_cpu=False
                 )
                 fitted.append(Fitted(name, what, times[key]))
             else:

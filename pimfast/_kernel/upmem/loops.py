@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from pimfast._io.llvm_ir import Function, Instruction, value_of
+from pimfast._io.llvm_ir import IrFunction, IrInstruction, value_of
 from pimfast._kernel.operations import constant_of
 
 
-def reduced_additions(function: Function) -> set[Instruction]:
+def reduced_additions(function: IrFunction) -> set[IrInstruction]:
     """Return the additions that need no instruction of their own."""
     places = {i.result: n for n, block in enumerate(function.blocks) for i in block.instructions}
-    reduced: set[Instruction] = set()
+    reduced: set[IrInstruction] = set()
     for header, block in enumerate(function.blocks):
         counters = list(_counters(function, block.instructions))
         for counter, _ in counters:
@@ -36,8 +36,8 @@ def reduced_additions(function: Function) -> set[Instruction]:
 
 
 def _counters(
-    function: Function, header: list[Instruction]
-) -> Iterator[tuple[Instruction, Instruction]]:
+    function: IrFunction, header: list[IrInstruction]
+) -> Iterator[tuple[IrInstruction, IrInstruction]]:
     """Yield each value that a loop moves on by a constant, with the addition that does so."""
     for phi in (instruction for instruction in header if instruction.opcode == "phi"):
         for step in function.users[phi.result]:

@@ -8,22 +8,22 @@ from pimfast._errors import InputError
 from pimfast._io.shipped import shipped_files
 from pimfast._kernel import _native, toolchain
 from pimfast._kernel.operations import refusal
-from pimfast._kernel.running import Outcome, log_path, run_logged
+from pimfast._kernel.running import RunResult, log_path, run_logged
 from pimfast._kernel.upmem.target import DpuTarget
 
 KERNEL_HEADERS = "_trace/sdk/share/upmem/include"
 
 
 def write_dpu_probe(folder: Path, *, whole: bool, standalone: bool) -> Path:
-    """The options are explained in probes/dpu.c."""
+    """Write the probe's source into a folder. probes/dpu.c explains its options."""
     (folder / "pimfast_events.h").write_bytes(shipped_files(KERNEL_HEADERS)["pimfast_events.h"])
     options = (f"-DWHOLE={whole:d}", f"-DSTANDALONE={standalone:d}")
     return toolchain.write_probe("dpu", folder, f"-I{folder}", *options)
 
 
 def run_on_dpus(
-    folder: Path, run: Callable[[dict[str, str]], Outcome], target: DpuTarget
-) -> tuple[Outcome, _native.Launches]:
+    folder: Path, run: Callable[[dict[str, str]], RunResult], target: DpuTarget
+) -> tuple[RunResult, _native.Launches]:
     dpu = _native.DpuDescription(
         target.tasklet_interval,
         target.dma_read_cycles,

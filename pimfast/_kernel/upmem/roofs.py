@@ -11,7 +11,7 @@ from pimfast._kernel.upmem.target import DpuTarget
 
 
 @dataclass(frozen=True)
-class _Totals:
+class _LaunchTotals:
     cycles: float
     slots: dict[str, int]
     spin_slots: float
@@ -27,7 +27,7 @@ def analyse_runs(runs: Sequence[DpuRun], function: str, calls: int, target: DpuT
     tallies = [sum(column) for column in zip(*(run.tallies for run in runs), strict=True)]
     kinds = {tally.name.lower().replace("_", " "): tally for tally in Tally if tally < Tally.FLOPS}
     transfers: Counter[int] = sum((Counter(run.transfers_by_bytes) for run in runs), Counter())
-    totals = _Totals(
+    totals = _LaunchTotals(
         cycles=sum(run.cycles for run in runs),
         slots={kind: tallies[tally] for kind, tally in kinds.items() if tallies[tally]},
         spin_slots=sum(run.spin_slots for run in runs),
@@ -57,7 +57,7 @@ def analyse_runs(runs: Sequence[DpuRun], function: str, calls: int, target: DpuT
     )
 
 
-def _roofs(totals: _Totals, work: int) -> list[Roof]:
+def _roofs(totals: _LaunchTotals, work: int) -> list[Roof]:
     roofs = [
         Roof("issue", "pipeline", 1.0, memory=False),
         Roof("latency", "slowest tasklet", work / totals.slowest_tasklet_cycles, memory=False),
@@ -69,7 +69,7 @@ def _roofs(totals: _Totals, work: int) -> list[Roof]:
     return roofs
 
 
-def _bottleneck(totals: _Totals, target: DpuTarget) -> tuple[Bound, str]:
+def _bottleneck(totals: _LaunchTotals, target: DpuTarget) -> tuple[Bound, str]:
     if not totals.slots:
         return "issue", "none: the function did not run"
     work, cycles = sum(totals.slots.values()), totals.cycles

@@ -5,7 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from enum import IntEnum
 
-from pimfast._io.llvm_ir import Block, Function, Instruction, Module, leading_type, value_of
+from pimfast._io.llvm_ir import (
+    BasicBlock,
+    IrFunction,
+    IrInstruction,
+    Module,
+    leading_type,
+    value_of,
+)
 from pimfast._kernel import operations
 from pimfast._kernel.operations import constant_of, marked_extent, operation_of, source_name
 from pimfast._kernel.toolchain import SCALAR_FLAGS
@@ -57,7 +64,7 @@ def instrument(module: Module, costs: Mapping[str, int], analysed: str | None) -
 
 class _SlotCounter:
     def __init__(
-        self, module: Module, function: Function, costs: Mapping[str, int], defined: set[str]
+        self, module: Module, function: IrFunction, costs: Mapping[str, int], defined: set[str]
     ) -> None:
         self._module, self._function, self._costs, self._defined = module, function, costs, defined
         self._narrow = narrow_values(function) if module.has_wide_pointers else set()
@@ -66,7 +73,7 @@ class _SlotCounter:
         self._block_of = {i: block for block in function.blocks for i in block.instructions}
         self._places = {block.label: place for place, block in enumerate(function.blocks)}
 
-    def count(self, block: Block) -> None:
+    def count(self, block: BasicBlock) -> None:
         """Add up the slots, and report them before each call, which may wait, and at the end."""
         due: Counter[Tally] = Counter()
         for instruction in block.body:
@@ -87,7 +94,7 @@ class _SlotCounter:
                 name = _callee_name(instruction) or "a library function behind a pointer"
                 self._guard(instruction.line, instruction.line + 1, name)
 
-    def _may_be_foreign(self, call: Instruction) -> bool:
+    def _may_be_foreign(self, call: IrInstruction) -> bool:
         known = call.callee in self._defined or _callee_name(call) in self._costs
         return not known and call.opcode == "call"
 
@@ -97,7 +104,9 @@ class _SlotCounter:
         self._module.add_call(before, "pimfast_calling")
         self._module.add_call(after, "pimfast_called", refusal)
 
-    def _charges(self, block: Block, instruction: Instruction, operation: str) -> Iterator[Charge]:
+    def _charges(
+        self, block: BasicBlock, instruction: IrInstruction, operation: str
+    ) -> Iterator[Charge]:
         if operation in ("load", "store"):
             self._watch(instruction, instruction.fields[1], instruction.type.bytes, operation)
             yield Tally.WRAM_ACCESS, operation, -(-instruction.type.bytes // 8)
@@ -127,10 +136,10 @@ class _SlotCounter:
         elif operation not in operations.FREE:
             yield Tally.FLOATING_POINT, _routine(instruction, operation), instruction.type.lanes
 
-    def _watch(self, access: Instruction, pointer: str, length: int | str, kind: str) -> None:
+    def _watch(self, access: IrInstruction, pointer: str, length: int | str, kind: str) -> None:
         self._module.add_call(access.line, "pimfast_access", pointer, length, int(kind == "store"))
 
-    def _copy(self, call: Instruction, is_fill: bool) -> Iterator[Charge]:
+    def _copy(self, call: IrInstruction, is_fill: bool) -> Iterator[Charge]:
         destination, source, length = call.fields[:3]
         if not is_fill:
             self._watch(call, source, length, "load")
@@ -143,7 +152,7 @@ class _SlotCounter:
         self._module.add_call(call.line, "pimfast_move", length, self._costs.get(loop, 0))
         yield Tally.WRAM_ACCESS, loop, 1
 
-    def _branch(self, block: Block, branch: Instruction) -> Iterator[Charge]:
+    def _branch(self, block: BasicBlock, branch: IrInstruction) -> Iterator[Charge]:
         here = self._places[block.label]
         targets = [self._places[name] for name in branch.operands if name in self._places]
         if branch.opcode != "br":
@@ -161,7 +170,7 @@ class _SlotCounter:
         ):
             yield Tally.CONTROL, "open_loop", constant_of(test.fields[1]) is None
 
-    def _words(self, instruction: Instruction) -> int:
+    def _words(self, instruction: IrInstruction) -> int:
         """Return the 32-bit words that the instruction works on."""
         kind = instruction.type
         values = instruction.operands if instruction.opcode == "icmp" else [instruction.result]
@@ -169,7 +178,7 @@ class _SlotCounter:
             return kind.lanes
         return -(-kind.bits // 32) * kind.lanes
 
-    def _integer_slots(self, instruction: Instruction, operation: str) -> int:
+    def _integer_slots(self, instruction: IrInstruction, operation: str) -> int:
         only_feeds, words = self._function.only_feeds, self._words(instruction)
         if instruction in self._reduced:
             return 0
@@ -184,7 +193,7 @@ class _SlotCounter:
             return 2 * words - 1
         return words + (operation in _TWO_SLOTS)
 
-    def _needs_extension(self, cast: Instruction) -> bool:
+    def _needs_extension(self, cast: IrInstruction) -> bool:
         if cast.opcode not in ("zext", "sext") or cast.type.bits == 1:
             return False
         if cast.type.bits >= 32 and cast.result in self._narrow:
@@ -192,7 +201,7 @@ class _SlotCounter:
         source = self._producers.get(value_of(cast.fields[0].rpartition(" to ")[0]))
         return source is None or source.opcode != "load"  # Loads extend.
 
-    def _multiplication(self, product: Instruction) -> Iterator[Charge]:
+    def _multiplication(self, product: IrInstruction) -> Iterator[Charge]:
         words, factor = self._words(product), constant_of(product.fields[1])
         bits = max(map(self._known_bits, _both(product), [product] * 2))
         if factor and (terms := _shifts_and_adds(factor)) <= _MAX_SHIFTS_AND_ADDS:
@@ -209,7 +218,7 @@ class _SlotCounter:
             self._module.add_call(product.line, "pimfast_multiply", *_both(product), step)
             yield Tally.MULTIPLICATION, "multiply_32", 1
 
-    def _known_bits(self, operand: str, user: Instruction) -> int:
+    def _known_bits(self, operand: str, user: IrInstruction) -> int:
         """Return a factor's width as the DPU's compiler sees it, one block at a time.
 
         It knows that of a load, an argument or another block's value, not that of a fresh result.
@@ -226,7 +235,7 @@ class _SlotCounter:
         )
         return bits if is_known else 32
 
-    def _division(self, quotient: Instruction) -> Iterator[Charge]:
+    def _division(self, quotient: IrInstruction) -> Iterator[Charge]:
         divisor, bits = constant_of(quotient.fields[1]), quotient.type.bits
         if divisor and divisor.bit_count() == 1:
             yield Tally.DIVISION, "integer", 3 * self._words(quotient)
@@ -246,24 +255,24 @@ def _shifts_and_adds(factor: int) -> int:
     return sum(min(len(run), 2) for run in runs) + (factor < 0)
 
 
-def _callee_name(call: Instruction) -> str:
-    """The simulator's headers give some of the SDK's functions a prefix."""
+def _callee_name(call: IrInstruction) -> str:
+    """Return the SDK's name of a callee, without the prefix of the simulator's headers."""
     return source_name(call.callee).removeprefix("pimfast_")
 
 
-def _both(binary: Instruction) -> list[str]:
+def _both(binary: IrInstruction) -> list[str]:
     """Return both operands with their type, which the IR may give only once."""
     first, second = binary.fields[:2]
     has_type = leading_type(second).element != "ptr"
     return [first, second if has_type else f"{binary.type.element} {second}"]
 
 
-def _only_reads(block: Block) -> bool:
-    """A loop of such a block can end only through another tasklet's store."""
+def _only_reads(block: BasicBlock) -> bool:
+    """Tell whether a block only reads, so that only another tasklet can end a loop of it."""
     return not any(i.is_call or i.opcode in ("phi", "store") for i in block.instructions)
 
 
-def _routine(instruction: Instruction, operation: str) -> str:
+def _routine(instruction: IrInstruction, operation: str) -> str:
     if operation in operations.CONVERSIONS:
         return "float_convert"
     if operation == "fcmp":

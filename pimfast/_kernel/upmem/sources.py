@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from pimfast._errors import InputError, warn
+from pimfast._errors import InputError, option, warn
 from pimfast._io.programs import run_tool
 from pimfast._io.shipped import shipped_files
 from pimfast._kernel import toolchain
 from pimfast._kernel.analysis import Analysis
 from pimfast._kernel.running import check_status, run_program
-from pimfast._kernel.toolchain import Program
+from pimfast._kernel.toolchain import KernelProgram
 from pimfast._kernel.upmem import slots
 from pimfast._kernel.upmem.application import ApplicationBuild
 from pimfast._kernel.upmem.probe import KERNEL_HEADERS, run_on_dpus, write_dpu_probe
@@ -22,13 +22,13 @@ from pimfast._trace.upmem.toolchain import KERNEL_COMPILER, toolchain_environmen
 _HOST_HEADERS = "_trace/sdk/include/dpu"
 
 
-def is_kernel(program: Program) -> bool:
-    """A kernel includes a header that only the DPU's compiler has."""
+def is_kernel(program: KernelProgram) -> bool:
+    """Tell whether a program includes a header that only the DPU's compiler has."""
     return not _included(program).isdisjoint(shipped_files(KERNEL_HEADERS))
 
 
-def with_host_library(program: Program) -> Program:
-    """If this is a host program, let it build and run on the simulator."""
+def with_host_library(program: KernelProgram) -> KernelProgram:
+    """Add the flags with which a host program builds and runs on the simulator."""
     if _included(program).isdisjoint(
         [*shipped_files(_HOST_HEADERS), "dpu", "dpu.hpp", "pimfast.h"]
     ):
@@ -39,7 +39,7 @@ def with_host_library(program: Program) -> Program:
     return replace(program, flags=(*program.flags, *flags), variables=environment)
 
 
-def _included(program: Program) -> set[str]:
+def _included(program: KernelProgram) -> set[str]:
     """Return the paths of the sources' headers, and the bare names of those that are missing."""
     headers: set[str] = set()
     for source in program.sources:
@@ -52,8 +52,9 @@ def _included(program: Program) -> set[str]:
 class KernelBuild:
     """A kernel under the simulator, with a host that only launches it."""
 
-    def __init__(self, program: Program, target: DpuTarget, folder: Path) -> None:
-        warn("the kernel runs without a host, so its inputs are zero; for real ones, see --build")
+    def __init__(self, program: KernelProgram, target: DpuTarget, folder: Path) -> None:
+        remedy = f"for real ones, see {option('analyse_kernels', '--build')}"
+        warn(f"the kernel runs without a host, so its inputs are zero; {remedy}")
         kernel, host = str(folder / "kernel"), str(folder / "host")
         builds = [
             [KERNEL_COMPILER, "-O2", *program.flags, *map(str, program.sources), "-o", kernel],
@@ -65,7 +66,10 @@ class KernelBuild:
         if arguments:
             raise InputError(
                 "a kernel takes no arguments; to run it under its own host, name no file: "
-                "pimfast roofline --target upmem-dpu --build 'make -B' -- HOST ARGUMENTS"
+                + option(
+                    "analyse_kernels",
+                    "pimfast roofline --target upmem-dpu --build 'make -B' -- HOST ARGUMENTS",
+                )
             )
         return replace(self._build.run({}).total, launches=())
 
@@ -73,7 +77,7 @@ class KernelBuild:
 class FunctionBuild:
     """An ordinary program, whose function runs as one tasklet with all its data in WRAM."""
 
-    def __init__(self, program: Program, target: DpuTarget, folder: Path) -> None:
+    def __init__(self, program: KernelProgram, target: DpuTarget, folder: Path) -> None:
         warn("this is no DPU kernel, so it counts as one tasklet with all its data in WRAM")
         flags = (*program.flags, *slots.HOST_FLAGS)
         modules = [toolchain.optimised_module(s, flags, program.function) for s in program.sources]

@@ -13,7 +13,7 @@ from pimfast._formula.syntax import format_expression
 from pimfast._io.escaping import printable
 from pimfast._io.programs import run_tool
 from pimfast._model.calls import usual_total
-from pimfast._model.regions import Branch, steps_in
+from pimfast._model.regions import controls_in
 from pimfast._report.automaton.flatten import Automaton, State, Transition
 from pimfast._report.pseudo_code import assignment
 
@@ -49,10 +49,8 @@ def to_svg(dot: str) -> str:
 
 
 def _named_chances(automaton: Automaton) -> dict[Expression, Name]:
-    """A fitted probability would swamp its edges, so it stands once, in the legend."""
-    region = automaton.region
-    steps = steps_in(region.all_steps)
-    guards = (step.guard for step in steps if isinstance(step, Branch))
+    """Name each fitted probability for the legend, since it would swamp its edges."""
+    guards = (s.formula for s in controls_in(automaton.region.all_steps) if s.role == "guard")
     long = (g.expression for g in guards if g.approximate and isinstance(g.expression, Apply))
     return {chance: Name(f"p{n}") for n, chance in enumerate(dict.fromkeys(long), start=1)}
 
@@ -92,7 +90,9 @@ def _transition_lines(transition: Transition, chances: Mapping[Expression, Name]
     for position, test in enumerate(transition.guard):
         text = format_expression(test)
         is_weak = isinstance(test, Apply) and test.operator in ("or", "if")
-        yield "and " * (position > 0) + (f"({text})" if is_weak and transition.guard[1:] else text)
+        if is_weak and transition.guard[1:]:
+            text = f"({text})"
+        yield f"and {text}" if position else text
     for chance in transition.chances:
         if isinstance(chance, Apply) and chance not in chances:
             chance = Apply(chance.operator, tuple(chances.get(x, x) for x in chance.operands))
@@ -112,5 +112,5 @@ def _label(lines: Iterable[str], margin: str = "", width: int = _LABEL_WIDTH) ->
 
 
 def _escaped(text: str) -> str:
-    """Graphviz reads backslash sequences and character entities even between quotes."""
+    """Escape backslashes and entities, which Graphviz reads even between quotes."""
     return html.escape(printable(text), quote=False).replace("\\", "\\\\").replace('"', '\\"')

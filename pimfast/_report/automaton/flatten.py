@@ -40,7 +40,7 @@ class Transition:
 
 @dataclass(frozen=True)
 class Automaton:
-    """The first state is the start, and the last is the end."""
+    """A region's states and transitions. The first state is the start, and the last the end."""
 
     api: Api
     region: Region
@@ -49,7 +49,7 @@ class Automaton:
 
 
 @dataclass
-class _Test:
+class _ConditionalJump:
     """Goes on if the condition holds, and otherwise jumps."""
 
     condition: Expression
@@ -77,7 +77,7 @@ class _Enter:
 
 def flatten(region: Region, machine: Hardware) -> Automaton:
     logic = Logic(region, machine)
-    layout = _Layout(logic)
+    layout = _StateList(logic)
     layout.add_state(State("start"), ())
     for block, outside in ((region.setup, True), (region.body, False), (region.teardown, True)):
         layout.outside_region = outside
@@ -88,10 +88,10 @@ def flatten(region: Region, machine: Hardware) -> Automaton:
     return Automaton(machine.api, region, tuple(layout.states), tuple(transitions))
 
 
-class _Layout:
+class _StateList:
     def __init__(self, logic: Logic) -> None:
         self._logic = logic
-        self.code: list[_Test | _Jump | _SetIndex | _Enter] = []
+        self.code: list[_ConditionalJump | _Jump | _SetIndex | _Enter] = []
         self.states: list[State] = []
         self.outside_region = False
 
@@ -110,7 +110,7 @@ class _Layout:
                     self._add_loop(step, facts)
 
     def _add_branch(self, branch: Branch, facts: tuple[Expression, ...]) -> None:
-        test, skip = _Test(branch.guard.expression, branch.guard.approximate), _Jump()
+        test, skip = _ConditionalJump(branch.guard.expression, branch.guard.approximate), _Jump()
         holds, fails = (test.condition,), (negation(test.condition),)
         self.code.append(test)
         self.add_block(branch.then, facts if test.is_chance else facts + holds)
@@ -121,7 +121,10 @@ class _Layout:
 
     def _add_loop(self, loop: Loop, facts: tuple[Expression, ...]) -> None:
         count, following = value_in_one_run(loop.count), apply("+", Name(loop.index), 1)
-        enter, repeat = _Test(apply(">", count, 0)), _Test(apply("<", following, count))
+        enter, repeat = (
+            _ConditionalJump(apply(">", count, 0)),
+            _ConditionalJump(apply("<", following, count)),
+        )
         facts += (enter.condition,)
         self.code += [enter, _SetIndex(loop.index, Number(0))]
         top = len(self.code)
@@ -144,7 +147,7 @@ class _Layout:
         return any(map(always, block))
 
 
-def _paths(layout: _Layout, logic: Logic) -> Iterator[tuple[Transition, tuple[Expression, ...]]]:
+def _paths(layout: _StateList, logic: Logic) -> Iterator[tuple[Transition, tuple[Expression, ...]]]:
     """Yield each possible way from one state to the next, and the facts at its source."""
     tests_left = MAX_TESTS
     for start, entered in enumerate(layout.code[:-1]):
@@ -161,7 +164,7 @@ def _paths(layout: _Layout, logic: Logic) -> Iterator[tuple[Transition, tuple[Ex
                 case _SetIndex(index, value):
                     indices = {**path.indices, index: substitute(value, path.indices)}
                     pending.append((position + 1, replace(path, indices=indices)))
-                case _Test() as test:
+                case _ConditionalJump() as test:
                     tests_left -= 1 + len(path.guard) + len(path.chances)
                     if tests_left < 0:
                         raise InputError("the automaton is too large to draw; print it as text")
@@ -169,7 +172,11 @@ def _paths(layout: _Layout, logic: Logic) -> Iterator[tuple[Transition, tuple[Ex
 
 
 def _sides(
-    test: _Test, position: int, path: Transition, facts: tuple[Expression, ...], logic: Logic
+    test: _ConditionalJump,
+    position: int,
+    path: Transition,
+    facts: tuple[Expression, ...],
+    logic: Logic,
 ) -> Iterator[tuple[int, Transition]]:
     condition = substitute(test.condition, path.indices)
     if test.is_chance:

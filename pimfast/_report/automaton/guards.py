@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache, reduce
 
 import numpy as np
@@ -18,20 +18,12 @@ from pimfast._formula.expression import (
     apply,
     names_in,
     negation,
+    operands_of,
 )
 from pimfast._formula.operators import COMPARISONS, OPERATORS
-from pimfast._model.regions import Loop, Region, is_flag, steps_in
+from pimfast._model.regions import Region, controls_in, is_flag
 
 _MAX_COMBINATIONS = 4096
-
-
-def _joined(operator: str, conditions: Iterable[Expression]) -> Iterator[Expression]:
-    """Take apart what is joined by `and`, or by `or`."""
-    for condition in conditions:
-        if isinstance(condition, Apply) and condition.operator == operator:
-            yield from _joined(operator, condition.operands)
-        else:
-            yield condition
 
 
 class Logic:
@@ -51,8 +43,7 @@ class Logic:
                 domains[name] = values
         columns = zip(*itertools.product(*domains.values()), strict=True)
         self._table = dict(zip(domains, map(np.array, columns), strict=True))
-        steps = steps_in(region.all_steps)
-        self._indices = {step.index for step in steps if isinstance(step, Loop)}
+        self._indices = {name for step in controls_in(region.all_steps) for name in step.variables}
         self._positive = {name for name, p in region.parameters.items() if p.low > 0}
         for name, definition in region.definitions.items():
             is_positive = self.is_positive(definition)
@@ -62,7 +53,7 @@ class Logic:
 
     def implies(self, facts: Iterable[Expression], claim: Expression) -> bool:
         """Return True only if the claim is certain to hold where all the facts do."""
-        known = list(_joined("and", facts))
+        known = list(operands_of("and", facts))
         if claim in known:
             return True
         if (claimed := self._truth(claim)) is not None:
@@ -95,14 +86,14 @@ class Logic:
         self, guard: Iterable[Expression], facts: tuple[Expression, ...]
     ) -> tuple[Expression, ...]:
         """Drop the tests, and the alternatives, that the facts and the other tests decide."""
-        undecided, kept = list(_joined("and", guard)), list[Expression]()
+        undecided, kept = list(operands_of("and", guard)), list[Expression]()
         undecided += self._settled_categories(facts, undecided)
         while undecided:
             test = undecided.pop(0)
             others = (*facts, *kept, *undecided)
             if not self.implies(others, test):
                 possible = [
-                    t for t in _joined("or", [test]) if not self.implies(others, negation(t))
+                    t for t in operands_of("or", [test]) if not self.implies(others, negation(t))
                 ]
                 kept.append(reduce(lambda a, b: apply("or", a, b), possible) if possible else test)
         return tuple(kept)

@@ -10,8 +10,8 @@ import numpy as np
 from pimfast._api.hardware import Hardware
 from pimfast._formula.formula import Formula
 from pimfast._io.types import Value
+from pimfast._model.made_calls import MadeCall
 from pimfast._model.regions import Call
-from pimfast._model.unroll import MadeCall
 from pimfast._parse.traces import Run, Traces
 from pimfast._report.validation.results import ArgumentAccuracy, Mismatch, relative_error
 
@@ -24,7 +24,7 @@ _CACHED_EVENTS = 2**14
 
 
 @dataclass
-class _Tally:
+class _ArgumentTally:
     estimates: tuple[Formula, ...]
     errors: Counter[float] = field(default_factory=Counter)
     worst: Mismatch | None = None
@@ -59,7 +59,7 @@ class ArgumentTallies:
     def __init__(self, traces: Traces, machine: Hardware) -> None:
         self._traces, self._machine = traces, machine
         self._logged = lru_cache(_CACHED_EVENTS)(self._read_event)
-        self._tallies: dict[tuple[str, str, str, bool], _Tally] = {}
+        self._tallies: dict[tuple[str, str, str, bool], _ArgumentTally] = {}
 
     def add_call(self, made: MadeCall, event: int, run: Run, times: int) -> None:
         names = self._machine.api.arguments
@@ -96,9 +96,9 @@ class ArgumentTallies:
                 worst=tally.worst,
             )
 
-    def _tally(self, call: Call, name: str, estimates: tuple[Formula, ...]) -> _Tally:
+    def _tally(self, call: Call, name: str, estimates: tuple[Formula, ...]) -> _ArgumentTally:
         key = (call.label, call.site, name, bool(estimates))
-        return self._tallies.get(key) or self._tallies.setdefault(key, _Tally(estimates))
+        return self._tallies.get(key) or self._tallies.setdefault(key, _ArgumentTally(estimates))
 
     def _predicted(self, made: MadeCall, name: str) -> Value | None:
         if name in made.arguments:

@@ -25,7 +25,7 @@ from pimfast._report.validation.sequences import is_at, one_repetition, workload
 # No call that blocks is this quick on hardware, so such a log comes from a stand-in.
 _LEAST_HARDWARE_US = 2.0
 
-_Times = NDArray[np.float64]
+_Latencies = NDArray[np.float64]
 
 
 def timed_runs(traces: Traces) -> list[Run]:
@@ -49,12 +49,13 @@ def timed_runs(traces: Traces) -> list[Run]:
 def latency_error(
     app: BehaviourModel, traces: Traces, runs: Sequence[Run], platform: Platform, machine: Hardware
 ) -> LatencyAccuracy:
-    """A traced launch includes its kernel. Unless the model's does too, launches are left out."""
+    """Compare predicted with traced times. Launches count only if the model has their kernels."""
     calls = [call for region in app.regions.values() for call in calls_in(region.body)]
     with_launches = all(call.kernel_time for call in calls if call.name == app.api.calls.launch)
     # Where streams overlap, a call's time holds other calls' work, and only totals compare.
     is_awaited = calls_within(traces, traces.awaited)
     overlaps = app.api.has_streams and not all(is_awaited[run.start] for run in runs)
+    overlaps |= not app.api.has_streams and _has_queued_calls(traces, runs)
     if overlaps and not with_launches:
         raise InputError("the runs overlap their kernels, whose times the model lacks")
     totals, by_site = [], defaultdict(list)
@@ -88,8 +89,17 @@ def latency_error(
     )
 
 
+def _has_queued_calls(traces: Traces, runs: Sequence[Run]) -> bool:
+    """Tell whether a call went to a known queue and returned before its work was done."""
+    names = traces.api.arguments
+    if not {names.asynchronous, names.queue} <= traces.arguments.keys():
+        return False
+    is_queued = (traces.arguments[names.asynchronous].values > 0)[traces.call_events]
+    return any(is_queued[run.start : run.stop].any() for run in runs)
+
+
 def _predictable(app: BehaviourModel, region: str, runs: Sequence[Run]) -> Iterator[Run]:
-    """The others are reported among the divergences."""
+    """Yield the runs of a region that it can predict. The others count as divergences."""
     for run in runs:
         with contextlib.suppress(InputError):
             if run.name == region:
@@ -97,7 +107,9 @@ def _predictable(app: BehaviourModel, region: str, runs: Sequence[Run]) -> Itera
                 yield run
 
 
-def _predicted(costs: Costs, runs: Sequence[Run], with_launches: bool) -> tuple[list[Call], _Times]:
+def _predicted(
+    costs: Costs, runs: Sequence[Run], with_launches: bool
+) -> tuple[list[Call], _Latencies]:
     """Return a call for each site, and microseconds by site and run."""
     groups: dict[tuple[str, str], list[PlacedCall]] = defaultdict(list)
     for placed in costs.nest.body:
@@ -109,7 +121,7 @@ def _predicted(costs: Costs, runs: Sequence[Run], with_launches: bool) -> tuple[
     return [group[0].call for group in groups.values()], _evaluated(costs, times, runs)
 
 
-def _evaluated(costs: Costs, times: Sequence[Node], runs: Sequence[Run]) -> _Times:
+def _evaluated(costs: Costs, times: Sequence[Node], runs: Sequence[Run]) -> _Latencies:
     region = costs.nest.region_of({})
     workloads = [workload_for(region, run) for run in runs]
     columns = {name: [workload[name] for workload in workloads] for name in workloads[0]}
@@ -121,7 +133,9 @@ def _evaluated(costs: Costs, times: Sequence[Node], runs: Sequence[Run]) -> _Tim
     return np.broadcast_to(times_us, (len(times), len(runs)))
 
 
-def _traced(traces: Traces, runs: Sequence[Run], calls: list[Call], with_launches: bool) -> _Times:
+def _traced(
+    traces: Traces, runs: Sequence[Run], calls: list[Call], with_launches: bool
+) -> _Latencies:
     """Return microseconds by site and run. A last row holds the sites that the model lacks."""
     rows = np.array(
         [
@@ -141,10 +155,10 @@ def _traced(traces: Traces, runs: Sequence[Run], calls: list[Call], with_launche
     return times_us
 
 
-def _errors(predicted_us: _Times, traced_us: _Times) -> _Times:
+def _errors(predicted_us: _Latencies, traced_us: _Latencies) -> _Latencies:
     measured = traced_us > 0
     return np.nan_to_num(np.abs(predicted_us[measured] / traced_us[measured] - 1), nan=np.inf)
 
 
-def _median(errors: _Times) -> float:
+def _median(errors: _Latencies) -> float:
     return float(np.median(errors)) if errors.size else np.nan

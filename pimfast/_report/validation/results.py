@@ -3,8 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from pimfast._io.results import Result, Row
+from pimfast._io.results import Report, Result, Row, TextTable
 from pimfast._io.types import Value
+from pimfast._io.units import format_duration
+from pimfast._parse.lines import pairs_field
+
+_RUNS_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -106,21 +110,69 @@ class Validation(Result):
         return self.passed
 
     def __repr__(self) -> str:
-        return f"<{self._summary()}>"
-
-    def __str__(self) -> str:
-        return repr(self)
+        verdict = "passed" if self.passed else "failed: " + "; ".join(self.failures)
+        return f"<Validation of {self.n_runs} runs {verdict}>"
 
     def _rows(self) -> Iterable[Row]:
         return [{n: v for n, v in vars(found).items() if n != "worst"} for found in self.arguments]
 
-    def _summary(self) -> str:
-        verdict = "passed" if self.passed else "failed: " + "; ".join(self.failures)
-        return f"Validation of {self.n_runs} runs {verdict}"
+    def _report(self, most_rows: int | None = None) -> Report:
+        yield from (f"FAILED: {failure}." for failure in self.failures)
+        exact = f"{self.n_exact} of {self.n_runs} runs ({self.exact_share:.1%})"
+        yield f"Exact call sequences: {exact}."
+        if self.n_approximate:
+            yield (
+                f"{self.n_approximate} more differ only in calls whose number the model estimates."
+            )
+        for wrong in self.divergences[:_RUNS_SHOWN]:
+            cause = wrong.reason or (
+                f"call {wrong.position} of the {wrong.part}: traced "
+                f"{wrong.traced or 'no more calls'}, predicted {wrong.predicted or 'no more calls'}"
+            )
+            run = f"{wrong.file}:{wrong.line}: {wrong.region} | {pairs_field(wrong.workload)}"
+            yield from ["", run, f"    {cause}"]
+        if (n_more := len(self.divergences) - _RUNS_SHOWN) > 0:
+            yield from ["", f"and {n_more} more wrong runs; `divergences` and the JSON have all."]
+        if self.arguments:
+            header = ("call", "site", "argument", "exact", "median error", "max error", "")
+            worst_first = sorted(self.arguments, key=lambda found: found.passed)
+            yield ""
+            yield TextTable(header, map(_argument_cells, worst_first), "<<<>>>")
+        if self.latency:
+            yield from _latency_report(self.latency)
+        yield from ["", *self.notes, *(["Passed."] if self.passed else [])]
+
+
+def _argument_cells(found: ArgumentAccuracy) -> list[str]:
+    remarks = [] if found.passed else ["FAILED"]
+    if found.approximate:
+        bound = found.allowed_error
+        remarks.append(
+            f"approximate, {'no stated error' if bound is None else f'{bound:.1%} allowed'}"
+        )
+    errors = (f"{error:.2%}" for error in (found.median_error, found.max_error))
+    exact = f"{found.n_exact}/{found.n_compared}"
+    return [found.call, found.site, found.argument, exact, *errors, ": ".join(remarks)]
+
+
+def _latency_report(latency: LatencyAccuracy) -> Report:
+    errors = f"median error {latency.median_error:.1%}, greatest {latency.max_error:.1%}"
+    yield from ["", f"Latency of {latency.n_runs} runs on {latency.platform}: {errors}.", ""]
+    rows = [
+        (
+            s.call,
+            s.site,
+            *map(format_duration, (s.predicted_us, s.traced_us)),
+            f"{s.median_error:.1%}",
+        )
+        for s in latency.sites
+    ]
+    if rows:
+        yield TextTable(("call", "site", "predicted", "traced", "median error"), rows, "<<>>>")
 
 
 def relative_error(predicted: Value | None, traced: Value) -> float:
-    """A wrong word, a missing value and any departure from zero count as 100 %."""
+    """Return an error. A wrong word, a missing value and any departure from zero are 100 %."""
     if predicted == traced:
         return 0.0
     if isinstance(predicted, str | None) or isinstance(traced, str) or traced == 0:

@@ -14,8 +14,8 @@ from pimfast._formula.formula import Formula
 from pimfast._io.types import Value
 from pimfast._model.behaviour import BehaviourModel, select_region
 from pimfast._model.categories import checked_word
-from pimfast._model.regions import Block, Branch, Call, Loop, Region
-from pimfast._model.unroll import MadeCall, unroll
+from pimfast._model.made_calls import MadeCall, unroll
+from pimfast._model.regions import Block, Call, Region, nested_steps
 from pimfast._parse.traces import Run, Site, Traces
 from pimfast._report.validation.arguments import ArgumentTallies
 from pimfast._report.validation.results import Divergence
@@ -28,7 +28,7 @@ def one_repetition(run: Run) -> NDArray[np.int64]:
 
 
 def is_at(call: Call, site: Site) -> bool:
-    """A call without a location, in the model or in the trace, stands for one at any location."""
+    """Tell whether a call is made at a site. One without a location matches any location."""
     same_place = call.site == site.location or not call.site or not site.location
     return same_place and call.name == site.call and call.kernel == site.kernel
 
@@ -51,13 +51,13 @@ class SequenceCheck:
 
     def __init__(self, app: BehaviourModel, traces: Traces, machine: Hardware) -> None:
         self._app, self._traces, self._machine = app, traces, machine
-        self._estimated = {n: dict(_estimated_calls(r.body, ())) for n, r in app.regions.items()}
+        self._estimated = {n: dict(_estimated_calls(r.body)) for n, r in app.regions.items()}
         self.arguments = ArgumentTallies(traces, machine)
         self.divergences: list[Divergence] = []
         self.n_exact = self.n_approximate = 0
 
     def add_run(self, run: Run, *, is_first: bool, is_last: bool) -> None:
-        """`is_first` and `is_last` say that no other run shares the calls before, or after, it."""
+        """Compare one run. Only the first and last of a file must show set-up and teardown."""
         try:
             region = select_region(self._app, run.name)
             workload = workload_for(region, run)
@@ -154,26 +154,21 @@ class SequenceCheck:
         return self._traces.sites[self._traces.event_sites.item(event)]
 
 
-def _estimated_calls(
-    block: Block, estimates: tuple[Formula, ...]
-) -> Iterator[tuple[Site, tuple[Call, tuple[Formula, ...]]]]:
+def _estimated_calls(block: Block) -> Iterator[tuple[Site, tuple[Call, tuple[Formula, ...]]]]:
     """Yield the calls under an approximate guard or count, with those formulas."""
-    for step in block:
-        match step:
-            case Call() if estimates:
-                yield _site_of(step), (step, estimates)
-            case Branch(guard, then, otherwise):
-                # A probability promises nothing about one run, so it states no error.
-                chance = (replace(guard, error=None),) if guard.approximate else ()
-                yield from _estimated_calls((*then, *otherwise), estimates + chance)
-            case Loop(_, count, body):
-                yield from _estimated_calls(
-                    body, (*estimates, count) if count.approximate else estimates
-                )
+    for step, around in nested_steps(block):
+        # A probability promises nothing about one run, so it states no error.
+        estimates = tuple(
+            replace(outer.formula, error=None) if outer.role == "guard" else outer.formula
+            for outer in around
+            if outer.formula.approximate
+        )
+        if isinstance(step, Call) and estimates:
+            yield _site_of(step), (step, estimates)
 
 
 def _is_exact(block: Block) -> bool:
-    return not any(_estimated_calls(block, ()))
+    return not any(_estimated_calls(block))
 
 
 def _site_of(call: Call) -> Site:

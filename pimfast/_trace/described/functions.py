@@ -19,7 +19,7 @@ _PARAMETER = re.compile(rf"(?as)[^(]*\(\s*\*\s*({_NAME})\s*\).*|.*\w[\s*&]+({_NA
 
 
 @dataclass(frozen=True)
-class Function:
+class DescribedFunction:
     name: str
     # Its name in logs. It has none if the tracer only watches it.
     logged_as: str | None
@@ -41,7 +41,7 @@ def tracing_of(api: Api) -> Field:
     return tracing
 
 
-def traced_functions(api: Api) -> list[Function]:
+def traced_functions(api: Api) -> list[DescribedFunction]:
     """Return those that need generated code. A description's own `sources` may trace others."""
     entries, tracing = api.document["functions"], tracing_of(api)
     functions = []
@@ -57,7 +57,7 @@ def traced_functions(api: Api) -> list[Function]:
             log[odd[0]].fail("an argument's name is one word of letters, digits and _")
         usual = tracing["succeeds"] if "succeeds" in tracing and result_type != "void" else None
         functions.append(
-            Function(
+            DescribedFunction(
                 name,
                 None if keys["role"].text() == UNLOGGED else like,
                 signature,

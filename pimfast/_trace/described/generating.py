@@ -5,14 +5,14 @@ hands it the next library's function. For a static SDK, an aspect hands it the j
 """
 
 from pimfast._io.document import Field
-from pimfast._trace.described.functions import Function
+from pimfast._trace.described.functions import DescribedFunction
 
 # `#line` names a description's entry like this, so that a compiler's error points there.
 PLACE_MARK = "@description"
 _PROCEED = "void (*pimfast_proceed)(void*), void* pimfast_state, const void* pimfast_result"
 
 
-def declarations(functions: list[Function], tracing: Field) -> str:
+def declarations(functions: list[DescribedFunction], tracing: Field) -> str:
     """Return sdk.hpp. It is plain enough for AspectC++ to read."""
     includes = [_placed(h, f'#include "{h.text()}"') for h in tracing.get("headers", []).elements()]
     return "\n".join(
@@ -28,7 +28,7 @@ def declarations(functions: list[Function], tracing: Field) -> str:
     )
 
 
-def library(functions: list[Function], tracing: Field) -> str:
+def library(functions: list[DescribedFunction], tracing: Field) -> str:
     parts = ['#include "described/call.hpp"\n#include "sdk.hpp"']
     for function in functions:
         parts.append(_tracer(function, tracing))
@@ -37,7 +37,7 @@ def library(functions: list[Function], tracing: Field) -> str:
     return "\n".join([*parts, ""])
 
 
-def aspect(functions: list[Function]) -> str:
+def aspect(functions: list[DescribedFunction]) -> str:
     """Return tracing.ah, which suits the bridge or a C++ application."""
     advice = []
     for function in functions:
@@ -58,7 +58,7 @@ def aspect(functions: list[Function]) -> str:
     )
 
 
-def bridge(functions: list[Function]) -> str:
+def bridge(functions: list[DescribedFunction]) -> str:
     """Return the functions to which the linker's --wrap leads the application's calls."""
     parts = ['#include "sdk.hpp"']
     for function in functions:
@@ -70,17 +70,17 @@ def bridge(functions: list[Function]) -> str:
     return "\n".join([*parts, ""])
 
 
-def _head(function: Function, prefix: str = "") -> str:
+def _head(function: DescribedFunction, prefix: str = "") -> str:
     parameters = ", ".join(function.parameters.values())
     return f'extern "C" {function.result_type} {prefix}{function.name}({parameters})'
 
 
-def _tracer_head(function: Function) -> str:
+def _tracer_head(function: DescribedFunction) -> str:
     parameters = ", ".join([_PROCEED, *function.parameters.values()])
     return f"void pimfast_trace_{function.name}({parameters})"
 
 
-def _tracer(function: Function, tracing: Field) -> str:
+def _tracer(function: DescribedFunction, tracing: Field) -> str:
     proceed = "pimfast_proceed(pimfast_state);"
     after = []
     if function.result_type != "void":
@@ -110,7 +110,7 @@ def _tracer(function: Function, tracing: Field) -> str:
     return "\n".join([head, *filter(None, body), "}"])
 
 
-def _interposer(function: Function, tracing: Field) -> str:
+def _interposer(function: DescribedFunction, tracing: Field) -> str:
     name, arguments = function.name, list(function.parameters)
     found_in = f'"{tracing["library"].text()}"' if "library" in tracing else "nullptr"
     returns = function.result_type != "void"

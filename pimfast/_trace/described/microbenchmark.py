@@ -12,7 +12,7 @@ from pimfast._io.types import StrPath
 from pimfast._trace.described.functions import tracing_of
 from pimfast._trace.described.toolchain import source_folder
 from pimfast._trace.grids import Point
-from pimfast._trace.runs import Application, TraceReport, trace_runs
+from pimfast._trace.runs import TracedProgram, TraceReport, trace_runs
 
 SIZES_B = tuple(8 * 2**power for power in range(26))
 
@@ -23,13 +23,13 @@ def has_microbenchmark(api: Api) -> bool:
 
 def run_microbenchmark(
     api: Api,
-    bare: Application,
+    bare: TracedProgram,
     output: StrPath,
     sizes_B: Sequence[int],
     repetitions: int,
     progress: bool = False,
 ) -> TraceReport:
-    """Each size gets a process of its own, whose memory is as fresh as an application's."""
+    """Trace each size in a process of its own, whose memory is as fresh as an application's."""
     if not has_microbenchmark(api):
         raise InputError(
             f"the description of {api.name} has no microbenchmark; trace a program that makes "

@@ -12,15 +12,15 @@ from pathlib import Path
 
 from pimfast._api.description import Api
 from pimfast._api.loading import bundled_apis
-from pimfast._errors import InputError, PimfastError
+from pimfast._errors import InputError, PimfastError, option
 from pimfast._io.document import Field
 from pimfast._io.programs import run_tool
 from pimfast._io.shipped import shipped_files
 from pimfast._io.types import StrPath
 from pimfast._trace.commands import put_first
+from pimfast._trace.conventions import SdkConventions
 from pimfast._trace.described import generating
-from pimfast._trace.described.functions import Function, traced_functions, tracing_of
-from pimfast._trace.habits import Habits
+from pimfast._trace.described.functions import DescribedFunction, traced_functions, tracing_of
 from pimfast._trace.toolchains import prepared_prefix, require_linux, required_compiler
 
 _COMPILERS = ("cc", "gcc", "c++", "g++", "clang", "clang++")
@@ -37,6 +37,8 @@ _NULL_DEVICE_HINT = (
 
 def uses_null_device(api: Api, wanted: bool | None) -> bool:
     tracing = tracing_of(api)
+    if not isinstance(wanted, bool | None):
+        raise InputError(f"null_device must be True, False or None, not {wanted!r}")
     if "null_device" not in tracing:
         if wanted:
             raise InputError(f"{api.name} has no null device; trace it on its runtime")
@@ -57,7 +59,10 @@ def described_environment(api: Api, *, weave: bool, null: bool, wait: bool) -> d
         )
     tracing = tracing_of(api)
     if tracing.get("static", False).truth() and not (weave and shutil.which("ag++")):
-        tracing["static"].fail("only AspectC++ traces a static SDK; install it, drop --no-weave")
+        tracing["static"].fail(
+            "only AspectC++ traces a static SDK; "
+            f"install it and drop {option('weave=False', '--no-weave')}"
+        )
     kit = _toolkit(tracing)
     libraries = [kit / name for name in ("lib64", "lib") if (kit / name).is_dir()] if kit else []
     prefix = _prepared_prefix(api, libraries)
@@ -87,14 +92,14 @@ def described_environment(api: Api, *, weave: bool, null: bool, wait: bool) -> d
     }
 
 
-def described_habits(api: Api, *, null: bool) -> Habits:
+def described_conventions(api: Api, *, null: bool) -> SdkConventions:
     tracing = tracing_of(api)
     untraced, described = _pattern(tracing, "untraced"), api.document["functions"]
 
     def is_untraced(name: str) -> bool:
         return name not in described and re.fullmatch(untraced, name) is not None
 
-    return Habits(
+    return SdkConventions(
         _pattern(tracing, "wrappers"),
         _pattern(tracing, "stubs"),
         is_untraced if untraced else None,
@@ -154,7 +159,7 @@ def _prepared_prefix(api: Api, libraries: list[Path]) -> Path:
 
 def _build(
     api: Api,
-    functions: list[Function],
+    functions: list[DescribedFunction],
     compilers: dict[str, str],
     libraries: list[Path],
     prefix: Path,
@@ -191,7 +196,7 @@ def _build(
 
 
 def _compiler_wrapper(compiler: str, linking: list[str]) -> str:
-    """Sites are found by their lines, so no call may lose its frame or share its code."""
+    """Write a compiler's wrapper, under which no call loses its frame or shares its line."""
     is_clang = "clang" in Path(compiler).resolve().name
     flags = ["-g", "-fno-optimize-sibling-calls"]
     flags += ["-Qunused-arguments"] if is_clang else ["-fno-crossjumping", "-fno-tree-tail-merge"]

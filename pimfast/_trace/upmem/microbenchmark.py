@@ -10,7 +10,7 @@ from pimfast._io.programs import run_command, run_tool
 from pimfast._io.shipped import shipped_files, write_files
 from pimfast._io.types import StrPath
 from pimfast._trace.grids import Point
-from pimfast._trace.runs import Application, TraceReport, trace_runs
+from pimfast._trace.runs import TracedProgram, TraceReport, trace_runs
 from pimfast._trace.upmem.toolchain import KERNEL_COMPILER
 
 _RANK_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32)
@@ -23,7 +23,7 @@ _BUILDS = (
 
 
 def measure_sets(
-    bare: Application,
+    bare: TracedProgram,
     output: StrPath,
     dpu_counts: Sequence[int],
     rank_counts: Sequence[int] | None,
@@ -47,7 +47,7 @@ def measure_sets(
         points: list[Point] = [{"n_dpus": count, "n_ranks": 0} for count in dpu_counts]
         points += [{"n_dpus": 0, "n_ranks": count} for count in rank_counts]
         command = ["./host", "{n_dpus}", "{n_ranks}", str(repetitions), *map(str, sizes_B)]
-        application = Application(command, environment, name="microbenchmark", folder=folder)
+        application = TracedProgram(command, environment, name="microbenchmark", folder=folder)
         report = trace_runs(
             application, points, output, replace=True, quiet=True, progress=progress
         )

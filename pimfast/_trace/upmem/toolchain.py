@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pimfast._api.upmem.machine import MachineSource, as_hardware
-from pimfast._errors import InputError, PimfastError
+from pimfast._errors import InputError, PimfastError, option
 from pimfast._io.checks import checked_path
 from pimfast._io.programs import run_tool
 from pimfast._io.shipped import shipped_files
@@ -152,6 +152,10 @@ def _build_overlay(prefix: Path, sdk: Sdk, weave: bool) -> None:
         environment=os.environ | {"CXX": " ".join(compiler), "CXXFLAGS": "-O2"},
     )
     if result.returncode:
-        remedy = "; try --no-weave, which does without AspectC++" if weave else ""
+        remedy = (
+            f"; try {option('weave=False', '--no-weave')}, which does without AspectC++"
+            if weave
+            else ""
+        )
         output = (result.stdout + result.stderr)[:2000]
         raise PimfastError(f"the tracing toolchain failed to build{remedy}\n{output}")

@@ -2,7 +2,7 @@
 
 import re
 
-from pimfast._io.llvm_ir import NAME, Function, Instruction, Module, value_of
+from pimfast._io.llvm_ir import NAME, IrFunction, IrInstruction, Module, value_of
 from pimfast._trace.upmem.compiler.frames import frame_bytes
 from pimfast._trace.upmem.compiler.tools import BuildError
 
@@ -79,7 +79,7 @@ def add_checks(module: Module, source: str) -> None:
     module.lines = [_as_on_a_dpu(line) for line in module.lines]
 
 
-def inlined_stores(call: Instruction) -> int | None:
+def inlined_stores(call: IrInstruction) -> int | None:
     """Return the stores that the DPU's compiler makes of a memcpy or memset, or None for a call."""
     length = value_of(call.fields[2])
     width = min([_WIDEST_STORE_BYTES, *map(int, re.findall(r" align (\d+)", call.text) or "1")])
@@ -87,12 +87,13 @@ def inlined_stores(call: Instruction) -> int | None:
     return stores if stores is not None and stores <= _MAX_INLINE_STORES else None
 
 
-def _is_intrinsic(instruction: Instruction, name: str) -> bool:
+def _is_intrinsic(instruction: IrInstruction, name: str) -> bool:
     return instruction.is_call and instruction.callee.startswith(f"llvm.{name}")
 
 
-def _check_alignment(module: Module, access: Instruction, function_name: str) -> None:
-    """Where the compiler knows of less alignment than the size, a DPU goes byte by byte."""
+def _check_alignment(module: Module, access: IrInstruction, function_name: str) -> None:
+    """Add the check that an access is aligned."""
+    # Where the compiler knows of less alignment than the size, a DPU goes byte by byte.
     claimed = int(value_of(access.fields[-1]))
     needed = min(
         claimed, 4 if access.type.element == "ptr" else access.type.bits // 8, _WIDEST_STORE_BYTES
@@ -103,7 +104,7 @@ def _check_alignment(module: Module, access: Instruction, function_name: str) ->
         )
 
 
-def _refuse_dynamic_stack(function: Function, source: str) -> None:
+def _refuse_dynamic_stack(function: IrFunction, source: str) -> None:
     for instruction in function.instructions:
         if instruction.opcode == "alloca" and value_of(instruction.fields[1]).startswith("%"):
             raise BuildError(
@@ -112,7 +113,7 @@ def _refuse_dynamic_stack(function: Function, source: str) -> None:
             )
 
 
-def _account_for_stack(module: Module, function: Function, name: str, defined: set[str]) -> None:
+def _account_for_stack(module: Module, function: IrFunction, name: str, defined: set[str]) -> None:
     """Count what a DPU's frame must hold. Spilled registers are left out, so it is a minimum."""
     size = frame_bytes(module, function)
     if any(call.is_call and call.callee in defined for call in function.instructions):
@@ -126,7 +127,7 @@ def _account_for_stack(module: Module, function: Function, name: str, defined: s
             module.add_call(instruction.line, "pimfast.return_stack", size)
 
 
-def _iram_estimate(function: Function) -> int:
+def _iram_estimate(function: IrFunction) -> int:
     return sum(
         i.opcode not in _FOLDED
         and not _is_intrinsic(i, "lifetime")

@@ -35,7 +35,7 @@ def as_native_source(preprocessed: str) -> str:
 
 
 def _with_wide_longs(text: str) -> str:
-    """A DPU's `long` has 8 bytes. No compiler offers that beside 4-byte pointers."""
+    """Give `long` a DPU's 8 bytes, which no compiler offers beside 4-byte pointers."""
 
     def widened_type(words: re.Match[str]) -> str:
         kinds = re.findall(r"\b(?:long|double)\b", words[0])

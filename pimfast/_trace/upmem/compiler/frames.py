@@ -2,20 +2,27 @@
 
 import re
 
-from pimfast._io.llvm_ir import Function, Instruction, Module, leading_type, split_fields, value_of
+from pimfast._io.llvm_ir import (
+    IrFunction,
+    IrInstruction,
+    Module,
+    leading_type,
+    split_fields,
+    value_of,
+)
 
 _POINTER_BYTES = 4
 
 
-def frame_bytes(module: Module, function: Function) -> int:
-    """Variables whose lives do not overlap share their room, as those of inlined functions do."""
+def frame_bytes(module: Module, function: IrFunction) -> int:
+    """Size a function's stack frame. Variables whose lives do not overlap share their room."""
     variables = {
         instruction.result: _layout(module, instruction.fields[0])[0]
         for instruction in function.instructions
         if instruction.opcode == "alloca"
     }
 
-    def marked(instructions: list[Instruction], mark: str) -> dict[str, int]:
+    def marked(instructions: list[IrInstruction], mark: str) -> dict[str, int]:
         """Return the variables whose life starts or ends here. Older LLVMs add their size."""
         marks = [
             i for i in instructions if i.is_call and i.callee.startswith(f"llvm.lifetime.{mark}")

@@ -30,7 +30,7 @@ def link(
     folder: Path,
     observers: Sequence[Path] = (),
 ) -> None:
-    """`observers` are native objects that belong to the process. `folder` takes temporary files."""
+    """Link a kernel with the process's own `observers`. `folder` takes temporary files."""
     runtime = [tools.share / "libpimfast-runtime.a", *observers]
     exports, layout_object = folder / "exports.ld", folder / "libpimfast-layout.o"
     exports.write_text("".join(_exports(runtime)))

@@ -67,8 +67,10 @@ def read_unit(tools: Tools, line: CommandLine, source: str, target: str) -> Unit
     # Only with this does clang expand the macro in `#pragma unroll(COUNT)` at this stage.
     flags = ["-fms-extensions"] if tools.is_clang else []
     if line.has("-MD", "-MMD"):
-        flags += [] if line.last("(-MF)") else ["-MF", str(Path(target).with_suffix(".d"))]
-        flags += [] if line.last("(-M[TQ])") else ["-MT", target]
+        if not line.last("(-MF)"):
+            flags += ["-MF", str(Path(target).with_suffix(".d"))]
+        if not line.last("(-M[TQ])"):
+            flags += ["-MT", target]
     try:
         text = output_of(*preprocessor(tools, line), *flags, "-E", "-x", language, source)
     except BuildError as error:

@@ -77,7 +77,7 @@ def _is_application(path: str) -> bool:
 
 @lru_cache(maxsize=None)
 def _kept(site: str) -> bytes:
-    """The cache keeps the text alive for asynchronous calls."""
+    """Encode a site, and keep its text alive for asynchronous calls."""
     return os.fsencode(site)
 
 

@@ -11,11 +11,9 @@ from pimfast._formula.formula import Formula
 from pimfast._formula.tree import tree_categories
 from pimfast._io.frames import as_array
 from pimfast._limits import MAX_EXACT_INTEGER
-from pimfast._lower.costs import Costs, Extrapolation
+from pimfast._lower.costs import Costs, Departure
 from pimfast._lower.graph import Graph, Node
 from pimfast._lower.nest import Nest, PlacedCall
-from pimfast._lower.paths import total
-from pimfast._lower.timeline import timeline
 from pimfast._model.calls import informative_widths
 from pimfast._model.categories import check_words_in
 from pimfast._model.regions import Call, Parameter, Region, calls_in, with_calls
@@ -35,15 +33,19 @@ class OffloadCosts(Costs):
 
     @cached_property
     def _launches_in_turn(self) -> Node:
-        """Launches that run side by side count once, as a total has their overlap in it."""
-        nest, graph = self.nest, self.nest.graph
-        if not self.overlaps(nest.body):
-            return self.account.state.n_launches
-        launch = nest.api.calls.launch
-        return timeline(
-            nest,
-            nest.body,
-            lambda p: (graph.zero, graph.zero, graph.constant(p.call.name == launch)),
+        """The number of launches. Those side by side count once, as a total holds their overlap."""
+        graph, launch = self.nest.graph, self.nest.api.calls.launch
+        return self.elapsed(self.nest.body, lambda p: graph.constant(p.call.name == launch))
+
+    @cached_property
+    def ways(self) -> tuple[str, ...]:
+        """The names of the ways to use the CPU."""
+        regions = [context.region for context in self.nest.regions.values()]
+        if ways := tuple(dict.fromkeys(way for region in regions for way in region.cpu_times)):
+            return ways
+        raise InputError(
+            "the model has no CPU time to compare with; give cpu a formula in microseconds, such "
+            "as 0.002 * n_elements, or a CSV file of measurements"
         )
 
     def is_waived(self, placed: PlacedCall) -> bool:
@@ -62,25 +64,19 @@ class OffloadCosts(Costs):
             return time
         return graph.apply("*", time, graph.apply("/", 1, self._launches_in_turn))
 
-    def extrapolations(self, placed: PlacedCall) -> Iterator[tuple[Extrapolation, Node]]:
-        return iter(()) if self.is_waived(placed) else super().extrapolations(placed)
-
-    def cpu_extrapolations(self, name: str) -> Iterator[tuple[Extrapolation, Node]]:
-        for context in self.nest.regions.values():
-            if formula := context.region.cpu_times.get(name):
-                for message, outside in self.beyond_ranges("the CPU time", formula, context.scope):
-                    yield message, total(self.nest.graph, [(context.path, outside)])
+    def departures(self, placed: PlacedCall) -> Iterator[Departure]:
+        return iter(()) if self.is_waived(placed) else super().departures(placed)
 
 
 def checked_time(graph: Graph, time: Node) -> Node:
-    """A formula of the user's may go negative, and then gives NaN."""
+    """Make a time NaN where it is negative, as a user's formula may be."""
     return graph.apply("check_size", time, time, _LONGEST_TIME_US)
 
 
 def offload_costs(
     model: LoweredModel, given: Mapping[str, Any], cpu: Times, kernel: Times, allocated: bool
 ) -> OffloadCosts:
-    """`given` has the user's values of each parameter, which only the times may know of."""
+    """Lower the model with the user's times. `given` may have parameters that only those know."""
     costs, nest, api = model.costs, model.nest, model.nest.api
     if nest.repetitions != 1:
         raise InputError("the predictor has repetitions; leave them out, and give operations")

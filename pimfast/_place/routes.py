@@ -1,27 +1,39 @@
-"""What each operation of a sequence costs on each side, in each state that it may meet."""
+"""The cheapest route through a sequence, over each side and each state of its operations."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pimfast._errors import InputError
 from pimfast._evaluate.runner import Runner, thread_count
-from pimfast._io.types import Floats
+from pimfast._io.types import Floats, NamedArrays
 from pimfast._lower.account import KEPT_BEFORE, Kept
 from pimfast._lower.graph import Node
 from pimfast._model.axes import Axis, all_values, point_strides
 from pimfast._model.workloads import Columns
 from pimfast._place import _native
-from pimfast._place.assignment import Route
-from pimfast._place.problem import Problem
-from pimfast._place.sides import TIME, Measure, Values
+from pimfast._place.problem import ENERGY, TIME, Measure, Problem
 from pimfast._predict.operations import of_next
 
 MAX_FLAG_COMBINATIONS = 256
 _IS_LAST = "is last"
+
+
+class Route(NamedTuple):
+    configuration: int
+    # For each operation: the state before it, and its move.
+    states: NDArray[np.uint32]
+    moves: NDArray[np.uint32]
+    time_us: float
+    energy_uJ: float
+
+
+# Finds the route with the least weighted sum of time and energy, if there is any.
+Search = Callable[[float, float], Route | None]
 
 
 class Move(NamedTuple):
@@ -34,18 +46,24 @@ class Move(NamedTuple):
 
 
 class MoveTable:
-    """A state is a combination of the flags, and of what the operation before has left.
+    """What each operation costs on each side, in each state that it may meet.
+
+    A state is a combination of the flags, and of what the operation before has left.
 
     `met` has what each operation meets whichever side runs it, and `stated` what it says itself.
     With `lenient`, data that a configuration cannot hold is taken not to be on the device.
     """
 
-    def __init__(self, problem: Problem, met: Columns, stated: Values, *, lenient: bool) -> None:
-        self._problem, self._sides, self._graph = problem, problem.sides, problem.nest.graph
+    def __init__(
+        self, problem: Problem, met: Columns, stated: NamedArrays, *, lenient: bool
+    ) -> None:
+        self._problem, self._graph = problem, problem.graph
+        self.given = met.arrays.keys() - met.stand_ins - problem.choices.values.keys()
+        self._allows = problem.allows(self.given)
         self._lenient, self._n_steps = lenient, met.n_rows
         self._costs, self._teardowns = cache(self._new_costs), cache(self._new_teardowns)
-        self._runner = cache(self._new_runner)
-        ways, lengths = self._sides.ways, self._sides.state.flags
+        self._runner, self._hand_back = cache(self._new_runner), cache(self._new_hand_back)
+        ways, lengths = self._problem.ways, self._problem.state.flags
         self.moves = [*map(Move, ways), Move(None), *(Move(way, is_forced=True) for way in ways)]
         self._flags = {name: lengths[name] for name in problem.following if name in lengths}
         if math.prod(self._flags.values()) > MAX_FLAG_COMBINATIONS:
@@ -99,8 +117,8 @@ class MoveTable:
     def switches_us(self, route: Route) -> Floats:
         """Return what each operation spends beyond one that finds all in place on its side."""
         graph, handing = self._graph, self._hand_back(TIME)
-        first = self._sides.on_pim(TIME, graph.input(KEPT_BEFORE), Kept.ALL)
-        later = self._sides.on_pim(TIME, Kept.ALL, Kept.ALL)
+        first = self._problem.on_pim(TIME, graph.input(KEPT_BEFORE), Kept.ALL)
+        later = self._problem.on_pim(TIME, Kept.ALL, Kept.ALL)
         setting_up = graph.apply("+", first.setup, graph.apply("-", first.work, later.work))
         return self._with_teardown(
             route, TIME, [handing if m.way else setting_up for m in self.moves]
@@ -121,7 +139,7 @@ class MoveTable:
         return route._replace(time_us=time_us, energy_uJ=energy_uJ)
 
     def _with_teardown(self, route: Route, measure: Measure, costs: list[Node]) -> Floats:
-        """Each teardown is booked on the operation that made the set-up."""
+        """Return each operation's cost, with a teardown booked on the one that set up."""
         on_pim = np.array([move.way is None for move in self.moves])[route.moves]
         sets_up = on_pim & (self._states[KEPT_BEFORE][route.states] == Kept.NOTHING)
         payers = np.maximum.accumulate(np.where(sets_up, np.arange(self._n_steps), 0))
@@ -139,7 +157,7 @@ class MoveTable:
     def _search(self) -> Runner:
         time, energy = (
             map(self._graph.added, zip(self._costs(measure), self._teardowns(measure), strict=True))
-            for measure in (TIME, Measure(is_energy=True))
+            for measure in (TIME, ENERGY)
         )
         moves = zip(time, energy, map(self._following, self.moves), strict=True)
         return self._runner(*(node for outputs in moves for node in outputs))
@@ -151,31 +169,32 @@ class MoveTable:
 
     def _new_costs(self, measure: Measure) -> list[Node]:
         """Return the cost of each move, without any teardown."""
-        sides, apply, offloads = self._sides, self._graph.apply, self._sides.state.offloads
-        setup, work, _ = sides.on_pim(measure, self._graph.input(KEPT_BEFORE), Kept.ALL)
+        problem, apply, offloads = self._problem, self._graph.apply, self._problem.state.offloads
+        setup, work, _ = problem.on_pim(measure, self._graph.input(KEPT_BEFORE), Kept.ALL)
 
         def cost(move: Move) -> Node:
             if move.way is None:
-                return apply("if", offloads, apply("+", setup, work), math.nan)
-            on_cpu = apply("+", sides.on_cpu(measure, move.way), self._hand_back(measure))
+                may_run = self._graph.all_of([offloads, self._allows])
+                return apply("if", may_run, apply("+", setup, work), math.nan)
+            on_cpu = apply("+", problem.on_cpu(measure, move.way), self._hand_back(measure))
             return apply("if", offloads, math.nan, on_cpu) if move.is_forced else on_cpu
 
         return list(map(cost, self.moves))
 
     def _new_teardowns(self, measure: Measure) -> list[Node]:
-        sides, graph, apply = self._sides, self._graph, self._graph.apply
+        problem, graph, apply = self._problem, self._graph, self._graph.apply
         ends = graph.any_of(apply("==", self._left, kept) for kept in (Kept.NOTHING, Kept.END))
         frees = graph.all_of([ends, apply("!=", graph.input(KEPT_BEFORE), Kept.NOTHING)])
-        on_host = sides.account.on_host(sides.price(measure)(sides.nest.teardown))
-        after_pim = sides.on_pim(measure, Kept.ALL, self._left).teardown
+        on_host = problem.account.on_host(problem.price(measure)(problem.nest.teardown))
+        after_pim = problem.on_pim(measure, Kept.ALL, self._left).teardown
         return [apply("if", frees, on_host, 0) if move.way else after_pim for move in self.moves]
 
-    def _hand_back(self, measure: Measure) -> Node:
-        cost = self._sides.hand_back(measure)
+    def _new_hand_back(self, measure: Measure) -> Node:
+        cost = self._problem.hand_back(measure)
         return self._graph.or_else(cost, 0) if self._lenient else cost
 
     def _following(self, move: Move) -> Node:
-        graph, apply, account = self._graph, self._graph.apply, self._sides.account
+        graph, apply, account = self._graph, self._graph.apply, self._problem.account
         after = {name: self._problem.following[name] for name in self._flags}
         after = account.leading_to(self._next | (account.after_cpu(after) if move.way else after))
         kept = apply("min", self._left, graph.input(KEPT_BEFORE) if move.way else Kept.ALL)
@@ -187,9 +206,37 @@ class MoveTable:
 
     @cached_property
     def _left(self) -> Node:
-        kept = self._sides.account.kept(self._next)
+        kept = self._problem.account.kept(self._next)
         return self._graph.apply("if", self._graph.input(_IS_LAST), Kept.END, kept)
 
 
 def _stated(name: str) -> str:
     return f"stated {name}"
+
+
+def cheapest_route(weighted: Search, minimise: str) -> Route | None:
+    if minimise != "product":
+        return weighted(*((1, 0) if minimise == "time" else (0, 1)))
+    quickest, leanest = weighted(1, 0), weighted(0, 1)
+    if quickest is None or leanest is None:
+        return None
+    # The least product lies at a corner of the routes' convex hull, and a weighted sum finds each.
+    best, edges = min(quickest, leanest, key=_product), [(quickest, leanest)]
+    while edges:
+        quick, lean = edges.pop()
+        if quick.time_us * lean.energy_uJ >= _product(best):
+            continue
+        weights = quick.energy_uJ - lean.energy_uJ, lean.time_us - quick.time_us
+        corner = weighted(*weights)
+        if corner and _sum(corner, *weights) < _sum(quick, *weights) * (1 - 1e-12):
+            best = min(best, corner, key=_product)
+            edges += [(quick, corner), (corner, lean)]
+    return best
+
+
+def _sum(route: Route, time_weight: float, energy_weight: float) -> float:
+    return route.time_us * time_weight + route.energy_uJ * energy_weight
+
+
+def _product(route: Route) -> float:
+    return route.time_us * route.energy_uJ

@@ -16,12 +16,15 @@ MAX_EVOLVING_OPERATIONS = 10_000
 _MAX_COMBINATIONS = 256
 
 # What an operation pays, given what it meets and what it leaves.
-Bill = Callable[[Node | Kept, Node | Kept], Entries]
-State = dict[str, Node]
+EntriesOf = Callable[[Node | Kept, Node | Kept], Entries]
+StateNodes = dict[str, Node]
 
 
-class Course:
-    """`following` has the state after an operation. Totals are void unless `counts` holds."""
+class RepeatedOperation:
+    """The cost of N equal operations while their state evolves.
+
+    `following` has the state after one. The totals only need to be right where `counts` holds.
+    """
 
     def __init__(
         self, nest: Nest, account: Account, following: Mapping[str, Node], counts: Node
@@ -33,7 +36,7 @@ class Course:
         self._recurrences: dict[tuple[Node, Entries], Node] = {}
 
     @cached_property
-    def changing(self) -> State:
+    def changing(self) -> StateNodes:
         """The state after an operation, without what never changes."""
         return {
             name: value
@@ -41,16 +44,16 @@ class Course:
             if any(second[name] is not first[name] for first, second, _ in self._kinds)
         }
 
-    def total(self, count: Node, bill: Bill) -> Node:
+    def total(self, count: Node, entries_of: EntriesOf) -> Node:
         """Take the cheapest of three ways that give the same: a product, a sum, or a recurrence."""
-        graph, first = self._graph, bill(Kept.NOTHING, Kept.END)
+        graph, first = self._graph, entries_of(Kept.NOTHING, Kept.END)
         if count is graph.one:
             return add_up(graph, first)
-        later = bill(Kept.ALL, Kept.END)
+        later = entries_of(Kept.ALL, Kept.END)
         keeps_all = first == later or self._kept.constant == Kept.ALL
         settles = keeps_all and all(map(self._settles, (later.work, later.teardown)))
         if not settles and not (keeps_all and self._strides):
-            entries = bill(graph.input(KEPT_BEFORE), graph.input(KEPT_AFTER))
+            entries = entries_of(graph.input(KEPT_BEFORE), graph.input(KEPT_AFTER))
             if (count, entries) not in self._recurrences:
                 self._recurrences[count, entries] = self._step_by_step(count, entries)
             return self._recurrences[count, entries]
@@ -84,7 +87,7 @@ class Course:
         return True
 
     @cached_property
-    def _strides(self) -> State:
+    def _strides(self) -> StateNodes:
         """What each number gains from the second operation on, if nothing else changes then."""
         graph, flags = self._graph, self._account.state.flags
         numbers = {name: value for name, value in self.changing.items() if name not in flags}
@@ -104,7 +107,7 @@ class Course:
         )
         return dict(zip(numbers, from_zero, strict=True))
 
-    def _after_strides(self, n_strides: Node) -> State:
+    def _after_strides(self, n_strides: Node) -> StateNodes:
         """Return the state that the second operation meets, moved on by so many more."""
         apply = self._graph.apply
         return self.changing | {
@@ -160,7 +163,7 @@ class Course:
         return graph.recurrence(MAX_EVOLVING_OPERATIONS, [graph.zero, count, *first], step)
 
     @cached_property
-    def _kinds(self) -> list[tuple[State, ...]]:
+    def _kinds(self) -> list[tuple[StateNodes, ...]]:
         """For each kind of workload, what its first three operations meet."""
         graph, following, kinds = self._graph, self._following, []
         for fixed in self._combinations():
@@ -173,7 +176,7 @@ class Course:
             kinds.append(tuple(states))
         return kinds
 
-    def _combinations(self) -> Iterator[State]:
+    def _combinations(self) -> Iterator[StateNodes]:
         """Yield all values of the categories and flags that decide the state, if they are few."""
         flags, categories = self._account.state.flags, self._nest.categories
         used = inputs_of(self._following.values())

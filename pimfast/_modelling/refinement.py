@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pimfast._errors import InputError, PimfastError, counted
+from pimfast._errors import InputError, PimfastError, counted, option
 from pimfast._formula.syntax import format_expression
+from pimfast._io.notes import Note, note
 from pimfast._learn.host_state import with_usual_words
 from pimfast._learn.learn import Guidance, in_region, learn_regions
 from pimfast._learn.notes import few
@@ -15,18 +16,19 @@ from pimfast._learn.runs import tabulate, workloads_of
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.evidence import Evidence
 from pimfast._model.regions import Parameter, Region
-from pimfast._modelling.acceptance import acceptance
+from pimfast._modelling.acceptance import acceptance, unexplained_failures
 from pimfast._modelling.choosing import Allowance, Demand
 from pimfast._modelling.domain import Domain
 from pimfast._modelling.hypothesis import Births, Hypothesis, Seen
 from pimfast._modelling.planning import Planner
-from pimfast._modelling.runner import Outcome, Runner
+from pimfast._modelling.runner import ApplicationRunner, Outcome, budget_option, still_stopped
 from pimfast._modelling.survey import CALLS
+from pimfast._parse.lines import pairs_field
 from pimfast._parse.logs import as_traces
 from pimfast._parse.traces import Traces
 from pimfast._report.validation.verdict import exact_parts_hold
 from pimfast._source.hints import Hints, read_hints
-from pimfast._trace.grids import Point, as_pairs
+from pimfast._trace.grids import Point
 
 # Shares of the budget for one run: that is merely useful, and that settles a doubt.
 _USEFUL_RUN, _NECESSARY_RUN = 1 / 60, 1 / 5
@@ -51,16 +53,20 @@ _FAR_OFF = 20
 _PATIENCE = 3
 
 
-class Inquiry:
+class RefinementLoop:
+    """Finds a model within a budget.
+
+    `commands` are the program's and its builds', and `advance` hears of each run.
+    """
+
     def __init__(
         self,
         domain: Domain,
-        runner: Runner,
+        runner: ApplicationRunner,
         commands: Sequence[Sequence[str]],
         budget_s: float,
         advance: Callable[[int], object],
     ) -> None:
-        """`commands` are the program's and its builds'. `advance` hears of each run."""
         self._domain, self._runner, self._commands = domain, runner, commands
         self._budget_s, self._deadline = budget_s, time.monotonic() + budget_s
         self._advance = advance
@@ -77,22 +83,25 @@ class Inquiry:
         self._n_runs_at_last_attempt = 0
 
     def conclude(self) -> BehaviourModel:
-        waiting = self._runner.earlier(self._domain, self._deadline)
+        waiting, rejected = self._runner.earlier(self._domain, self._deadline)
+        self._run_again(rejected, _NECESSARY_RUN * self._budget_s, _FIRST_RUNS * self._budget_s)
         while True:
             # An earlier call's runs are taken in turn, so that the later ones serve as checks.
             size = _FIRST_BATCH if self.hypothesis else self._n_seeds
             batch, waiting = waiting[:size], waiting[size:] if self._left_s > 0 else []
             for outcome in batch:
                 self._record(outcome)
+            if batch and not waiting:
+                self._narrow(self.outcomes)
             has_run = bool(batch) or self._run_a_batch()
             if self._should_learn(has_run):
                 self._learn()
-            elif not has_run:
+            elif not has_run and not self._retry_stopped_runs():
                 return self._result()
 
     def checked_on(self, outcomes: Sequence[Outcome]) -> BehaviourModel:
         """Return the result again, now that runs were made for another purpose."""
-        for outcome in {as_pairs(outcome.point): outcome for outcome in outcomes}.values():
+        for outcome in {pairs_field(outcome.point): outcome for outcome in outcomes}.values():
             self._record(outcome)
         return self._result()
 
@@ -120,9 +129,25 @@ class Inquiry:
     def _quickest_s(self) -> float:
         return min((outcome.seconds for outcome in self._accepted if outcome.seconds), default=0)
 
+    @property
+    def _spare_s(self) -> float:
+        """The time for runs. Whatever they refute must still be learnt."""
+        return self._left_s - 1.5 * self._learning_s - 0.02 * self._budget_s
+
+    def _retry_stopped_runs(self) -> bool:
+        """Give some stopped runs far more time, since a slow path may make other calls."""
+        timeout_s, stopped = self._spare_s / 2, still_stopped(self.outcomes)
+        points = [each.point for each in stopped if 2 * (each.seconds or 0) < timeout_s]
+        return self._run_again(points[: self._runner.n_workers], timeout_s, self._spare_s)
+
+    def _run_again(self, points: Sequence[Point], timeout_s: float, batch_s: float) -> bool:
+        outcomes = list(self._runner.run(points, timeout_s, time.monotonic() + batch_s))
+        for outcome in outcomes:
+            self._record(outcome)
+        return bool(outcomes)
+
     def _run_a_batch(self) -> bool:
-        # Whatever a batch refutes must still be learnt.
-        spare_s = self._left_s - 1.5 * self._learning_s - 0.02 * self._budget_s
+        spare_s = self._spare_s
         if spare_s <= self._quickest_s or (
             len(self.outcomes) >= _MAX_FAILURES and not self._accepted
         ):
@@ -147,14 +172,14 @@ class Inquiry:
                 0 if is_late else min(useful_s, necessary_s), necessary_s, spare_s / 4, _MAX_BATCH
             )
         plan = self._planner.plan(self.outcomes, self._seen, n_any, allowance)
-        served = {as_pairs(point): demands for point, demands in plan}
+        served = {pairs_field(point): demands for point, demands in plan}
         n_stopped = sum(outcome.was_stopped for outcome in self.outcomes)
         expected_s = self._planner.longest_planned_s if self._accepted else useful_s * 2**n_stopped
         timeout_s = min(useful_s + _PATIENCE * expected_s, spare_s / 2)
         deadline, n_before = time.monotonic() + spare_s, len(self.outcomes)
         for outcome in self._runner.run([point for point, _ in plan], timeout_s, deadline):
             self._record(outcome)
-            self._planner.note(outcome, served[as_pairs(outcome.point)])
+            self._planner.note(outcome, served[pairs_field(outcome.point)])
         self._find_a_threshold(plan, timeout_s, deadline)
         self._narrow(self.outcomes[n_before:])
         return len(self.outcomes) > n_before
@@ -177,13 +202,14 @@ class Inquiry:
             self.hypothesis.app, traces, self._domain.machine
         )
         self._n_checks += is_right
-        self._refuting += [] if is_right else [outcome.point]
+        if not is_right:
+            self._refuting.append(outcome.point)
         return is_right
 
     def _find_a_threshold(
         self, plan: Sequence[tuple[Point, Sequence[Demand]]], timeout_s: float, deadline: float
     ) -> None:
-        """If a threshold was misplaced, move away from it to where the model is right again."""
+        """Bisect from a misplaced threshold to where the model is right again."""
         misplaced = (
             (point, demand.situation.away)
             for point, demands in plan
@@ -242,13 +268,14 @@ class Inquiry:
         guidance = Guidance(
             hints,
             self._planner.of_interest,
+            self._domain.machine,
             tuple(known),
             may_cite_files=False,
             work=int(self._work),
             seconds=seconds,
         )
-        lessons = learn_regions(self._traces(self._accepted), guidance)
-        learnt = Hypothesis(lessons, hints, self._domain, self._births, len(self.outcomes))
+        learnt_regions = learn_regions(self._traces(self._accepted), guidance)
+        learnt = Hypothesis(learnt_regions, hints, self._domain, self._births, len(self.outcomes))
         # A refuted model gives way to one with more estimates, unless those are due to haste.
         is_due = bool(self._refuting) and (
             time.monotonic() - start < seconds or self._left_s > 4 * seconds / 3
@@ -262,14 +289,12 @@ class Inquiry:
         self._n_runs_at_last_attempt = len(self._accepted)
 
     def _repeat_runs(self) -> None:
-        """Only equal workloads can show that something depends on data."""
+        """Repeat some runs, since only equal workloads can show that something follows data."""
         points = [outcome.point for outcome in self._accepted]
         built = self._runner.built
-        if built and len(set(map(as_pairs, points))) == len(points):
+        if built and len(set(map(pairs_field, points))) == len(points):
             same = [p for p in points if self._runner.build_of(p) == self._runner.build_of(built)]
-            timeout_s = _NECESSARY_RUN * self._budget_s
-            for outcome in self._runner.run(same[-_N_REPEATS:], timeout_s, self._deadline):
-                self._record(outcome)
+            self._run_again(same[-_N_REPEATS:], _NECESSARY_RUN * self._budget_s, self._left_s)
 
     def _fresh_hints(self) -> Hints:
         if self._hinted_sites != self._sites:
@@ -290,14 +315,22 @@ class Inquiry:
     def _result(self) -> BehaviourModel:
         if self.hypothesis is None:
             raise self._nothing_ran()
-        lessons = self.hypothesis.lessons
-        doubts = [
-            f"the model is wrong for {as_pairs(point)}, and the budget ended before it was mended"
-            for point in self._refuting[:1]
+        learnt_regions = self.hypothesis.learnt_regions
+        doubts = [note("refuted", pairs_field(point)) for point in self._refuting[:1]]
+        doubts += [
+            each
+            for learnt_region in learnt_regions
+            for each in in_region(learnt_region, learnt_regions, learnt_region.faults)
         ]
-        doubts += [note for lesson in lessons for note in in_region(lesson, lessons, lesson.faults)]
         doubts += few(self._planner.doubts(self.outcomes, self._seen))
-        traces = self._traces(self._accepted)
+        if stopped := still_stopped(self.outcomes):
+            first, n_runs = pairs_field(stopped[0].point), counted(len(stopped), "run")
+            budget, where = budget_option(), option("where")
+            doubts.append(note("stopped run", first, runs=n_runs, budget=budget, where=where))
+        traces, narrowed = (
+            self._traces(self._accepted),
+            self._domain.narrowed(self._planner.accepted_if),
+        )
         runs = tabulate(traces)
         regions = {
             name: replace(
@@ -314,42 +347,47 @@ class Inquiry:
             n_checks=self._n_checks,
             n_rejected=len(rejected),
             domain=self._domain.parameters,
-            conditions=self._domain.narrowed(self._planner.accepted_if).conditions,
+            conditions=narrowed.conditions,
+            failures=unexplained_failures(narrowed, self.outcomes, self._runner.build_parameters),
         )
         notes = (*doubts, *self._on_rejections(rejected))
         return BehaviourModel(regions, notes, self._domain.machine.api, evidence)
 
-    def _on_rejections(self, rejected: Sequence[Outcome]) -> list[str]:
+    def _on_rejections(self, rejected: Sequence[Outcome]) -> list[Note]:
         if not rejected:
             return []
         condition, first = self._planner.accepted_if, rejected[0]
         rule = (
             f"the domain is narrowed to `{format_expression(condition)}`, which fits every run"
             if condition
-            else "no short condition tells them from the others, so give one with --where"
+            else f"no short condition tells them from the others; give one with {option('where')}"
         )
-        return [
-            f"the program rejected {counted(len(rejected), 'workload')}; {rule}; "
-            f"the first was {as_pairs(first.point)}: {' '.join(str(first.failure).split())}"
-        ]
+        workloads, failure = (
+            counted(len(rejected), "workload"),
+            " ".join(str(first.failure).split()),
+        )
+        place = pairs_field(first.point)
+        return [note("rejections", place, workloads=workloads, rule=rule, failure=failure)]
 
     def _nothing_ran(self) -> PimfastError:
         if not self.outcomes:
-            return InputError(f"{self._budget_s:g} s are too few for a run; raise --budget")
+            return InputError(
+                f"{self._budget_s:g} s are too few for a run; raise {budget_option()}"
+            )
         first = self.outcomes[0]
         remedy = (
-            "raise --budget, or let the ranges begin lower"
+            f"raise {budget_option()}, or let the ranges begin lower"
             if first.was_stopped
-            else "check the command, and say with --where which workloads it accepts"
+            else f"check the command, and say with {option('where')} which workloads it accepts"
         )
         return PimfastError(
             f"none of {counted(len(self.outcomes), 'run')} succeeded; {remedy}\n"
-            f"{as_pairs(first.point)}: {first.failure}"
+            f"{pairs_field(first.point)}: {first.failure}"
         )
 
 
 def _widened(region: Region, reached: Mapping[str, Parameter]) -> dict[str, Parameter]:
-    """The runs that checked a model reach further than those that it was learnt from."""
+    """Return the ranges of all runs: those that checked a model reach beyond its training."""
     return {
         name: reached[name] if bool(own.categories) == bool(reached[name].categories) else own
         for name, own in region.parameters.items()

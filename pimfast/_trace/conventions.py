@@ -10,7 +10,7 @@ from pimfast._io.programs import run_tool
 
 
 @dataclass(frozen=True)
-class Habits:
+class SdkConventions:
     # Patterns for the sources or libraries that a call passes through, and are not its site. A stub
     # is called by a function that the compiler makes in a kernel's name, which is no site either.
     wrappers: str = ""

@@ -13,9 +13,8 @@ from pimfast._lower.bounds import narrowed
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.loops import with_checks_lifted
 from pimfast._model.workloads import Columns
-from pimfast._place.configurations import Choices
-from pimfast._place.problem import Problem
-from pimfast._place.sides import TIME, Measure
+from pimfast._place.configurations import ConfigurationSpace
+from pimfast._place.problem import ENERGY, TIME, Measure, Problem
 from pimfast._place.tabulating import tabulated
 from pimfast._predict.regions import fill_other_regions
 
@@ -23,7 +22,7 @@ from pimfast._predict.regions import fill_other_regions
 OPERATIONS = "operations"
 
 
-class Standing(NamedTuple):
+class OptionCost(NamedTuple):
     """The total of one option: its prediction, and the two ends of its score's interval."""
 
     time_us: Node
@@ -33,8 +32,10 @@ class Standing(NamedTuple):
     high: Node
 
 
-class Contest:
-    """`given` names what each workload has a value of, and so is not PIM's to choose.
+class DecisionProgram:
+    """Finds PIM's best configuration for each row, and compares it with the CPU.
+
+    `given` names what each workload has a value of, and so is not PIM's to choose.
 
     The program's outputs are: whether PIM wins; whether that is too close to call; PIM's and the
     CPU's time; the number of PIM's configuration, or -1; and with a power, both energies.
@@ -42,22 +43,23 @@ class Contest:
 
     def __init__(self, problem: Problem, operations: int, given: Collection[str] = ()) -> None:
         self.problem, self.operations, self.given = problem, operations, frozenset(given)
-        self.choices: Choices = problem.choices.without(given)
-        self._sides, self._graph = problem.sides, problem.sides.graph
+        self.choices: ConfigurationSpace = problem.choices.without(given)
+        self._graph = problem.graph
         self._totals: dict[Node, Node] = {}
         self._pim_total = cache(self._new_pim_total)
-        is_varied = OPERATIONS in given and OPERATIONS not in self._sides.nest.categories
+        self._handing = cache(self._new_handing)
+        is_varied = OPERATIONS in given and OPERATIONS not in problem.categories
         self._count = (
             self._graph.input(OPERATIONS) if is_varied else self._graph.constant(operations)
         )
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Contest, (self.problem, self.operations, self.given)
+        return DecisionProgram, (self.problem, self.operations, self.given)
 
     @cached_property
     def runner(self) -> Runner:
         graph, apply, pim = self._graph, self._graph.apply, self.pim
-        cpu = Standing(*(self._of_best_way(list(parts)) for parts in zip(*self.cpu, strict=True)))
+        cpu = OptionCost(*(self._of_best_way(list(parts)) for parts in zip(*self.cpu, strict=True)))
         meet = graph.all_of([apply("<=", pim.low, cpu.high), apply("<=", cpu.low, pim.high)])
         number = apply("if", apply("==", pim.score, pim.score), self._pim_choice, -1)
         energies = [pim.energy_uJ, cpu.energy_uJ] if self.problem.goal.has_energy else []
@@ -65,20 +67,20 @@ class Contest:
 
     @cached_property
     def pim_wins(self) -> Node:
-        """A score that is not defined is NaN, and then this is false."""
+        """Whether PIM has the lesser score. It is false if either is NaN."""
         pim = self._at(self._pim_choice, [self._score(self._pim_total, None)])[0]
         return self._graph.apply("<", pim, self._of_best_way(self._cpu_scores))
 
     @cached_property
-    def pim(self) -> Standing:
-        return Standing(*self._at(self._pim_choice, self._standing(self._pim_total)))
+    def pim(self) -> OptionCost:
+        return OptionCost(*self._at(self._pim_choice, self._option_cost(self._pim_total)))
 
     @cached_property
-    def cpu(self) -> list[Standing]:
+    def cpu(self) -> list[OptionCost]:
         """Each way to use the CPU."""
         return [
-            Standing(*self._at(self._cpu_choice, self._standing(self._cpu_total(way))))
-            for way in self._sides.ways
+            OptionCost(*self._at(self._cpu_choice, self._option_cost(self._cpu_total(way))))
+            for way in self.problem.ways
         ]
 
     def runner_of(self, outputs: list[Node]) -> Runner:
@@ -87,7 +89,9 @@ class Contest:
 
     def complete(self, columns: Columns) -> Columns:
         """Stand in for the parameters that only other regions have."""
-        return fill_other_regions(self._sides.nest, columns, self._graph.added(self.runner.outputs))
+        return fill_other_regions(
+            self.problem.nest, columns, self._graph.added(self.runner.outputs)
+        )
 
     def chosen(self, columns: Columns, numbers: Floats) -> Columns:
         """Return workloads with PIM's configurations, and with the first where it cannot run."""
@@ -99,44 +103,47 @@ class Contest:
         return int(columns.arrays[OPERATIONS].max(initial=1)) if is_varied else self.operations
 
     def _new_pim_total(self, measure: Measure) -> Node:
-        sides, apply, course = self._sides, self._graph.apply, self.problem.pim_course
-        offloads = sides.state.offloads
+        problem, apply, repeated = self.problem, self._graph.apply, self.problem.repeated_on_pim
+        offloads = problem.state.offloads
 
-        def bill(met: Node | Kept, left: Node | Kept) -> Entries:
-            entries = sides.on_pim(measure, met, left)
-            if self._count is self._graph.one or course.changing.keys().isdisjoint(
+        def entries_of(met: Node | Kept, left: Node | Kept) -> Entries:
+            entries = problem.on_pim(measure, met, left)
+            if self._count is self._graph.one or repeated.changing.keys().isdisjoint(
                 inputs_of([offloads])
             ):
                 return entries
             # The state may lead to an operation that the application keeps on the host.
-            scores = [self._score(partial(sides.on_cpu, way=way), None) for way in sides.ways]
-            on_host = self._least_of(scores, [sides.on_cpu(measure, way) for way in sides.ways])
+            scores = [self._score(partial(problem.on_cpu, way=way), None) for way in problem.ways]
+            on_host = self._least_of(scores, [problem.on_cpu(measure, way) for way in problem.ways])
             return entries._replace(
                 work=apply("+", entries.work, apply("if", offloads, 0, on_host))
             )
 
-        return apply("if", offloads, course.total(self._count, bill), np.nan)
+        may_run = self._graph.all_of([offloads, problem.allows(self.given)])
+        return apply("if", may_run, repeated.total(self._count, entries_of), np.nan)
 
     def _cpu_total(self, way: str) -> Callable[[Measure], Node]:
         def total(measure: Measure) -> Node:
             # Data that no configuration can hold is not on the device.
             handing = self._graph.or_else(self._handing(measure), 0)
-            return self._graph.apply("+", self._on_cpu(self._sides.on_cpu(measure, way)), handing)
+            return self._graph.apply("+", self._on_cpu(self.problem.on_cpu(measure, way)), handing)
 
         return total
 
-    def _handing(self, measure: Measure) -> Node:
+    def _new_handing(self, measure: Measure) -> Node:
         """Return the total of letting the CPU have the data."""
-        sides, course = self._sides, self.problem.cpu_course
-        n_calls = sides.account.hand_back(sides.state.count_of)
-        is_once = self._count is self._graph.one or course.vanishes_after_first(n_calls)
-        return sides.hand_back(measure) if is_once else self._on_cpu(sides.hand_back(measure))
+        problem, repeated = self.problem, self.problem.repeated_on_cpu
+        n_calls = problem.account.hand_back(problem.state.count_of)
+        is_once = self._count is self._graph.one or repeated.vanishes_after_first(n_calls)
+        return problem.hand_back(measure) if is_once else self._on_cpu(problem.hand_back(measure))
 
     def _on_cpu(self, cost: Node) -> Node:
         """Return the total of something that each operation on the CPU pays."""
         entries = Entries(self._graph.zero, cost, self._graph.zero)
         if cost not in self._totals:
-            self._totals[cost] = self.problem.cpu_course.total(self._count, lambda *kept: entries)
+            self._totals[cost] = self.problem.repeated_on_cpu.total(
+                self._count, lambda *kept: entries
+            )
         return self._totals[cost]
 
     @cached_property
@@ -145,20 +152,20 @@ class Contest:
 
     @cached_property
     def _cpu_choice(self) -> Node:
-        """The CPU takes its data from the configuration that hands it over most cheaply."""
-        sides = self._sides
-        if sides.account.hand_back(sides.price(TIME)) is self._graph.zero:
+        """Return the configuration that hands its data over to the CPU most cheaply."""
+        problem = self.problem
+        if problem.account.hand_back(problem.price(TIME)) is self._graph.zero:
             return self._graph.zero
         if self.problem.goal.minimise != "product":  # The CPU's own cost is the same in all.
             return self._best(self._score(self._handing, None))
         handing = self._handing(TIME)
-        scores = [self._score(self._cpu_total(way), None) for way in sides.ways]
+        scores = [self._score(self._cpu_total(way), None) for way in problem.ways]
         can_hold = self._graph.apply("==", handing, handing)
         return self._best(self._graph.apply("if", can_hold, self._least_of(scores, scores), np.nan))
 
     @cached_property
     def _cpu_scores(self) -> list[Node]:
-        scores = [self._score(self._cpu_total(way), None) for way in self._sides.ways]
+        scores = [self._score(self._cpu_total(way), None) for way in self.problem.ways]
         return self._at(self._cpu_choice, scores)
 
     def _of_best_way(self, values: list[Node]) -> Node:
@@ -183,15 +190,15 @@ class Contest:
         return graph.least(len(self.choices), index, term)
 
     def _at(self, number: Node, nodes: list[Node]) -> list[Node]:
-        values: Mapping[str, Node] = self.choices.nodes(self._sides.nest, number, self.given)
+        values: Mapping[str, Node] = self.choices.nodes(self.problem.nest, number, self.given)
         return self._graph.with_inputs(nodes, values)
 
-    def _standing(self, total: Callable[[Measure], Node]) -> list[Node]:
+    def _option_cost(self, total: Callable[[Measure], Node]) -> list[Node]:
         score, apply = self._score(total, None), self._graph.apply
         low, high = (self._score(total, level) for level in self.problem.levels)
         # A biased fit has residuals on one side only; the interval still holds the prediction.
         ends = apply("min", low, score), apply("max", high, score)
-        return [total(TIME), total(Measure(is_energy=True)), score, *ends]
+        return [total(TIME), total(ENERGY), score, *ends]
 
     def _score(self, total: Callable[[Measure], Node], level: float | None) -> Node:
         minimise = self.problem.goal.minimise

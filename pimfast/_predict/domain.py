@@ -8,31 +8,37 @@ from numpy.typing import NDArray
 
 from pimfast._formula.expression import names_in
 from pimfast._formula.syntax import format_expression
-from pimfast._io.types import Mask
-from pimfast._io.units import format_range
+from pimfast._io.notes import Note, note
+from pimfast._io.types import Floats, Mask
+from pimfast._io.units import format_number, format_range
 from pimfast._lower.costs import Extrapolation
 from pimfast._lower.nest import Nest
-from pimfast._model.evidence import SKIPPED_KERNELS
+from pimfast._model.evidence import avoiding
 from pimfast._model.regions import Parameter
 from pimfast._model.workloads import REGION, Columns
+from pimfast._parse.lines import pairs_field
 
-_Rows = dict[Extrapolation, Mask]
+# For each row, by what factor it lies beyond a range. Within the range, that is 0.
+Distances = dict[Extrapolation, Floats]
 
 
-def doubts_on_calls(nest: Nest, columns: Columns | None) -> list[str]:
+def doubts_on_calls(nest: Nest, columns: Columns | None) -> list[Note]:
     """Say whether any row lies outside the checked domain, and whether the model is in doubt."""
-    app, outside = nest.app, list(map(str, outside_domain(nest, columns))) if columns else []
-    notes = [f"Outside the checked domain: {'; '.join(outside)}."] if outside else []
+    app, notes = nest.app, []
+    if columns and (outside := outside_domain(nest, columns)):
+        notes.append(note("outside the checked domain", "; ".join(map(str, outside))))
+    if app.evidence is None:
+        return [*notes, note("no checks")]
     if not app.confirmed:
-        cause = app.notes[0] if app.evidence and app.notes else "the file has no record of checks"
-        more = " `pimfast explain` has more notes." if app.evidence and app.notes[1:] else ""
-        notes.append(f"Not confirmed: {cause}.{more}")
-    if app.evidence and app.evidence.skipped_kernels:
-        notes.append(f"Kernels skipped: {SKIPPED_KERNELS}.")
+        more = " `pimfast explain` has more notes." if app.notes[1:] else ""
+        cause = app.notes[0] if app.notes else "the file does not say why"
+        notes.append(note("not confirmed", cause=cause, more=more))
+    if app.evidence.skipped_kernels:
+        notes.append(note("kernels skipped", cause=note("null device")))
     return notes
 
 
-def outside_domain(nest: Nest, columns: Columns) -> _Rows:
+def outside_domain(nest: Nest, columns: Columns) -> Distances:
     """Return the rows beyond what the model was made for. Of `learn`, that is what was traced."""
     if (evidence := nest.app.evidence) is None:
         return {}
@@ -40,27 +46,43 @@ def outside_domain(nest: Nest, columns: Columns) -> _Rows:
         return _beyond_runs(nest, columns, "checked")
     given = _given(nest, columns)
     found = dict(_beyond(evidence.domain, given, "checked"))
-    for condition in evidence.conditions:
-        if names_in(condition) <= given.keys():
-            message = Extrapolation("the model", f"checked where {format_expression(condition)}")
-            found[message] = nest.machine.evaluate(condition, given) == 0
+    tests = {f"checked where {format_expression(test)}": test for test in evidence.restrictions}
+    tests |= {f"seen to fail for {pairs_field(f)}": avoiding(f) for f in evidence.failures if f}
+    for known, test in tests.items():
+        if names_in(test) <= given.keys():
+            fails = nest.machine.evaluate(test, given) == 0
+            found[Extrapolation("the model", known)] = fails.astype(np.float64)
     return _held(found, columns)
 
 
-def beyond_runs(nest: Nest, columns: Columns) -> _Rows:
+def never_varied(nest: Nest, columns: Columns) -> Distances:
+    """Return the rows that give a parameter another value than the only one that was traced."""
+    found, given = {}, columns.arrays.keys() - columns.stand_ins
+    for name, context in nest.regions.items():
+        for key, parameter in context.region.parameters.items():
+            is_unknown = key in nest.api.arguments.widths and parameter.high == 0
+            is_fixed = not parameter.categories and parameter.low == parameter.high
+            if key in given and is_fixed and not is_unknown:
+                rows = _in_region(nest, columns, name) & (columns.arrays[key] != parameter.low)
+                known = f"traced with {key} {format_number(parameter.low)} only"
+                found[Extrapolation(name, known)] = rows.astype(np.float64)
+    return _held(found, columns)
+
+
+def beyond_runs(nest: Nest, columns: Columns) -> Distances:
     """Return the rows within the domain, but further out than any run that was affordable."""
     outside = {message.subject for message in outside_domain(nest, columns)}
     found = _beyond_runs(nest, columns, "run") if nest.app.evidence else {}
     return {message: rows for message, rows in found.items() if message.subject not in outside}
 
 
-def in_region(nest: Nest, columns: Columns, name: str) -> Mask:
+def _in_region(nest: Nest, columns: Columns, name: str) -> Mask:
     if len(nest.regions) == 1:
         return np.ones(1, dtype=bool)
     return np.asarray(columns.arrays[REGION] == nest.categories[REGION].index(name))
 
 
-def _beyond_runs(nest: Nest, columns: Columns, verb: str) -> _Rows:
+def _beyond_runs(nest: Nest, columns: Columns, verb: str) -> Distances:
     given, found = _given(nest, columns), {}
     for name, context in nest.regions.items():
         region = context.region
@@ -72,17 +94,20 @@ def _beyond_runs(nest: Nest, columns: Columns, verb: str) -> _Rows:
         }
         for (key, known), rows in _beyond(varied, given, verb):
             subject = f"{key} of {name}" if len(nest.regions) > 1 else key
-            found[Extrapolation(subject, known)] = rows & in_region(nest, columns, name)
+            found[Extrapolation(subject, known)] = rows * _in_region(nest, columns, name)
     return _held(found, columns)
 
 
 def _beyond(
     ranges: Mapping[str, Parameter], given: Mapping[str, NDArray[Any]], verb: str
-) -> Iterator[tuple[Extrapolation, Mask]]:
+) -> Iterator[tuple[Extrapolation, Floats]]:
     for name, span in ranges.items():
         if name in given and not span.categories and given[name].dtype.kind != "U":
             known = f"{verb} for {format_range(span.low, span.high)}"
-            yield Extrapolation(name, known), (given[name] < span.low) | (given[name] > span.high)
+            size, low, high = (np.abs(x) + 1.0 for x in (given[name], span.low, span.high))
+            is_beyond = (given[name] < span.low) | (given[name] > span.high)
+            distance = np.fmax(np.fmax(size / high, low / size), 1)
+            yield Extrapolation(name, known), np.where(is_beyond, distance, 0)
 
 
 def _given(nest: Nest, columns: Columns) -> dict[str, NDArray[Any]]:
@@ -97,7 +122,7 @@ def _given(nest: Nest, columns: Columns) -> dict[str, NDArray[Any]]:
     return nest.machine.completed(widths) | given
 
 
-def _held(found: _Rows, columns: Columns) -> _Rows:
+def _held(found: Distances, columns: Columns) -> Distances:
     return {
         message: np.broadcast_to(rows, columns.n_rows).reshape(columns.shape)
         for message, rows in found.items()

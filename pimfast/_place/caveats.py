@@ -1,0 +1,129 @@
+"""What a placement rests on, where it extrapolates, and whether it holds on other machines."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from pimfast._errors import InputError, listed, warn
+from pimfast._evaluate.runner import Runner
+from pimfast._io.notes import Note, note
+from pimfast._io.types import Mask
+from pimfast._lower.paths import total
+from pimfast._model.loading import bundled_platform, bundled_platforms
+from pimfast._model.workloads import Columns
+from pimfast._place.decision_program import DecisionProgram
+from pimfast._place.problem import Problem
+from pimfast._place.repetition import MAX_EVOLVING_OPERATIONS
+from pimfast._predict.caveats import extrapolation_notes, model_notes
+
+
+def check_kernel_time(problem: Problem, columns: Columns | None = None) -> None:
+    """Refuse a kernel time that is undefined for these operations, and warn of a missing one."""
+    if columns and lacks_kernel_time(problem, columns).any():
+        raise InputError(
+            "the kernel time is negative or undefined for this workload; correct its formula, "
+            "or add measurements of this category"
+        )
+    if not problem.costs.includes_kernel_time:
+        is_timed = problem.api.has_streams
+        remedy = "make the model on the device" if is_timed else "model it with `pimfast roofline`"
+        warn(
+            f"kernel time is missing and counts as zero, so {problem.device} looks better than "
+            f"it is; give kernel a formula or measurements, or {remedy}"
+        )
+
+
+def lacks_kernel_time(problem: Problem, columns: Columns) -> Mask:
+    """Tell for each operation whether a kernel's formula is negative or undefined."""
+    terms = [(call.context.path, problem.costs.of_kernel(call)) for call in problem.nest.body]
+    return np.asarray(np.isnan(Runner([total(problem.graph, terms)]).run(columns)[0]))
+
+
+def placement_notes(
+    problem: Problem, columns: Columns, ways: Iterable[str], others: Iterable[Note] = ()
+) -> tuple[Note, ...]:
+    """Return all notes on these operations, given the ways to use the CPU that count."""
+    regions = [context.region for context in problem.nest.regions.values()]
+    origins = {formula.origin for region in regions for formula in region.cpu_times.values()}
+    notes = [note("CPU time", origins=", ".join(sorted(origins))), *problem.goal.notes(), *others]
+    if problem.costs.allocated:
+        notes.append(note("allocated"))
+    for way in ways:
+        notes += _cpu_doubts(problem, way, columns)
+    return problem.model.caveats.notes(columns, notes)
+
+
+def _cpu_doubts(problem: Problem, way: str, columns: Columns) -> Iterator[Note]:
+    graph = problem.graph
+    for context in problem.nest.regions.values():
+        if not (time := context.region.cpu_times.get(way)):
+            continue
+        if time.origin == "measured":
+            yield from model_notes(problem.nest, f"CPU {way}")
+        for beyond, *amounts in problem.costs.beyond_ranges(
+            "the CPU time", time, context.scope, graph.one
+        ):
+            runner = Runner([total(graph, [(context.path, amount)]) for amount in amounts])
+            if columns.arrays.keys() >= set(runner.program.inputs):
+                is_beyond, doubt = runner.run(columns)
+                if is_beyond.any():
+                    yield from extrapolation_notes({beyond: float(np.nan_to_num(doubt).max())})
+
+
+def undetermined_state(problem: Problem, columns: Columns) -> list[str]:
+    """Return the state that the traces leave open after some of these operations."""
+    following = problem.state_after(assuming=False)
+    if not following:
+        return []
+    after = Runner(list(following.values())).run(columns)
+    return [name for name, values in zip(following, after, strict=True) if np.isnan(values).any()]
+
+
+def repetition_notes(problem: Problem, columns: Columns, operations: int) -> Iterator[Note]:
+    """Say what is assumed of the state while one operation is made again and again."""
+    if operations == 1 or not problem.following:
+        return
+    names, step = list(problem.following), Runner(list(problem.following.values()))
+    after = step.run(columns).reshape(len(names), -1)
+    second = columns.extended(dict(zip(names, after, strict=True)))
+    for name in undetermined_state(problem, columns) + undetermined_state(problem, second):
+        assumed = "the costlier value is assumed" if name in problem.state.flags else "it stays"
+        yield note("undetermined state", f"{name} after an operation", assumed=assumed)
+    still_changes = (step.run(second).reshape(after.shape) != after).any()
+    if operations > MAX_EVOLVING_OPERATIONS and still_changes:
+        limit = f"{MAX_EVOLVING_OPERATIONS:,} operations"
+        yield note("approximate", f"state that still changes is held after {limit}")
+
+
+def hand_back_notes(problem: Problem) -> list[Note]:
+    """Say what it costs to switch to the CPU, if the device keeps data."""
+    if not problem.state.cold:
+        return []
+    if problem.state.host_operation is None:
+        return [note("no read-back")]
+    name, code = problem.state.host_operation
+    return [note("hand-back", f"{name}={problem.categories[name][code]}")]
+
+
+def flipping_platforms(
+    problem: Problem, operations: int, row: Columns, pim_wins: bool
+) -> tuple[str, ...] | None:
+    """Return the bundled platforms on which the other side wins, or None for the user's own."""
+    own, names = problem.costs.platform, bundled_platforms()
+    if own.name not in names or own != bundled_platform(own.name):
+        return None
+    others = [n for n in names if n != own.name and bundled_platform(n).api.name == own.api.name]
+
+    def pim_wins_on(name: str) -> bool:
+        # PIM may choose another configuration on each.
+        other = DecisionProgram(problem.on(bundled_platform(name)), operations)
+        return bool(Runner([other.pim_wins]).run(row).item())
+
+    return tuple(name for name in others if pim_wins_on(name) != pim_wins) if others else None
+
+
+def machines_note(flips_on: Sequence[str], pim_wins: bool, device: str) -> Note:
+    winner, loser = (device, "The CPU") if pim_wins else ("The CPU", device)
+    if flips_on:
+        return note("depends on the machine", listed(flips_on), side=loser)
+    return note("every machine", side=winner)
