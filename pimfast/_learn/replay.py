@@ -12,9 +12,17 @@ from pimfast._model.regions import Block, controls_in
 from pimfast._model.walker import Walker
 from pimfast._parse.traces import Column, Site, Traces
 
+_CALLS_AT_ONCE = 2**16
+
 
 def replays(block: Block, stretches: CallRanges, workloads: TrainingSet, traces: Traces) -> Mask:
     """Return whether the block makes the calls of each stretch, with all its exact arguments."""
+    batches = np.cumsum(stretches.lengths) // _CALLS_AT_ONCE
+    parts = np.split(np.arange(len(stretches)), np.flatnonzero(np.diff(batches)) + 1)
+    return np.concatenate([_replays(block, stretches.select(p), workloads, traces) for p in parts])
+
+
+def _replays(block: Block, stretches: CallRanges, workloads: TrainingSet, traces: Traces) -> Mask:
     # No loop should have more iterations than its stretch has calls.
     walker = Walker("expand", stretches.lengths * len(controls_in(block)))
     ends, agrees = stretches.start.astype(np.int64), np.ones(len(stretches), dtype=bool)

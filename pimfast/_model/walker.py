@@ -132,18 +132,23 @@ class Walker:
 
     def calls_in_order(self, block: Block, rows: Arrivals) -> Iterator[list[CallVisit]]:
         """Yield all calls, workload by workload, in consecutive batches of a bounded size."""
-        left, n_rows, calls = self._iterations_left.copy(), 0, []
-        for step, here in self.visits(block, replace(rows, order=(np.arange(len(rows)),))):
-            if (n_rows := n_rows + len(here)) > _ROWS_AT_ONCE:
-                self._iterations_left = left
-                for part in self._parts(block, rows):
-                    yield from self.calls_in_order(*part)
-                return
-            if isinstance(step, Call):
-                calls.append((step, here))
-        if calls:
+        left = self._iterations_left.copy()
+        if (calls := self._calls_if_few(block, rows)) is None:
+            self._iterations_left = left
+            for part in self._parts(block, rows):
+                yield from self.calls_in_order(*part)
+        elif calls:
             positions = _positions([here for _, here in calls])
             yield [CallVisit(*call, own) for call, own in zip(calls, positions, strict=True)]
+
+    def _calls_if_few(self, block: Block, rows: Arrivals) -> list[tuple[Call, Arrivals]] | None:
+        n_rows, calls = 0, []
+        for step, here in self.visits(block, replace(rows, order=(np.arange(len(rows)),))):
+            if (n_rows := n_rows + len(here)) > _ROWS_AT_ONCE:
+                return None
+            if isinstance(step, Call):
+                calls.append((step, here))
+        return calls
 
     def arguments(self, call: Call, rows: Arrivals) -> dict[str, NDArray[Any]]:
         """Return the columns of a call's own arguments."""
