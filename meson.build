@@ -22,6 +22,7 @@ install_subdir(
 subdir('csrc/model')
 subdir('csrc/parse')
 subdir('csrc/evaluate')
+subdir('csrc/fit')
 subdir('csrc/learn')
 subdir('csrc/sweep')
 subdir('csrc/place')

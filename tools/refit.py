@@ -111,9 +111,11 @@ def _from_calls(name: str, table: pd.DataFrame, default: Platform) -> Platform:
 
 def _scaled(base: Formula, arguments: pd.DataFrame, latency_us: Floats) -> Formula:
     """Keep the default's shape, which stays sound far beyond what one data set covers."""
-    samples = group_rows(columns_of(arguments), latency_us, MACHINE)
-    method = partial(scaled_tree, base.tree)
-    return finished_cost(method(samples), samples, predict_held_out(samples, method), base)
+    samples = group_rows(
+        columns_of(arguments), latency_us, UPMEM.arguments.widths, MACHINE.evaluate
+    )
+    method = partial(scaled_tree, UPMEM, base.tree)
+    return finished_cost(UPMEM, method(samples), samples, predict_held_out(samples, method), base)
 
 
 def _from_phases(machine: str, folder: Path, default: Platform) -> Platform:

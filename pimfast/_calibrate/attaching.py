@@ -27,21 +27,25 @@ def workload_samples(
     if machine.api.arguments.units in names:
         names.discard(machine.api.arguments.groups)
     columns = {name: np.array([scope[name] for scope in scopes]) for name in sorted(names)}
-    return checked_samples(columns, [time_us for _, time_us in runs], machine)
+    return checked_samples(
+        columns, [time_us for _, time_us in runs], machine.api.arguments.widths, machine.evaluate
+    )
 
 
-def with_used_ranges(formula: Formula, samples: Samples) -> Formula:
-    """Keep the ranges of what a time depends on.
+def with_used_ranges(api: Api, formula: Formula, samples: Samples) -> Formula:
+    """Keep the ranges of what a time depends on, and of the columns that it lacks.
 
-    Where that is one unit's share of the work, more units with as much each are nothing new.
+    Where it depends on one unit's share of the work, more units with as much each are nothing new.
     """
-    columns = {}
-    for part in _inputs(formula.expression, samples.machine.api.arguments.units):
+    used = {*formula.names, *api.arguments.widths}
+    columns = {name: column for name, column in samples.columns.items() if name not in used}
+    for part in _inputs(formula.expression, api.arguments.units):
         if isinstance(part, Name):
             columns[part.name] = samples.columns[part.name]
         else:
-            columns[format_expression(part)] = samples.machine.evaluate(part, samples.columns)
-    return replace(formula, ranges=ranges_of(dict(sorted(columns.items()))))
+            columns[format_expression(part)] = samples.evaluate(part, samples.columns)
+    growth = {name: share for name, share in formula.growth.items() if name in columns}
+    return replace(formula, ranges=ranges_of(dict(sorted(columns.items()))), growth=growth)
 
 
 def _inputs(expression: Expression, units: str) -> Iterator[Expression]:

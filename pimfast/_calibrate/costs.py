@@ -7,14 +7,18 @@ from functools import partial
 import numpy as np
 
 from pimfast._api.description import Api
-from pimfast._calibrate.arguments import call_grammar, relevant_columns
+from pimfast._calibrate.arguments import (
+    argument_columns,
+    call_grammar,
+    relevant_columns,
+    unknown_to,
+)
 from pimfast._calibrate.measurements import UNSTATED, Rows
 from pimfast._calibrate.scaling import scaled_tree
 from pimfast._errors import InputError
-from pimfast._fit.fitting import Method, assessed, predict_held_out
+from pimfast._fit.fitting import Method, assessed, fit_tree, growth_of, predict_held_out, ranges_of
 from pimfast._fit.regression import Scale
 from pimfast._fit.samples import Samples, group_rows, is_words
-from pimfast._fit.trees import grow_tree
 from pimfast._fit.vocabulary import Grammar
 from pimfast._formula.expression import names_in
 from pimfast._formula.formula import Formula
@@ -38,35 +42,44 @@ def fit_cost(
     ignore: Collection[str] = (),
     max_terms: int = Grammar.max_terms,
 ) -> Formula:
-    api, columns = rows.machine.api, relevant_columns(rows, ignore)
+    api, offered = rows.machine.api, argument_columns(rows, ignore)
+    columns = relevant_columns(api, offered, rows.values)
     if base is not None:
         columns = _with_what_it_needs(base, columns, rows)
-    samples = group_rows(columns, rows.values, rows.machine)
-    afresh: Method = partial(
-        grow_tree, grammar=replace(call_grammar(api, columns), max_terms=max_terms)
-    )
-    afresh = partial(_by_kinds, [n for n in api.arguments.kinds if n in columns], afresh)
-    tree, held_out, is_scaled = best_fit(samples, afresh, base.tree if base else None)
+    samples = group_rows(columns, rows.values, api.arguments.widths, rows.machine.evaluate)
+    grammar = replace(call_grammar(api, columns), max_terms=max_terms)
+    kinds = [name for name in api.arguments.kinds if name in columns]
+    afresh = partial(_by_kinds, api, kinds, partial(fit_tree, grammar=grammar))
+    tree, held_out, is_scaled = best_fit(api, samples, afresh, base.tree if base else None)
     memory = api.arguments.memory
     if not is_scaled and memory in columns and is_words(columns[memory]):
         tree = _by_memory(api, tree, np.unique(columns[memory]).tolist())
-    return finished_cost(tree, samples, held_out, base if is_scaled else None)
+    formula = finished_cost(api, tree, samples, held_out, base if is_scaled else None)
+    if is_scaled:
+        return formula
+    # A column that the tree lacks was measured only so far, too.
+    ranges = {**formula.ranges, **ranges_of(unknown_to(api, offered))}
+    growth = dict.fromkeys(
+        (name for name, (low, high) in ranges.items() if name not in columns and low < high), 0.0
+    )
+    growth |= growth_of(tree, samples, grammar)
+    return replace(formula, ranges=ranges, growth={n: growth[n] for n in ranges if n in growth})
 
 
-def _by_kinds(names: Sequence[str], method: Method, samples: Samples) -> Tree:
+def _by_kinds(api: Api, names: Sequence[str], method: Method, samples: Samples) -> Tree:
     """Give each kind of call a tree of its own, so that none is priced as another."""
     if not names:
         return method(samples)
     name, column = names[0], samples.columns[names[0]]
     if not is_words(column) or (column == UNSTATED).all():
-        return _by_kinds(names[1:], method, samples)
+        return _by_kinds(api, names[1:], method, samples)
     children = {
-        word: _by_kinds(names[1:], method, samples.take(column == word))
+        word: _by_kinds(api, names[1:], method, samples.take(column == word))
         for word in np.unique(column).tolist()
     }
-    for alike in samples.machine.api.interchangeable.get(name, ()):
+    for alike in api.interchangeable.get(name, ()):
         # No log need have all of these, so one that was measured stands in for the others.
-        if measured := [w for w in samples.machine.api.interchangeable[name] if w in children]:
+        if measured := [w for w in api.interchangeable[name] if w in children]:
             children.setdefault(alike, _without_weight(children[measured[0]]))
     return CategorySplit(name, children)
 
@@ -92,10 +105,12 @@ def _with_what_it_needs(base: Formula, columns: NamedArrays, rows: Rows) -> Name
     return available
 
 
-def best_fit(samples: Samples, afresh: Method, base: Tree | None) -> tuple[Tree, Floats, bool]:
+def best_fit(
+    api: Api, samples: Samples, afresh: Method, base: Tree | None
+) -> tuple[Tree, Floats, bool]:
     """Return a tree, its held-out predictions, and whether it is the base scaled."""
-    methods: dict[bool, Method] = {} if base is None else {True: partial(scaled_tree, base)}
-    if base is None or _covers(samples, base):
+    methods: dict[bool, Method] = {} if base is None else {True: partial(scaled_tree, api, base)}
+    if base is None or _covers(api, samples, base):
         methods[False] = afresh
     held_out = {scaled: predict_held_out(samples, method) for scaled, method in methods.items()}
     scale = Scale.of(samples.values, relative=True)
@@ -107,14 +122,16 @@ def best_fit(samples: Samples, afresh: Method, base: Tree | None) -> tuple[Tree,
     return methods[is_scaled](samples), held_out[is_scaled], is_scaled
 
 
-def finished_cost(tree: Tree, samples: Samples, held_out: Floats, base: Formula | None) -> Formula:
+def finished_cost(
+    api: Api, tree: Tree, samples: Samples, held_out: Floats, base: Formula | None
+) -> Formula:
     """Assess a call's tree, and say where it comes from. `base` is what it was scaled from."""
     formula = assessed(tree, samples, held_out)
-    names = samples.machine.api.arguments
+    names = api.arguments
     # Groups and total bytes follow from the other sizes, and would only repeat their warnings.
     width = names.units if names.units in formula.ranges else names.groups
     shown = {width, names.unit_bytes} | (
-        tree_names(tree) - {names.groups, names.total_bytes, *samples.machine.api.traits}
+        tree_names(tree) - {names.groups, names.total_bytes, *api.traits}
     )
     ranges = {name: span for name, span in formula.ranges.items() if name in shown and span[1]}
     if {names.units, names.unit_bytes} <= ranges.keys():
@@ -155,9 +172,8 @@ def _by_memory(api: Api, tree: Tree, memories: list[str]) -> Tree:
     return tree
 
 
-def _covers(samples: Samples, base: Tree) -> bool:
+def _covers(api: Api, samples: Samples, base: Tree) -> bool:
     """Tell whether the samples vary in everything that the base depends on."""
-    api = samples.machine.api
     names = tree_names(base) & samples.columns.keys() - {api.arguments.memory, *api.traits}
     numbers = (samples.columns[name] for name in names if not is_words(samples.columns[name]))
     varied = all(len(np.unique(column)) > 2 for column in numbers)

@@ -2,28 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from pimfast._api.hardware import Hardware
 from pimfast._calibrate.attaching import with_used_ranges
-from pimfast._fit.fitting import assessed_fit, checked_samples
-from pimfast._fit.samples import Indices, Samples
-from pimfast._fit.trees import grow_tree
+from pimfast._fit.fitting import checked_samples, fit_time
+from pimfast._fit.samples import Indices, are_twins, is_words
 from pimfast._fit.vocabulary import Grammar
-from pimfast._formula.expression import apply
+from pimfast._formula.expression import Expression, Name, apply
 from pimfast._formula.formula import Formula
-from pimfast._formula.tree import Tree, map_leaves
-from pimfast._io.types import Floats, Value
+from pimfast._formula.numeric import evaluate
+from pimfast._formula.tree import map_leaves
+from pimfast._io.types import Floats, NamedArrays, Value
 from pimfast._model.regions import Region
 from pimfast._parse.traces import Traces
-
-_MOST_TERMS = 4
-# A further term must leave at most this share of the error on the longest launches.
-_SHARE_LEFT = 0.7
-_HELD_OUT_SHARE = 0.25
 
 
 class Launches(NamedTuple):
@@ -51,32 +46,27 @@ def fit_over_launches(
         sizes = traces.arguments[name].values[traces.call_events[positions]]
         if np.isfinite(sizes).all():
             columns[f"call.{name}"] = sizes
-    samples = checked_samples(columns, kernel_us[positions] + overhead_us, machine)
-    formula = assessed_fit(samples, partial(_sum_of_terms, n_terms=_terms_that_carry(samples)))
+    samples = checked_samples(columns, kernel_us[positions] + overhead_us)
+    formula = fit_time(samples, Grammar(likely_terms=_likely_terms(samples.columns)))
     tree = map_leaves(
         formula.tree,
         lambda leaf: replace(
             leaf, expression=apply("max", apply("-", leaf.expression, overhead_us), 0)
         ),
     )
-    formula = with_used_ranges(replace(formula, tree=tree), samples)
+    formula = with_used_ranges(machine.api, replace(formula, tree=tree), samples)
     return replace(formula, source=f"{len(positions)} launches of {len(runs)} runs")
 
 
-def _sum_of_terms(samples: Samples, n_terms: int) -> Tree:
-    return grow_tree(samples, Grammar(smooth=True, polynomial=True, max_terms=n_terms, max_depth=0))
-
-
-def _terms_that_carry(samples: Samples) -> int:
-    """Choose by how well the shorter launches predict the longest, as users ask beyond those."""
-    is_longest = samples.values > np.quantile(samples.values, 1 - _HELD_OUT_SHARE)
-    chosen, least_error = 2, np.inf
-    if not is_longest.any():
-        return chosen
-    for n_terms in range(2, _MOST_TERMS + 1):
-        longest = samples.take(is_longest)
-        predicted = longest.predict(_sum_of_terms(samples.take(~is_longest), n_terms))
-        error = float(np.abs(predicted / longest.values - 1).mean())
-        if error < _SHARE_LEFT * least_error:
-            chosen, least_error = n_terms, error
-    return chosen
+def _likely_terms(columns: NamedArrays) -> list[Expression]:
+    """Return the work that a launch starts, each parameter, and their products."""
+    varied = [name for name, column in columns.items() if not is_words(column) and np.ptp(column)]
+    sizes = [name for name in varied if name.startswith("call.")]
+    parameters = [name for name in varied if name not in sizes]
+    if not sizes:
+        return [*map(Name, parameters)]
+    work = reduce(partial(apply, "*"), list[Expression](map(Name, sizes)))
+    started = evaluate(work, columns)
+    # A parameter that only sets the size of the grid is no loop within the kernel.
+    loops = [name for name in parameters if not are_twins(started, columns[name])]
+    return [work, *map(Name, loops), *(apply("*", work, Name(name)) for name in loops)]

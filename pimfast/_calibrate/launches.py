@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -11,9 +10,8 @@ from pimfast._calibrate.attaching import with_launch_times, with_used_ranges, wo
 from pimfast._calibrate.grids import Launches, fit_over_launches
 from pimfast._calibrate.measurements import Rows, charged, rows_at
 from pimfast._errors import InputError, warn
-from pimfast._fit.fitting import assessed_fit
+from pimfast._fit.fitting import fit_time
 from pimfast._fit.samples import configuration_numbers, group_medians
-from pimfast._fit.trees import grow_tree
 from pimfast._fit.vocabulary import Grammar
 from pimfast._formula.formula import Formula
 from pimfast._io.types import Floats, Mask, Value
@@ -121,7 +119,11 @@ def _in_regions(traces: Traces) -> Mask:
 def _kernel_times(traces: Traces, platform: Platform, machine: Hardware) -> tuple[Floats, float]:
     """Return each call's kernel time or NaN, and the least overhead of a launch."""
     launch, latency_us = traces.api.calls.launch, charged(traces, LATENCY)
-    is_timed = are_calls_to(traces, launch)[traces.call_events] & np.isfinite(latency_us)
+    is_timed = (
+        are_calls_to(traces, launch)[traces.call_events]
+        & np.isfinite(latency_us)
+        & (latency_us > 0)
+    )
     rows = rows_at(traces, launch, np.flatnonzero(is_timed), latency_us, machine)
     kernel_us = np.full(len(latency_us), np.nan)
     if not len(rows.values):
@@ -135,5 +137,7 @@ def _fit_over_workloads(
     region: Region, runs: Sequence[tuple[Mapping[str, Value], float]], machine: Hardware
 ) -> Formula:
     samples = workload_samples(region, runs, machine)
-    formula = assessed_fit(samples, partial(grow_tree, grammar=Grammar()))
-    return replace(with_used_ranges(formula, samples), source=f"the launches of {len(runs)} runs")
+    formula = fit_time(samples, Grammar())
+    return replace(
+        with_used_ranges(machine.api, formula, samples), source=f"the launches of {len(runs)} runs"
+    )

@@ -16,10 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pimfast._api.description import Api
+from pimfast._calibrate.terms import KIND
 from pimfast._errors import InputError
 from pimfast._fit.regression import Scale, robust_weights
 from pimfast._fit.samples import Samples
-from pimfast._fit.vocabulary import KIND
 from pimfast._formula.expression import (
     Apply,
     Expression,
@@ -86,14 +86,13 @@ class _Piece(NamedTuple):
         return [(kind, self.with_bytes, key) for kind, key in keys.items()]
 
 
-def scaled_tree(tree: Tree, samples: Samples, surplus: float = 0) -> Tree:
+def scaled_tree(api: Api, tree: Tree, samples: Samples, surplus: float = 0) -> Tree:
     """Scale a tree's terms to the samples.
 
     A tree that splits on `KIND` holds several calls, which need not all be in the samples.
 
     Each value may hold something besides its calls, of about the size `surplus`.
     """
-    api = samples.machine.api
     sizes = samples.columns.get(api.arguments.unit_bytes, np.zeros(1))
     has_knee = bool(sizes.min() < api.machine.large_payload_B < sizes.max())
     leaves = [list(_pieces(api, *found, has_knee)) for found in _leaves(api, tree)]
@@ -124,11 +123,9 @@ def _basis(
     basis: dict[_Piece, Floats] = defaultdict(lambda: np.zeros(len(samples)))
     for number, pieces in enumerate(leaves):
         chooser = _with_leaves(tree, [Number(float(n == number)) for n in range(len(leaves))])
-        shares = samples.machine.evaluate(
-            tree_expression(chooser, samples.columns), samples.columns
-        )
+        shares = samples.evaluate(tree_expression(chooser, samples.columns), samples.columns)
         for piece, term in pieces:
-            values = samples.machine.evaluate(term, samples.columns) if shares.any() else 0
+            values = samples.evaluate(term, samples.columns) if shares.any() else 0
             basis[piece] += samples.total(shares * values)
     return basis
 

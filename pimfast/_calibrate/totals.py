@@ -10,12 +10,13 @@ from pimfast._api.description import Api
 from pimfast._api.hardware import Hardware
 from pimfast._calibrate.costs import best_fit, finished_cost
 from pimfast._calibrate.scaling import scaled_tree
+from pimfast._calibrate.terms import KIND, physical_grammar
 from pimfast._errors import warn
 from pimfast._fit.fitting import predict_held_out
 from pimfast._fit.leaves import LeafSearch
 from pimfast._fit.regression import Scale
 from pimfast._fit.samples import Samples, held_out_labels
-from pimfast._fit.vocabulary import KIND, Grammar
+from pimfast._fit.vocabulary import Grammar, written_product
 from pimfast._formula.expression import Number, sum_of
 from pimfast._formula.formula import Formula
 from pimfast._formula.tree import CategorySplit, Leaf, Tree
@@ -80,11 +81,12 @@ def fit_totals(
     if len({total.program for total in totals}) >= _FEWEST_PROGRAMS and timed <= base.keys():
         return _adapted_to_programs(totals, base, machine, _USUAL_SURPLUS_US * (metric == LATENCY))
     costs: dict[str, Formula] = {}
+    api = machine.api
     for calls in _entangled_calls(totals):
         samples = _samples([total for total in totals if total.parts[0].call in calls], machine)
         known = _joined(base, calls) if calls <= base.keys() else None
-        tree, held_out, is_scaled = best_fit(samples, _fit_afresh, known)
-        costs |= _finished(tree, samples, held_out, base if is_scaled else {})
+        tree, held_out, is_scaled = best_fit(api, samples, partial(_fit_afresh, api), known)
+        costs |= _finished(api, tree, samples, held_out, base if is_scaled else {})
     return dict(sorted(costs.items()))
 
 
@@ -96,8 +98,8 @@ def _adapted_to_programs(
     transfers = {call for call, formula in base.items() if not formula.names.isdisjoint(payloads)}
     timed = {part.call for total in totals for part in total.parts}
     samples = _samples(totals, machine)
-    method = partial(scaled_tree, _joined(base, timed | transfers), surplus=surplus)
-    return _finished(method(samples), samples, predict_held_out(samples, method), base)
+    method = partial(scaled_tree, machine.api, _joined(base, timed | transfers), surplus=surplus)
+    return _finished(machine.api, method(samples), samples, predict_held_out(samples, method), base)
 
 
 def _joined(base: Mapping[str, Formula], calls: set[str]) -> Tree:
@@ -105,7 +107,7 @@ def _joined(base: Mapping[str, Formula], calls: set[str]) -> Tree:
 
 
 def _finished(
-    tree: Tree, samples: Samples, held_out: Floats, base: Mapping[str, Formula]
+    api: Api, tree: Tree, samples: Samples, held_out: Floats, base: Mapping[str, Formula]
 ) -> dict[str, Formula]:
     assert isinstance(tree, CategorySplit)
     costs = {}
@@ -115,7 +117,7 @@ def _finished(
         involved = np.bincount(samples.owners, samples.columns[KIND] == call) > 0
         if involved.any():
             own = _parts_of(call, samples.take(involved))
-            formula = finished_cost(own_tree, own, held_out[involved], base.get(call))
+            formula = finished_cost(api, own_tree, own, held_out[involved], base.get(call))
             costs[call] = replace(formula, source=f"totals: {formula.source}")
         else:
             source = f"not timed, but scaled like the calls that were; shape: {base[call].source}"
@@ -145,7 +147,7 @@ def _samples(totals: Sequence[Total], machine: Hardware) -> Samples:
     widest = np.array([max(part.n_units for part in parts) for parts in configurations])
     names, labels = np.unique(programs, return_inverse=True)
     if len(names) < _FEWEST_PROGRAMS:
-        labels = held_out_labels(machine.api, {machine.api.arguments.units: widest}, len(widest))
+        labels = held_out_labels(["units"], {"units": widest}, len(widest))
     return Samples(
         columns,
         np.repeat(np.arange(len(configurations)), [*map(len, configurations)]),
@@ -153,7 +155,7 @@ def _samples(totals: Sequence[Total], machine: Hardware) -> Samples:
         np.array([np.median(values) for values in measured]),
         tuple(measured),
         labels,
-        machine,
+        machine.evaluate,
     )
 
 
@@ -164,16 +166,20 @@ def _parts_of(call: str, samples: Samples) -> Samples:
     return replace(samples, columns=columns, owners=samples.owners[own], counts=samples.counts[own])
 
 
-def _fit_afresh(samples: Samples) -> Tree:
+def _fit_afresh(api: Api, samples: Samples) -> Tree:
     """Choose the terms of all calls together. A total allows no splits, but knees serve."""
     calls = np.unique(samples.columns[KIND]).tolist()
     max_terms = Grammar.max_terms + _TERMS_PER_FURTHER_CALL * (len(calls) - 1)
-    grammar = Grammar(physical=True, split_only=samples.machine.api.traits, max_terms=max_terms)
+    grammar = replace(physical_grammar(api, api.traits), max_terms=max_terms)
     search = LeafSearch(samples, grammar, Scale.of(samples.values, relative=True))
-    weighted, vocabulary = search.weighted_terms(), search.vocabulary
+    weighted, vocabulary = search.weighted_terms, search.vocabulary
     leaves = {
         call: sum_of(
-            [vocabulary.expression(*pair) for pair in weighted if vocabulary.kind(pair[0]) == call]
+            [
+                written_product(vocabulary.product(t), c)
+                for t, c in weighted
+                if vocabulary.part(t) == call
+            ]
         )
         for call in calls
     }

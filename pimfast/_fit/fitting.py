@@ -1,55 +1,67 @@
 """From measurements to a `Formula`: a tree, and how well its method does on held-out data."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from threadpoolctl import threadpool_limits
 
-from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError
-from pimfast._fit.samples import Samples, group_rows, is_words
+from pimfast._fit.ladder import simplest_fit
+from pimfast._fit.samples import Evaluator, Samples, group_rows, is_words
+from pimfast._fit.tails import written_tree
 from pimfast._fit.trees import grow_tree
 from pimfast._fit.vocabulary import Grammar
-from pimfast._formula.expression import Expression
 from pimfast._formula.formula import Formula
+from pimfast._formula.numeric import evaluate
 from pimfast._formula.tree import Tree
 from pimfast._io.types import Floats, NamedArrays
 
 Method = Callable[[Samples], Tree]
 
 _FOLDS = 5
+_FEW = 50
 _RESIDUAL_LEVELS = np.linspace(0, 1, 41)
 
 
-def fit_formula(
-    columns: Mapping[str, ArrayLike],
-    values: ArrayLike,
-    machine: Hardware,
-    *,
-    terms: Sequence[Expression] = (),
-) -> Formula:
-    """Fit a tree to values, over columns of numbers or words. `terms` adds candidates for leaves.
+def fit_time(samples: Samples, grammar: Grammar) -> Formula:
+    """Fit a time, or another amount, and say how well the same method predicts held-out samples."""
+    with _one_thread(samples):
+        rung, grown = simplest_fit(samples, grammar)
+        held_out = predict_held_out(
+            samples, lambda part: written_tree(grow_tree(part, rung), part, rung)
+        )
+    formula = assessed(written_tree(grown, samples, rung), samples, held_out)
+    return replace(formula, growth=growth_of(formula.tree, samples, grammar))
 
-    It minimises relative error and never predicts below 0, unless a value is negative.
-    """
-    samples = checked_samples(columns, values, machine)
-    grammar = Grammar(relative=bool(samples.values.min() >= 0), extra_terms=terms)
-    return assessed_fit(samples, lambda training: grow_tree(training, grammar))
+
+def fit_tree(samples: Samples, grammar: Grammar) -> Tree:
+    """Return the tree of `fit_time` alone, which takes a fraction of its time."""
+    with _one_thread(samples):
+        grammar, grown = simplest_fit(samples, grammar)
+        return written_tree(grown, samples, grammar)
+
+
+def _one_thread(samples: Samples) -> AbstractContextManager[object]:
+    """Keep NumPy's threads out of a large fit: on a busy machine they slow it tenfold."""
+    return threadpool_limits(1) if len(samples) > _FEW else nullcontext()
 
 
 def checked_samples(
-    columns: Mapping[str, ArrayLike], values: ArrayLike, machine: Hardware
+    columns: Mapping[str, ArrayLike],
+    values: ArrayLike,
+    together: Sequence[str] = (),
+    evaluator: Evaluator = evaluate,
 ) -> Samples:
+    """Check columns of numbers or words, and gather their rows as `group_rows` does."""
     measured = np.asarray(values, dtype=np.float64)
     if measured.ndim != 1 or not len(measured) or not np.isfinite(measured).all():
         raise InputError("the values to fit must be one or more finite numbers; drop the others")
     checked = {name: _checked(name, column, len(measured)) for name, column in columns.items()}
-    return group_rows(checked, measured, machine)
-
-
-def assessed_fit(samples: Samples, method: Method) -> Formula:
-    return assessed(method(samples), samples, predict_held_out(samples, method))
+    return group_rows(checked, measured, together, evaluator)
 
 
 def predict_held_out(samples: Samples, method: Method) -> Floats:
@@ -80,6 +92,30 @@ def assessed(tree: Tree, samples: Samples, held_out: Floats) -> Formula:
         residuals=tuple(float(f"{ratio:.4g}") for ratio in residuals),
         ranges=ranges_of(samples.columns),
     )
+
+
+def growth_of(tree: Tree, samples: Samples, grammar: Grammar) -> dict[str, float]:
+    """Return the share of a fit that grows with each size, at its largest samples.
+
+    Where that share differs between those samples, it is that of the flatter ones.
+    """
+    payloads, shares = [name for name in grammar.payloads if name in samples.columns], {}
+    for name in (*grammar.free_columns(samples.columns), *payloads):
+        column = samples.columns[name]
+        if column.min() < 0 or not np.ptp(column):
+            continue
+        edge = samples.take(column >= column.max() / 2)
+        doubled = {n: 2 * edge.columns[n] for n in (payloads if name in payloads else [name])}
+        with np.errstate(all="ignore"):
+            gains = (
+                replace(edge, columns={**edge.columns, **doubled}).predict(tree)
+                / edge.predict(tree)
+                - 1
+            )
+        share = float(np.quantile(np.nan_to_num(gains, posinf=1), 0.25))
+        # A cost that falls has shown its slope too.
+        shares[name] = 1.0 if share < -0.01 else round(min(abs(share), 1), 3)
+    return shares
 
 
 def ranges_of(columns: NamedArrays) -> dict[str, tuple[float, float]]:

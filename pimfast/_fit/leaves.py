@@ -1,6 +1,7 @@
 """Choosing a leaf's terms: add, exchange or drop one at a time while the held-out error falls."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -14,14 +15,16 @@ from pimfast._fit.regression import (
     robust_weights,
 )
 from pimfast._fit.samples import Samples
-from pimfast._fit.vocabulary import MOST_KNEES, Grammar, Term, Vocabulary
+from pimfast._fit.vocabulary import MOST_KNEES, Grammar, Term, Vocabulary, written_product
 from pimfast._formula.expression import Expression, apply, sum_of
 from pimfast._io.types import Floats
 
 Terms = tuple[Term, ...]
 
 _MOST_CONFIGURATIONS = 500
-_MOST_STEPS = 40
+MOST_STEPS = 40
+# A search with fewer steps than this leaves its knees where it found them.
+_STEPS_TO_REFINE = 6
 _LOOKAHEAD = 2
 _FOLDS = 12
 _SHORTLIST = 3
@@ -35,8 +38,8 @@ _ASSUMED_NOISE = 0.05
 _NEGLIGIBLE_LOSS = 0.005
 _USUAL_SPREAD = 0.2
 # Among so many candidates, some curve or knee beats a straight line by this score through chance.
-_CHANCE_GAIN = 4.0
-_NEGATIVE_COMPLEXITY = 2.0
+_CHANCE_GAIN = 2.0
+_NEGATIVE_COMPLEXITY = 4.0
 
 
 @dataclass(frozen=True)
@@ -51,17 +54,26 @@ class Choice:
 _NO_CHOICE = Choice((), np.inf, np.inf, np.empty(0))
 
 
-def price_of_complexity(n_configurations: int) -> float:
+def price_of_complexity(n_configurations: int, grammar: Grammar) -> float:
     """Return what a term must gain: more than chance does, and 2 % of the error at least."""
-    return max(1.0, 0.02 * n_configurations)
+    # Free terms may be cheaper than known ones, since the ladder watches over them.
+    return max(1.0 if grammar.known else 0.8, 0.02 * n_configurations)
 
 
 class LeafSearch:
-    """The best sum of terms for some samples, found on construction."""
+    """The best sum of terms for some samples, found on construction.
 
-    def __init__(self, samples: Samples, grammar: Grammar, scale: Scale) -> None:
-        self.samples, self._grammar, self._scale = samples, grammar, scale
-        self._subset = samples.at_most(_MOST_CONFIGURATIONS)
+    `n_steps` limits the search. With none, the leaf is a plane.
+    """
+
+    def __init__(
+        self, samples: Samples, grammar: Grammar, scale: Scale, n_steps: int = MOST_STEPS
+    ) -> None:
+        self.samples, self._grammar, self.scale = samples, grammar, scale
+        is_brief = n_steps < MOST_STEPS
+        self._subset = samples.at_most(
+            _MOST_CONFIGURATIONS // 2 if is_brief else _MOST_CONFIGURATIONS
+        )
         self.vocabulary = Vocabulary(self._subset, grammar)
         self._seed_values = self.vocabulary.values(self.vocabulary.seeds)
         self._seed_complexities = np.array(
@@ -70,7 +82,7 @@ class LeafSearch:
         self._folds = self._subset.folds(_FOLDS)
         n_repeats = np.array([*map(len, self._subset.repeats)])
         # Physical terms cannot swing wildly, and need no such limit.
-        is_confirmed = (n_repeats >= _CONFIRMING_REPEATS) & (not grammar.physical)
+        is_confirmed = (n_repeats >= _CONFIRMING_REPEATS) & (grammar.known is None)
         self._worst_held_out = np.where(is_confirmed, _UNFORESEEN_LOSS, np.inf)
         values = self._subset.values
         spread = scale.losses(values, np.full_like(values, np.median(values))).mean()
@@ -78,15 +90,14 @@ class LeafSearch:
         self._fineness = float(np.clip(spread / _USUAL_SPREAD, 1e-6, 1))
         self.negligible_loss = _NEGLIGIBLE_LOSS * self._fineness
         self._tried: set[Terms] = set()
-        self.best = self._search([(self.vocabulary.seeds[0],)])
+        self.best = self._search([(self.vocabulary.seeds[0],)], max(n_steps, 1))
         for reach in (1 / MOST_KNEES, 1 / (5 * MOST_KNEES)):
-            if self.vocabulary.add_knees_near(self.best.terms, reach):
+            if n_steps >= _STEPS_TO_REFINE and self.vocabulary.add_knees_near(
+                self.best.terms, reach
+            ):
                 self._tried.clear()
-                self.best = self._search([self.best.terms])
-        if (
-            not grammar.physical
-            and (line := self._best_line()).score < self.best.score + _CHANCE_GAIN
-        ):
+                self.best = self._search([self.best.terms], max(n_steps // 4, 2))
+        if not grammar.known and (line := self._best_line()).score < self.best.score + _CHANCE_GAIN:
             self.best = line
 
     @property
@@ -95,27 +106,39 @@ class LeafSearch:
         factors = (self.vocabulary.factors[index] for term in self.best.terms for index in term)
         return any(factor.tail == "rising" for factor in factors)
 
+    @cached_property
     def weighted_terms(self) -> list[tuple[Term, float]]:
-        """Return the chosen terms, with coefficients fitted to all samples."""
+        """The chosen terms, with coefficients fitted to all samples."""
         terms = list(self.best.terms)
         while terms:
             design = self.vocabulary.values(terms, self.samples)
-            coefficients = polish(design, self.samples.values, self._scale)
+            coefficients = polish(design, self.samples.values, self.scale)
             if not self._grammar.only_adds or coefficients.min() >= 0:
                 return [(t, float(f"{c:.10g}")) for t, c in zip(terms, coefficients, strict=True)]
             del terms[int(np.argmin(coefficients * np.abs(design).mean(axis=1)))]
         return []
 
+    @cached_property
+    def design(self) -> Floats:
+        """The value of each of the `weighted_terms` in each configuration."""
+        return self.vocabulary.values([term for term, _ in self.weighted_terms], self.samples)
+
+    @cached_property
+    def predicted(self) -> Floats:
+        return np.asarray([coefficient for _, coefficient in self.weighted_terms] @ self.design)
+
+    @cached_property
     def expression(self) -> Expression:
-        weighted = self.weighted_terms()
-        total = sum_of([self.vocabulary.expression(*pair) for pair in weighted if pair[1] > 0])
+        weighted = [(self.vocabulary.product(term), c) for term, c in self.weighted_terms]
+        total = sum_of([written_product(*pair) for pair in weighted if pair[1] > 0])
         for term, coefficient in weighted:
             if coefficient < 0:
-                total = apply("-", total, self.vocabulary.expression(term, -coefficient))
-        signed = self.vocabulary.values(self.best.terms).min() < 0 or any(
-            coefficient < 0 for _, coefficient in weighted
-        )
-        return apply("max", total, 0) if signed and self._scale.relative else total
+                total = apply("-", total, written_product(term, -coefficient))
+        is_signed = (self.design < 0).any() or any(c < 0 for _, c in weighted)
+        if not (is_signed and self.scale.relative):
+            return total
+        # What was always positive never becomes free.
+        return apply("max", total, float(f"{self.samples.values.min() / 2:.4g}"))
 
     def _best_line(self) -> Choice:
         """Start from all columns as they are, and drop one at a time."""
@@ -129,11 +152,11 @@ class LeafSearch:
             proposals = [terms[:i] + terms[i + 1 :] for i in range(len(terms)) if len(terms) > 1]
         return best
 
-    def _search(self, proposals: list[Terms]) -> Choice:
+    def _search(self, proposals: list[Terms], n_steps: int) -> Choice:
         """Keep the best set of each size, and step from each: a good set may lie past a worse."""
         by_size: dict[int, Choice] = {}
         explored: set[Terms] = set()
-        for _ in range(_MOST_STEPS):
+        for step in range(n_steps):
             for choice in self._judge([terms for terms in proposals if terms not in self._tried]):
                 if choice.score < by_size.get(len(choice.terms), _NO_CHOICE).score:
                     by_size[len(choice.terms)] = choice
@@ -144,7 +167,7 @@ class LeafSearch:
                 for choice in (best, *others)
                 if choice.terms not in explored and len(choice.terms) <= reach
             ]
-            if not pending:
+            if not pending or step == n_steps - 1:
                 break
             explored.add(pending[0].terms)
             proposals = self._proposals(pending[0])
@@ -158,8 +181,8 @@ class LeafSearch:
         ]
         candidates = [*vocabulary.seeds, *varied]
         values = self._subset.values
-        residuals = self._scale.residuals(values, current.predicted)
-        roots = np.sqrt(self._scale.plain_weights(values) * robust_weights(residuals, 0.2))
+        residuals = self.scale.residuals(values, current.predicted)
+        roots = np.sqrt(self.scale.plain_weights(values) * robust_weights(residuals, 0.2))
         pool = np.concatenate([self._seed_values, vocabulary.values(varied)]) * roots
         pool /= np.maximum(np.linalg.norm(pool, axis=1, keepdims=True), 1e-300)
         complexities = np.append(self._seed_complexities, [*map(vocabulary.complexity, varied)])
@@ -184,7 +207,7 @@ class LeafSearch:
         novelty = np.einsum("cn,cn->c", pool, pool) - np.einsum("ct,ct->c", overlaps, overlaps)
         allowed = novelty > 1e-9
         coefficients = pool @ rest / np.where(allowed, novelty, 1)
-        if self._grammar.physical:
+        if self._grammar.only_adds:
             shifted = basis.T @ target - coefficients[:, None] * overlaps
             others = shifted @ np.linalg.pinv(triangle, rcond=0).T
             allowed &= (coefficients > 0) & (others > 0).all(axis=1)
@@ -195,7 +218,7 @@ class LeafSearch:
         if not proposals:
             return []
         self._tried.update(proposals)
-        values, scale = self._subset.values, self._scale
+        values, scale = self._subset.values, self.scale
         designs = np.zeros((len(proposals), max(map(len, proposals)), len(values)))
         for design, terms in zip(designs, proposals, strict=True):
             design[: len(terms)] = self.vocabulary.values(terms)
@@ -216,5 +239,8 @@ class LeafSearch:
             negative_price = np.inf if self._grammar.only_adds else _NEGATIVE_COMPLEXITY
             complexity += np.where(coefficients < 0, negative_price, 0).sum(axis=1)
         size = len(self.samples)
-        scores = size * np.log(loss + self.negligible_loss) + price_of_complexity(size) * complexity
+        scores = (
+            size * np.log(loss + self.negligible_loss)
+            + price_of_complexity(size, self._grammar) * complexity
+        )
         return list(map(Choice, proposals, loss, scores, predicted))

@@ -16,6 +16,8 @@ _USUAL_RESIDUAL = 0.1
 _GROSS_RESIDUAL = 0.5
 _FURTHEST_RATIO = 1e3
 _RIDGE = 1e-11
+# A gross outlier lies so many median residuals away, and at least this far.
+_OUTLIER_SPREADS, _LEAST_OUTLIER = 3, 1.0
 
 
 @dataclass(frozen=True)
@@ -92,8 +94,12 @@ def polish(design: Floats, values: Floats, scale: Scale) -> Floats:
     coefficients, weights = fit_robustly(design, values, scale)
     for _ in range(20):
         predicted = coefficients @ design
-        spread = float(np.median(np.abs(scale.residuals(values, predicted))))
-        weights = np.sqrt(weights * scale.weights(values, predicted, max(2 * spread, 1e-4)))
+        residuals = scale.residuals(values, predicted)
+        spread = float(np.median(np.abs(residuals)))
+        wanted = scale.weights(values, predicted, max(2 * spread, 1e-4))
+        # A gross outlier loses its pull altogether.
+        wanted *= robust_weights(residuals, max(_OUTLIER_SPREADS * spread, _LEAST_OUTLIER)) ** 2
+        weights = np.sqrt(weights * wanted)
         coefficients = solve(design, values, weights)
     # One step of refinement takes out the ridge's bias.
     return coefficients + solve(design, values - coefficients @ design, weights)

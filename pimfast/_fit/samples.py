@@ -1,5 +1,6 @@
 """Measurements, with the repeats of each configuration reduced to their median."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,14 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pimfast._api.description import Api
-from pimfast._api.hardware import Hardware
+from pimfast._formula.expression import Expression
+from pimfast._formula.numeric import evaluate
 from pimfast._formula.tree import Tree, tree_expression
 from pimfast._io.types import Floats, Mask, NamedArrays
 
 Indices = NDArray[np.intp]
 
-_FEWEST_WIDTHS = 4
+Evaluator = Callable[[Expression, NamedArrays], NDArray[Any]]
+
+_FEWEST_GROUPS = 4
+_CORRELATION_OF_TWINS = 0.98
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +34,8 @@ class Samples:
     values: Floats
     repeats: tuple[Floats, ...]
     labels: Indices
-    # Its SDK says which columns are sizes.
-    machine: Hardware
+    # Computes a formula on columns. A caller's terms may use functions of its own.
+    evaluate: Evaluator
 
     def __len__(self) -> int:
         return len(self.values)
@@ -57,7 +61,7 @@ class Samples:
             self.values[chosen],
             tuple(self.repeats[index] for index in np.flatnonzero(chosen)),
             self.labels[chosen],
-            self.machine,
+            self.evaluate,
         )
 
     def at_most(self, size: int) -> "Samples":
@@ -73,7 +77,7 @@ class Samples:
         return np.add.reduceat(weighted, np.searchsorted(self.owners, range(len(self))), axis=-1)
 
     def predict(self, tree: Tree) -> Floats:
-        return self.total(self.machine.evaluate(tree_expression(tree, self.columns), self.columns))
+        return self.total(self.evaluate(tree_expression(tree, self.columns), self.columns))
 
     def folds(self, most: int) -> Indices:
         """Number each configuration's fold. Neighbouring labels go to different folds."""
@@ -94,8 +98,16 @@ def configuration_numbers(columns: NamedArrays, n_rows: int) -> Indices:
     return numbers
 
 
-def group_rows(columns: NamedArrays, values: Floats, machine: Hardware) -> Samples:
-    """Gather rows with equal columns as the repeats of one configuration."""
+def group_rows(
+    columns: NamedArrays,
+    values: Floats,
+    together: Sequence[str] = (),
+    evaluator: Evaluator = evaluate,
+) -> Samples:
+    """Gather rows with equal columns as the repeats of one configuration.
+
+    `together` names columns as `held_out_labels` takes them.
+    """
     numbers = configuration_numbers(columns, len(values))
     order = np.argsort(numbers, kind="stable")
     starts = np.flatnonzero(np.diff(numbers[order], prepend=-1))
@@ -106,8 +118,8 @@ def group_rows(columns: NamedArrays, values: Floats, machine: Hardware) -> Sampl
         np.ones(len(starts)),
         group_medians(numbers, values),
         tuple(np.split(values[order], starts[1:])),
-        held_out_labels(machine.api, distinct, len(starts)),
-        machine,
+        held_out_labels(together, distinct, len(starts)),
+        evaluator,
     )
 
 
@@ -118,12 +130,12 @@ def group_medians(numbers: Indices, values: Floats) -> Floats:
     return np.asarray((ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2)
 
 
-def held_out_labels(api: Api, columns: NamedArrays, n_rows: int) -> Indices:
-    """Label by the size of the set if it varies enough: errors at one size go together."""
-    for name in reversed(api.arguments.widths):
+def held_out_labels(together: Sequence[str], columns: NamedArrays, n_rows: int) -> Indices:
+    """Label rows by the last of some columns that varies enough, as errors go together there."""
+    for name in reversed(together):
         if name in columns:
             distinct, labels = np.unique(columns[name], return_inverse=True)
-            if len(distinct) >= _FEWEST_WIDTHS:
+            if len(distinct) >= _FEWEST_GROUPS:
                 return labels
     return np.random.default_rng(0).permutation(n_rows)
 
@@ -135,3 +147,21 @@ def _spread(values: Floats) -> Floats:
     low, high = (ordered[middle + (middle >= positions)] for middle in middles)
     with np.errstate(all="ignore"):
         return np.asarray(np.abs((low + high) / 2 / ordered - 1))
+
+
+def places_of(column: Floats | Indices) -> Indices:
+    """Return each value's place among the sorted distinct values."""
+    return np.unique(column, return_inverse=True)[1]
+
+
+def order_correlation(first: Floats | Indices, second: Floats) -> float:
+    return (
+        abs(float(np.corrcoef(places_of(first), places_of(second))[0, 1]))
+        if np.ptp(second)
+        else 0.0
+    )
+
+
+def are_twins(first: Floats, second: Floats) -> bool:
+    """Tell whether two columns change together, so that no fit can tell their effects apart."""
+    return bool(np.ptp(first)) and order_correlation(first, second) > _CORRELATION_OF_TWINS

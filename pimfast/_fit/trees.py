@@ -1,15 +1,16 @@
 """Growing a regression model tree: a split stays if its leaves beat one leaf on held-out data."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from pimfast._fit.leaves import LeafSearch, price_of_complexity
+from pimfast._fit.leaves import MOST_STEPS, LeafSearch, price_of_complexity
+from pimfast._fit.pieces import Pieces, between, find_pieces, numbers_of
 from pimfast._fit.regression import Scale, combine, fit_robustly
-from pimfast._fit.samples import Samples, is_words
+from pimfast._fit.samples import Samples, group_medians, is_words
 from pimfast._fit.vocabulary import Grammar
-from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, Tree
 from pimfast._io.types import Floats, Mask
 
 _MOST_CONFIGURATIONS = 2000
@@ -17,52 +18,162 @@ _THRESHOLDS_AT_ONCE = 12
 _FEWEST_VALUES_PER_SIDE = 3
 _FEW_CATEGORIES = 8
 _CATEGORY_COMPLEXITY = 1.0
+_PIECE_PRICE = 5.0
+_STEP_COMPLEXITY = 2.0
 # A threshold is searched for and makes a jump, so it must earn more than a category.
 _THRESHOLD_COMPLEXITY = 10.0
 # A threshold gets leaves of its own only if a quick fit leaves at most this share of the loss.
 _PROMISING_SHARE = 0.7
 # As a share of a column's distinct values.
 _WIDEST_RAMP = 0.15
+# With so many configurations a tree of planes is searched for, and with so many it is trusted.
+_SOME, _MANY = 40, 300
+# The steps of all searches for leaves on one level of a tree over many configurations.
+_STEPS_PER_LEVEL = 16
+# Repeats confirm a step if there are so many, and a leaf misses it by so many times their noise.
+_CONFIRMING_REPEATS, _CONFIRMED_MISS = 3, 6
+_LEAST_STEP = 0.2
 
 
 @dataclass(frozen=True)
-class _Split:
+class Split:
     name: str
     # None splits by category.
     threshold: float | None = None
 
-    def sides(self, samples: Samples) -> list[Mask]:
-        column = samples.columns[self.name]
+    def labels(self, samples: Samples) -> list[Any]:
+        """Return each side's word, or else whether it lies above the threshold."""
         if self.threshold is None:
-            return [column == word for word in np.unique(column)]
-        return [column <= self.threshold, column > self.threshold]
+            return list(np.unique(samples.columns[self.name]).tolist())
+        return [False, True]
+
+    def side(self, label: str | bool, samples: Samples) -> Mask:
+        column = samples.columns[self.name]
+        return np.asarray((column if self.threshold is None else column > self.threshold) == label)
+
+    def sides(self, samples: Samples) -> list[Mask]:
+        return [self.side(label, samples) for label in self.labels(samples)]
 
 
-def grow_tree(samples: Samples, grammar: Grammar) -> Tree:
+@dataclass(frozen=True)
+class Branching:
+    samples: Samples
+    split: Split
+    children: "Sequence[Grown]"
+
+
+# A tree whose leaves still have their samples and terms.
+Grown = LeafSearch | Branching
+
+
+def grow_tree(samples: Samples, grammar: Grammar) -> Grown:
+    """Return the tree that best predicts held-out configurations among the samples."""
     scale = Scale.of(samples.values, relative=grammar.relative)
-    return _Grower(grammar, scale).grow(LeafSearch(samples, grammar, scale), depth=0)
+    grower = _Grower(grammar, scale, len(samples))
+    pieces = None
+    if len(samples) >= _SOME and not grammar.known and grammar.thresholds and grammar.max_depth:
+        pieces = find_pieces(samples, scale, grammar.max_depth)
+    if pieces is not None and len(samples) >= _MANY:
+        return grower.along(pieces, samples, grammar.max_depth)
+    trees = [grower.grow(LeafSearch(samples, grammar, scale), grammar.max_depth)]
+    if pieces is not None and pieces.sides and grower.is_beaten(trees[0], pieces, samples):
+        trees.append(grower.along(pieces, samples, grammar.max_depth))
+    return min(trees, key=_score)
+
+
+def _score(tree: Grown) -> float:
+    if isinstance(tree, LeafSearch):
+        return tree.best.score
+    return sum(map(_score, tree.children)) + _PIECE_PRICE
+
+
+def held_out_loss(tree: Grown) -> float:
+    """Return the mean loss of a tree's leaves on configurations that they were not fitted to."""
+    if isinstance(tree, LeafSearch):
+        return tree.best.loss
+    sizes = [len(child.samples) for child in tree.children]
+    return float(np.average([*map(held_out_loss, tree.children)], weights=sizes))
+
+
+def _predicted(tree: Grown) -> Floats:
+    if isinstance(tree, LeafSearch):
+        return tree.predicted
+    predicted = np.empty(len(tree.samples))
+    for side, child in zip(tree.split.sides(tree.samples), tree.children, strict=True):
+        predicted[side] = _predicted(child)
+    return predicted
 
 
 @dataclass(frozen=True)
 class _Grower:
     grammar: Grammar
     scale: Scale
+    n_configurations: int
 
-    def grow(self, leaf: LeafSearch, depth: int) -> Tree:
-        samples = leaf.samples
-        found = self._best_split(leaf) if depth < self.grammar.max_depth else None
+    def grow(self, leaf: LeafSearch, depth: int) -> Grown:
+        """Split a leaf as long as each split pays by itself, at most `depth` times over."""
+        found = self._best_split(leaf) if depth else None
         if found is None:
-            return Leaf(leaf.expression(), samples.n_measurements)
+            return leaf
         split, leaves = found
-        children = [self.grow(child, depth + 1) for child in leaves]
-        if split.threshold is not None:
-            return ThresholdSplit(split.name, split.threshold, *children)
-        words = np.unique(samples.columns[split.name]).tolist()
-        return CategorySplit(split.name, dict(zip(words, children, strict=True)))
+        return Branching(leaf.samples, split, [self.grow(child, depth - 1) for child in leaves])
 
-    def _best_split(self, leaf: LeafSearch) -> tuple[_Split, list[LeafSearch]] | None:
+    def along(self, pieces: Pieces, samples: Samples, depth: int) -> Grown:
+        """Follow a tree of planes, but stop wherever one leaf does as well as its pieces."""
+        if not pieces.jumps:
+            # No threshold helps a plane only if the values have no curve either.
+            is_plane = not (pieces.sides or len(self._pieces(samples, 1)) > 1)
+            share = len(samples) / self.n_configurations
+            n_steps = max(round(_STEPS_PER_LEVEL * share), 3)
+            if self.n_configurations < _MANY:
+                n_steps = MOST_STEPS
+            elif is_plane and not self.grammar.likely_terms:
+                n_steps = 0
+            leaf = LeafSearch(samples, self.grammar, self.scale, n_steps)
+            if depth and (split := self._paying_category(leaf)):
+                parts = [samples.take(side) for side in split.sides(samples)]
+                children = [self.along(self._pieces(p, depth - 1), p, depth - 1) for p in parts]
+                return Branching(samples, split, children)
+            if not (pieces.sides and self.is_beaten(leaf, pieces, samples)):
+                return leaf
+        split = Split(pieces.name, pieces.threshold)
+        sides = zip(pieces.sides, split.sides(samples), strict=True)
+        return Branching(
+            samples, split, [self.along(p, samples.take(s), depth - 1) for p, s in sides]
+        )
+
+    def is_beaten(self, tree: Grown, pieces: Pieces, samples: Samples) -> bool:
+        """Tell whether the pieces fit better by more than their number explains."""
+        both = (_predicted(tree), pieces.predict(numbers_of(samples)))
+        own, theirs = (self.scale.losses(samples.values, each).mean() + 1e-9 for each in both)
+        n_parameters = (len(pieces) - 1) * (len(samples.columns) + 2)
+        return bool(len(samples) * np.log(own / theirs) > n_parameters)
+
+    def _pieces(self, samples: Samples, depth: int) -> Pieces:
+        pieces = find_pieces(samples, self.scale, depth)
+        assert pieces is not None  # Part of the samples has the columns that all of them have.
+        return pieces
+
+    def _paying_category(self, leaf: LeafSearch) -> Split | None:
+        """Return the category with which the leaf's own terms fit better than by chance."""
+        if not any(map(is_words, leaf.samples.columns.values())):
+            return None
+        samples = leaf.samples.at_most(_MOST_CONFIGURATIONS)
+        terms = list(dict.fromkeys([*leaf.best.terms, *leaf.vocabulary.linear_terms]))
+        design = leaf.vocabulary.values(terms, samples)
+        unsplit = self._losses(np.ones((1, len(samples)), dtype=np.bool_), samples, design)[0]
+        for loss, split in sorted(self._categories(samples, design), key=lambda pair: pair[0]):
+            n_parameters = (len(split.sides(samples)) - 1) * len(terms)
+            floor = leaf.negligible_loss * len(samples)
+            if len(samples) * np.log((unsplit + floor) / (loss + floor)) > 2 * n_parameters + 4:
+                return split
+        return None
+
+    def _best_split(self, leaf: LeafSearch) -> tuple[Split, list[LeafSearch]] | None:
         samples, best, best_score = leaf.samples, None, leaf.best.score
-        steps = self._steps_in(leaf)
+        steps = (
+            [*self._steps_in(leaf), *self._confirmed_steps(leaf)] if self.grammar.thresholds else []
+        )
         if leaf.best.loss < leaf.negligible_loss and not steps:
             return None
         for split in dict.fromkeys([*steps, *self._shortlist(leaf)]):
@@ -70,20 +181,34 @@ class _Grower:
                 LeafSearch(samples.take(side), self.grammar, self.scale)
                 for side in split.sides(samples)
             ]
-            is_payload = split.name in samples.machine.api.arguments.payloads
-            if self.grammar.physical and is_payload and not leaves[-1].rises:
+            if split.name in self.grammar.payloads and not leaves[-1].rises:
                 continue  # Larger transfers would come free.
             searched = split.threshold is not None and split.name not in self.grammar.split_only
-            complexity = (
-                _THRESHOLD_COMPLEXITY if searched and split not in steps else _CATEGORY_COMPLEXITY
-            )
+            complexity = _THRESHOLD_COMPLEXITY if searched else _CATEGORY_COMPLEXITY
+            complexity = _STEP_COMPLEXITY if split in steps else complexity
             score = sum(child.best.score for child in leaves)
-            score += complexity * price_of_complexity(len(samples))
+            score += complexity * price_of_complexity(len(samples), self.grammar)
             if score < best_score:
                 best, best_score = (split, leaves), score
         return best
 
-    def _steps_in(self, leaf: LeafSearch) -> list[_Split]:
+    def _confirmed_steps(self, leaf: LeafSearch) -> list[Split]:
+        """Suggest a split where the leaf's error jumps most, if repeats show that it is real."""
+        samples = leaf.samples
+        n_repeats = min(map(len, samples.repeats))
+        if n_repeats < _CONFIRMING_REPEATS or not self.scale.relative or samples.noise is None:
+            return []
+        residuals = self.scale.residuals(samples.values, leaf.predicted)
+        jumps = []
+        for name in self.grammar.free_columns(samples.columns):
+            distinct, places = np.unique(samples.columns[name], return_inverse=True)
+            changes = np.abs(np.diff(group_medians(places, residuals)))
+            gap = int(np.argmax(changes))
+            jumps.append((changes[gap], Split(name, between(*distinct[gap : gap + 2]))))
+        least = max(_CONFIRMED_MISS * samples.noise, _LEAST_STEP)
+        return [split for size, split in jumps if size > least]
+
+    def _steps_in(self, leaf: LeafSearch) -> list[Split]:
         """Suggest a split where two close knees draw a ramp, which a step explains more simply."""
         samples, vocabulary = leaf.samples.at_most(10 * _MOST_CONFIGURATIONS), leaf.vocabulary
         factors = [vocabulary.factors[index] for term in leaf.best.terms for index in term]
@@ -98,21 +223,16 @@ class _Grower:
                 steps += [s for _, s in self._best_threshold(name, distinct, samples, design)]
         return steps
 
-    def _shortlist(self, leaf: LeafSearch) -> list[_Split]:
+    def _shortlist(self, leaf: LeafSearch) -> list[Split]:
         """Return the best category and the best threshold, judged with the leaf's own terms."""
         samples = leaf.samples.at_most(_MOST_CONFIGURATIONS)
         plain = [term for term in leaf.vocabulary.seeds if leaf.vocabulary.complexity(term) < 1.15]
         terms = list(dict.fromkeys([*leaf.best.terms, *plain[: self.grammar.max_terms]]))
         design = leaf.vocabulary.values(terms, samples)
-        categories, thresholds = [], []
-        for name, column in samples.columns.items():
-            distinct = np.unique(column)
-            if not is_words(column):
-                thresholds += self._best_threshold(name, distinct, samples, design)
-            # A column that names nearly every row is a label, and predicts nothing.
-            elif 1 < len(distinct) <= max(_FEW_CATEGORIES, samples.n_measurements / 2):
-                sides = np.array(_Split(name).sides(samples))
-                categories.append((self._losses(sides, samples, design).sum(), _Split(name)))
+        categories, thresholds = self._categories(samples, design), []
+        for name, column in numbers_of(samples).items():
+            if self.grammar.thresholds:
+                thresholds += self._best_threshold(name, np.unique(column), samples, design)
         unsplit = self._losses(np.ones((1, len(samples)), dtype=np.bool_), samples, design)[0]
         to_beat = min([_PROMISING_SHARE * unsplit, *(loss for loss, _ in categories)])
         thresholds = [(loss, split) for loss, split in thresholds if loss <= to_beat]
@@ -120,11 +240,21 @@ class _Grower:
             min(found, key=lambda pair: pair[0])[1] for found in (categories, thresholds) if found
         ]
 
+    def _categories(self, samples: Samples, design: Floats) -> list[tuple[float, Split]]:
+        """Return the split on each category, with the loss that it leaves."""
+        # A column that names nearly every row is a label, and predicts nothing.
+        most = max(_FEW_CATEGORIES, samples.n_measurements / 2)
+        return [
+            (self._losses(np.array(Split(name).sides(samples)), samples, design).sum(), Split(name))
+            for name, column in samples.columns.items()
+            if is_words(column) and 1 < len(np.unique(column)) <= most
+        ]
+
     def _best_threshold(
         self, name: str, distinct: Floats, samples: Samples, design: Floats
-    ) -> list[tuple[float, _Split]]:
+    ) -> list[tuple[float, Split]]:
         """Narrow down on the best gap between two values, if there is one to choose."""
-        is_size = self.grammar.physical and name in samples.machine.api.arguments.physical_sizes
+        is_size = name in self.grammar.known_columns
         is_switch = name in self.grammar.split_only or (len(distinct) == 2 and not is_size)
         margin = 1 if is_switch else _FEWEST_VALUES_PER_SIDE
         first, last = margin - 1, len(distinct) - margin - 1
@@ -134,8 +264,8 @@ class _Grower:
             losses = self._losses(below, samples, design) + self._losses(~below, samples, design)
             best = int(np.argmin(losses))
             if len(gaps) > last - first:
-                threshold = _between(*distinct[gaps[best] : gaps[best] + 2])
-                return [(float(losses[best]), _Split(name, threshold))]
+                threshold = between(*distinct[gaps[best] : gaps[best] + 2])
+                return [(float(losses[best]), Split(name, threshold))]
             first, last = gaps[max(best - 1, 0)], gaps[min(best + 1, len(gaps) - 1)]
         return []
 
@@ -143,12 +273,3 @@ class _Grower:
         coefficients, _ = fit_robustly(design, samples.values, self.scale, sides)
         losses = self.scale.losses(samples.values, combine(coefficients, design))
         return np.asarray((losses * sides).sum(axis=1))
-
-
-def _between(low: float, high: float) -> float:
-    """Return a threshold that parts two values. Sizes are measured in geometric steps."""
-    middle = math.sqrt(low) * math.sqrt(high) if low > 0 else low / 2 + high / 2
-    for threshold in (math.floor(middle) if low % 1 == 0 else float(f"{middle:.4g}"), middle):
-        if low <= threshold < high:
-            return float(threshold)
-    return float(low)

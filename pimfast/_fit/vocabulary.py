@@ -1,59 +1,37 @@
 """The terms that a leaf may add up. A term is a product of factors.
 
-An SDK call's sizes get physical terms: one factor for the set, and one for the bytes. Any other
-column gets powers, logarithms and knees, and multiplies whatever has been chosen so far.
+A column gets powers, logarithms and knees, and multiplies whatever has been chosen so far. A
+caller who knows the shape of a cost gives the terms of some columns itself.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, product
 from typing import Literal
 
 import numpy as np
 
-from pimfast._api.description import Api
 from pimfast._fit.samples import Indices, Samples, is_words
-from pimfast._formula.expression import Apply, Expression, Name, Number, Word, apply, subexpressions
-from pimfast._formula.numeric import evaluate
+from pimfast._formula.expression import Apply, Expression, Name, Number, apply, subexpressions
 from pimfast._io.types import Floats, NamedArrays
 
 # Positions in `Vocabulary.factors`, ascending. The empty product is the constant.
 Term = tuple[int, ...]
 
-# The column that says which formula a part of a total belongs to.
-KIND = "kind of call"
+
+# The axis of the terms that a caller finds likely.
+LIKELY = "likely terms"
 
 _MOST_FACTORS = 5
 MOST_KNEES = 14
 _NEAR_KNEES = 11
 _MOST_MONOMIALS = 1500
 _LARGEST_SMALL_COUNT = 32
+_LARGEST_EXPONENT = 40
 _CONSTANT = 0.3
 _CHUNK_VALUES = 2**22
 # What a factor adds to a term's complexity of 1.
-_PLAIN, _INVERSE, _KNOWN_KNEE, _KNEE, _CURVE = 0.1, 0.2, 0.2, 0.6, 1.5
-
-
-@dataclass(frozen=True)
-class Grammar:
-    """Which formulas a fit may choose from."""
-
-    # Size arguments get physical terms, and no coefficient is negative.
-    physical: bool = False
-    # No knees and no negative coefficients, with which a few noisy samples would bend the trend.
-    smooth: bool = False
-    # Whole powers only, and few divisions: noise looks like a root or a logarithm, far too often.
-    polynomial: bool = False
-    relative: bool = True
-    # Columns that may be split on but stay out of leaves.
-    split_only: Collection[str] = ()
-    extra_terms: Sequence[Expression] = ()
-    max_terms: int = 8
-    max_depth: int = 4
-
-    @property
-    def only_adds(self) -> bool:
-        return self.physical or self.smooth
+PLAIN, _INVERSE, KNEE, _CURVE = 0.1, 0.2, 0.6, 1.5
 
 
 @dataclass(frozen=True)
@@ -65,10 +43,42 @@ class Factor:
     divides: bool = False
     # How it behaves as a payload grows without bound.
     tail: Literal["", "flat", "rising"] = ""
-    # For the factor that is 1 on one call's parts of a total: that call.
-    kind: str = ""
+    # For a factor that is 1 on some parts of a total and 0 on the others: their name.
+    part: str = ""
     # For a line with a bend in a free column: where that is.
     knee: float | None = None
+
+
+Product = tuple[Factor, ...]
+
+
+@dataclass(frozen=True)
+class Grammar:
+    """Which formulas a fit may choose from."""
+
+    # Terms that the values are likely to follow. They cost less than any other.
+    likely_terms: Sequence[Expression] = ()
+    # Gives, for some rows, the only terms in which the `known_columns` may appear.
+    known: Callable[[NamedArrays], Iterable[Product]] | None = None
+    known_columns: Collection[str] = ()
+    # Known columns that grow together, and with which a cost never stops rising.
+    payloads: Collection[str] = ()
+    # Columns that may be split on but stay out of leaves.
+    split_only: Collection[str] = ()
+    only_adds: bool = False
+    # Whole powers only, and few divisions: noise looks like a root or a knee, far too often.
+    polynomial: bool = False
+    # Whether a tree may split on numbers, and not only on categories.
+    thresholds: bool = True
+    relative: bool = True
+    max_terms: int = 8
+    max_depth: int = 4
+
+    def free_columns(self, columns: NamedArrays) -> list[str]:
+        """Return the varying columns that get powers, logarithms and knees."""
+        taken = {*self.split_only, *self.known_columns}
+        numbers = (name for name in columns if name not in taken and not is_words(columns[name]))
+        return [name for name in numbers if np.ptp(columns[name]) > 0]
 
 
 class Vocabulary:
@@ -76,36 +86,34 @@ class Vocabulary:
 
     def __init__(self, samples: Samples, grammar: Grammar) -> None:
         self.samples = samples
-        self._api = samples.machine.api
         self.factors = [Factor(Number(1), "", 0)]
-        varying = {
-            name: column
-            for name, column in samples.columns.items()
-            if not is_words(column) and name not in grammar.split_only and np.ptp(column) > 0
-        }
-        names = self._api.arguments
-        physical = (*names.physical_sizes, *names.amounts) if grammar.physical else ()
+        self._complexities: dict[Term, float] = {}
         self._free_axes = {
-            name: list(self._add(_free_factors(name, column, grammar)))
-            for name, column in varying.items()
-            if name not in physical
+            name: list(self._add(_free_factors(name, samples.columns[name], grammar)))
+            for name in grammar.free_columns(samples.columns)
         }
-        given = self._add(Factor(term, "given", 0) for term in grammar.extra_terms)
-        self.seeds: list[Term] = [*self._monomials(), *((factor,) for factor in given)]
-        if KIND in samples.columns:
-            self.seeds = self._terms_of_each_kind()
-        elif grammar.physical:
-            self.seeds += self._physical_terms(samples.columns)
-            for name in names.amounts:
-                self.seeds += [(factor,) for factor in self._add(_payload_factors(name, varying))]
-        self._values = self._factor_values(samples)
+        likely = self._add(Factor(term, LIKELY, 0) for term in grammar.likely_terms)
+        self.seeds: list[Term] = [*self._monomials(), *((factor,) for factor in likely)]
+        known = list(grammar.known(samples.columns)) if grammar.known else []
+        factors = dict.fromkeys(factor for term in known for factor in term)
+        positions = dict(zip(factors, self._add(factors), strict=True))
+        if any(factor.part for factor in factors):
+            self.seeds = []  # Every term of a total must belong to one of its parts.
+        self.seeds += [tuple(positions[factor] for factor in term) for term in known]
+        self._values = self._factor_values(samples, range(len(self.factors)))
 
     def values(self, terms: Sequence[Term], samples: Samples | None = None) -> Floats:
         """Return each term's value in each configuration, or zeros where it is not finite."""
-        table = self._values if samples is None else self._factor_values(samples)
         samples = samples or self.samples
         width = max([1, *map(len, terms)])
         slots = np.array([term + (0,) * (width - len(term)) for term in terms], dtype=np.intp)
+        table = self._values
+        if samples is not self.samples:
+            used, positions = np.unique(slots, return_inverse=True)
+            table, slots = (
+                self._factor_values(samples, used.tolist()),
+                positions.reshape(slots.shape),
+            )
         n_chunks = 1 + len(terms) * table.shape[1] // _CHUNK_VALUES
         with np.errstate(all="ignore"):
             chunks = np.array_split(slots.reshape(-1, width), n_chunks)
@@ -135,7 +143,7 @@ class Vocabulary:
         added = self._add([factor for factor in new if factor not in self.factors])
         for index in added:
             self._free_axes[self.factors[index].axis].append(index)
-        self._values = self._factor_values(self.samples) if added else self._values
+        self._values = np.vstack([self._values, self._factor_values(self.samples, added)])
         return bool(added)
 
     def without_knees(self, term: Term, axis: str) -> Term:
@@ -149,35 +157,34 @@ class Vocabulary:
 
     def complexity(self, term: Term) -> float:
         """Return a term's price. A constant is nearly free, so that no term stands in for it."""
-        own = sum(self.factors[factor].complexity for factor in term)
-        return 1.0 + own if any(self.factors[f].axis != KIND for f in term) else _CONSTANT
+        if term not in self._complexities:
+            factors = [factor for factor in self.product(term) if not factor.part]
+            own = sum(factor.complexity for factor in factors)
+            self._complexities[term] = 1.0 + own if factors else _CONSTANT
+        return self._complexities[term]
 
     def keeps_rising(self, terms: Iterable[Term]) -> bool:
         """Tell whether a cost that rises with the payload goes on rising beyond the data."""
-        tails = {(self.kind(term), self.factors[factor].tail) for term in terms for factor in term}
-        return all((kind, "rising") in tails for kind, tail in tails if tail == "flat")
+        tails = {(self.part(term), self.factors[factor].tail) for term in terms for factor in term}
+        return all((part, "rising") in tails for part, tail in tails if tail == "flat")
 
-    def kind(self, term: Term) -> str:
-        """Return the call that a term of a total belongs to."""
-        return "".join(self.factors[factor].kind for factor in term)
+    def part(self, term: Term) -> str:
+        """Return the part of a total that a term belongs to."""
+        return "".join(self.factors[factor].part for factor in term)
 
-    def expression(self, term: Term, coefficient: float) -> Expression:
-        expression: Expression = Number(coefficient)
-        for factor in sorted((self.factors[index] for index in term), key=lambda f: f.divides):
-            if factor.axis != KIND:
-                expression = apply("/" if factor.divides else "*", expression, factor.expression)
-        return expression
+    def product(self, term: Term) -> Product:
+        return tuple(self.factors[index] for index in term)
 
     def _add(self, factors: Iterable[Factor]) -> range:
         start = len(self.factors)
         self.factors += factors
         return range(start, len(self.factors))
 
-    def _factor_values(self, samples: Samples) -> Floats:
-        table = np.empty((len(self.factors), len(samples.owners)))
+    def _factor_values(self, samples: Samples, indices: Sequence[int]) -> Floats:
+        table = np.empty((len(indices), len(samples.owners)))
         with np.errstate(all="ignore"):
-            for row, factor in zip(table, self.factors, strict=True):
-                row[:] = samples.machine.evaluate(factor.expression, samples.columns)
+            for row, factor in zip(table, self.product(tuple(indices)), strict=True):
+                row[:] = samples.evaluate(factor.expression, samples.columns)
                 row[:] = 1 / row if factor.divides else row
         return table
 
@@ -194,49 +201,13 @@ class Vocabulary:
             terms += [term for axes in combinations(plain, degree) for term in product(*axes)]
         return terms
 
-    def _terms_of_each_kind(self) -> list[Term]:
-        columns, terms = self.samples.columns, []
-        for kind in np.unique(columns[KIND]).tolist():
-            own = {name: column[columns[KIND] == kind] for name, column in columns.items()}
-            (test,) = self._add([Factor(apply("==", Name(KIND), Word(kind)), KIND, 0, kind=kind)])
-            terms += [(test, *term) for term in [(), *self._physical_terms(own)]]
-        return terms
 
-    def _physical_terms(self, columns: NamedArrays) -> list[Term]:
-        names = self._api.arguments
-        sizes = {
-            n: columns[n] for n in names.physical_sizes if n in columns and np.ptp(columns[n]) > 0
-        }
-        widths = self._add(_width_factors(self._api, sizes))
-        if names.unit_bytes not in sizes:
-            return [(width,) for width in widths]
-        if widths and _move_together(self._api, sizes):
-            # Only one of the two can have a shape, and their product may well be a constant.
-            payloads = (
-                Factor(Name(n), "bytes", _PLAIN, tail="rising")
-                for n in names.payloads
-                if n in sizes
-            )
-            return [(factor,) for factor in (*widths, *self._add(payloads))]
-        # With one size of set, the two payloads cannot be told apart: the total carries over best.
-        is_distinct = bool(widths) or names.total_bytes not in sizes
-        per_unit = self._add(_payload_factors(names.unit_bytes, sizes) if is_distinct else ())
-        totals = self._add(_payload_factors(names.total_bytes, sizes))
-        products = self._safe_products(widths, per_unit, sizes) if widths else []
-        return [*((factor,) for factor in (*totals, *widths, *per_unit)), *products]
-
-    def _safe_products(self, widths: range, payloads: range, sizes: NamedArrays) -> list[Term]:
-        """Leave out products that fit a corner of the data and explode beyond it."""
-        values = {i: evaluate(self.factors[i].expression, sizes) for i in (*widths, *payloads)}
-        shares = {i: column / max(column.max(), 1) for i, column in values.items()}
-        # How much of its greatest value within the ranges does each product reach in the data?
-        reached = {(w, p): np.max(shares[w] * shares[p]) for w, p in product(widths, payloads)}
-        return [
-            term
-            for term, share in reached.items()
-            if share >= reached[widths[0], payloads[0]] / 4
-            and min(self.factors[factor].complexity for factor in term) < _KNEE
-        ]
+def written_product(factors: Product, coefficient: float) -> Expression:
+    expression: Expression = Number(coefficient)
+    for factor in sorted(factors, key=lambda factor: factor.divides):
+        if not factor.part:
+            expression = apply("/" if factor.divides else "*", expression, factor.expression)
+    return expression
 
 
 def _products(table: Floats, slots: Indices) -> Floats:
@@ -246,30 +217,22 @@ def _products(table: Floats, slots: Indices) -> Floats:
     return values
 
 
-def _move_together(api: Api, sizes: NamedArrays) -> bool:
-    """Tell whether the set's size all but determines the payload, as in a scaling experiment."""
-    names = api.arguments
-    width = sizes[names.units if names.units in sizes else names.groups]
-    with np.errstate(all="ignore"):
-        return bool(abs(np.corrcoef(np.log(width), np.log(sizes[names.unit_bytes]))[0, 1]) > 0.99)
-
-
-def _knees(column: Floats) -> list[float]:
+def knees_of(column: Floats) -> list[float]:
     """Return inner values of the column, spread evenly over the distinct ones."""
     inner = np.unique(column)[1:-1]
     picks = np.linspace(0, len(inner) - 1, min(len(inner), MOST_KNEES)).round().astype(int)
     return [float(knee) for knee in inner[picks]]
 
 
-def _bends(name: str, column: Floats) -> tuple[list[Expression], list[Expression]]:
+def bends(name: str, column: Floats) -> tuple[list[Expression], list[Expression]]:
     """Return the lines that level off at a knee, and those that set in at one."""
-    knees = _knees(column)
+    knees = knees_of(column)
     levelling: list[Expression] = [apply("min", Name(name), knee) for knee in knees]
     # A steeper tail decides every extrapolation, so it must rest on two values at least.
     return levelling, [apply("max", apply("-", Name(name), knee), 0) for knee in knees[:-1]]
 
 
-def _knee_of(bend: Expression) -> float:
+def knee_of(bend: Expression) -> float:
     return next(part.value for part in subexpressions(bend) if isinstance(part, Number))
 
 
@@ -280,41 +243,9 @@ def _with_knee(factor: Factor, knee: float) -> Factor:
     return replace(factor, expression=bend, knee=knee)
 
 
-def _width_factors(api: Api, sizes: NamedArrays) -> list[Factor]:
-    names = [name for name in api.arguments.widths if name in sizes]
-    factors = [Factor(Name(name), "set", _PLAIN) for name in names]
-    if not names:
-        return factors
-    x, column = Name(names[-1]), sizes[names[-1]]
-    group_size = api.machine.group_size
-    if api.arguments.units in sizes and column.min() < group_size < column.max():
-        # The hardware's own knees, whether or not they were measured.
-        in_first_group = apply("min", x, group_size)
-        served_in_turn = apply("clamp", x, api.machine.served_together, group_size)
-        in_other_groups = apply("max", apply("-", x, group_size), 0)
-        known = (in_first_group, served_in_turn, in_other_groups)
-        factors += [Factor(knee, "set", _KNOWN_KNEE) for knee in known]
-    levelling, setting_in = _bends(x.name, column)
-    factors += [Factor(bend, "set", _KNEE) for bend in (*levelling, *setting_in)]
-    ramps = (apply("clamp", x, *knees) for knees in combinations(_knees(column), 2))
-    return factors + [Factor(ramp, "set", 2 * _KNEE) for ramp in ramps]
-
-
-def _payload_factors(name: str, sizes: NamedArrays) -> list[Factor]:
-    if name not in sizes:
-        return []
-    levelling, setting_in = _bends(name, sizes[name])
-    return [
-        Factor(Name(name), "bytes", _PLAIN, tail="rising"),
-        # Levelling off at once would only imitate the constant.
-        *(Factor(bend, "bytes", _KNEE, tail="flat") for bend in levelling[1:]),
-        *(Factor(bend, "bytes", _KNEE, tail="rising") for bend in setting_in),
-    ]
-
-
 def _free_factors(name: str, column: Floats, grammar: Grammar) -> list[Factor]:
     x, low, high = Name(name), column.min(), column.max()
-    factors = [Factor(x, name, _PLAIN)]
+    factors = [Factor(x, name, PLAIN)]
     if low > 0:
         factors.append(
             Factor(x, name, 2 * _CURVE if grammar.polynomial else _INVERSE, divides=True)
@@ -323,24 +254,25 @@ def _free_factors(name: str, column: Floats, grammar: Grammar) -> list[Factor]:
         return factors
     square = apply("*", x, x)
     curves = [square, apply("*", square, x)]
-    if not grammar.polynomial:
-        if low >= 0:
-            curves.append(apply("sqrt", x))
-        if low >= 1:
-            curves += [apply("log2", x), apply("*", x, apply("log2", x))]
+    if grammar.polynomial:
+        return factors + [Factor(curve, name, _CURVE) for curve in curves]
+    if low >= 0:
+        curves.append(apply("sqrt", x))
+    if low >= 1:
+        curves += [apply("log2", x), apply("*", x, apply("log2", x))]
+    if low >= 0 and high <= _LARGEST_EXPONENT and not (column % 1).any() and high - low >= 8:
+        curves.append(apply("**", 2, x))  # Benchmarks often take the logarithm of a size.
     factors += [Factor(curve, name, _CURVE) for curve in curves]
-    if grammar.smooth:
-        return factors
     # Small counts, such as threads, may saturate between the values that were measured.
     is_count = low > 0 and high <= _LARGEST_SMALL_COUNT and (column % 1 == 0).all()
-    levelling, setting_in = _bends(name, column)
+    levelling, setting_in = bends(name, column)
     if is_count:
         levelling = [apply("min", x, knee) for knee in range(int(np.unique(column)[1]), int(high))]
     factors += [
-        Factor(bend, name, 2 * _KNEE, knee=_knee_of(bend)) for bend in (*levelling, *setting_in)
+        Factor(bend, name, 2 * KNEE, knee=knee_of(bend)) for bend in (*levelling, *setting_in)
     ]
     if low > 0:
         factors += [
-            Factor(bend, name, 2 * _KNEE, divides=True, knee=_knee_of(bend)) for bend in levelling
+            Factor(bend, name, 2 * KNEE, divides=True, knee=knee_of(bend)) for bend in levelling
         ]
     return factors

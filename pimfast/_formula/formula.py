@@ -34,6 +34,8 @@ class Formula:
     # A key may also be a quotient in the tree without its coefficient: one unit's share of work.
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     source: str = ""
+    # For some of those keys: the share of the value that grows with it, at the end of its range.
+    growth: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def expression(self) -> Expression:

@@ -24,7 +24,7 @@ from pimfast._io.types import StrPath
 
 # For each variable that may name a compiler: what to look for if it does not.
 COMPILERS = {"CC": ("cc", "gcc", "clang", "c++"), "CXX": ("c++", "g++", "clang++")}
-_TAIL_BYTES = 600
+_TAIL_BYTES, _SEARCHED_BYTES = 600, 2**16
 _MEMORY_PERIOD_S = 0.02
 
 
@@ -227,6 +227,11 @@ def _failure(
 
 
 def _tail(output: IO[bytes]) -> str:
-    output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL_BYTES))
-    lines = output.read().decode(errors="replace").strip().splitlines()[-4:]
+    """Quote the last lines of some output, after a compiler's first error if that came earlier."""
+    output.seek(max(0, output.seek(0, os.SEEK_END) - _SEARCHED_BYTES))
+    text = output.read().decode(errors="replace").strip()
+    lines = text[-_TAIL_BYTES:].splitlines()[-4:]
+    errors = (line[:200] for line in text.splitlines() if re.search(r": (fatal )?error: ", line))
+    if (first := next(errors, None)) and not any(line.startswith(first) for line in lines):
+        lines = [first, *lines[-2:]]
     return "".join(f"\n    {printable(line)}" for line in lines)

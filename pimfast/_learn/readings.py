@@ -32,7 +32,7 @@ def cuts(calls: Calls) -> Iterator[tuple[Mask, bool]]:
     n_entries = int(np.count_nonzero(calls.present))
 
     def implausibility(cut: frozenset[Edge]) -> tuple[bool, int]:
-        """Rank a cut. A loop tends to have a call that it makes once in each iteration."""
+        """Score a cut. A loop tends to have a call that it makes once in each iteration."""
         n_iterations = n_entries + sum(calls.edges[edge] for edge in cut)
         return n_iterations not in occurrences, n_iterations
 

@@ -30,6 +30,8 @@ from pimfast._model.platform import Platform, cost_formula
 _UNBOUNDED = 1e100
 # A cost that is extrapolated by some factor is in doubt by this power of it, as intervals have it.
 DOUBT_POWER = 0.25
+# A cost of which less grows with a size is still on its fixed part.
+_UNMEASURED_GROWTH = 0.1
 
 
 class Extrapolation(NamedTuple):
@@ -197,6 +199,9 @@ class Costs:
             at_stake = apply("*", cost, share) if is_call else _UNBOUNDED
             doubt = apply("*", cost, apply("-", apply("**", distance, DOUBT_POWER), 1))
             known = f"fitted on {name} {format_range(*formula.ranges[name])}"
+            if formula.growth.get(name, 1) < _UNMEASURED_GROWTH:
+                known += ", where it hardly grew, so its slope was never measured"
+                doubt = apply("*", cost, apply("-", apply("sqrt", distance), 1))
             amounts = (apply("if", number(test, scope), x, 0) for x in (at_stake, doubt))
             yield Departure(Extrapolation(what, known), *amounts)
 

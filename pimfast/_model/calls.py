@@ -22,6 +22,10 @@ from pimfast._model.regions import Region
 # By how much the power with which a cost grows is off, beyond the data: a standard deviation.
 # docs/accuracy.md has the data behind it.
 _SPREAD_OF_POWERS = 0.15
+# The share of a cost that may be about to grow with a size, unseen: a standard deviation too.
+_HIDDEN_SHARE = 0.35
+# The share of that power's spread that lies below a fit: always, and more beside a fixed cost.
+_SHARE_DOWNWARDS, _UNSURE_SLOPE = 0.5, 0.25
 
 
 def call_arguments(
@@ -116,8 +120,25 @@ def bound_factor(formula: Formula, level: float, available: Container[str]) -> E
     furthest = reduce(lambda a, b: apply("max", a, b), [*ratios, Number(1)])
     # Both ends of an interval then share one power, which is the slowest operation in them.
     tail = max(round(min(level, 1 - level), 12), 1e-9)
-    growth = apply("**", furthest, -_SPREAD_OF_POWERS * NormalDist().inv_cdf(tail))
-    return apply("/" if level < 0.5 else "*", factor, growth)
+    deviations = -NormalDist().inv_cdf(tail)
+    widening = apply("**", furthest, _SPREAD_OF_POWERS * deviations)
+    if not formula.growth:
+        return apply("/" if level < 0.5 else "*", factor, widening)
+    # Costs turn steeper more often than they level off, and a fixed cost hides their slope.
+    if level < 0.5:
+        unsure = _UNSURE_SLOPE * (1 - min(1, *formula.growth.values()))
+        return apply("/", factor, apply("**", widening, round(_SHARE_DOWNWARDS + unsure, 2)))
+    possible = min(_HIDDEN_SHARE * deviations, 1)
+    for name, _ in range_tests(formula, available):
+        if (share := formula.growth.get(name, 1)) < possible:
+            beyond = apply("max", apply("-", _times_the_range(formula, name), 1), 0)
+            steep, own = (apply("+", 1, apply("*", each, beyond)) for each in (possible, share))
+            widening = apply("max", widening, apply("/", steep, own))
+    return apply("*", factor, widening)
+
+
+def _times_the_range(formula: Formula, name: str) -> Expression:
+    return apply("/", formula.quantity(name), max(formula.ranges[name][1], 1e-300))
 
 
 def distance_from_range(formula: Formula, name: str) -> Expression:

@@ -201,7 +201,7 @@ def _formula(api: Api, field: Field, scope: Set[str] | None) -> Formula:
 
 
 def _full_formula(api: Api, field: Field) -> Formula:
-    field.allow("tree", "origin", "error", "noise", "residuals", "ranges", "source")
+    field.allow("tree", "origin", "error", "noise", "residuals", "ranges", "growth", "source")
     origin = field["origin"].text()
     if origin not in get_args(Origin):
         field["origin"].fail(f"unknown origin {origin!r}; {suggest(origin, get_args(Origin))}")
@@ -213,6 +213,7 @@ def _full_formula(api: Api, field: Field) -> Formula:
         residuals=tuple(ratio.number(least=0) for ratio in field.get("residuals", []).elements()),
         ranges={name: _range(entry) for name, entry in field.get("ranges", {}).entries()},
         source=field.get("source", "").text(),
+        growth={name: share.number(least=0) for name, share in field.get("growth", {}).entries()},
     )
 
 

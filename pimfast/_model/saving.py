@@ -123,6 +123,7 @@ def _formula(formula: Formula) -> object:
         noise=formula.noise,
         residuals=tuple(formula.residuals),
         ranges=dict(formula.ranges),
+        growth=dict(formula.growth),
         source=formula.source,
     )
 

@@ -77,9 +77,7 @@ def with_cpu_time(
     spreads = [float(np.ptp(own)) / 2 / (median(own) or 1) for _, own in times_us if own[1:]]
     (region,) = app.regions.values()
     formula = replace(
-        fit_over_workloads(
-            domain.machine, region, f"CPU {name}", samples, (), is_cpu=True, is_noisy=True
-        ),
+        fit_over_workloads(domain.machine, region, f"CPU {name}", samples, (), is_cpu=True),
         origin="measured",
         noise=median(spreads) if spreads else None,
         source=f"{counted(n_runs, 'run')} of {counted(len(samples), 'workload')} on {_processor()}",

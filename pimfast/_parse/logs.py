@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -23,12 +23,24 @@ from pimfast._io.types import StrPath
 from pimfast._io.units import LATENCY, LATENCY_UNITS
 from pimfast._parse._native import LogParser
 from pimfast._parse.assembly import assemble
+from pimfast._parse.benchmarks import (
+    FORMATS,
+    Benchmark,
+    as_calls,
+    is_benchmark_file,
+    read_benchmarks,
+    what_it_seems,
+)
 from pimfast._parse.call_tables import is_call_table, read_calls
+from pimfast._parse.lines import as_word
 from pimfast._parse.traces import Traces
 
 Paths = StrPath | Iterable[StrPath]
 
-_EXPECTED = "expected lines like `[::] CALL | arguments | measurements`, or CSV with a call column"
+_EXPECTED = (
+    "expected lines like `[::] CALL | arguments | measurements`, CSV with a call column, "
+    f"or {FORMATS}"
+)
 _API_SETTING = re.compile(rb"\[##\]\s*pimfast\s*\|[^\n]{0,200}?\bapi\s*=\s*([\w-]+)")
 _MAX_PEEKED_FILES = 64
 
@@ -41,7 +53,7 @@ class _Opened(NamedTuple):
 
 
 def read_traces(*paths: Paths, progress: bool = False, api: StrPath | None = None) -> Traces:
-    """Read logs, CSV files with one call in each row, or the JSON of the SDK's profiler.
+    """Read logs, CSV files with one call in each row, or the files of a profiler or benchmark.
 
     Args:
         *paths: Each is a file, a folder, `-` for standard input, or a list of these. Files may be
@@ -105,9 +117,10 @@ def _read(
         numbers = {*api.arguments.sizes, *LATENCY_UNITS}
         parser, used = LogParser(numbers, kept_measurements, api.call_prefix), set(files)
         for path, group in groups:
-            skipped = [file for file in group if not _read_file(api, parser, next(opened))]
+            skipped = [file for file in group if not _read_file(api, parser, last := next(opened))]
             if len(skipped) == len(group):
-                raise InputError(f"{display_name(path)}: holds no trace lines; {_EXPECTED}")
+                seen = f", and {what_it_seems(last.start)}" if group == [path] else ""
+                raise InputError(f"{display_name(path)}: holds no trace lines{seen}; {_EXPECTED}")
             used.difference_update(skipped)
             if skipped:
                 names = ", ".join(Path(file).name for file in skipped[:5])
@@ -141,6 +154,8 @@ def _named_api(files: Iterator[_Opened]) -> tuple[Api, Iterator[_Opened]]:
                     f"{option('api')}, or {GENERIC} to assume nothing of it"
                 )
             return bundled_api(name), chain(seen, files)
+        if is_benchmark_file(file.start):
+            return bundled_api(GENERIC), chain(seen, files)
         if b"[::]" in file.start:
             break
     return DEFAULT_API, chain(seen, files)
@@ -178,6 +193,8 @@ def _read_file(api: Api, parser: LogParser, opened: _Opened) -> bool:
                 parser.add_call(
                     f"{name} @ profile", [*arguments.items()], [(LATENCY, time_us)], number
                 )
+        elif is_benchmark_file(text):
+            _add_benchmarks(api, parser, read_benchmarks(text, chunks, file))
         elif is_call_table(text):
             # A table times whole calls, unless a column says that some only queued their work.
             if api.has_streams and api.arguments.asynchronous.encode() not in text:
@@ -198,6 +215,18 @@ def _read_file(api: Api, parser: LogParser, opened: _Opened) -> bool:
     if warning_count > len(first_warnings):
         warn(f"{file}: {warning_count - len(first_warnings)} more warnings are not shown")
     return trace_lines > 0
+
+
+def _add_benchmarks(api: Api, parser: LogParser, benchmarks: Sequence[Benchmark]) -> None:
+    if api.has_streams:
+        parser.mark_awaited()
+    for number, (call, benchmark) in enumerate(as_calls(benchmarks), 1):
+        arguments = [
+            (key, as_word(value) if isinstance(value, str) else value)
+            for key, value in benchmark.parameters.items()
+        ]
+        for time_us in benchmark.times_us:
+            parser.add_call(call, arguments, [(LATENCY, time_us)], number)
 
 
 def _with_line_feeds(chunks: Iterator[bytes]) -> Iterator[bytes]:

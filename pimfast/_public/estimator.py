@@ -12,12 +12,9 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pimfast._api.default import DEFAULT_API
-from pimfast._api.hardware import default_hardware
 from pimfast._errors import InputError, suggest
 from pimfast._evaluate.runner import evaluate_columns
-from pimfast._fit.fitting import checked_samples
-from pimfast._fit.trees import grow_tree
+from pimfast._fit.fitting import checked_samples, fit_tree
 from pimfast._fit.vocabulary import Grammar
 from pimfast._formula.pieces import tree_pieces
 from pimfast._formula.tree import format_tree, tree_expression
@@ -84,11 +81,9 @@ class RegressionModelTree(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         columns: dict[str, Any] = dict(zip(names, table.T, strict=True))
         for name, known in self.categories_.items():
             columns[name] = np.array(known)[columns[name].astype(np.intp)]
-        relative = self.error != "absolute" and bool(values.min() >= 0)
+        relative = self.error != "absolute"
         grammar = Grammar(relative=relative, max_terms=self.max_terms, max_depth=self.max_depth)
-        self._tree = grow_tree(
-            checked_samples(columns, values, default_hardware(DEFAULT_API)), grammar
-        )
+        self._tree = fit_tree(checked_samples(columns, values), grammar)
         return self
 
     def predict(self, X: ArrayLike | Frame) -> Floats:

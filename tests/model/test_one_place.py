@@ -11,11 +11,9 @@ from pimfast._api.upmem.machine import UPMEM
 from pimfast._formula.formula import Formula
 from pimfast._formula.operators import OPERATORS
 from pimfast._formula.tree import ThresholdSplit
-from pimfast._learn.estimates import _Regression
 from pimfast._learn.phases import CallRanges
 from pimfast._learn.replay import replays
 from pimfast._learn.runs import tabulate, workloads_of
-from pimfast._learn.search import Wanted
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.platform import Platform
 from pimfast._model.regions import Region
@@ -142,11 +140,3 @@ def test_the_work_of_lowering_is_linear_in_the_regions():
         return calls_made(lambda: pimfast.Predictor(BehaviourModel(regions), synthetic_platform()))
 
     assert work(400) < 8.5 * work(50)
-
-
-def test_an_estimate_is_fitted_again_without_a_negative_term():
-    x = np.arange(1.0, 21)
-    regression = _Regression.__new__(_Regression)
-    regression._target = Wanted(None, 3 * x - 2)
-    constant, slope = regression._solve(np.stack([np.ones(20), x], axis=1), np.ones(20))
-    assert (constant, slope) == pytest.approx((0, x @ (3 * x - 2) / (x @ x)))

@@ -20,9 +20,7 @@ def fitted(time_us, noise, seed):
         ({"n": n, "q": float(q)}, time_us(n, q) * random.lognormal(0, noise))
         for n, q in zip(sizes, counts, strict=True)
     ]
-    return fit_over_workloads(
-        default_hardware(UPMEM), REGION, "CPU", samples, (), is_cpu=True, is_noisy=True
-    )
+    return fit_over_workloads(default_hardware(UPMEM), REGION, "CPU", samples, (), is_cpu=True)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -25,7 +25,7 @@ def app(tmp_path, monkeypatch):
     """Its synthetic kernel time ends just short of 40 ranks, and its CPU time far below 10^8."""
     monkeypatch.chdir(tmp_path)
     kernel = formula("n_elements / n_dpus", "modelled", ranges={"n_dpus": (1, 2556)})
-    cpu = formula("n_elements / 100", "measured", ranges={"n_elements": (10, 1000)})
+    cpu = formula("n_elements", "measured", ranges={"n_elements": (10, 1000)})
     model = database(kernel)
     replace(
         model,

@@ -16,7 +16,7 @@ from tests.timeline.events import GIVEN
 from tests.timeline.test_rules import random_app
 
 # With the first the bounds do all the work. The second gives up after a few leaves.
-TO_THE_END, GIVING_UP = pruning.Effort(1, 1, 1e9), pruning.Effort(4, 1e-3, 0.1)
+TO_THE_END, GIVING_UP = pruning.PruningCosts(1, 1, 1e9), pruning.PruningCosts(4, 1e-3, 0.1)
 FORMS = [
     *(f"({{}}) {sign} ({{}})" for sign in ("+", "-", "*", "/", "%", "<", ">=", "==", "!=", "or")),
     *(f"{name}({{}}) + ({{}})" for name in ("sqrt", "log", "log2", "abs", "floor", "next_pow2")),

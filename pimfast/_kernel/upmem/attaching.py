@@ -12,7 +12,7 @@ from pimfast._api.hardware import Hardware
 from pimfast._calibrate.attaching import with_launch_times
 from pimfast._errors import InputError, warn
 from pimfast._formula.expression import Expression
-from pimfast._kernel.fitting import Fitted, Sample, fit_time
+from pimfast._kernel.fitting import Fitted, Sample, fit_modelled_time
 from pimfast._kernel.targets import Target
 from pimfast._kernel.upmem.application import ApplicationRun
 from pimfast._model.behaviour import BehaviourModel
@@ -48,7 +48,7 @@ def attach_kernel_times(
                 for sample in found
             ]
             if own:
-                times[key] = fit_time(
+                times[key] = fit_modelled_time(
                     machine, region, what, own, target, _sizes_in(app.api, region), is_cpu=False
                 )
                 fitted.append(Fitted(name, what, times[key]))

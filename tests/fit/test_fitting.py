@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from pimfast import InputError
-from pimfast._fit.fitting import checked_samples, fit_formula
+from pimfast._calibrate.terms import physical_grammar
+from pimfast._fit.fitting import checked_samples, fit_time, fit_tree
 from pimfast._fit.regression import predict_held_out
-from pimfast._fit.trees import grow_tree
 from pimfast._fit.vocabulary import Grammar
 from pimfast._formula.numeric import evaluate
 from pimfast._formula.syntax import parse_expression
@@ -19,7 +19,11 @@ def grid(**axes):
 
 
 def fit(columns, values, **grammar):
-    return grow_tree(checked_samples(columns, values, MACHINE), Grammar(**grammar))
+    return fit_tree(checked_samples(columns, values), Grammar(**grammar))
+
+
+def fit_transfer(columns, values):
+    return fit_tree(checked_samples(columns, values), physical_grammar(MACHINE.api, ()))
 
 
 def at(tree, **columns):
@@ -80,9 +84,9 @@ def test_a_size_that_its_repeats_confirm_is_no_outlier(seed):
     assert at(tree, x=[250, 250_000]) == pytest.approx([1750, 4.5e6], rel=0.1)
 
 
-def test_a_falling_cost_stops_at_zero():
+def test_a_falling_cost_never_becomes_free():
     x = np.arange(1, 21)
-    assert at(fit({"x": x}, 210 - 10 * x), x=[5, 1000]) == pytest.approx([160, 0])
+    assert at(fit({"x": x}, 210 - 10 * x), x=[5, 1000]) == pytest.approx([160, 5])
 
 
 def test_zeros_can_be_fitted():
@@ -93,28 +97,28 @@ def test_zeros_can_be_fitted():
 def test_a_transfer_goes_on_along_its_last_slope():
     size = 2.0 ** np.arange(6, 18)
     columns = {"dpu_payload_B": size, "total_payload_B": size}
-    tree = fit(columns, 30 + 0.1 * size + 0.4 * np.minimum(size, 2048), physical=True)
+    tree = fit_transfer(columns, 30 + 0.1 * size + 0.4 * np.minimum(size, 2048))
     assert at(tree, total_payload_B=2**24) == pytest.approx(30 + 0.1 * 2**24 + 819.2, rel=0.01)
 
 
 def test_a_transfer_never_levels_off():
     size = 2.0 ** np.arange(3, 15)
     columns = {"dpu_payload_B": size, "total_payload_B": size}
-    tree = fit(columns, 30 + np.minimum(size, 2048), physical=True)
+    tree = fit_transfer(columns, 30 + np.minimum(size, 2048))
     assert at(tree, total_payload_B=2**24) > at(tree, total_payload_B=2**14)
 
 
 def test_a_lone_large_transfer_is_no_outlier():
     size = np.array([8, 16, 32, 64, 2**20])
     columns = {"dpu_payload_B": size, "total_payload_B": size}
-    tree = fit(columns, np.array([41, 39, 40, 40, 4500]), physical=True)
+    tree = fit_transfer(columns, np.array([41, 39, 40, 40, 4500]))
     assert at(tree, total_payload_B=2**20) == pytest.approx(4500, rel=0.05)
 
 
 def test_given_terms_are_used():
     x = np.arange(1, 40)
     term = parse_expression("align_up(x, 7)")
-    assert format_tree(fit({"x": x}, 5 * evaluate(term, {"x": x}), extra_terms=[term])) == [
+    assert format_tree(fit({"x": x}, 5 * evaluate(term, {"x": x}), likely_terms=[term])) == [
         "5 * align_up(x, 7)"
     ]
 
@@ -122,7 +126,7 @@ def test_given_terms_are_used():
 def test_error_noise_and_interval_match_the_spread():
     rng = np.random.default_rng(2)
     x = np.repeat(np.arange(1, 21), 20)
-    formula = fit_formula({"x": x}, 7 * x * rng.lognormal(0, 0.1, len(x)), MACHINE)
+    formula = fit_time(checked_samples({"x": x}, 7 * x * rng.lognormal(0, 0.1, len(x))), Grammar())
     assert formula.error == pytest.approx(0.0674, rel=0.2)
     assert formula.noise == pytest.approx(0.0674, rel=0.25)
     assert formula.residual_factor(0.95) == pytest.approx(np.exp(0.1645), rel=0.04)
@@ -150,4 +154,4 @@ def test_batched_folds_equal_plain_refits():
 )
 def test_bad_columns_are_refused(columns, values, message):
     with pytest.raises(InputError, match=message):
-        fit_formula(columns, values, MACHINE)
+        checked_samples(columns, values)
