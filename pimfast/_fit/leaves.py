@@ -135,7 +135,8 @@ class LeafSearch:
             if coefficient < 0:
                 total = apply("-", total, written_product(term, -coefficient))
         is_signed = (self.design < 0).any() or any(c < 0 for _, c in weighted)
-        if not (is_signed and self.scale.relative):
+        has_zero = self.predicted.min() <= 0 < self.samples.values.min()
+        if not (self.scale.relative and (is_signed or has_zero)):
             return total
         # What was always positive never becomes free.
         return apply("max", total, float(f"{self.samples.values.min() / 2:.4g}"))

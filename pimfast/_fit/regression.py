@@ -40,7 +40,8 @@ class Scale:
     def residuals(self, values: Floats, predicted: Floats) -> Floats:
         if not self.relative:
             return (values - predicted) / self.unit
-        ratios = (predicted + self.unit) / (values + self.unit)
+        with np.errstate(over="ignore"):
+            ratios = (predicted + self.unit) / (values + self.unit)
         return np.asarray(-np.log(np.clip(ratios, 1 / _FURTHEST_RATIO, _FURTHEST_RATIO)))
 
     def losses(self, values: Floats, predicted: Floats) -> Floats:

@@ -31,12 +31,17 @@ class TransferGrid:
     n_units: Floats
     # Empty for a call that moves no data.
     payloads_B: Floats
-    # The argument that takes those: of a transfer, or of an allocation.
+    # The argument that takes those: of a transfer, of an allocation, or else the call's widest.
     bytes_name: str
 
     @property
     def words(self) -> str:
         return " ".join(f"{name}={v}" for name, v in self.settings.items() if isinstance(v, str))
+
+    @property
+    def has_bytes(self) -> bool:
+        names = self.machine.api.arguments
+        return self.bytes_name in (*names.sizes, names.held_bytes)
 
     @property
     def arguments(self) -> dict[str, NDArray[np.generic]]:
@@ -69,6 +74,10 @@ def grids(api: Api, formulas: Sequence[Formula]) -> Iterator[TransferGrid]:
     roles = api.arguments
     is_held = roles.held_bytes in names and names.isdisjoint(roles.payloads)
     bytes_name = roles.held_bytes if is_held else roles.unit_bytes
+    free = sorted({name for formula in formulas for name in formula.names} - categories.keys())
+    if free and not roles.widths and names.isdisjoint((*roles.sizes, bytes_name)):
+        # A call without known sizes is drawn over the widest of its own arguments.
+        bytes_name = max(free, key=lambda name: len(doublings(*_span(formulas, name, (1, 1)))))
     others = sorted(names - {*roles.sizes, bytes_name, *categories})
     numbers = {name: _span(formulas, name, (1, 1))[0] for name in others}
     n_units = doublings(*_span(formulas, roles.units, _USUAL_UNITS if roles.units else (1, 1)))

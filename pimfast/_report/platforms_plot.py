@@ -81,7 +81,7 @@ def draw_curves(
     unit = grid.machine.api.nouns.unit
     if not grid.machine.api.arguments.widths and len(grid.payloads_B) > 1:
         x, labels = grid.payloads_B, [""]
-        axes.set_xlabel("bytes")
+        axes.set_xlabel("bytes" if grid.has_bytes else plain(grid.bytes_name))
     elif len(grid.payloads_B) > 1:
         x, labels = grid.payloads_B, [f"{count:g} {unit}s" for count in grid.n_units]
         axes.set_xlabel(f"bytes per {unit}")
@@ -102,7 +102,9 @@ def draw_curves(
 def _matching(rows: Rows, grid: TransferGrid) -> Rows:
     chosen = np.ones(len(rows.values), dtype=np.bool_)
     for name, word in grid.settings.items():
-        if name in rows.columns and isinstance(word, str):
+        if name in rows.columns and (
+            isinstance(word, str) or (not grid.has_bytes and len(grid.payloads_B))
+        ):
             chosen &= rows.columns[name] == word
         elif name == grid.machine.api.arguments.memory:
             chosen &= word == grid.machine.api.default_memory

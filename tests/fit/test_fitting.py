@@ -89,6 +89,11 @@ def test_a_falling_cost_never_becomes_free():
     assert at(fit({"x": x}, 210 - 10 * x), x=[5, 1000]) == pytest.approx([160, 5])
 
 
+def test_a_size_of_zero_that_took_time_is_not_predicted_as_free():
+    x = np.arange(45)
+    assert at(fit({"x": x}, np.where(x > 0, 8 * x, 3000)), x=0) > 0
+
+
 def test_zeros_can_be_fitted():
     x = np.arange(12)
     assert at(fit({"x": x}, 8 * x), x=[0, 100]) == pytest.approx([0, 800])

@@ -146,3 +146,9 @@ def test_hyperfines_table_survives_a_spreadsheet(tmp_path):
     )
     asked = "head_c_dev_zero", {"n": 1e7}
     assert saved.latency_us(*asked) == pytest.approx(original.latency_us(*asked))
+
+
+def test_a_benchmark_is_drawn_over_its_parameter(tmp_path):
+    file = SAMPLES / "google-benchmark.json"
+    pimfast.plot_platform(pimfast.calibrate(file), tmp_path / "fit.svg", measurements=file)
+    assert "arg0" in (tmp_path / "fit.svg").read_text()
