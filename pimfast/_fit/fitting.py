@@ -18,12 +18,13 @@ from pimfast._fit.vocabulary import Grammar
 from pimfast._formula.formula import Formula
 from pimfast._formula.numeric import evaluate
 from pimfast._formula.tree import Tree
-from pimfast._io.types import Floats, NamedArrays
+from pimfast._io.types import Floats, Mask, NamedArrays
 
 Method = Callable[[Samples], Tree]
 
 _FOLDS = 5
 _FEW = 50
+_MANY_REPEATS, _FEWEST_HELD_OUT = 10, 4
 _RESIDUAL_LEVELS = np.linspace(0, 1, 41)
 
 
@@ -34,6 +35,7 @@ def fit_time(samples: Samples, grammar: Grammar) -> Formula:
         held_out = predict_held_out(
             samples, lambda part: written_tree(grow_tree(part, rung), part, rung)
         )
+    held_out[_known_edges(samples)] = np.nan
     formula = assessed(written_tree(grown, samples, rung), samples, held_out)
     return replace(formula, growth=growth_of(formula.tree, samples, grammar))
 
@@ -43,6 +45,18 @@ def fit_tree(samples: Samples, grammar: Grammar) -> Tree:
     with _one_thread(samples):
         grammar, grown = simplest_fit(samples, grammar)
         return written_tree(grown, samples, grammar)
+
+
+def _known_edges(samples: Samples) -> Mask:
+    """Tell which configurations end a range and were measured often, if enough others remain.
+
+    Holding one out tests an extrapolation that no answer within the range has to make.
+    """
+    is_edge = np.zeros(len(samples), dtype=np.bool_)
+    for name, (low, high) in ranges_of(samples.columns).items():
+        is_edge |= np.isin(samples.columns[name], (low, high)) & (low < high)
+    is_known = is_edge & (np.array([*map(len, samples.repeats)]) >= _MANY_REPEATS)
+    return is_known if np.sum(~is_known) >= _FEWEST_HELD_OUT else np.zeros_like(is_known)
 
 
 def _one_thread(samples: Samples) -> AbstractContextManager[object]:

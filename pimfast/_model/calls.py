@@ -4,7 +4,7 @@ Predictions hold values as graph nodes, and listings as numbers. Both go through
 """
 
 from collections.abc import Callable, Collection, Container, Iterator, Mapping
-from functools import reduce
+from functools import partial, reduce
 from statistics import NormalDist
 
 import numpy as np
@@ -110,31 +110,27 @@ def bound_factor(formula: Formula, level: float, available: Container[str]) -> E
     """
     nearest = min if level < 0.5 else max
     factor: Expression = Number(nearest(1, formula.residual_factor(level)))
-    ratios = [
-        distance_from_range(formula, name)
-        for name, _ in range_tests(formula, available)
-        if formula.ranges[name][0] >= 0
-    ]
-    if not ratios or not formula.approximate:
+    names = [name for name, _ in range_tests(formula, available) if formula.ranges[name][0] >= 0]
+    if not names or not formula.approximate:
         return factor
-    furthest = reduce(lambda a, b: apply("max", a, b), [*ratios, Number(1)])
-    # Both ends of an interval then share one power, which is the slowest operation in them.
     tail = max(round(min(level, 1 - level), 12), 1e-9)
     deviations = -NormalDist().inv_cdf(tail)
-    widening = apply("**", furthest, _SPREAD_OF_POWERS * deviations)
-    if not formula.growth:
-        return apply("/" if level < 0.5 else "*", factor, widening)
-    # Costs turn steeper more often than they level off, and a fixed cost hides their slope.
-    if level < 0.5:
-        unsure = _UNSURE_SLOPE * (1 - min(1, *formula.growth.values()))
-        return apply("/", factor, apply("**", widening, round(_SHARE_DOWNWARDS + unsure, 2)))
-    possible = min(_HIDDEN_SHARE * deviations, 1)
-    for name, _ in range_tests(formula, available):
-        if (share := formula.growth.get(name, 1)) < possible:
+    distances = {name: distance_from_range(formula, name) for name in names}
+    hidden: list[Expression] = []
+    for name in (name for name in names if name in formula.growth):
+        # Costs turn steeper more often than they level off, and a fixed cost hides their slope.
+        share, possible = min(formula.growth[name], 1), min(_HIDDEN_SHARE * deviations, 1)
+        if level < 0.5:
+            downwards = _SHARE_DOWNWARDS + _UNSURE_SLOPE * (1 - min(1, *formula.growth.values()))
+            distances[name] = apply("**", distances[name], round(downwards, 2))
+        elif share < possible:
             beyond = apply("max", apply("-", _times_the_range(formula, name), 1), 0)
             steep, own = (apply("+", 1, apply("*", each, beyond)) for each in (possible, share))
-            widening = apply("max", widening, apply("/", steep, own))
-    return apply("*", factor, widening)
+            hidden.append(apply("/", steep, own))
+    greatest = partial(reduce, partial(apply, "max"))
+    # Both ends of an interval mostly share this power, which is the slowest operation in them.
+    power = apply("**", greatest([*distances.values(), Number(1)]), _SPREAD_OF_POWERS * deviations)
+    return apply("/" if level < 0.5 else "*", factor, greatest([power, *hidden]))
 
 
 def _times_the_range(formula: Formula, name: str) -> Expression:

@@ -84,6 +84,12 @@ def test_a_size_that_its_repeats_confirm_is_no_outlier(seed):
     assert at(tree, x=[250, 250_000]) == pytest.approx([1750, 4.5e6], rel=0.1)
 
 
+def test_an_edge_that_was_measured_often_does_not_widen_the_interval_inside():
+    x = np.repeat([250, 30_000, 60_000, 120_000, 250_000, 500_000], 20)
+    times = np.where(x < 1000, 7, 18) * x * np.random.default_rng(0).lognormal(0, 0.02, len(x))
+    assert fit_time(checked_samples({"x": x}, times), Grammar()).residual_factor(0.05) > 0.9
+
+
 def test_a_falling_cost_never_becomes_free():
     x = np.arange(1, 21)
     assert at(fit({"x": x}, 210 - 10 * x), x=[5, 1000]) == pytest.approx([160, 5])

@@ -123,7 +123,8 @@ def check_system_view(analyse, cli):
     if runs is None:
         assert side(10**6) == "cpu"
     else:
-        assert [side(runs - 1), side(runs)] == ["cpu", "pim"]
+        assert side(runs) == "pim"
+        assert runs == 1 or side(runs - 1) == "cpu"
     small = cli("roofline", "count.json", "n_dpus=2048", "n_values=1000", "n_queries=1")
     assert "Bound by allocation" in small.out
     notes = analyse("count.json", "n_dpus=2048", "n_values=1000", "n_queries=1")["notes"]
