@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from pimfast._errors import InputError
 from pimfast._fit.ladder import simplest_fit
-from pimfast._fit.samples import Evaluator, Samples, group_rows, is_words
+from pimfast._fit.samples import Evaluator, Samples, group_rows, numbers_of
 from pimfast._fit.tails import written_tree
 from pimfast._fit.trees import grow_tree
 from pimfast._fit.vocabulary import Grammar
@@ -32,11 +32,9 @@ def fit_time(samples: Samples, grammar: Grammar) -> Formula:
     """Fit a time, or another amount, and say how well the same method predicts held-out samples."""
     with _one_thread(samples):
         rung, grown = simplest_fit(samples, grammar)
-        held_out = predict_held_out(
-            samples, lambda part: written_tree(grow_tree(part, rung), part, rung)
-        )
+        held_out = predict_held_out(samples, lambda part: written_tree(grow_tree(part, rung), rung))
     held_out[_known_edges(samples)] = np.nan
-    formula = assessed(written_tree(grown, samples, rung), samples, held_out)
+    formula = assessed(written_tree(grown, rung), samples, held_out)
     return replace(formula, growth=growth_of(formula.tree, samples, grammar))
 
 
@@ -44,7 +42,7 @@ def fit_tree(samples: Samples, grammar: Grammar) -> Tree:
     """Return the tree of `fit_time` alone, which takes a fraction of its time."""
     with _one_thread(samples):
         grammar, grown = simplest_fit(samples, grammar)
-        return written_tree(grown, samples, grammar)
+        return written_tree(grown, grammar)
 
 
 def _known_edges(samples: Samples) -> Mask:
@@ -133,7 +131,7 @@ def growth_of(tree: Tree, samples: Samples, grammar: Grammar) -> dict[str, float
 
 
 def ranges_of(columns: NamedArrays) -> dict[str, tuple[float, float]]:
-    numbers = {name: column for name, column in columns.items() if not is_words(column)}
+    numbers = numbers_of(columns)
     return {name: (float(column.min()), float(column.max())) for name, column in numbers.items()}
 
 

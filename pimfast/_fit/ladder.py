@@ -9,6 +9,7 @@ from functools import cached_property, partial, reduce
 
 import numpy as np
 
+from pimfast._fit.leaves import NEGLIGIBLE_LOSS
 from pimfast._fit.regression import Scale
 from pimfast._fit.samples import Samples
 from pimfast._fit.tails import written_tree
@@ -24,7 +25,7 @@ _MOST_SIZES = 4
 _FEWEST_FOR_CURVES, _FEWEST_FOR_KNEES = 5, 16
 # A richer grammar must leave at most this share of the error, or half of that inside the data.
 _SHARE_LEFT, _HALF = 0.7, 0.5
-_NEGLIGIBLE_LOSS, _NEARLY_EXACT = 0.005, 0.02
+_NEARLY_EXACT = 0.02
 
 
 def simplest_fit(samples: Samples, grammar: Grammar) -> tuple[Grammar, Grown]:
@@ -56,18 +57,18 @@ class _Rung:
 
     @cached_property
     def inside(self) -> float:
-        return held_out_loss(self.grown) + _NEGLIGIBLE_LOSS
+        return held_out_loss(self.grown) + NEGLIGIBLE_LOSS
 
     @cached_property
     def loss(self) -> float:
-        tree = written_tree(grow_tree(self.smaller, self.grammar), self.smaller, self.grammar)
+        tree = written_tree(grow_tree(self.smaller, self.grammar), self.grammar)
         values = self.largest.values
         losses = Scale.of(values, relative=True).losses(values, self.largest.predict(tree))
         # A category that only the largest samples have cannot be foreseen by any grammar.
         return self.inside + float(np.nan_to_num(losses).mean())
 
     def beats(self, simpler: "_Rung") -> bool:
-        if simpler.inside < 2 * _NEGLIGIBLE_LOSS or self.inside >= simpler.inside:
+        if simpler.inside < 2 * NEGLIGIBLE_LOSS or self.inside >= simpler.inside:
             return False
         if not self.grammar.likely_terms and self.inside < _HALF * simpler.inside:
             return True

@@ -32,10 +32,10 @@ _SHORTLIST = 3
 _HELD_OUT_SHARE = 0.632
 # Failing to foresee what so many repeats confirm costs at most this loss. Otherwise terms that fit
 # the edge of the data would lose to terms that ignore it.
-_CONFIRMING_REPEATS, _UNFORESEEN_LOSS = 3, 0.35
+CONFIRMING_REPEATS, _UNFORESEEN_LOSS = 3, 0.35
 _ASSUMED_NOISE = 0.05
 # A loss that is not worth another term, among values that differ by the usual spread or more.
-_NEGLIGIBLE_LOSS = 0.005
+NEGLIGIBLE_LOSS = 0.005
 _USUAL_SPREAD = 0.2
 # Among so many candidates, some curve or knee beats a straight line by this score through chance.
 _CHANCE_GAIN = 2.0
@@ -82,13 +82,13 @@ class LeafSearch:
         self._folds = self._subset.folds(_FOLDS)
         n_repeats = np.array([*map(len, self._subset.repeats)])
         # Physical terms cannot swing wildly, and need no such limit.
-        is_confirmed = (n_repeats >= _CONFIRMING_REPEATS) & (grammar.known is None)
+        is_confirmed = (n_repeats >= CONFIRMING_REPEATS) & (grammar.known is None)
         self._worst_held_out = np.where(is_confirmed, _UNFORESEEN_LOSS, np.inf)
         values = self._subset.values
         spread = scale.losses(values, np.full_like(values, np.median(values))).mean()
         # Where values hardly differ, what tells them apart is small too.
         self._fineness = float(np.clip(spread / _USUAL_SPREAD, 1e-6, 1))
-        self.negligible_loss = _NEGLIGIBLE_LOSS * self._fineness
+        self.negligible_loss = NEGLIGIBLE_LOSS * self._fineness
         self._tried: set[Terms] = set()
         self.best = self._search([(self.vocabulary.seeds[0],)], max(n_steps, 1))
         for reach in (1 / MOST_KNEES, 1 / (5 * MOST_KNEES)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from pimfast._fit import _native
 from pimfast._fit.regression import Scale, fit_robustly, robust_weights
-from pimfast._fit.samples import Samples, is_words
+from pimfast._fit.samples import Samples, numbers_of
 from pimfast._io.types import Floats, Mask, NamedArrays
 
 _MOST_COLUMNS = 12
@@ -41,14 +41,10 @@ class Pieces:
         return np.where(columns[self.name] <= self.threshold, low, high)
 
 
-def numbers_of(samples: Samples) -> dict[str, Floats]:
-    return {name: column for name, column in samples.columns.items() if not is_words(column)}
-
-
 def find_pieces(samples: Samples, scale: Scale, depth: int) -> Pieces | None:
     """Return the tree of planes that fits best, or None if the columns do not allow one."""
     samples = samples.at_most(_MOST_CONFIGURATIONS)
-    columns, values = numbers_of(samples), samples.values
+    columns, values = numbers_of(samples.columns), samples.values
     if not 0 < len(columns) <= _MOST_COLUMNS:
         return None
 

@@ -89,6 +89,10 @@ def is_words(column: NDArray[Any]) -> bool:
     return column.dtype.kind == "U"
 
 
+def numbers_of(columns: NamedArrays) -> dict[str, Floats]:
+    return {name: column for name, column in columns.items() if not is_words(column)}
+
+
 def configuration_numbers(columns: NamedArrays, n_rows: int) -> Indices:
     """Number the distinct rows from 0, in sorted order."""
     numbers = np.zeros(n_rows, dtype=np.intp)

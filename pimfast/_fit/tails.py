@@ -29,12 +29,8 @@ _FAR, _AGREEMENT = 30, 0.05
 # A residual that is no noise at all, and a miss that is not worth a tail.
 _EXACT, _SMALL_MISS = 1e-4, 0.01
 # By how many standard errors a leaf may miss its largest samples. A curve has a limit too.
-_ERRORS_OF_A_LINE, _ERRORS_OF_A_CONSTANT, _ERRORS_OF_A_CURVE, _MOST_MISS_OF_A_CURVE = (
-    1,
-    1.5,
-    2,
-    0.04,
-)
+_ERRORS_OF_A_LINE, _ERRORS_OF_A_CONSTANT, _ERRORS_OF_A_CURVE = 1, 1.5, 2
+_MOST_MISS_OF_A_CURVE = 0.04
 # A curve must foresee sizes this many times as large, and must matter at so many sizes.
 _FORESIGHT, _FEWEST_SIZES = 8, 4
 # A tail weighs a sample by this power of its size, or else by this factor for each larger size.
@@ -50,8 +46,9 @@ _NEGLIGIBLE_TERM = 0.003
 _LEAST_LEVEL = 0.8
 
 
-def written_tree(grown: Grown, samples: Samples, grammar: Grammar) -> Tree:
+def written_tree(grown: Grown, grammar: Grammar) -> Tree:
     """Write out a grown tree, with a tail on each leaf that needs one."""
+    samples = grown.samples
     payloads = [name for name in grammar.payloads if name in samples.columns]
     # Sizes that imply each other cannot end one by one. Their known terms are cautious anyway.
     names = grammar.free_columns(samples.columns) + (payloads if len(payloads) == 1 else [])

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pimfast._fit.leaves import MOST_STEPS, LeafSearch, price_of_complexity
-from pimfast._fit.pieces import Pieces, between, find_pieces, numbers_of
+from pimfast._fit.leaves import CONFIRMING_REPEATS, MOST_STEPS, LeafSearch, price_of_complexity
+from pimfast._fit.pieces import Pieces, between, find_pieces
 from pimfast._fit.regression import Scale, combine, fit_robustly
-from pimfast._fit.samples import Samples, group_medians, is_words
+from pimfast._fit.samples import Samples, group_medians, is_words, numbers_of
 from pimfast._fit.vocabulary import Grammar
 from pimfast._io.types import Floats, Mask
 
@@ -30,8 +30,8 @@ _WIDEST_RAMP = 0.15
 _SOME, _MANY = 40, 300
 # The steps of all searches for leaves on one level of a tree over many configurations.
 _STEPS_PER_LEVEL = 16
-# Repeats confirm a step if there are so many, and a leaf misses it by so many times their noise.
-_CONFIRMING_REPEATS, _CONFIRMED_MISS = 3, 6
+# Enough repeats confirm a step if a leaf misses it by so many times their noise.
+_CONFIRMED_MISS = 6
 _LEAST_STEP = 0.2
 
 
@@ -144,7 +144,7 @@ class _Grower:
 
     def is_beaten(self, tree: Grown, pieces: Pieces, samples: Samples) -> bool:
         """Tell whether the pieces fit better by more than their number explains."""
-        both = (_predicted(tree), pieces.predict(numbers_of(samples)))
+        both = (_predicted(tree), pieces.predict(numbers_of(samples.columns)))
         own, theirs = (self.scale.losses(samples.values, each).mean() + 1e-9 for each in both)
         n_parameters = (len(pieces) - 1) * (len(samples.columns) + 2)
         return bool(len(samples) * np.log(own / theirs) > n_parameters)
@@ -196,7 +196,7 @@ class _Grower:
         """Suggest a split where the leaf's error jumps most, if repeats show that it is real."""
         samples = leaf.samples
         n_repeats = min(map(len, samples.repeats))
-        if n_repeats < _CONFIRMING_REPEATS or not self.scale.relative or samples.noise is None:
+        if n_repeats < CONFIRMING_REPEATS or not self.scale.relative or samples.noise is None:
             return []
         residuals = self.scale.residuals(samples.values, leaf.predicted)
         jumps = []
@@ -230,8 +230,8 @@ class _Grower:
         terms = list(dict.fromkeys([*leaf.best.terms, *plain[: self.grammar.max_terms]]))
         design = leaf.vocabulary.values(terms, samples)
         categories, thresholds = self._categories(samples, design), []
-        for name, column in numbers_of(samples).items():
-            if self.grammar.thresholds:
+        if self.grammar.thresholds:
+            for name, column in numbers_of(samples.columns).items():
                 thresholds += self._best_threshold(name, np.unique(column), samples, design)
         unsplit = self._losses(np.ones((1, len(samples)), dtype=np.bool_), samples, design)[0]
         to_beat = min([_PROMISING_SHARE * unsplit, *(loss for loss, _ in categories)])

@@ -68,6 +68,9 @@ class Result:
     def _rows(self) -> Iterable[Row]:
         return [flat_row(self.to_dict())]
 
+    def _cell_text(self, cell: Any) -> str:
+        return cell_text(cell)
+
     def _summary(self) -> str:
         return ""
 
@@ -76,7 +79,7 @@ class Result:
         rows = list(islice(self._rows(), most_rows))
         names = dict.fromkeys(name for row in rows for name in row if row[name] not in (None, ""))
         align = "".join("<" if isinstance(rows[0].get(name), str) else ">" for name in names)
-        cells = ([cell_text(row.get(name)) for name in names] for row in rows)
+        cells = ([self._cell_text(row.get(name)) for name in names] for row in rows)
         below = [*filter(None, [self._summary()]), *caveat_lines(getattr(self, "notes", ()))]
         return [TextTable(list(names), cells, align), *(["", *below] if below else [])]
 

@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from pimfast._errors import InputError
 from pimfast._io.checks import checked_path
@@ -39,6 +39,19 @@ def read_chunks(
         if re.match(magic, start):
             raise InputError(f"{name}: is {remedy}")
     yield from filter(None, chunks)
+
+
+class OpenedFile(NamedTuple):
+    name: str
+    # The first chunk, as UTF-8.
+    start: bytes
+    chunks: Iterator[bytes]
+
+
+def open_file(path: StrPath, advance: Callable[[int], object] = lambda _: None) -> OpenedFile:
+    """Begin to read a file, so that its start can tell what it holds."""
+    start, chunks = peek(read_chunks(path, advance))
+    return OpenedFile(display_name(path), b"".join(as_utf8(iter([start]))), chunks)
 
 
 def peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:

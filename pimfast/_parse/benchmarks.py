@@ -1,6 +1,5 @@
 """The files of Google Benchmark, hyperfine and pytest-benchmark, as those programs save them."""
 
-import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -191,13 +190,15 @@ def _pytest(document: Field) -> Iterator[Benchmark]:
 
 def as_calls(benchmarks: Sequence[Benchmark]) -> Iterator[tuple[str, Benchmark]]:
     """Give each benchmark the name of a call, in which only letters, digits and _ may stand."""
-    calls: dict[str, str] = {}
+    calls, taken, n_alike = dict[str, str](), set[str](), Counter[str]()
     for name in dict.fromkeys(benchmark.name for benchmark in benchmarks):
-        plain = (
-            "_".join(re.findall(r"(?a)\w+", re.sub(r"\S*{.*?}\S*", "", name)))[:200] or "command"
-        )
-        numbered = (f"{plain}_{number}" for number in itertools.count(2))
-        calls[name] = next(c for c in itertools.chain([plain], numbered) if c not in calls.values())
+        words = re.findall(r"(?a)\w+", re.sub(r"\S*{.*?}\S*", "", name))
+        call = plain = "_".join(words)[:200] or "command"
+        while call in taken:
+            n_alike[plain] += 1
+            call = f"{plain}_{n_alike[plain] + 1}"
+        calls[name] = call
+        taken.add(call)
     return ((calls[benchmark.name], benchmark) for benchmark in benchmarks)
 
 

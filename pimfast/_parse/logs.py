@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
 
 from pimfast._api.default import DEFAULT_API, profiled_calls
 from pimfast._api.description import Api
@@ -18,7 +17,7 @@ from pimfast._io.document import Field
 from pimfast._io.files import input_files
 from pimfast._io.json_files import parse_json
 from pimfast._io.progress import progress_bar
-from pimfast._io.streams import STANDARD_INPUT, as_utf8, display_name, peek, read_chunks
+from pimfast._io.streams import STANDARD_INPUT, OpenedFile, as_utf8, display_name, open_file, peek
 from pimfast._io.types import StrPath
 from pimfast._io.units import LATENCY, LATENCY_UNITS
 from pimfast._parse._native import LogParser
@@ -43,13 +42,6 @@ _EXPECTED = (
 )
 _API_SETTING = re.compile(rb"\[##\]\s*pimfast\s*\|[^\n]{0,200}?\bapi\s*=\s*([\w-]+)")
 _MAX_PEEKED_FILES = 64
-
-
-class _Opened(NamedTuple):
-    name: str
-    # The first chunk, as UTF-8.
-    start: bytes
-    chunks: Iterator[bytes]
 
 
 def read_traces(*paths: Paths, progress: bool = False, api: StrPath | None = None) -> Traces:
@@ -111,7 +103,7 @@ def _read(
     groups = [(path, _files_in(path)) for path in paths]
     files = [file for _, group in groups for file in group]
     with progress_bar("reading", _total_bytes(files), "B", enabled=progress) as advance:
-        opened: Iterator[_Opened] = (_open(file, advance) for file in files)
+        opened: Iterator[OpenedFile] = (open_file(file, advance) for file in files)
         if api is None:
             api, opened = _named_api(opened)
         numbers = {*api.arguments.sizes, *LATENCY_UNITS}
@@ -137,14 +129,9 @@ def _read(
     return replace(traces, inputs=input_files(*used))
 
 
-def _open(path: StrPath, advance: Callable[[int], object]) -> _Opened:
-    start, chunks = peek(read_chunks(path, advance))
-    return _Opened(display_name(path), b"".join(as_utf8(iter([start]))), chunks)
-
-
-def _named_api(files: Iterator[_Opened]) -> tuple[Api, Iterator[_Opened]]:
+def _named_api(files: Iterator[OpenedFile]) -> tuple[Api, Iterator[OpenedFile]]:
     """Return the SDK that the first log names, and all files again. A table names none."""
-    seen: list[_Opened] = []
+    seen: list[OpenedFile] = []
     for file in islice(files, _MAX_PEEKED_FILES):
         seen.append(file)
         if named := _API_SETTING.search(file.start):
@@ -183,7 +170,7 @@ def _total_bytes(files: list[StrPath]) -> int | None:
     return None
 
 
-def _read_file(api: Api, parser: LogParser, opened: _Opened) -> bool:
+def _read_file(api: Api, parser: LogParser, opened: OpenedFile) -> bool:
     """Add one file to the parser, and return whether it held anything."""
     file, text, chunks = opened
     try:

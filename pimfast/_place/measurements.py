@@ -14,7 +14,7 @@ import numpy as np
 from pimfast._api.description import Api
 from pimfast._errors import InputError, counted, listed, warn
 from pimfast._io.frames import as_array, durations_us, is_missing, plain_cell
-from pimfast._io.streams import as_utf8, display_name, peek, read_chunks
+from pimfast._io.streams import open_file
 from pimfast._io.types import Value
 from pimfast._io.units import MICROSECONDS, is_result, named_units, plain_number
 from pimfast._model.categories import Categories, category_words
@@ -70,8 +70,7 @@ def read_times(
         return {
             "": _checked(api, given, side, parameters, where, lambda row: f"{where}, row {row}")
         }
-    file, (first, chunks) = display_name(source), peek(read_chunks(source))
-    start = b"".join(as_utf8(iter([first])))
+    file, start, chunks = open_file(source)
     if is_benchmark_file(start):
         programs = _benchmark_columns(api, read_benchmarks(start, chunks, file), parameters, file)
         return {

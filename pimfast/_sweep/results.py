@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import TYPE_CHECKING, Any, overload
 
 from numpy.typing import NDArray
 
 from pimfast._io.notes import Note
-from pimfast._io.results import Report, Result, Row, TextTable, data_frame
+from pimfast._io.results import Result, Row, data_frame
 from pimfast._io.row_files import remarks, write_rows
 from pimfast._io.types import StrPath, Value
 from pimfast._io.units import format_cell
@@ -94,10 +93,8 @@ class Configurations(Sequence[Configuration], Result):
     def _rows(self) -> Iterable[Row]:
         return iter(self)
 
-    def _report(self, most_rows: int | None = None) -> Report:
-        rows = ([*map(format_cell, row.values())] for row in islice(self, most_rows))
-        table = TextTable(list(self.columns), rows, ">" * len(self.columns))
-        return [table, *islice(super()._report(0), 1, None)]
+    def _cell_text(self, cell: Any) -> str:
+        return format_cell(cell)
 
     def _summary(self) -> str:
         return f"Searched {self._n_searched:,} points." if self._n_searched else ""
