@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pimfast._errors import InputError, counted, warn
+from pimfast._io.chrome_traces import is_chrome_trace
 from pimfast._io.document import Field
 from pimfast._io.frames import plain_cell
 from pimfast._io.json_files import parse_json
 from pimfast._io.types import Value
 from pimfast._io.units import MICROSECONDS, parse_value
+from pimfast._parse.call_tables import TRACE_LINE
 from pimfast._parse.tables import CsvTable, parse_table
 
 FORMATS = "the JSON of Google Benchmark, hyperfine or pytest-benchmark"
@@ -74,6 +76,9 @@ class _Command(NamedTuple):
 
 
 def is_benchmark_file(start: bytes) -> bool:
+    # A program may print such text into its log, and a profile may have such a key.
+    if TRACE_LINE.search(start) or is_chrome_trace(start):
+        return False
     return bool(_JSON_KEY.match(start, 0, 2**14) or _HYPERFINE_HEADER.search(start, 0, 2**10))
 
 

@@ -16,13 +16,13 @@ _CALL_HEADING = re.compile(
     rb"""(?i)(?:^|[\n,;\t|])[^\w,;\t|\n]{0,9}call[^\w,;\t|\n]{0,9}[\n,;\t|]"""
 )
 _CALL_NAME = re.compile(r"(?a)([A-Za-z_]\w*)((?:\.[^@\s]+)?)")
-_TRACE_LINE = re.compile(rb"\[(?:::|>>)\].{0,1000}\|")
+TRACE_LINE = re.compile(rb"\[(?:::|>>)\].{0,1000}\|")
 
 _CallCells = list[tuple[str, float | str]]
 
 
 def is_call_table(start: bytes) -> bool:
-    return not _TRACE_LINE.search(start) and bool(_CALL_HEADING.search(start, 0, 2**14))
+    return not TRACE_LINE.search(start) and bool(_CALL_HEADING.search(start, 0, 2**14))
 
 
 def read_calls(

@@ -15,7 +15,7 @@ import pytest
 
 import pimfast
 from pimfast import InputError, PimfastWarning
-from pimfast._parse.benchmarks import read_benchmarks
+from pimfast._parse.benchmarks import Benchmark, as_calls, read_benchmarks
 from tests.models import app_of, call
 
 pytestmark = pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning")
@@ -152,3 +152,16 @@ def test_a_benchmark_is_drawn_over_its_parameter(tmp_path):
     file = SAMPLES / "google-benchmark.json"
     pimfast.plot_platform(pimfast.calibrate(file), tmp_path / "fit.svg", measurements=file)
     assert "arg0" in (tmp_path / "fit.svg").read_text()
+
+
+@pytest.mark.parametrize("printed", ['{"results": [1, 2]}', "command mean stddev"])
+def test_a_log_in_which_the_program_printed_such_text_stays_a_log(printed, tmp_path):
+    run = "[>>] R | n=1\n[::] dpu_launch @ a.c:1 | n_dpus=1 | latency_us=9\n[<<] R | n=1\n"
+    (tmp_path / "run.log").write_text(f"{printed}\n{run}")
+    traces = pimfast.read_traces(tmp_path / "run.log")
+    assert (traces.api.name, len(traces.runs)) == ("upmem", 1)
+
+
+def test_names_that_differ_only_in_punctuation_stay_apart():
+    benchmarks = [Benchmark(name, {}, [1]) for name in ("a<b>", "a_b_2", "a/b", "a.b")]
+    assert [call for call, _ in as_calls(benchmarks)] == ["a_b", "a_b_2", "a_b_3", "a_b_4"]
