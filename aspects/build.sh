@@ -87,7 +87,8 @@ printf 'INPUT("%s" "%s" -ldl)\n' "$prefix/libexec/libpimfast-bridge.so" "$librar
 # Many Makefiles name the libraries before the sources, hence --no-as-needed.
 libs="-L$prefix/lib -Wl,--no-as-needed,-rpath,$search_path -ldpu"
 # The callers of a helper function are found by their lines, in frames that tail calls would drop.
-cflags="-I$prefix/include/dpu -g -fno-optimize-sibling-calls"
+# Some versions of addr2line name the wrong file for a header's lines in DWARF 5.
+cflags="-I$prefix/include/dpu -g -gdwarf-4 -fno-optimize-sibling-calls"
 printf 'prefix=%s\nName: dpu\nDescription: UPMEM host API, traced\nVersion: 2024.2\nCflags: %s\nLibs: %s\n' \
   "$prefix" "$cflags" "$libs" > "$prefix/lib/pkgconfig/dpu.pc"
 cp dpu-pkg-config "$prefix/bin"

@@ -10,6 +10,7 @@ install_subdir('.', install_dir: aspects_dir, strip_directory: true, exclude_fil
 # What the tracer of any SDK needs.
 core = static_library(
   'core',
+  'recorder/host_clock.cpp',
   'recorder/log.cpp',
   'recorder/nvml.cpp',
   'recorder/regions.cpp',

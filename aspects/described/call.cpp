@@ -9,6 +9,7 @@
 #include <mutex>
 #include <set>
 
+#include "../recorder/host_clock.hpp"
 #include "../recorder/log.hpp"
 #include "../recorder/pages.hpp"
 #include "../recorder/regions.hpp"
@@ -54,12 +55,15 @@ TracedCall::TracedCall(const char* name, Site site)
     : name_(name), site_(site), is_recorded_(!in_call && is_recording()) {
   if (!is_recorded_) return;
   in_call = true;
+  host_ns_ = end_gap_ns();
   site_.callers = callers_on_stack();
   write_settings();
 }
 
 TracedCall::~TracedCall() {
-  if (is_recorded_) in_call = false;
+  if (!is_recorded_) return;
+  in_call = false;
+  begin_gap();
 }
 
 void TracedCall::log(const char* key, const char* word) {
@@ -87,7 +91,7 @@ void TracedCall::write(bool succeeded, std::string_view measurements) {
   line << "[::] " << name_;
   if (!kernel_.empty()) (line << ".").word(kernel_.substr(0, kMaxKernelBytes));
   line << " @ " << site_ << " |" << arguments_ << " | latency_us=";
-  (line.decimal(latency_ns_) << measurements).write();
+  (line.decimal(latency_ns_) << measurements << " host_us=").decimal(host_ns_).write();
 }
 
 bool is_awaiting() { return awaiting(); }

@@ -50,7 +50,7 @@ class TracedCall {
   Site site_;
   bool is_recorded_;
   std::string kernel_, arguments_;
-  uint64_t start_ns_ = 0, latency_ns_ = 0;
+  uint64_t start_ns_ = 0, latency_ns_ = 0, host_ns_ = 0;
 };
 
 // Whether the tracer waits for each call's work, so that the call's time includes it.

@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "host_clock.hpp"
 #include "images.hpp"
 #include "pages.hpp"
 #include "participants.hpp"
@@ -21,6 +22,17 @@ namespace {
 
 // The SDK calls itself, and a woven call also passes the preloaded library.
 thread_local bool in_call = false;
+// The processor time that this thread has spent in calls from callbacks, negated during one.
+thread_local uint64_t nested_calls_ns = 0;
+
+// Tells whether any rank may still work on an asynchronous call once this call has returned.
+bool leaves_work(const Call& call) {
+  static std::atomic<uint64_t> busy_ranks;
+  uint64_t own = 0;
+  for (uint32_t n = 0; n < call.n_ranks; ++n) own |= uint64_t{1} << (call.queue + n) % 64;
+  if (call.kind == Call::RELEASE) own = UINT64_MAX;
+  return (call.asynchronous ? busy_ranks |= own : busy_ranks &= ~own) != 0;
+}
 
 // `describe` fills in the arguments. It runs before the clock starts.
 template <class Describe>
@@ -32,6 +44,11 @@ Call begin(Call::Kind kind, Site site, const char* name, dpu_set_t set, Describe
     return call;
   }
   in_call = true;
+  if (current_callback) {
+    nested_calls_ns -= thread_time_ns();
+  } else {
+    call.host_ns = end_gap_ns();
+  }
   call.kind = kind;
   call.site = site;
   call.site.callers = callers_on_stack();
@@ -95,7 +112,10 @@ void write_call(const Call& call, uint64_t latency_ns) {
   for (const auto& [key, value] : traits) {
     if (value >= 0) line << key << static_cast<uint64_t>(value);
   }
-  (line << " | latency_us=").decimal(latency_ns).write();
+  (line << " | latency_us=").decimal(latency_ns);
+  if (call.host_ns >= 0) (line << " host_us=").decimal(call.host_ns);
+  if (call.serial >= 0) line << " launch=" << getpid() << ":" << call.serial;
+  line.write();
 }
 
 // Ranks keep their prepared buffers if a call is refused before its job is queued. A single DPU
@@ -137,7 +157,10 @@ struct WrappedCallback {
     const ApplicationSite unknown_site(nullptr, 0);
     const CallbackRun* outer = std::exchange(current_callback, &here);
     const bool was_in_call = std::exchange(in_call, false);
+    const uint64_t start_ns = thread_time_ns() - nested_calls_ns;
     const dpu_error_t result = self->function(set, rank_index, self->context);
+    const uint64_t own_ns = thread_time_ns() - nested_calls_ns - start_ns;
+    if (is_postprocessed()) (Line() << "# callback_us=").decimal(own_ns).write();
     in_call = was_in_call;
     current_callback = outer;
     if (--self->runs_left == 0) delete self;
@@ -164,6 +187,11 @@ dpu_error_t Call::finish(dpu_error_t result) {
     result == DPU_OK ? write_call(*this, latency_ns) : write_failure(*this, result);
   }
   in_call = false;
+  if (host_ns < 0) {
+    nested_calls_ns += thread_time_ns();
+  } else {
+    begin_gap(leaves_work(*this));
+  }
   return result;
 }
 
@@ -198,6 +226,9 @@ Call launch(Site site, dpu_set_t set, dpu_launch_policy_t policy) {
   return begin(Call::LAUNCH, site, "dpu_launch", set, [&](Call& call) {
     count_members(call);
     call.asynchronous = policy == DPU_ASYNCHRONOUS;
+    static const bool counts_kernels = getenv("PIMFAST_KERNEL_TWIN");
+    static std::atomic<int64_t> n_launches;
+    if (counts_kernels) call.serial = n_launches++;
   });
 }
 
@@ -290,7 +321,10 @@ void note_missing(const char* calls) {
 }
 
 void prepared(dpu_set_t set, const void* buffer, dpu_error_t result) {
-  if (result == DPU_OK && is_recording()) set_prepared(set, buffer);
+  if (result != DPU_OK || !is_recording()) return;
+  const uint64_t start_ns = now_ns();
+  set_prepared(set, buffer);
+  shorten_gap(now_ns() - start_ns);
 }
 
 }  // namespace pimfast

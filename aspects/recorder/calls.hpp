@@ -53,6 +53,10 @@ struct Call {
   // These are negative where they do not apply, or are not known.
   int64_t iram_image_B = -1, wram_image_B = -1, shared_buffer = -1, first_touch = -1;
   BlockCounter* counter = nullptr;  // If it is set, it writes the line.
+  // The gap of host code before it, or negative in a callback, whose code is timed as a whole.
+  int64_t host_ns = -1;
+  // The number of earlier launches, if kernels are being counted.
+  int64_t serial = -1;
   uint64_t start_ns = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "log.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -54,6 +55,15 @@ std::string as_word(std::string_view text) {
 
 uint64_t now_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+uint64_t time_since_last_line_ns() {
+  using namespace std::chrono;
+  struct stat file;
+  if (!is_postprocessed() || fstat(trace_file(), &file) != 0) return 0;
+  const auto written = seconds(file.st_mtim.tv_sec) + nanoseconds(file.st_mtim.tv_nsec);
+  const nanoseconds passed = system_clock::now().time_since_epoch() - written;
+  return std::max(passed, nanoseconds(0)).count();
 }
 
 void give_up(const char* subject, const char* cause) {

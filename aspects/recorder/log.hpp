@@ -13,6 +13,8 @@ bool is_postprocessed();
 // The text with %XX for the characters that structure a line.
 std::string as_word(std::string_view text);
 uint64_t now_ns();
+// The time since any process last wrote to the trace, or since `pimfast trace` began the run.
+uint64_t time_since_last_line_ns();
 bool on_main_thread();
 // A trace with lines missing would teach a wrong model, so the program ends instead.
 [[noreturn]] void give_up(const char* subject, const char* cause);

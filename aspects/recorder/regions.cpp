@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "../include/pimfast.h"
+#include "host_clock.hpp"
 
 namespace pimfast {
 namespace {
@@ -23,6 +24,7 @@ struct State {
   Sensors::Moment start;
   pid_t active_process = 0;
   bool has_regions = false;
+  uint64_t gap_before_region_ns = 0;
 };
 
 // Never destroyed, since the application's own destructors may make calls.
@@ -55,22 +57,29 @@ Line marker(const char* mark) {
 void open_region(const char* name, const char* pairs) {
   if (!state().region.empty()) give_up(name, "regions do not nest; call pimfast_end first");
   if (!*name) give_up("pimfast_begin", "the region needs a name");
+  state().gap_before_region_ns = end_gap_ns();
   state().region = name;
   state().has_regions = true;
   state().parameters.clear();
   add_parameters(pairs);
   marker("[>>]").write();
   state().start = state().sensors.start();
+  begin_gap();
 }
 
 void close_region() {
   if (state().region.empty()) give_up("pimfast_end", "no region is open");
+  const uint64_t gap_ns = end_gap_ns();
   Line line = marker("[<<]");
+  line << " | ";
   if (Sensors::are_wanted()) {
-    state().sensors.add_readings(line << " | ", state().start, state().sensors.stop());
+    state().sensors.add_readings(line, state().start, state().sensors.stop());
+    line << " ";
   }
-  line.write();
+  (line << "host_us=").decimal(gap_ns);
+  (line << " host_before_us=").decimal(state().gap_before_region_ns).write();
   state().region.clear();
+  begin_gap();
 }
 
 // A program without regions is measured from its start to its end.

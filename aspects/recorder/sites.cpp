@@ -49,7 +49,10 @@ bool is_application(const std::string& binary) {
                               "/libpthread", "/libgomp", "/libomp", "/libffi", "/libasan"}) {
     if (binary.find(library) != binary.npos) return false;
   }
-  return binary != "unknown";
+  // Above an extension's own code, the stack is the interpreter's.
+  const std::string name = binary.substr(binary.rfind('/') + 1);
+  const bool is_python = name.rfind("libpython", 0) == 0 || name.rfind("python3", 0) == 0;
+  return binary != "unknown" && !is_python && name != "python";
 }
 
 // It ends at the first frame that is not the application's: beyond a callback or a parallel loop,

@@ -146,6 +146,25 @@ std::vector<double> run_row(const Schedule& schedule, const std::vector<double>&
 
 using EventRow = std::tuple<int, int, int, double, double>;
 
+std::vector<EventRow> rows_of(const Recording& recording) {
+  std::vector<EventRow> rows;
+  for (const auto& [kind, label, queue, start, end] : recording.events) {
+    rows.emplace_back(static_cast<int>(kind), label, queue, start, end);
+  }
+  return rows;
+}
+
+std::pair<double, std::vector<EventRow>> play(const py::array_t<double, py::array::c_style>& jobs,
+                                              int n_queues, std::size_t limit) {
+  if (jobs.ndim() != 2 || jobs.shape(1) != sizeof(ListedJob) / sizeof(double)) {
+    throw std::invalid_argument("each job needs a row of six values");
+  }
+  Recording recording{limit};
+  const std::span listed(reinterpret_cast<const ListedJob*>(jobs.data()), jobs.shape(0));
+  const double elapsed = play_jobs(listed, n_queues, recording);
+  return {elapsed, rows_of(recording)};
+}
+
 std::vector<EventRow> record(const Schedule& schedule, const std::vector<double>& inputs,
                              std::size_t limit) {
   Interpreter interpreter(schedule, *supported_kernels().front(), raise_pending_signal);
@@ -155,11 +174,7 @@ std::vector<EventRow> record(const Schedule& schedule, const std::vector<double>
   Recording recording{limit};
   interpreter.record_into(recording);
   interpreter.run(1);
-  std::vector<EventRow> rows;
-  for (const auto& [kind, label, queue, start, end] : recording.events) {
-    rows.emplace_back(static_cast<int>(kind), label, queue, start, end);
-  }
-  return rows;
+  return rows_of(recording);
 }
 
 std::map<std::string, std::string> operation_texts() {
@@ -173,6 +188,7 @@ std::map<std::string, std::string> operation_texts() {
 PYBIND11_MODULE(_native, module) {
   py::register_exception<UnknownCode>(module, "UnknownCode");
   module.def("operation_texts", operation_texts);
+  module.def("play_jobs", play);
   module.def("instruction_sets", [] {
     std::vector<std::string> names;
     for (const Kernels* kernels : supported_kernels()) names.emplace_back(kernels->name);

@@ -49,7 +49,8 @@ void TimelineRunner::run_steps(const Scope& scope, double iterations, std::size_
         break;
       case Opcode::job:
         if (recording_) {
-          run_recorded_job(values_[b], values_[c], values_[d]);
+          if (has_ended()) break;
+          record_job(clocks_, chosen_mode_, values_[b], values_[c], values_[d], *recording_);
         } else {
           pimfast_job(&clocks_, values_[b], values_[c], values_[d]);
         }
@@ -89,21 +90,38 @@ bool TimelineRunner::has_ended() const {
          (recording_ && recording_->events.size() >= recording_->limit);
 }
 
-void TimelineRunner::run_recorded_job(double submit, double busy, double kernel) {
-  if (has_ended() || clocks_.first == clocks_.end) return;
-  const int label = static_cast<int>(chosen_mode_ / static_cast<double>(PIMFAST_MODES));
+double play_jobs(std::span<const ListedJob> jobs, int n_queues, Recording& recording) {
+  const int count = pimfast_within(n_queues, 1, kMaxQueues);
+  std::vector<double> space(static_cast<std::size_t>(count) * PIMFAST_CLOCKS_PER_QUEUE);
+  pimfast_clocks clocks;
+  pimfast_start(&clocks, space.data(), count);
+  for (const ListedJob& job : jobs) {
+    pimfast_choose(&clocks, job.first, job.count, job.mode);
+    if (recording.events.size() < recording.limit) {
+      record_job(clocks, job.mode, job.submit, job.busy, job.kernel, recording);
+    } else {
+      pimfast_job(&clocks, job.submit, job.busy, job.kernel);
+    }
+  }
+  return pimfast_elapsed(&clocks);
+}
+
+void record_job(pimfast_clocks& clocks, double mode, double submit, double busy, double kernel,
+                Recording& recording) {
+  if (clocks.first == clocks.end) return;
+  const int label = static_cast<int>(mode / static_cast<double>(PIMFAST_MODES));
   const auto add = [&](Event::Kind kind, int queue, double start, double end) {
-    if (end > start) recording_->events.push_back({kind, label, queue, start, end});
+    if (end > start) recording.events.push_back({kind, label, queue, start, end});
   };
   // A blocking job leaves no clocks behind, so a copy of them takes it as one that does not block.
-  std::vector<double> space = clock_space_;
-  pimfast_clocks copy = clocks_;
+  std::vector<double> space(clocks.of_queues, pimfast_queue(&clocks, clocks.n_queues));
+  pimfast_clocks copy = clocks;
   copy.of_queues = space.data();
   copy.mode &= ~PIMFAST_BLOCKS;
-  const double called = clocks_.host;
+  const double called = clocks.host;
   pimfast_job(&copy, submit, busy, kernel);
-  pimfast_job(&clocks_, submit, busy, kernel);
-  add(Event::Kind::host, 0, called, clocks_.host);
+  pimfast_job(&clocks, submit, busy, kernel);
+  add(Event::Kind::host, 0, called, clocks.host);
   for (int queue = copy.first; queue < copy.end && !(copy.mode & PIMFAST_BYPASSES); ++queue) {
     const double* own = pimfast_queue(&copy, queue);
     const double end = own[PIMFAST_READY];

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "clocks.h"
@@ -25,6 +26,18 @@ struct Recording {
   std::vector<Event> events = {};
 };
 
+// Makes the chosen job, whose mode was `mode`, and adds its events to the recording.
+void record_job(pimfast_clocks& clocks, double mode, double submit, double busy, double kernel,
+                Recording& recording);
+
+// A job as the operands of `pimfast_choose` and of `pimfast_job`.
+struct ListedJob {
+  double first, count, mode, submit, busy, kernel;
+};
+
+// Returns when the jobs are done. It plays them all, however few of them are recorded.
+double play_jobs(std::span<const ListedJob> jobs, int n_queues, Recording& recording);
+
 class TimelineRunner {
  public:
   TimelineRunner(const Schedule& schedule, std::function<void()> checkpoint);
@@ -37,7 +50,6 @@ class TimelineRunner {
  private:
   void run_steps(const Scope& scope, double iterations, std::size_t depth);
   void run_loop(const Scope& loop, double count, double iterations, std::size_t depth);
-  void run_recorded_job(double submit, double busy, double kernel);
   bool has_ended() const;
 
   const Schedule& schedule_;

@@ -92,12 +92,15 @@ void bind_dpu(py::module_& module) {
       .def_readonly("cycles", &DpuRun::cycles)
       .def_readonly("dma_cycles", &DpuRun::dma_cycles)
       .def_readonly("slowest_tasklet_cycles", &DpuRun::slowest_tasklet_cycles)
+      .def_readonly("critical_cycles", &DpuRun::critical_cycles)
+      .def_readonly("mutex_cycles", &DpuRun::mutex_cycles)
       .def_readonly("spin_slots", &DpuRun::spin_slots)
       .def_readonly("transfers_by_bytes", &DpuRun::transfers_by_bytes)
       .def_readonly("tasklets", &DpuRun::tasklets)
       .def_readonly("tallies", &DpuRun::tallies);
   py::class_<Launch>(module, "Launch")
-      .def_readonly("dpus", &Launch::dpus)
+      .def_readonly("bound_cycles", &Launch::bound_cycles)
+      .def_readonly("scheduled_bound_cycles", &Launch::scheduled_bound_cycles)
       .def_readonly("slowest", &Launch::slowest);
   py::class_<Launches>(module, "Launches")
       .def_readonly("by_serial", &Launches::by_serial)

@@ -73,14 +73,22 @@ void Dpu::handle(Tasklet& tasklet, const pimfast_dpu_event& event) {
     case PIMFAST_DPU_MEET:
       return gather(meetings_[event.object], tasklet, event.amount);
     case PIMFAST_DPU_LOCK:
+      meetings_[event.object].held_cycles -= tasklet.own_cycles;
       return acquire(meetings_[event.object], tasklet, 1, State::kSpinning);
+    case PIMFAST_DPU_UNLOCK: {
+      Meeting& mutex = meetings_[event.object];
+      mutex.held_cycles += tasklet.own_cycles;
+      run_.mutex_cycles = std::max(run_.mutex_cycles, mutex.held_cycles);
+      return release(mutex);
+    }
     case PIMFAST_DPU_TAKE:
       return acquire(meetings_[event.object], tasklet, event.amount, State::kAsleep);
-    case PIMFAST_DPU_RELEASE:
+    case PIMFAST_DPU_GIVE:
       return release(meetings_[event.object]);
     case PIMFAST_DPU_STOP:
       tasklet.state = State::kEnded;
       run_.slowest_tasklet_cycles = std::max(run_.slowest_tasklet_cycles, tasklet.own_cycles);
+      if (finished()) end_phase();
       return;
   }
 }
@@ -113,6 +121,16 @@ void Dpu::gather(Meeting& meeting, Tasklet& tasklet, std::size_t participants) {
   if (meeting.waiting.size() < participants) return;
   for (Tasklet* waiter : meeting.waiting) waiter->state = State::kRunning;
   meeting.waiting.clear();
+  if (participants == tasklets_.size()) end_phase();
+}
+
+void Dpu::end_phase() {
+  double longest = 0;
+  for (Tasklet& tasklet : tasklets_) {
+    longest = std::max(longest, tasklet.own_cycles - tasklet.own_cycles_at_barrier);
+    tasklet.own_cycles_at_barrier = tasklet.own_cycles;
+  }
+  run_.critical_cycles += longest;
 }
 
 namespace {
@@ -141,7 +159,10 @@ class LaunchReader {
 
  private:
   void read(const pimfast_dpu_packet& packet) {
-    const std::size_t host = hosts_.try_emplace(packet.host, hosts_.size()).first->second;
+    Launch& launch = launches_.by_serial[{packet.host, packet.serial}];
+    launch.bound_cycles = std::max(launch.bound_cycles, packet.bound_cycles);
+    if (packet.tasklets == 0) return;
+    launch.scheduled_bound_cycles = std::max(launch.scheduled_bound_cycles, packet.bound_cycles);
     const auto key = std::pair{packet.process, packet.serial};
     Dpu& dpu = running_.try_emplace(key, description_, packet.tasklets).first->second;
     for (std::size_t i = 0; i < PIMFAST_TALLIES; ++i) dpu.run().tallies[i] += packet.tallies[i];
@@ -150,14 +171,12 @@ class LaunchReader {
     }
     dpu.advance();
     if (!dpu.finished()) return;
-    Launch& launch = launches_.by_serial[{host, packet.serial}];
-    if (launch.dpus++ == 0 || dpu.run().cycles > launch.slowest.cycles) launch.slowest = dpu.run();
+    if (dpu.run().cycles >= launch.slowest.cycles) launch.slowest = dpu.run();
     running_.erase(key);
   }
 
   const DpuDescription& description_;
   LogReader& log_;
-  std::map<std::uint32_t, std::size_t> hosts_;
   std::map<std::pair<std::uint32_t, std::uint32_t>, Dpu> running_;
   Launches launches_;
 };

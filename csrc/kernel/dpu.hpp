@@ -27,7 +27,10 @@ struct DpuRun {
   double cycles = 0;
   double dma_cycles = 0;
   double slowest_tasklet_cycles = 0;  // Its instructions and its DMA, if it never had to wait.
-  double spin_slots = 0;              // Issued by tasklets that wait for a mutex.
+  // The same of the slowest tasklet between each two barriers that all take part in, added up.
+  double critical_cycles = 0;
+  double mutex_cycles = 0;  // The same of all that is done under the busiest mutex.
+  double spin_slots = 0;    // Issued by tasklets that wait for a mutex.
   std::map<std::uint32_t, std::uint64_t> transfers_by_bytes;
   std::uint32_t tasklets = 0;
   std::array<std::uint64_t, PIMFAST_TALLIES> tallies{};
@@ -51,13 +54,14 @@ class Dpu {
     State state = State::kRunning;
     double issued = 0;  // Of the slots before its next event.
     double dma_end = 0;
-    double own_cycles = 0;
+    double own_cycles = 0, own_cycles_at_barrier = 0;
   };
 
   // A mutex, a semaphore, a barrier or a handshake.
   struct Meeting {
     std::deque<Tasklet*> waiting;
     std::int64_t taken = 0;
+    double held_cycles = 0;
   };
 
   bool step();
@@ -65,7 +69,8 @@ class Dpu {
   void transfer(Tasklet& tasklet, double setup_cycles, std::uint32_t bytes);
   static void acquire(Meeting& meeting, Tasklet& tasklet, std::int64_t capacity, State waiting);
   static void release(Meeting& meeting);
-  static void gather(Meeting& meeting, Tasklet& tasklet, std::size_t participants);
+  void end_phase();
+  void gather(Meeting& meeting, Tasklet& tasklet, std::size_t participants);
 
   DpuDescription description_;
   std::vector<Tasklet> tasklets_;
@@ -75,13 +80,14 @@ class Dpu {
 };
 
 struct Launch {
-  std::uint32_t dpus = 0;
+  // Of all its DPUs, and of those that were scheduled.
+  double bound_cycles = 0, scheduled_bound_cycles = 0;
   DpuRun slowest;
 };
 
 struct Launches {
-  // By host process, numbered in the order of their first launches, and then by launch.
-  std::map<std::pair<std::size_t, std::uint32_t>, Launch> by_serial;
+  // By the id of the host's process, and then by the number of its earlier launches.
+  std::map<std::pair<std::uint32_t, std::uint32_t>, Launch> by_serial;
 
   bool complete = true;  // Every DPU that began has ended.
 };

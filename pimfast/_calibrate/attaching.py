@@ -71,6 +71,7 @@ def with_launch_times(api: Api, region: Region, times: Mapping[tuple[str, str], 
             ),
             None,
         )
-        return replace(call, kernel_time=time) if time and call.name == api.calls.launch else call
+        is_timed = time and call.name == api.calls.launch
+        return replace(call, kernel_time=time, counts={}) if is_timed else call
 
     return with_calls(region, timed)

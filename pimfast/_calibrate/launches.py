@@ -13,13 +13,16 @@ from pimfast._errors import InputError, warn
 from pimfast._fit.fitting import fit_time
 from pimfast._fit.samples import configuration_numbers, group_medians
 from pimfast._fit.vocabulary import Grammar
+from pimfast._formula.expression import Name, apply, substitute
 from pimfast._formula.formula import Formula
+from pimfast._formula.tree import map_leaves
+from pimfast._io.notes import KERNEL_TIME
 from pimfast._io.types import Floats, Mask, Value
 from pimfast._io.units import LATENCY
-from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.behaviour import BehaviourModel, without_checks_of
 from pimfast._model.loading import as_platform
 from pimfast._model.platform import Platform
-from pimfast._model.regions import Region, calls_in
+from pimfast._model.regions import Call, Loop, Region, calls_in, nested_steps
 from pimfast._model.sites import same_site
 from pimfast._parse.spelling import spelt_as_in
 from pimfast._parse.traces import Traces, are_calls_to, sites_of_calls
@@ -30,6 +33,7 @@ EMPTY_KERNEL = "empty"
 _AS_FAST = 1.25
 # Beyond this multiple of the default platform's overhead, a launch is mostly kernel.
 _MOSTLY_KERNEL = 10
+_FEWEST_FOR_A_TREND = 4
 
 
 def overhead_rows(traces: Traces, metric: str, launches: Rows) -> Rows | None:
@@ -74,7 +78,7 @@ def with_kernel_times(
 ) -> BehaviourModel:
     """Give each launch the time that it took in the traces, less the platform's overhead."""
     traces = spelt_as_in(app, traces)
-    kernel_us, overhead_us = _kernel_times(traces, platform, machine)
+    kernel_us, overhead_us = timed_kernels(traces, platform, machine)
     sites = sites_of_calls(traces)
     # For each region and site: the workload of each run, and the positions of its launches.
     found: dict[str, dict[int, list[Launches]]] = {}
@@ -88,9 +92,12 @@ def with_kernel_times(
 
     def fit(region: Region, runs: list[Launches]) -> Formula:
         if traces.api.has_streams:
-            return fit_over_launches(region, runs, traces, kernel_us, overhead_us, machine)
-        means = [(run.workload, float(kernel_us[run.positions].mean())) for run in runs]
-        return _fit_over_workloads(region, means, machine)
+            formula = fit_over_launches(region, runs, traces, kernel_us, overhead_us, machine)
+        else:
+            means = [(run.workload, float(kernel_us[run.positions].mean())) for run in runs]
+            formula = _fit_over_workloads(region, means, machine)
+        longest = max((run.positions for run in runs), key=len)
+        return formula if _rises(kernel_us[longest]) else _level_in_steps(region, formula)
 
     regions = dict(app.regions)
     for name, by_site in found.items():
@@ -106,7 +113,33 @@ def with_kernel_times(
             f"the logs time no launch of {', '.join(app.regions)}; give logs of this application "
             "from hardware, with its regions marked"
         )
-    return replace(app, regions=regions)
+    return without_checks_of(replace(app, regions=regions), KERNEL_TIME)
+
+
+def _rises(times_us: Floats) -> bool:
+    """Tell whether a run's launches take longer from one iteration to the next."""
+    early, late = times_us[: len(times_us) // 2], times_us[-(len(times_us) // 2) :]
+    is_long = len(times_us) >= _FEWEST_FOR_A_TREND
+    return is_long and bool(np.median(late) > _AS_FAST * np.median(early))
+
+
+def _level_in_steps(region: Region, formula: Formula) -> Formula:
+    """End a launch's growth with a count of steps where the runs end: more steps are more launches.
+
+    A count of steps is a parameter that a loop around a launch uses, and no call's arguments.
+    """
+    counting, sizing = set[str](), set[str]()
+    for step, _ in nested_steps(region.body):
+        if isinstance(step, Loop):
+            counting |= region.parameters_behind(step.count.names)
+        elif isinstance(step, Call):
+            sizing = sizing.union(
+                *(region.parameters_behind(f.names) for f in step.arguments.values())
+            )
+    steps = (counting - sizing) & formula.names & formula.ranges.keys()
+    ends = {name: apply("min", Name(name), formula.ranges[name][1]) for name in steps}
+    tree = map_leaves(formula.tree, lambda x: replace(x, expression=substitute(x.expression, ends)))
+    return replace(formula, tree=tree)
 
 
 def _in_regions(traces: Traces) -> Mask:
@@ -116,7 +149,7 @@ def _in_regions(traces: Traces) -> Mask:
     return inside
 
 
-def _kernel_times(traces: Traces, platform: Platform, machine: Hardware) -> tuple[Floats, float]:
+def timed_kernels(traces: Traces, platform: Platform, machine: Hardware) -> tuple[Floats, float]:
     """Return each call's kernel time or NaN, and the least overhead of a launch."""
     launch, latency_us = traces.api.calls.launch, charged(traces, LATENCY)
     is_timed = (

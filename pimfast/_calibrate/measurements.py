@@ -13,7 +13,7 @@ from pimfast._errors import InputError, listed, option, suggest, warn
 from pimfast._fit.samples import Indices
 from pimfast._formula.expression import names_in
 from pimfast._io.types import Floats, Mask, NamedArrays
-from pimfast._io.units import LATENCY, is_additive, is_result
+from pimfast._io.units import LATENCY, is_additive, is_applications_own, is_result
 from pimfast._parse.traces import Column, Traces, are_calls_to, calls_within, sites_of_calls
 
 _MOST_ROWS = 200_000
@@ -40,7 +40,7 @@ class Rows:
 
 def additive_metrics(traces: Traces) -> list[str]:
     """Return latency and whatever else adds up over calls, which rates and readings do not."""
-    found = list(filter(is_additive, traces.measurements))
+    found = [n for n in traces.measurements if is_additive(n) and not is_applications_own(n)]
     if not found:
         results = [name for name in (*traces.measurements, *traces.arguments) if is_result(name)]
         if results:

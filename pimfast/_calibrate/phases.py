@@ -199,10 +199,9 @@ def _contents(
 ) -> tuple[tuple[EqualCalls, ...], float]:
     """Return a phase's calls in one workload, and the time of their kernels."""
     counts: dict[EqualCalls, float] = defaultdict(float)
-    scope, kernel_us = phase.region.defined(workload, machine), 0.0
+    kernel_us = 0.0
     for made in tally(phase.region, phase.block, workload, machine):
-        if time := made.call.kernel_time:
-            kernel_us += float(machine.value_of(time.expression, scope)) * made.counts.sum()
+        kernel_us += float(made.kernel_us @ made.counts)
         for part, count in _distinct(machine.api, made):
             counts[part] += count
     return tuple(replace(part, count=count) for part, count in counts.items()), kernel_us

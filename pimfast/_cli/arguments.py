@@ -13,6 +13,7 @@ from pimfast._errors import InputError
 from pimfast._io.files import check_output, input_files
 from pimfast._io.units import LATENCY, parse_value
 from pimfast._model.notation import Written
+from pimfast._trace.commands import split_words
 
 
 class OutputFile(str):
@@ -103,12 +104,22 @@ def add_predictor_options(parser: argparse.ArgumentParser) -> None:
     add_machine(parser)
     add_region(parser)
     add_metric(parser)
+    add_host_options(parser)
     parser.add_argument(
         "--repetitions",
         type=whole_number,
         default=1,
         metavar="N",
         help="how often a region's repeated part runs (default: %(default)s)",
+    )
+
+
+def add_host_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--without-host",
+        action="append",
+        metavar="FILE:LINE",
+        help="leave out the host code at this call, such as a self-check; repeatable",
     )
 
 
@@ -119,7 +130,9 @@ def predictor_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def make_predictor(arguments: argparse.Namespace) -> "pimfast.Predictor":
-    return pimfast.Predictor(arguments.model, **predictor_options(arguments))
+    return pimfast.Predictor(
+        arguments.model, without_host=arguments.without_host, **predictor_options(arguments)
+    )
 
 
 def whole_number(text: str) -> int:
@@ -175,3 +188,38 @@ def add_operations(parser: "argparse._ActionsContainer") -> None:
 def operations_of(source: str) -> str | dict[str, Written]:
     """Return the path of a file, or the values that were listed."""
     return written_pairs([source]) if "=" in source and not os.path.exists(source) else source  # noqa: PTH110
+
+
+def add_costs(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument("--cost", action="append", metavar="OPERATION=N", help=what)
+
+
+def stated_costs(words: Iterable[str] | None) -> dict[str, Any]:
+    costs = {}
+    for word in words or ():
+        name, _, text = word.rpartition("=")
+        if not name.strip():
+            raise InputError(f"--cost {word}: expected OPERATION=N")
+        costs[name.strip()] = parse_value(text)
+    return costs
+
+
+def add_cpu_commands(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cpu",
+        action="append",
+        default=[],
+        metavar="[NAME=]COMMAND",
+        help="time this program, which does the same work on the CPU, on this machine",
+    )
+
+
+def named_commands(texts: list[str]) -> dict[str, str]:
+    commands: dict[str, str] = {}
+    for text in texts:
+        named = re.fullmatch(r"([\w.+-]+)=(.*)", text, re.DOTALL)
+        name = named[1] if named else Path([*split_words("--cpu", text), ""][0]).name
+        if name in commands:
+            raise InputError(f"two --cpu programs are called {name}; name each, as in NAME=COMMAND")
+        commands[name] = named[2] if named else text
+    return commands

@@ -90,6 +90,7 @@ def _show_workload(
     rows = (
         {"call": c.call, "site": c.site, "arguments": arguments_text(c), "count": c.count}
         | {found.metric: c.cost, "kernel_us": c.kernel_cost}
+        | ({"host_us": c.host_cost} if found.host else {})
         for c in found.calls
     )
     document = about | {"workload": plain_data(workload)} | found.to_dict() | {"coverage": COVERAGE}

@@ -9,6 +9,7 @@ import pimfast
 from pimfast._cli.arguments import (
     EditedFile,
     OutputFile,
+    add_costs,
     add_format,
     add_machine,
     add_output,
@@ -16,12 +17,12 @@ from pimfast._cli.arguments import (
     add_plot,
     add_region,
     number,
+    stated_costs,
     written_pairs,
 )
 from pimfast._cli.output import show
 from pimfast._cli.trace import add_grid
 from pimfast._errors import InputError
-from pimfast._io.units import parse_value
 from pimfast._kernel.targets import bundled_targets
 from pimfast._kernel.toolchain import SOURCE_SUFFIXES
 
@@ -49,12 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--target", metavar="NAME_OR_FILE", help=f"{', '.join(bundled_targets())}, or a file")
     add("--cflags", metavar="FLAGS", help="flags for clang, as in --cflags='-Iinclude -DN=8'")
     add("--cache", choices=("warm", "cold"), help="the CPU's caches at each call (default: warm)")
-    add(
-        "--cost",
-        action="append",
-        metavar="OPERATION=N",
-        help="an operation's latency in cycles, or its issue slots on a DPU",
-    )
+    add_costs(parser, "an operation's latency in cycles, or its issue slots on a DPU")
     add_grid(parser)
     add(
         "--attach",
@@ -139,16 +135,10 @@ def _application(arguments: argparse.Namespace) -> None:
 def _analysis_options(arguments: argparse.Namespace) -> dict[str, Any]:
     if not arguments.target:
         raise InputError(f"name a --target: {', '.join(bundled_targets())}, or a file")
-    costs = {}
-    for word in arguments.cost or ():
-        name, _, text = word.rpartition("=")
-        if not name.strip():
-            raise InputError(f"--cost {word}: expected OPERATION=N")
-        costs[name.strip()] = parse_value(text)
     parameters = written_pairs(arguments.parameter)
     return {
         "target": arguments.target,
-        "costs": costs,
+        "costs": stated_costs(arguments.cost),
         "parameters": parameters,
         "attach": arguments.attach,
     }

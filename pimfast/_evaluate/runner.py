@@ -16,7 +16,7 @@ from pimfast._evaluate.c_source import c_library
 from pimfast._evaluate.compiler import CompilerUnavailable, address_of, build_library
 from pimfast._formula.expression import Expression
 from pimfast._io.checks import checked_count
-from pimfast._io.types import NamedArrays
+from pimfast._io.types import Floats, NamedArrays
 from pimfast._lower.graph import Graph, Node
 from pimfast._lower.program import Program, flatten
 from pimfast._lower.translate import Translator
@@ -25,6 +25,8 @@ from pimfast._model.stored import Arrays, Stored
 from pimfast._model.workloads import Columns, coded_columns
 
 MAX_THREADS = 1024
+# One stretch of work on a timeline: its kind, label, queue, start and end.
+RecordedEvent = tuple[int, int, int, float, float]
 
 
 class Runner:
@@ -72,8 +74,8 @@ class Runner:
         """Return the outputs for one row. Ctrl-C and other threads need not wait for it."""
         return self.schedule.run_row(inputs, self._compiled_block)
 
-    def record(self, row: Columns, limit: int) -> list[tuple[int, int, int, float, float]]:
-        """Return the kind, label, queue, start and end of the first events of one row."""
+    def record(self, row: Columns, limit: int) -> list[RecordedEvent]:
+        """Return the first events of one row."""
         inputs = [float(row.arrays[name].item()) for name in self.program.inputs]
         return self.schedule.record(inputs, limit)
 
@@ -131,3 +133,8 @@ def thread_count(threads: int | None) -> int:
         has_affinity = hasattr(os, "sched_getaffinity")
         return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
     return min(checked_count("threads", threads), MAX_THREADS)
+
+
+def play_jobs(jobs: Floats, n_queues: int, n_events: int) -> tuple[float, list[RecordedEvent]]:
+    """Return when some jobs are done, and their first events. A row has the values of a `Job`."""
+    return _native.play_jobs(np.ascontiguousarray(jobs), n_queues, n_events)

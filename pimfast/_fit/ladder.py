@@ -34,7 +34,13 @@ def simplest_fit(samples: Samples, grammar: Grammar) -> tuple[Grammar, Grown]:
     is_large = samples.values > np.quantile(samples.values, 1 - _LARGEST_SHARE)
     are_many = len(samples) > _MOST_CONFIGURATIONS and not grammar.likely_terms
     # Known terms are cautious by themselves.
-    if grammar.known or not grammar.relative or not is_large.any() or are_many:
+    if (
+        grammar.known
+        or grammar.factors is not None
+        or not grammar.relative
+        or not is_large.any()
+        or are_many
+    ):
         return grammar, grow_tree(samples, grammar)
     smaller, largest = samples.take(~is_large), samples.take(is_large)
     first, *richer = (_Rung(rung, samples, smaller, largest) for rung in _rungs(samples, grammar))

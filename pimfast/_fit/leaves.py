@@ -40,6 +40,9 @@ _USUAL_SPREAD = 0.2
 # Among so many candidates, some curve or knee beats a straight line by this score through chance.
 _CHANCE_GAIN = 2.0
 _NEGATIVE_COMPLEXITY = 4.0
+# Among a caller's many factors, some product fits any one or two samples. A term is supported by
+# those in which it has at least this share of the most that it has in any.
+_LEAST_SUPPORT, _SUPPORTING_SHARE, _UNSUPPORTED_COMPLEXITY = 3, 0.3, 5.0
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ class LeafSearch:
         values = self._subset.values
         spread = scale.losses(values, np.full_like(values, np.median(values))).mean()
         # Where values hardly differ, what tells them apart is small too.
-        self._fineness = float(np.clip(spread / _USUAL_SPREAD, 1e-6, 1))
+        self._fineness = float(np.clip(spread / _USUAL_SPREAD, 1e-6, 1)) * grammar.noisiness
         self.negligible_loss = NEGLIGIBLE_LOSS * self._fineness
         self._tried: set[Terms] = set()
         self.best = self._search([(self.vocabulary.seeds[0],)], max(n_steps, 1))
@@ -97,7 +100,8 @@ class LeafSearch:
             ):
                 self._tried.clear()
                 self.best = self._search([self.best.terms], max(n_steps // 4, 2))
-        if not grammar.known and (line := self._best_line()).score < self.best.score + _CHANCE_GAIN:
+        is_free = not grammar.known and grammar.factors is None
+        if is_free and (line := self._best_line()).score < self.best.score + _CHANCE_GAIN:
             self.best = line
 
     @property
@@ -239,6 +243,10 @@ class LeafSearch:
         if scale.relative:
             negative_price = np.inf if self._grammar.only_adds else _NEGATIVE_COMPLEXITY
             complexity += np.where(coefficients < 0, negative_price, 0).sum(axis=1)
+        if self._grammar.factors is not None:
+            shares = np.abs(designs) / (values + scale.unit)
+            support = (shares >= _SUPPORTING_SHARE * shares.max(axis=2, keepdims=True)).sum(axis=2)
+            complexity += _UNSUPPORTED_COMPLEXITY * (support < _LEAST_SUPPORT).sum(axis=1)
         size = len(self.samples)
         scores = (
             size * np.log(loss + self.negligible_loss)

@@ -1,7 +1,7 @@
 """Growing a regression model tree: a split stays if its leaves beat one leaf on held-out data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,7 @@ Grown = LeafSearch | Branching
 def grow_tree(samples: Samples, grammar: Grammar) -> Grown:
     """Return the tree that best predicts held-out configurations among the samples."""
     scale = Scale.of(samples.values, relative=grammar.relative)
+    scale = replace(scale, unit=max(scale.unit, grammar.floor))
     grower = _Grower(grammar, scale, len(samples))
     pieces = None
     if len(samples) >= _SOME and not grammar.known and grammar.thresholds and grammar.max_depth:

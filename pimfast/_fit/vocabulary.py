@@ -61,6 +61,8 @@ class Grammar:
     # Gives, for some rows, the only terms in which the `known_columns` may appear.
     known: Callable[[NamedArrays], Iterable[Product]] | None = None
     known_columns: Collection[str] = ()
+    # The only factors that terms may multiply, at most one of each axis. No column is then free.
+    factors: Sequence[Factor] | None = None
     # Known columns that grow together, and with which a cost never stops rising.
     payloads: Collection[str] = ()
     # Columns that may be split on but stay out of leaves.
@@ -71,12 +73,16 @@ class Grammar:
     # Whether a tree may split on numbers, and not only on categories.
     thresholds: bool = True
     relative: bool = True
+    # Differences well below this amount do not matter, however small the value.
+    floor: float = 0
+    # Below 1, the values have so little noise that smaller terms are worth finding.
+    noisiness: float = 1
     max_terms: int = 8
     max_depth: int = 4
 
     def free_columns(self, columns: NamedArrays) -> list[str]:
         """Return the varying columns that get powers, logarithms and knees."""
-        taken = {*self.split_only, *self.known_columns}
+        taken = {*self.split_only, *self.known_columns} if self.factors is None else columns
         numbers = (name for name in columns if name not in taken and not is_words(columns[name]))
         return [name for name in numbers if np.ptp(columns[name]) > 0]
 
@@ -92,6 +98,8 @@ class Vocabulary:
             name: list(self._add(_free_factors(name, samples.columns[name], grammar)))
             for name in grammar.free_columns(samples.columns)
         }
+        for factor in grammar.factors or ():
+            self._free_axes.setdefault(factor.axis, []).extend(self._add([factor]))
         likely = self._add(Factor(term, LIKELY, 0) for term in grammar.likely_terms)
         self.seeds: list[Term] = [*self._monomials(), *((factor,) for factor in likely)]
         known = list(grammar.known(samples.columns)) if grammar.known else []
@@ -191,15 +199,23 @@ class Vocabulary:
     def _monomials(self) -> list[Term]:
         """Return products and ratios of ever more free columns, until they grow too many."""
         plain = [
-            [index for index in factors if isinstance(self.factors[index].expression, Name)]
+            [index for index in factors if _is_plain(self.factors[index])]
             for factors in self._free_axes.values()
         ]
         terms: list[Term] = [()]
         for degree in range(1, _MOST_FACTORS):
-            if degree > 1 and len(terms) * 2 * len(plain) / degree > _MOST_MONOMIALS:
+            if (
+                degree > 1
+                and len(terms) * max(2 * len(plain), sum(map(len, plain))) / degree
+                > _MOST_MONOMIALS
+            ):
                 break
             terms += [term for axes in combinations(plain, degree) for term in product(*axes)]
         return terms
+
+
+def _is_plain(factor: Factor) -> bool:
+    return isinstance(factor.expression, Name) or factor.complexity < KNEE
 
 
 def written_product(factors: Product, coefficient: float) -> Expression:

@@ -19,6 +19,8 @@ from pimfast._formula.tree import Leaf, Tree, tree_expression, tree_names
 # "exact" reproduces every training sample, "fitted" is a regression, "modelled" comes from a
 # roofline analysis, "measured" is fitted to times that pimfast took, and "given" is the user's own.
 Origin = Literal["exact", "fitted", "modelled", "measured", "given"]
+# The `spread` of a regression. docs/accuracy.md has the data behind it.
+USUAL_SPREAD = 0.15
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Formula:
     source: str = ""
     # For some of those keys: the share of the value that grows with it, at the end of its range.
     growth: Mapping[str, float] = field(default_factory=dict)
+    # By how much the power with which it grows may be off beyond its ranges: a standard deviation.
+    spread: float = USUAL_SPREAD
+    # Whether it failed its check or lacks a parameter, so that no interval holds it.
+    is_unbounded: bool = False
 
     @property
     def expression(self) -> Expression:

@@ -21,6 +21,7 @@ _INSTRUCTION = re.compile(
 )
 _ATTRIBUTE = re.compile(
     r" (?:noundef|nonnull|noalias|nocapture|readonly|writeonly|returned|signext|zeroext|immarg|"
+    r"dead_on_\w+|writable|(?:captures|range|nofpclass)\([^()]*\)|initializes\(\(.*?\)\)|"
     r"align \d+|dereferenceable\w*\(\d+\)|unordered|monotonic|acquire|release|seq_cst)(?= |$)"
 )
 _TYPE = re.compile(r"<(\d+) x ([^>]+)>(?!\*)|(i\d+|half|bfloat|float|double|\w*fp\d+)(?:$| (?!\())")
@@ -102,6 +103,13 @@ class IrInstruction:
 def value_of(typed: str) -> str:
     """Return the name or the plain constant that ends an operand such as `i32 %5`."""
     return typed.rpartition(" ")[2]
+
+
+def split_operand(typed: str) -> tuple[str, str]:
+    """Return an operand's type and its value, which may be a constant expression."""
+    start = re.search(r" (?:getelementptr|bitcast|inttoptr|ptrtoint|select)\b[\w ]*\(", typed)
+    position = start.start() if start else typed.rindex(" ")
+    return typed[:position], typed[position + 1 :]
 
 
 def split_fields(text: str) -> list[str]:
@@ -189,6 +197,12 @@ class Module:
         if not any(f"void @{probe}(" in text for text in self._definitions):
             self._declarations.add(f"declare void @{probe}({', '.join(['i64'] * len(arguments))})")
 
+    def add_value(self, line: int, instruction: str) -> str:
+        """Compute a value before `line`, and return its name."""
+        self._temporaries += 1
+        self._added[line].append(f"  %pimfast.{self._temporaries} = {instruction}")
+        return f"%pimfast.{self._temporaries}"
+
     def add_definitions(self, text: str) -> None:
         """Add IR, such as the functions that later calls name."""
         self._definitions.append(text)
@@ -207,9 +221,7 @@ class Module:
         operand = leading_type(argument)
         cast = "zext" if operand.bits < 64 else "trunc" if operand.bits > 64 else "bitcast"
         cast = "ptrtoint" if operand.element == "ptr" else cast
-        self._temporaries += 1
-        self._added[line].append(f"  %pimfast.{self._temporaries} = {cast} {argument} to i64")
-        return f"%pimfast.{self._temporaries}"
+        return self.add_value(line, f"{cast} {argument} to i64")
 
     def text(self) -> str:
         lines = (text for n, own in enumerate(self.lines) for text in (*self._added[n], own))

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-# The place of a model's notes on its kernel times. That of a CPU time is "CPU NAME".
-KERNEL_TIME = "the kernel time"
+# The places of a model's notes on its times. That of a CPU time is "CPU NAME".
+KERNEL_TIME, HOST_TIME = "the kernel time", "the host time"
 _UNBOUNDED = math.inf
 # A doubt about less than this share of an answer gets no line of its own.
 _LEAST_SHOWN = 0.05
@@ -97,6 +97,26 @@ _KINDS: dict[str, tuple[float, str]] = {
     ),
     "kernels not timed": (_UNBOUNDED, "kernel time is missing: {cause}"),
     "stopped timing": (0.5, "{place} lacks {runs} that had to be stopped; raise {budget}"),
+    "host not timed": (_UNBOUNDED, "host time is missing: {cause}"),
+    "failed check": (
+        _UNBOUNDED,
+        "{place} failed its check: it was {predicted} for {workload}, where the run gave "
+        "{measured}; raise {budget}, or name your workload with {at}",
+    ),
+    "poor fit": (
+        _UNBOUNDED,
+        "{place} misses {count} of its {total} runs by more than {tolerance:.0%}; "
+        "raise {budget}, or narrow the ranges",
+    ),
+    "time lacks a parameter": (
+        _UNBOUNDED,
+        "{place} may depend on {names}, which its runs did not vary; raise {budget}",
+    ),
+    "time not checked": (0.5, "{place} was not checked on a larger run; raise {budget}"),
+    "asked and not run": (
+        _UNBOUNDED,
+        "no configuration could be built and run for {place}: {failure}",
+    ),
     "CPU ignores a parameter": (
         1,
         "{place} was not seen to depend on {names}; if it does, time it on an idle machine",
@@ -108,8 +128,8 @@ _KINDS: dict[str, tuple[float, str]] = {
     ),
     "CPU timed whole": (
         0.1,
-        "{place} was timed from start to exit, with whatever it does to get its data; to time "
-        "a part only, let it print a line such as cpu_ms=12.5",
+        "{place} and the host were timed from start to exit, with whatever they do to get their "
+        "data; to time the work alone, let each CPU program print a line such as cpu_ms=12.5",
     ),
     # Those of an answer.
     "cannot run": (_UNBOUNDED, "{place} cannot run this: {reason}."),
@@ -131,6 +151,11 @@ _KINDS: dict[str, tuple[float, str]] = {
     "depends on the machine": (
         _UNBOUNDED,
         "The answer depends on the machine. {side} wins on {place}.",
+    ),
+    "host time decides": (
+        1,
+        "Host time decides this: {device} would win without its {time}. The most, {share:.0%}, is "
+        "at {place}; if that only checks results, leave it out with {option}.",
     ),
     "no CPU time": (1, "{place} is left out: it has no time here."),
     "empty cells": (1, "{count:,} of {total:,} combinations have no configuration left."),
@@ -157,6 +182,8 @@ _KINDS: dict[str, tuple[float, str]] = {
     "no residuals": (0.1, "The platform has no residuals for {place}; intervals leave it out."),
     "ruled out": (0.01, "Only configurations that the model allows were tried: {place}."),
     "kernel time": (0, "Kernel time is included ({origins})."),
+    "checked answer": (0, "This answer was checked: {place}."),
+    "host time": (0, "Host time is included, {place}."),
     "no kernel": (0, "The model launches no kernel."),
     "CPU time": (0, "CPU time is {origins}."),
     "allocated": (0, "Allocation and set-up are not included."),
@@ -171,7 +198,7 @@ _KINDS: dict[str, tuple[float, str]] = {
 _POSITIONS = {kind: position for position, kind in enumerate(_KINDS)}
 _ON_KERNELS = ("no kernel time", "some kernel time", "kernel time")
 # Every answer states these, however short it is kept.
-_ALWAYS_SHOWN = (*_ON_KERNELS, "allocated", "every machine")
+_ALWAYS_SHOWN = (*_ON_KERNELS, "checked answer", "host time", "allocated", "every machine")
 
 
 def note(kind: str, place: str = "", *, size: float | None = None, **facts: object) -> Note:

@@ -35,6 +35,8 @@ class Failure:
     kind: Literal["stopped", "failed"]
     text: str
     in_build: bool = False
+    # Whether a launch had failed by then.
+    in_kernel: bool = False
 
     def __str__(self) -> str:
         return f"the build failed: {self.text}" if self.in_build else self.text
@@ -134,13 +136,9 @@ def run_command(
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": errors} if quiet else {}
         # In a group of its own, all of its processes can be stopped; but it loses the terminal.
         grouped = quiet or timeout_s is not None
-        try:
-            with _started(
-                command, grouped=grouped, env=environment, cwd=folder, **streams
-            ) as process:
-                status = process.wait(timeout_s)
-        except subprocess.TimeoutExpired:
-            status = None
+        with _started(command, grouped=grouped, env=environment, cwd=folder, **streams) as process:
+            _waiter_for(process).join(timeout_s)
+            status = process.returncode
         return _failure(command, status, timeout_s, errors, output)
 
 
@@ -158,9 +156,7 @@ def run_measured(command: Sequence[str], folder: Path, timeout_s: float) -> Meas
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": errors}
         start, memory_B = time.perf_counter(), 0
         with _started(command, grouped=True, cwd=folder, **streams) as process:
-            # A thread waits, since a wait with a timeout would notice the end too late.
-            waiter = threading.Thread(target=process.wait)
-            waiter.start()
+            waiter = _waiter_for(process)
             while waiter.is_alive() and time.perf_counter() - start < timeout_s:
                 memory_B = max(memory_B, _peak_memory_B(process.pid))
                 waiter.join(_MEMORY_PERIOD_S)
@@ -168,6 +164,13 @@ def run_measured(command: Sequence[str], folder: Path, timeout_s: float) -> Meas
         failure = _failure(command, status, timeout_s, errors, output)
         output.seek(0)
         return Measured(failure, output.read().decode(errors="replace"), wall_s, memory_B)
+
+
+def _waiter_for(process: subprocess.Popen[Any]) -> threading.Thread:
+    """Start a thread that ends with a process. A wait with a timeout would notice that too late."""
+    waiter = threading.Thread(target=process.wait)
+    waiter.start()
+    return waiter
 
 
 def _peak_memory_B(pid: int) -> int:

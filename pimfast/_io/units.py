@@ -15,6 +15,9 @@ from pimfast._io.types import Floats, Value
 MICROSECONDS = {"us": 1.0, "ns": 1e-3, "ms": 1e3, "s": 1e6}
 MICROJOULES = {"uJ": 1.0, "nJ": 1e-3, "mJ": 1e3, "J": 1e6}
 LATENCY = "latency_us"
+# What a log says of the application's own code. docs/formats.md defines each.
+HOST_US, HOST_BEFORE_US, HOST_AFTER_US = "host_us", "host_before_us", "host_after_us"
+CALLBACK_US, KERNEL_US = "callback_us", "kernel_us"
 
 _MULTIPLIERS = {"": 1, "k": 10**3, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12} | {
     prefix: 1024**power for power, prefix in enumerate(("Ki", "Mi", "Gi", "Ti"), start=1)
@@ -68,6 +71,11 @@ def is_measurement(name: str) -> bool:
 def is_result(name: str) -> bool:
     """Tell whether a column is a measurement, or ends in a unit of time, energy or power."""
     return is_measurement(name) or name.rpartition("_")[2] in (*MICROSECONDS, *MICROJOULES, "W")
+
+
+def is_applications_own(name: str) -> bool:
+    """Tell whether a measurement is of the host's code or of a kernel, and not of the SDK."""
+    return name in (HOST_US, CALLBACK_US, KERNEL_US) or name.startswith("counted_")
 
 
 def is_additive(name: str) -> bool:

@@ -86,13 +86,16 @@ class DpuRun:
     cycles: float
     dma_cycles: float
     slowest_tasklet_cycles: float
+    critical_cycles: float
+    mutex_cycles: float
     spin_slots: float
     transfers_by_bytes: dict[int, int]
     tasklets: int
     tallies: list[int]
 
 class Launch:
-    dpus: int
+    bound_cycles: float
+    scheduled_bound_cycles: float
     slowest: DpuRun
 
 class Launches:

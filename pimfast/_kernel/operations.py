@@ -73,7 +73,7 @@ def marked_extent(module: Module, function: IrFunction, analysed: str | None) ->
 
 def constant_of(operand: str) -> int | None:
     """Return an integer operand's value, or that of a vector's last lane, if it is a constant."""
-    match = re.search(r"(?:^| )(-?\d+)>?$", operand)
+    match = re.search(r"(?:^| )(-?\d+)>?$", re.sub(r"\bsplat \((.*)\)$", r"<\1>", operand))
     return int(match[1]) if match else None
 
 

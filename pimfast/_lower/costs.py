@@ -7,7 +7,8 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from pimfast._errors import InputError
-from pimfast._formula.formula import Formula
+from pimfast._formula.formula import USUAL_SPREAD, Formula
+from pimfast._io.notes import HOST_TIME
 from pimfast._io.units import LATENCY, format_range
 from pimfast._lower.account import Account
 from pimfast._lower.bounds import narrowed
@@ -16,7 +17,7 @@ from pimfast._lower.checks import Check, bounds_on, input_checks, set_checks, wi
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import Context, Nest, PlacedCall
 from pimfast._lower.paths import Path, total
-from pimfast._lower.timeline import ClockNodes, has_queue, parted, timeline
+from pimfast._lower.timeline import CallTimes, has_queue, parted, timeline, unless_detached
 from pimfast._lower.translate import Bindings
 from pimfast._model.calls import (
     bound_factor,
@@ -26,6 +27,7 @@ from pimfast._model.calls import (
     range_tests,
 )
 from pimfast._model.platform import Platform, cost_formula
+from pimfast._model.regions import CALLBACK, HOST_CODE
 
 _UNBOUNDED = 1e100
 # A cost that is extrapolated by some factor is in doubt by this power of it, as intervals have it.
@@ -71,7 +73,7 @@ class Costs:
         return Account(self.nest)
 
     def region_total(self, level: float | None = None) -> Node:
-        """Return one region's SDK calls and known kernels; NaN if the machine cannot hold it."""
+        """Return one region's calls, kernels and host code; NaN if the machine cannot hold it."""
         graph, terms = self.nest.graph, self._terms(self.nest.body, level)
         checks = self.checks(terms)
         on_inputs: dict[Path, list[Check]] = defaultdict(list)
@@ -99,12 +101,14 @@ class Costs:
         """Return how long kernels of these times take by themselves, with their overlap."""
         zero = self.nest.graph.zero
         if self.overlaps(calls):
-            return timeline(self.nest, calls, lambda placed: (zero, zero, time_of(placed)))
+            idle = CallTimes(zero, zero, zero, zero, zero, zero)
+            return timeline(self.nest, calls, lambda placed: idle._replace(kernel=time_of(placed)))
         return total(self.nest.graph, [(placed.context.path, time_of(placed)) for placed in calls])
 
-    def times_of(self, placed: PlacedCall, level: float | None = None) -> ClockNodes:
+    def times_of(self, placed: PlacedCall, level: float | None = None) -> CallTimes:
         submit, busy = parted(self.nest, placed, self.of_call(placed, level))
-        return submit, busy, self.of_kernel(placed, level)
+        host = (self.of_host_code(placed, where, level) for where in HOST_CODE)
+        return CallTimes(submit, busy, self.of_kernel(placed, level), *host)
 
     def overlaps(self, calls: Iterable[PlacedCall]) -> bool:
         """Tell whether these calls need a timeline. Only time does; energy always adds up."""
@@ -150,6 +154,18 @@ class Costs:
             return self.nest.graph.zero
         return self.of_formula(formula, placed.context, level)
 
+    def of_host(self, placed: PlacedCall, level: float | None = None) -> Node:
+        """Return the time of all the host's own code that goes with one call."""
+        times = (self.of_host_code(placed, where, level) for where in HOST_CODE)
+        return self.nest.graph.added([t for t in times if t is not self.nest.graph.zero])
+
+    def of_host_code(self, placed: PlacedCall, where: str, level: float | None = None) -> Node:
+        formula = placed.call.host_times.get(where)
+        if formula is None or self.metric != LATENCY:
+            return self.nest.graph.zero
+        time = self.of_formula(formula, placed.context, level)
+        return unless_detached(self.nest, placed, time) if where == CALLBACK else time
+
     def of_formula(self, formula: Formula, context: Context, level: float | None) -> Node:
         return self._at_level(formula, self.nest.number(formula, context), context.scope, level)
 
@@ -187,6 +203,9 @@ class Costs:
                 yield from self.beyond_ranges(f"an estimate for {where}", formula, scope, both)
         if call.kernel_time and self.metric == LATENCY:
             yield from self.beyond_ranges(f"the kernel of {where}", call.kernel_time, scope, kernel)
+        for side, formula in call.host_times.items():
+            host = self.of_host_code(placed, side)
+            yield from self.beyond_ranges(HOST_TIME, formula, scope, host, is_call=True)
 
     def beyond_ranges(
         self, what: str, formula: Formula, scope: Bindings, cost: Node, *, is_call: bool = False
@@ -197,7 +216,8 @@ class Costs:
             distance = number(distance_from_range(formula, name), scope)
             share = apply("max", apply("-", distance, 1), 0.1)
             at_stake = apply("*", cost, share) if is_call else _UNBOUNDED
-            doubt = apply("*", cost, apply("-", apply("**", distance, DOUBT_POWER), 1))
+            power = DOUBT_POWER * formula.spread / USUAL_SPREAD
+            doubt = apply("*", cost, apply("-", apply("**", distance, power), 1))
             known = f"fitted on {name} {format_range(*formula.ranges[name])}"
             if formula.growth.get(name, 1) < _UNMEASURED_GROWTH:
                 known += ", where it hardly grew, so its slope was never measured"
@@ -213,7 +233,7 @@ class Costs:
         return [
             (placed.context.path, part(placed, level))
             for placed in calls
-            for part in (self.of_call, self.of_kernel)
+            for part in (self.of_call, self.of_kernel, self.of_host)
         ]
 
 

@@ -175,6 +175,8 @@ class Nest:
             if formula.approximate and isinstance(value, Node):
                 value = self.graph.apply("max", 0, value)
             arguments[name] = scope[f"call.{name}"] = value
+        for name, formula in call.counts.items():
+            scope[f"call.{name}"] = self.translator.number(formula.expression, scope)
         arguments = call_arguments(
             self.api, context.region, context.scope, arguments, self.translator.value
         )

@@ -1,8 +1,9 @@
 """Lowering calls that overlap to a timeline. pimfast/_evaluate/clocks.h has its rules."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import NamedTuple
 
 from pimfast._errors import InputError, suggest
 from pimfast._lower.graph import Graph, Node
@@ -25,12 +26,19 @@ _ORDERS = {
 }
 
 
-# What the host takes to submit a call, what its queues take then, and what its kernel takes.
-ClockNodes = tuple[Node, Node, Node]
+class CallTimes(NamedTuple):
+    """What one call takes: the SDK on the host and in its queues, its kernel, and host code."""
+
+    submit: Node
+    busy: Node
+    kernel: Node
+    before: Node
+    after: Node
+    callback: Node
 
 
 @dataclass(frozen=True)
-class _Job:
+class Job:
     path: Path
     # The first queue, the number of queues and the mode; then the three times of clocks.h.
     values: tuple[Node, ...]
@@ -43,14 +51,36 @@ def has_queue(nest: Nest, placed: PlacedCall) -> bool:
 
 
 def timeline(
-    nest: Nest, calls: Iterable[PlacedCall], times_of: Callable[[PlacedCall], ClockNodes]
+    nest: Nest, calls: Iterable[PlacedCall], times_of: Callable[[PlacedCall], CallTimes]
 ) -> Node:
-    """Return when the calls are done. Each event is labelled with the position of its call."""
+    """Return when the calls are done. `jobs_of` says how their events are labelled."""
     graph = nest.graph
-    jobs = [_job(nest, placed, label, times_of(placed)) for label, placed in enumerate(calls)]
+    jobs = [job for n, call in enumerate(calls) for job in jobs_of(nest, call, n, times_of(call))]
     start = graph.new_index()
     last = _Sequencer(graph).block(jobs, 0, start, graph.one, graph.one)
     return graph.in_timeline("timeline", graph.constant(nest.machine.n_groups), start, last)
+
+
+def jobs_of(nest: Nest, placed: PlacedCall, position: int, times: CallTimes) -> Iterator[Job]:
+    """Yield a call's job, labelled `2 * position`, amid its host code, which has the next label."""
+    graph, zero = nest.graph, nest.graph.zero
+
+    def on_host(time: Node) -> list[Job]:
+        mode = graph.constant(Mode.BYPASSES + LABEL * (2 * position + 1))
+        job = Job(placed.context.path, (zero, graph.one, mode, zero, time, zero))
+        return [] if time is zero else [job]
+
+    busy = graph.apply("+", times.busy, times.callback)
+    yield from on_host(times.before)
+    yield _job(nest, placed, 2 * position, (times.submit, busy, times.kernel))
+    yield from on_host(times.after)
+
+
+def unless_detached(nest: Nest, placed: PlacedCall, time: Node) -> Node:
+    """Return 0 for a call that runs beside everything else, and otherwise its time."""
+    if nest.api.has_streams or not has_queue(nest, placed):
+        return time
+    return nest.graph.apply("if", _of_order(nest, placed, _DETACHED.__eq__), 0, time)
 
 
 def parted(nest: Nest, placed: PlacedCall, time: Node) -> tuple[Node, Node]:
@@ -61,25 +91,25 @@ def parted(nest: Nest, placed: PlacedCall, time: Node) -> tuple[Node, Node]:
     if nest.api.has_streams:
         submit = apply("if", is_queued(nest, placed), apply("min", time, facts.submit_us), 0)
         return submit, apply("-", time, submit)
-    time = apply("if", _of_order(nest, placed, _DETACHED.__eq__), 0, time)
+    time = unless_detached(nest, placed, time)
     per_queue = apply("*", facts.submit_per_group_us, _count_of_queues(nest, placed))
     usual = apply("min", time, apply("+", facts.submit_us, per_queue))
     submit = apply("if", _of_order(nest, placed, _is_inline), 0, usual)
     return submit, apply("-", time, submit)
 
 
-def _job(nest: Nest, placed: PlacedCall, label: int, times: ClockNodes) -> _Job:
+def _job(nest: Nest, placed: PlacedCall, label: int, times: tuple[Node, Node, Node]) -> Job:
     graph, api, apply = nest.graph, nest.api, nest.graph.apply
     names, arguments = api.arguments, placed.arguments
     if api.has_streams:
         stream, mode = stream_route(nest, placed)
-        return _Job(
+        return Job(
             placed.context.path, (stream, graph.one, apply("+", mode, LABEL * label), *times)
         )
     count = _count_of_queues(nest, placed)
     if not has_queue(nest, placed):
         mode = graph.constant(Mode.BLOCKS + Mode.WAITS_FOR_ALL + LABEL * label)
-        return _Job(placed.context.path, (graph.zero, count, mode, *times))
+        return Job(placed.context.path, (graph.zero, count, mode, *times))
     returns_early = _number(arguments.get(names.asynchronous), graph.zero)
     blocks = apply("==", apply("+", _of_order(nest, placed, _is_inline), returns_early), 0)
     flags = _of_order(nest, placed, _ORDERS.__getitem__)
@@ -91,7 +121,7 @@ def _job(nest: Nest, placed: PlacedCall, label: int, times: ClockNodes) -> _Job:
         is_linked = memories.get(api.default_memory, 0) if isinstance(memories, Mapping) else 1
         mode = apply("+", mode, apply("*", link, is_linked))
     first = _number(arguments[names.queue], graph.zero)
-    return _Job(placed.context.path, (first, count, mode, *times))
+    return Job(placed.context.path, (first, count, mode, *times))
 
 
 def _of_order(nest: Nest, placed: PlacedCall, value: Callable[[str], float]) -> Node:
@@ -132,7 +162,7 @@ class _Sequencer:
     graph: Graph
 
     def block(
-        self, jobs: Sequence[_Job], depth: int, last: Node, is_made: Node, share: Node
+        self, jobs: Sequence[Job], depth: int, last: Node, is_made: Node, share: Node
     ) -> Node:
         """Append jobs to `last`. An estimated branch or loop makes a `share` of each."""
         graph, apply = self.graph, self.graph.apply
@@ -157,7 +187,7 @@ class _Sequencer:
         return last
 
     def _loop(
-        self, loop: Repeat, jobs: Sequence[_Job], depth: int, last: Node, is_made: Node, share: Node
+        self, loop: Repeat, jobs: Sequence[Job], depth: int, last: Node, is_made: Node, share: Node
     ) -> Node:
         graph, apply = self.graph, self.graph.apply
         count = apply("if", is_made, apply("ceil", loop.count), 0)
@@ -174,7 +204,7 @@ class _Sequencer:
             last = graph.in_timeline(opener, graph.in_timeline("after", last, length), index, body)
         return last
 
-    def _replaced(self, jobs: Sequence[_Job], depth: int, new: dict[Node, Node]) -> list[_Job]:
+    def _replaced(self, jobs: Sequence[Job], depth: int, new: dict[Node, Node]) -> list[Job]:
         def node(old: Node) -> Node:
             return self.graph.replace(old, new)
 
@@ -187,12 +217,12 @@ class _Sequencer:
             return replace(old, count=node(old.count))
 
         return [
-            _Job((*job.path[:depth], *map(step, job.path[depth:])), tuple(map(node, job.values)))
+            Job((*job.path[:depth], *map(step, job.path[depth:])), tuple(map(node, job.values)))
             for job in jobs
         ]
 
 
-def _nodes_of(job: _Job, depth: int) -> list[Node]:
+def _nodes_of(job: Job, depth: int) -> list[Node]:
     deciding = (
         s.condition if isinstance(s, Guard) else s.count if isinstance(s, Repeat) else s.probability
         for s in job.path[depth:]

@@ -65,3 +65,11 @@ def without_kernels(app: BehaviourModel) -> BehaviourModel:
     assert app.evidence
     evidence = replace(app.evidence, skipped_kernels=True)
     return replace(app, evidence=evidence, notes=(*app.notes, note("null device")))
+
+
+def without_checks_of(app: BehaviourModel, place: str) -> BehaviourModel:
+    """Return the model without what it said of a time that has since been replaced."""
+    evidence = app.evidence and replace(
+        app.evidence, time_checks=tuple(c for c in app.evidence.time_checks if c.place != place)
+    )
+    return replace(app, notes=tuple(n for n in app.notes if n.place != place), evidence=evidence)

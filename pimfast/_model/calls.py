@@ -19,10 +19,9 @@ from pimfast._formula.tree import tree_categories, tree_expression
 from pimfast._io.types import Floats, Mask
 from pimfast._model.regions import Region
 
-# By how much the power with which a cost grows is off, beyond the data: a standard deviation.
-# docs/accuracy.md has the data behind it.
-_SPREAD_OF_POWERS = 0.15
-# The share of a cost that may be about to grow with a size, unseen: a standard deviation too.
+# The factor that stands for an interval without an upper end. Infinity would turn into NaN.
+NO_BOUND = 1e40
+# The share of a cost that may be about to grow with a size, unseen: a standard deviation.
 _HIDDEN_SHARE = 0.35
 # The share of that power's spread that lies below a fit: always, and more beside a fixed cost.
 _SHARE_DOWNWARDS, _UNSURE_SLOPE = 0.5, 0.25
@@ -108,6 +107,8 @@ def bound_factor(formula: Formula, level: float, available: Container[str]) -> E
 
     Beyond the fitted ranges, the cost may grow by another power of a size than the formula has it.
     """
+    if formula.is_unbounded:
+        return Number(0 if level < 0.5 else NO_BOUND)
     nearest = min if level < 0.5 else max
     factor: Expression = Number(nearest(1, formula.residual_factor(level)))
     names = [name for name, _ in range_tests(formula, available) if formula.ranges[name][0] >= 0]
@@ -129,7 +130,7 @@ def bound_factor(formula: Formula, level: float, available: Container[str]) -> E
             hidden.append(apply("/", steep, own))
     greatest = partial(reduce, partial(apply, "max"))
     # Both ends of an interval mostly share this power, which is the slowest operation in them.
-    power = apply("**", greatest([*distances.values(), Number(1)]), _SPREAD_OF_POWERS * deviations)
+    power = apply("**", greatest([*distances.values(), Number(1)]), formula.spread * deviations)
     return apply("/" if level < 0.5 else "*", factor, greatest([power, *hidden]))
 
 
@@ -163,3 +164,8 @@ def lies_outside(machine: Hardware, formula: Formula, scope: Mapping[str, ArrayL
     for _, test in range_tests(formula, scope):
         outside = outside | (machine.evaluate(test, scope) != 0)
     return outside
+
+
+def upper_end(high: ArrayLike) -> Floats:
+    """Return the upper ends of intervals, with infinity where a time in them has no bound."""
+    return np.where(np.greater(high, NO_BOUND**0.75), np.inf, high)

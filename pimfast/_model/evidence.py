@@ -17,6 +17,31 @@ from pimfast._formula.expression import (
 from pimfast._io.types import Value
 from pimfast._model.regions import Parameter
 
+# Over what the host's code is counted: from the first transfer to the last, over the region that
+# the program marks, or from the start of its process to the end.
+TRANSFERS, REGION_SPAN, PROCESS = "transfers", "region", "process"
+HOST_SPANS = TRANSFERS, REGION_SPAN, PROCESS
+
+
+@dataclass(frozen=True)
+class TimeCheck:
+    """A run that a time had to predict before it was fitted to that run."""
+
+    # Which time it is, as notes name it.
+    place: str
+    workload: Mapping[str, Value]
+    predicted_us: float
+    measured_us: float
+    passed: bool
+    # For a run that stands for a workload that the user asked about: that workload in its best
+    # configuration, and the share of its time that the run had.
+    asked: Mapping[str, Value] = field(default_factory=dict)
+    reach: float = 1
+
+    @property
+    def error(self) -> float:
+        return self.predicted_us / self.measured_us - 1 if self.measured_us else 0
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -35,6 +60,10 @@ class Evidence:
     skipped_kernels: bool = False
     # Values with which the program failed, though the conditions allow them.
     failures: tuple[Mapping[str, Value], ...] = ()
+    # All the above is about calls. A time that has no check here was not checked.
+    time_checks: tuple[TimeCheck, ...] = ()
+    # One of `HOST_SPANS`, if the model has host time.
+    host_span: str = ""
 
     @property
     def restrictions(self) -> list[Expression]:

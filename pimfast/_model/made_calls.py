@@ -27,6 +27,8 @@ class CallCounts(NamedTuple):
     call: Call
     arguments: NamedArrays
     counts: Floats
+    # The time of each row's kernel, or 0 if the model has none.
+    kernel_us: Floats
 
 
 def unroll(
@@ -65,7 +67,7 @@ def tally(
                 name: np.array(value) for name, value in call.traits.items() if name not in known
             }
             columns = {name: np.broadcast_to(values, len(rows)) for name, values in known.items()}
-            yield CallCounts(call, columns, rows.weights)
+            yield CallCounts(call, columns, rows.weights, walker.kernel_us(call, rows))
     if walker.gave_up.any():
         raise InputError(
             f"loops that use their index run more than {MAX_TALLIED_ITERATIONS:,} times in this "

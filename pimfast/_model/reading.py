@@ -7,7 +7,7 @@ from typing import cast, get_args
 from pimfast._api.description import Api
 from pimfast._errors import InputError, suggest
 from pimfast._formula.expression import Expression, may_be_word, names_in
-from pimfast._formula.formula import Formula, Origin
+from pimfast._formula.formula import USUAL_SPREAD, Formula, Origin
 from pimfast._formula.tree import (
     CategorySplit,
     Leaf,
@@ -22,9 +22,9 @@ from pimfast._io.types import Value
 from pimfast._io.units import plain_number
 from pimfast._limits import MAX_BLOCK_DEPTH, MAX_LOOP_DEPTH, MAX_TREE_DEPTH
 from pimfast._model.behaviour import BehaviourModel
-from pimfast._model.evidence import Evidence
+from pimfast._model.evidence import HOST_SPANS, Evidence, TimeCheck
 from pimfast._model.platform import Platform
-from pimfast._model.regions import Block, Branch, Call, Loop, Parameter, Region, Step
+from pimfast._model.regions import HOST_CODE, Block, Branch, Call, Loop, Parameter, Region, Step
 from pimfast._model.saving import BLOCKS
 
 
@@ -52,7 +52,7 @@ def _note(field: Field) -> Note:
     )
 
 
-def _failure(field: Field, domain: Mapping[str, Parameter]) -> dict[str, Value]:
+def _workload(field: Field, domain: Mapping[str, Parameter]) -> dict[str, Value]:
     field.allow(*domain)
     return {
         name: entry.text() if domain[name].categories else plain_number(entry.number())
@@ -60,10 +60,31 @@ def _failure(field: Field, domain: Mapping[str, Parameter]) -> dict[str, Value]:
     }
 
 
+def _time_check(field: Field, domain: Mapping[str, Parameter]) -> TimeCheck:
+    field.allow("place", "workload", "predicted_us", "measured_us", "passed", "asked", "reach")
+    return TimeCheck(
+        field["place"].text(),
+        _workload(field.get("workload", {}), domain),
+        field["predicted_us"].number(least=0),
+        field["measured_us"].number(least=0),
+        field["passed"].truth(),
+        _workload(field.get("asked", {}), domain),
+        field["reach"].number(least=0),
+    )
+
+
 def _evidence(api: Api, field: Field) -> Evidence:
     counts = ("n_runs", "n_checks", "n_rejected")
     field.allow(
-        "method", "confirmed", *counts, "domain", "conditions", "skipped_kernels", "failures"
+        "method",
+        "confirmed",
+        *counts,
+        "domain",
+        "conditions",
+        "skipped_kernels",
+        "failures",
+        "time_checks",
+        "host_span",
     )
     n_runs, n_checks, n_rejected = (int(field.get(key, 0).number(least=0)) for key in counts)
     domain = {key: _parameter(entry) for key, entry in field.get("domain", {}).entries()}
@@ -72,7 +93,9 @@ def _evidence(api: Api, field: Field) -> Evidence:
         _check_names(field["conditions"], names_in(condition), {*domain, *api.arguments.widths})
     method, confirmed = field["method"].text(), field["confirmed"].truth()
     skipped = field.get("skipped_kernels", False).truth()
-    failures = tuple(_failure(entry, domain) for entry in field.get("failures", []).elements())
+    failures = tuple(_workload(entry, domain) for entry in field.get("failures", []).elements())
+    if (span := field.get("host_span", "").text()) and span not in HOST_SPANS:
+        field["host_span"].fail(f"unknown span {span!r}; {suggest(span, HOST_SPANS)}")
     return Evidence(
         method,
         confirmed,
@@ -83,6 +106,8 @@ def _evidence(api: Api, field: Field) -> Evidence:
         tuple(conditions),
         skipped,
         failures,
+        tuple(_time_check(entry, domain) for entry in field.get("time_checks", []).elements()),
+        span,
     )
 
 
@@ -148,18 +173,33 @@ def _step(api: Api, field: Field, scope: Set[str], depth: int, n_loops: int) -> 
         index = field["index"].text()
         body = _block(api, field.get("body", []), scope | {index}, depth, n_loops + 1)
         return Loop(index, _quantity(api, field["count"], scope), body)
-    field.allow("call", "kernel", "site", "arguments", "kernel_time", "traits", "end_B")
+    field.allow(
+        "call",
+        "kernel",
+        "site",
+        "arguments",
+        "kernel_time",
+        "traits",
+        "end_B",
+        "counts",
+        "host_times",
+    )
+    field.get("host_times", {}).allow(*HOST_CODE)
     field.get("traits", {}).allow(*api.traits)
     arguments = _arguments(api, field.get("arguments", {}), scope)
     scope = scope | {f"call.{name}" for name in arguments}
+    counts = _quantities(api, field.get("counts", {}), scope)
+    with_counts = scope | {f"call.{name}" for name in counts}
     return Call(
         field["call"].text(),
         field.get("site", "").text(),
         field.get("kernel", "").text(),
         arguments,
-        _quantity(api, field["kernel_time"], scope) if "kernel_time" in field else None,
+        _quantity(api, field["kernel_time"], with_counts) if "kernel_time" in field else None,
         {name: value.number(least=0) for name, value in field.get("traits", {}).entries()},
         _quantity(api, field["end_B"], scope) if "end_B" in field else None,
+        counts,
+        _quantities(api, field.get("host_times", {}), scope),
     )
 
 
@@ -201,7 +241,18 @@ def _formula(api: Api, field: Field, scope: Set[str] | None) -> Formula:
 
 
 def _full_formula(api: Api, field: Field) -> Formula:
-    field.allow("tree", "origin", "error", "noise", "residuals", "ranges", "growth", "source")
+    field.allow(
+        "tree",
+        "origin",
+        "error",
+        "noise",
+        "residuals",
+        "ranges",
+        "growth",
+        "source",
+        "spread",
+        "unbounded",
+    )
     origin = field["origin"].text()
     if origin not in get_args(Origin):
         field["origin"].fail(f"unknown origin {origin!r}; {suggest(origin, get_args(Origin))}")
@@ -214,6 +265,8 @@ def _full_formula(api: Api, field: Field) -> Formula:
         ranges={name: _range(entry) for name, entry in field.get("ranges", {}).entries()},
         source=field.get("source", "").text(),
         growth={name: share.number(least=0) for name, share in field.get("growth", {}).entries()},
+        spread=field.get("spread", USUAL_SPREAD).number(least=0),
+        is_unbounded=field.get("unbounded", False).truth(),
     )
 
 

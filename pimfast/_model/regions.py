@@ -10,6 +10,10 @@ from pimfast._formula.expression import Expression, apply, names_in, substitute
 from pimfast._formula.formula import Formula
 from pimfast._io.types import Value
 
+# Where the host's own code runs: since the previous call, after the last one, or as a callback.
+BEFORE, AFTER, CALLBACK = "before", "after", "callback"
+HOST_CODE = BEFORE, AFTER, CALLBACK
+
 
 @dataclass(frozen=True)
 class Call:
@@ -25,6 +29,10 @@ class Call:
     traits: Mapping[str, float] = field(default_factory=dict)
     # How far into its memory a transfer reaches, at most, in all the times that a run makes it.
     end_B: Formula | None = None
+    # What a launch's kernel does on its slowest unit. `kernel_time` uses them as `call.NAME`.
+    counts: Mapping[str, Formula] = field(default_factory=dict)
+    # Microseconds of the application's own code, for some of the `HOST_CODE`.
+    host_times: Mapping[str, Formula] = field(default_factory=dict)
 
     @property
     def label(self) -> str:
@@ -240,7 +248,8 @@ def only_calls(block: Block, is_kept: Callable[[Call], bool]) -> Block:
 def formulas_in(block: Block) -> Iterator[Formula]:
     for step, _ in nested_steps(block):
         if isinstance(step, Call):
-            yield from step.arguments.values()
+            for formulas in (step.arguments, step.counts, step.host_times):
+                yield from formulas.values()
             yield from filter(None, (step.kernel_time, step.end_B))
         else:
             yield step.formula

@@ -3,11 +3,12 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 
 from pimfast._api.default import DEFAULT_API
 from pimfast._api.description import Api
 from pimfast._api.loading import written_api
-from pimfast._formula.formula import Formula
+from pimfast._formula.formula import USUAL_SPREAD, Formula
 from pimfast._formula.syntax import format_expression
 from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, Tree
 from pimfast._io.notes import Note
@@ -41,6 +42,8 @@ def written_checks(evidence: Evidence) -> dict[str, object]:
         conditions=[format_expression(condition) for condition in evidence.conditions],
         skipped_kernels=evidence.skipped_kernels or None,
         failures=[dict(failure) for failure in evidence.failures],
+        time_checks=[_stated(**asdict(check)) for check in evidence.time_checks],
+        host_span=evidence.host_span,
     )
 
 
@@ -98,7 +101,9 @@ def _step(step: Step) -> object:
                 kernel=step.kernel,
                 site=step.site,
                 arguments=_formulas(step.arguments),
+                counts=_formulas(step.counts),
                 kernel_time=step.kernel_time and _formula(step.kernel_time),
+                host_times=_formulas(step.host_times),
                 end_B=step.end_B and _formula(step.end_B),
                 traits=dict(step.traits),
             )
@@ -124,6 +129,8 @@ def _formula(formula: Formula) -> object:
         residuals=tuple(formula.residuals),
         ranges=dict(formula.ranges),
         growth=dict(formula.growth),
+        spread=None if formula.spread == USUAL_SPREAD else formula.spread,
+        unbounded=formula.is_unbounded or None,
         source=formula.source,
     )
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pimfast._api.description import Api
 from pimfast._errors import InputError, suggest
 from pimfast._model.behaviour import BehaviourModel
-from pimfast._model.regions import Call, Region, calls_in, only_calls
+from pimfast._model.regions import Call, Region, calls_in, only_calls, with_calls
 from pimfast._model.sites import is_at_or_from
 
 
@@ -53,3 +53,13 @@ def _matching(api: Api, calls: Iterable[Call], selector: str) -> list[Call]:
         if is_at_or_from(call.site, selector.strip())
         or (call.name == name and kernel in ("", call.kernel))
     ]
+
+
+def without_host_code(app: BehaviourModel, selectors: Sequence[str]) -> BehaviourModel:
+    """Return the model without the time of the host's code at some calls."""
+    chosen = selected_calls(app.api, list(app.regions.values()), selectors)
+
+    def bare(call: Call) -> Call:
+        return replace(call, host_times={}) if call in chosen else call
+
+    return replace(app, regions={n: with_calls(r, bare) for n, r in app.regions.items()})

@@ -160,6 +160,14 @@ class Walker:
             earlier[f"call.{name}"] = values
         return dict(zip(call.arguments, earlier.values(), strict=True))
 
+    def kernel_us(self, call: Call, rows: Arrivals) -> Floats:
+        """Return the time of a call's kernel in each row, or zeros if it has none."""
+        if call.kernel_time is None:
+            return np.zeros(len(rows))
+        own = {f"call.{name}": values for name, values in self.arguments(call, rows).items()}
+        own |= {f"call.{name}": rows.evaluate(f.expression, own) for name, f in call.counts.items()}
+        return rows.evaluate(call.kernel_time.expression, own)
+
     def _parts(self, block: Block, rows: Arrivals) -> Iterable[tuple[Block, Arrivals]]:
         """Cut a walk into consecutive smaller ones: by rows, by steps, or by iterations."""
         if half := len(rows) // 2:

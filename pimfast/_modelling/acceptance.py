@@ -58,7 +58,13 @@ def unexplained_failures(
         if not (failure and outcome.was_rejected and domain.holds(point)):
             continue
         names = build_parameters if failure.in_build else settings
+        sizes = (name for name in domain.quantities if name not in settings)
+        if not failure.in_build and any(
+            all(float(a[n]) < float(point[n]) for a in accepted) for n in sizes
+        ):
+            names = list(point)  # It is the largest run, and its size is the likelier cause.
         unproven = [n for n in names if all(other[n] != point[n] for other in accepted)]
+        unproven = list(point) if names == list(point) else unproven
         for suspects in (unproven, names, list(point)):
             values = {name: point[name] for name in suspects}
             if not any(values.items() <= other.items() for other in accepted):

@@ -1,117 +1,159 @@
-"""Timing a CPU program on this machine, at sizes beyond its caches."""
+"""Timing a program that does an application's work on this machine's CPU."""
 
+import os
 import platform
 import re
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
+from dataclasses import replace
 from pathlib import Path
-from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
 from pimfast._errors import PimfastError, counted, listed
-from pimfast._formula.expression import names_in
+from pimfast._formula.expression import names_in, operands_of
 from pimfast._formula.formula import Formula
 from pimfast._io.notes import Note, note
 from pimfast._io.programs import Failure, run_measured
+from pimfast._io.types import Floats
 from pimfast._io.units import MICROSECONDS, format_size, parse_value
-from pimfast._kernel.fitting import Sample, fit_over_workloads
-from pimfast._model.behaviour import BehaviourModel
-from pimfast._modelling.domain import Domain
-from pimfast._modelling.growing import Trial, largest_workload, workloads_below
-from pimfast._modelling.runner import stopped_timing_notes
+from pimfast._model.behaviour import BehaviourModel, select_region
+from pimfast._model.evidence import TimeCheck
+from pimfast._modelling.domain import Batch, Domain, n_rows
+from pimfast._modelling.growing import RunChooser, Trial
+from pimfast._modelling.studies import TimeStudy
 from pimfast._parse.lines import pairs_field
+from pimfast._times.cpu import fit_cpu_time, with_known_times
+from pimfast._times.observed import with_regions
 from pimfast._trace.commands import fill_in, mentioned
 from pimfast._trace.grids import Point
 
-_N_REPEATS, _N_WORKLOADS = 3, 10
-_CACHE_MULTIPLE = 4
+_CACHE_MULTIPLE, _MOST_FIRST_RUNS = 4, 9
+# The share of this machine's memory that a run may take.
+_MEMORY_SHARE = 0.25
 _REPORTED = re.compile(r"^\s*cpu_(us|ns|ms|s)\s*=\s*(\d+\.?\d*(?:[eE][-+]?\d+)?)\s*$", re.M)
 
 
-@dataclass(frozen=True)
-class _Timing(Trial):
-    time_us: float
-    is_reported: bool
+class CpuRun(NamedTuple):
+    wall_s: float
+    # The time that the program printed, if it did.
+    reported_us: float | None
+    memory_B: int
 
 
-def with_cpu_time(
-    app: BehaviourModel,
-    domain: Domain,
-    name: str,
-    command: Sequence[str],
-    folder: Path,
-    seconds: float,
-) -> BehaviourModel:
-    """Return the model with one more way to use the CPU, and a note on how it was timed."""
-    used = mentioned(command)
-    own = Domain({key: axis for key, axis in domain.axes.items() if key in used}, domain.machine)
-    conditions = [c for c in domain.conditions if names_in(c) <= used]
-    own = replace(own, conditions=tuple(conditions))
-    deadline = time.monotonic() + seconds
-
-    stopped = []
-
-    def timed(point: Point) -> _Timing | Failure:
-        timing = _time_once(fill_in(command, point), folder, max(deadline - time.monotonic(), 1))
-        if isinstance(timing, Failure) and timing.kind == "stopped":
-            stopped.append(point)
-        return timing
-
-    run_s = seconds / (_N_WORKLOADS * (_N_REPEATS + 1))
-    largest, peak = largest_workload(own, timed, run_s)
-    if isinstance(peak, Failure):
-        raise PimfastError(f"CPU {name} ran for no workload; check its command\n{peak}")
-    timings: dict[str, tuple[Point, list[_Timing]]] = {}
-    # Repeats go round the workloads, so that a busy moment does not spoil all of one.
-    for _, point in product(range(_N_REPEATS), workloads_below(own, largest, _N_WORKLOADS)):
-        is_wanted = not timings or time.monotonic() + peak.wall_s < deadline
-        if is_wanted and not isinstance(timing := timed(point), Failure):
-            timings.setdefault(pairs_field(point), (point, []))[1].append(timing)
-    timings = timings or {"": (own.point(largest, 0), [peak])}
-    times_us = [(point, [t.time_us for t in repeats]) for point, repeats in timings.values()]
-    samples: list[Sample] = [(point, median(repeats)) for point, repeats in times_us]
-    n_runs = sum(len(own) for _, own in times_us)
-    spreads = [float(np.ptp(own)) / 2 / (median(own) or 1) for _, own in times_us if own[1:]]
-    (region,) = app.regions.values()
-    formula = replace(
-        fit_over_workloads(domain.machine, region, f"CPU {name}", samples, (), is_cpu=True),
-        origin="measured",
-        noise=median(spreads) if spreads else None,
-        source=f"{counted(n_runs, 'run')} of {counted(len(samples), 'workload')} on {_processor()}",
-    )
-    region = replace(region, cpu_times={**region.cpu_times, name: formula})
-    notes = (
-        *_doubts(f"CPU {name}", peak, formula),
-        *stopped_timing_notes(f"CPU {name}", len(stopped)),
-    )
-    return replace(app, regions={region.name: region}, notes=(*app.notes, *notes))
-
-
-def _time_once(command: Sequence[str], folder: Path, timeout_s: float) -> _Timing | Failure:
-    """Return the time, or how the program failed."""
+def run_on_cpu(command: Sequence[str], folder: Path, timeout_s: float) -> CpuRun | Failure:
     failure, output, wall_s, memory_B = run_measured(command, folder, timeout_s)
-    if failure:
-        return failure
-    reported = _REPORTED.findall(output)
-    time_us = (
-        sum(float(n) * MICROSECONDS[unit] for unit, n in reported) if reported else wall_s * 1e6
-    )
-    may_fit_in_cache = memory_B < _CACHE_MULTIPLE * _largest_cache_B()
-    return _Timing(wall_s, may_fit_in_cache, time_us, bool(reported))
+    reported = [float(n) * MICROSECONDS[unit] for unit, n in _REPORTED.findall(output)]
+    return failure or CpuRun(wall_s, sum(reported) if reported else None, memory_B)
 
 
-def _doubts(place: str, peak: _Timing, formula: Formula) -> Iterator[Note]:
-    varied = {name for name, (low, high) in formula.ranges.items() if low < high}
-    if unused := sorted(varied - formula.names):
-        yield note("CPU ignores a parameter", place, names=listed(unused))
-    if peak.may_fit_in_cache:
-        cache = format_size(_largest_cache_B())
-        yield note("CPU in cache", place, multiple=_CACHE_MULTIPLE, cache=cache)
-    if not peak.is_reported:
-        yield note("CPU timed whole", place)
+class CpuStudy(TimeStudy):
+    """The time of one CPU program, over the parameters that its command mentions."""
+
+    tolerance, slack_us = 0.25, 500
+    spreading_share, n_checks = 0.45, 3
+
+    def __init__(self, name: str, command: Sequence[str], domain: Domain, folder: Path) -> None:
+        self.name, self.place, self._command, self._folder = name, f"CPU {name}", command, folder
+        self._used = mentioned(command)
+        # A program without parameters still needs a workload to stand for its runs.
+        axes = {key: axis for key, axis in domain.axes.items() if key in self._used}
+        axes = axes or {key: replace(a, values=a.values[:1]) for key, a in domain.axes.items()}
+        conditions = tuple(
+            test for test in operands_of("and", domain.conditions) if names_in(test) <= self._used
+        )
+        own = Domain(axes, domain.machine, conditions)
+        super().__init__(RunChooser(own, (), lambda batch: np.ones(n_rows(batch), dtype=bool)))
+        # Whether the time is that of the whole process. It is decided before the first fit.
+        self.is_whole = False
+        self._known: dict[str, tuple[Point, float]] = {}
+
+    def prints_its_time(self, deadline: float) -> bool:
+        """Make the smallest run that succeeds, and tell whether the program times itself."""
+        for _ in range(_MOST_FIRST_RUNS):
+            if point := self.chooser.spread(0, None):
+                timeout_s = max(deadline - time.monotonic(), 1)
+                run = run_on_cpu(fill_in(self._command, point), self._folder, timeout_s)
+                if not isinstance(run, Failure):
+                    return run.reported_us is not None
+                self.chooser.trials.append(Trial(point, timeout_s, run))
+        raise self._never_ran(str(self.chooser.trials[0].failure))
+
+    def measure(self, point: Point, timeout_s: float, deadline: float) -> Trial:
+        timeout_s = max(
+            min(timeout_s, deadline - time.monotonic()), 0.1 if self.chooser.done else 1
+        )
+        run = run_on_cpu(fill_in(self._command, point), self._folder, timeout_s)
+        if isinstance(run, Failure):
+            return Trial(point, timeout_s, run)
+        is_whole = self.is_whole or run.reported_us is None
+        time_us = run.wall_s * 1e6 if is_whole else run.reported_us or 0
+        return Trial(point, run.wall_s, None, time_us, run.memory_B / _usable_memory_B())
+
+    def remember(self, trial: Trial) -> None:
+        """Let the model give this run's own time for its workload."""
+        if self._used:
+            self._known[pairs_field(trial.point)] = trial.point, trial.time_us
+
+    def is_known(self, check: TimeCheck) -> bool:
+        return pairs_field(check.workload) in self._known
+
+    def fitted(
+        self, app: BehaviourModel, trials: Sequence[Trial], *, assess: bool
+    ) -> BehaviourModel:
+        domain, times_us = self.chooser.domain, np.array([trial.time_us for trial in trials])
+        batch = domain.batch_of([trial.point for trial in trials])
+        formula = fit_cpu_time(batch, times_us, domain.machine, assess=assess)
+        formula = with_known_times(formula, list(self._known.values()))
+        source = f"{counted(len(trials), 'run')} on {_processor()}"
+        return self._with(app, replace(formula, source=source))
+
+    def predicted_us(self, app: BehaviourModel, trials: Sequence[Trial]) -> Floats:
+        return self.amounts(app, self.chooser.domain.batch_of([trial.point for trial in trials]))
+
+    def amounts(self, app: BehaviourModel, batch: Batch) -> Floats:
+        times_us = self.chooser.domain.machine.evaluate(self._formula(app).expression, batch)
+        return np.broadcast_to(times_us, n_rows(batch))
+
+    def unbounded(self, app: BehaviourModel) -> BehaviourModel:
+        return self._with(app, replace(self._formula(app), is_unbounded=True))
+
+    def without_runs(self, app: BehaviourModel, cause: str) -> BehaviourModel:
+        raise self._never_ran(cause)
+
+    def doubts(self, app: BehaviourModel) -> Iterator[Note]:
+        yield from super().doubts(app)
+        done = self.chooser.done
+        varied = {name for name in self._used if len({trial.point[name] for trial in done}) > 1}
+        if unused := sorted(varied - self._formula(app).names):
+            yield note("CPU ignores a parameter", self.place, names=listed(unused))
+        most_B = max(trial.memory_share for trial in done) * _usable_memory_B()
+        axes = self.chooser.domain.quantities
+        goes_further = any(
+            max(float(t.point[n]) for t in done) < axis.high / 2 for n, axis in axes.items()
+        )
+        if most_B < _CACHE_MULTIPLE * _largest_cache_B() and goes_further:
+            cache = format_size(_largest_cache_B())
+            yield note("CPU in cache", self.place, multiple=_CACHE_MULTIPLE, cache=cache)
+        if self.is_whole:
+            yield note("CPU timed whole", self.place)
+
+    def _never_ran(self, cause: str) -> PimfastError:
+        return PimfastError(f"{self.place} ran for no workload; check its command\n{cause}")
+
+    def _formula(self, app: BehaviourModel) -> Formula:
+        return select_region(app, None).cpu_times[self.name]
+
+    def _with(self, app: BehaviourModel, formula: Formula) -> BehaviourModel:
+        region = select_region(app, None)
+        return with_regions(
+            app, [replace(region, cpu_times={**region.cpu_times, self.name: formula})]
+        )
+
+
+def _usable_memory_B() -> float:
+    return _MEMORY_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _largest_cache_B() -> int:

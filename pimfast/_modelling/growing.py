@@ -1,84 +1,245 @@
-"""Finding the largest workloads that a program can be timed on."""
+"""Choosing the runs that a time is fitted to: from small ones up to the largest affordable."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 
 from pimfast._io.programs import Failure
-from pimfast._modelling.domain import Batch, Domain, distinct, joined, n_rows, rows_of
-from pimfast._modelling.kernel_times import far_apart
+from pimfast._io.types import Floats, Mask
+from pimfast._modelling.domain import Batch, Domain, distinct, is_among, joined, n_rows, rows_of
+from pimfast._times.factors import LARGEST_SETTING
 from pimfast._trace.grids import Point
 
-_GROWTH = 4
+_N_CANDIDATES = 6000
+# A run may take this power of its growth in each parameter, until runs have shown otherwise.
+# Nothing is tried that could then take more than so many times as long as it is allowed to.
+_WORST_POWER, _WORST_OVERRUN = 1.5, 8
+# How far the wall clock is off for the shortest runs.
+_NOISE_S, _NOISE_SHARE = 0.001, 0.15
+# A stopped run is taken to need so many times as long as it had.
+_STOPPED_FACTOR = 2
+# Most runs take at least this share of what they may. One in so many is free to be shorter.
+_LEAST_SHARE, _SHORT_RUN_PERIOD = 0.25, 4
+# A check may be so much smaller than the largest, if that makes it differ from earlier checks.
+_NEARLY_LARGEST = 0.4
+_MOST_FACTORS = 4
+# For a time that one unit decides: the places on the axis of units, and how often each is drawn.
+_FEW_UNITS, _FEW_UNITS_SHARES = (0, 1, 2, 6, 66, 10**9), (0.4, 0.25, 0.15, 0.1, 0.05, 0.05)
 
 
 @dataclass(frozen=True)
 class Trial:
-    wall_s: float
-    may_fit_in_cache: bool
+    """One run. `seconds` is its wall time without any build, and `time_us` what it measured."""
+
+    point: Point
+    seconds: float
+    failure: Failure | None = None
+    time_us: float = 0
+    # The share of the memory that it may use, as far as that is known.
+    memory_share: float = 0
+    log: Path | None = None
 
 
-Timed = TypeVar("Timed", bound=Trial)
+class RunChooser:
+    """Picks workloads, by what earlier trials took.
 
+    `is_possible` tells which workloads may be tried at all. With `few_units`, most get one or two
+    units, since a kernel's time follows one unit's share and every further unit costs as much.
+    """
 
-def largest_workload(
-    domain: Domain, timed: Callable[[Point], Timed | Failure], run_s: float
-) -> tuple[Batch, Timed | Failure]:
-    """Grow each parameter for as long as runs stay short. The widest, taken for the size, leads."""
-    batch = _least(domain)
-    best = timed(domain.point(batch, 0))
-    for place, (key, axis) in enumerate(domain.quantities.items()):
-        # The size takes a part of the time, and leaves the rest to the other parameters.
-        limit_s = run_s * (1 if place or len(domain.quantities) == 1 else 0.5)
-        trial = batch
-        while trial[key][0] < axis.high:
-            is_in_cache = not place and (isinstance(best, Failure) or best.may_fit_in_cache)
-            is_first_step = trial is batch and place and batch[key][0] == _least(domain)[key][0]
-            longest_s = limit_s * (2 if is_in_cache else 0.5)
-            is_long = not isinstance(best, Failure) and best.wall_s > longest_s
-            if is_long and not is_first_step:
-                break
-            factor = (
-                _GROWTH if isinstance(best, Failure) or best.wall_s < limit_s / 4 or place else 2
-            )
-            trial = domain.mended(trial | {key: axis.at_least(np.maximum(trial[key] * factor, 2))})
-            timing = timed(domain.point(trial, 0)) if domain.allows(trial).all() else None
-            if isinstance(timing, Trial):
-                batch, best = trial, timing
-            elif timing and not isinstance(best, Failure):
-                break
-    return batch, best
+    def __init__(
+        self,
+        domain: Domain,
+        build_parameters: Collection[str],
+        is_possible: Callable[[Batch], Mask],
+        *,
+        few_units: bool = False,
+    ) -> None:
+        self.domain, self.trials = domain, list[Trial]()
+        self.build_parameters = [n for n in build_parameters if len(domain.axes.get(n, ())) > 1]
+        self._is_possible = is_possible
+        widths = [name for name in domain.machine.api.arguments.widths if name in domain.quantities]
+        self._few = widths if few_units else []
+        self._candidates = self._drawn(np.random.default_rng(1))
 
+    @property
+    def done(self) -> list[Trial]:
+        return [trial for trial in self.trials if not trial.failure]
 
-def _least(domain: Domain) -> Batch:
-    if not domain.axes:
-        return {}
-    lows = {n: np.array([a.words[0] if a.words else a.low]) for n, a in domain.axes.items()}
-    drawn = joined([domain.mended(lows), domain.draw(1000, np.random.default_rng(0))])
-    drawn = rows_of(drawn, domain.allows(drawn))
-    sizes = sum(
-        (axis.position(drawn[n]) for n, axis in domain.quantities.items()), np.zeros(n_rows(drawn))
-    )
-    return rows_of(drawn, np.argsort(sizes, kind="stable")[:1])
+    def next_build(self) -> Point | None:
+        """Return the build that differs most from those that were tried."""
+        batch, names = self._candidates, self.build_parameters
+        # Among equally distant ones, the first is taken.
+        tried = self._places(self._batch_of(self.trials), names)
+        is_near = self._is_affordable(batch, max((t.seconds for t in self.done), default=0))
+        distances = np.where(is_near, _distances(self._places(batch, names), tried), -1)
+        return self.domain.point(batch, int(distances.argmax())) if distances.max() > 0 else None
 
+    def spread(self, run_s: float, build: Point | None) -> Point | None:
+        """Return an affordable workload that differs from those so far, and is mostly large."""
+        batch = self._untried(build)
+        if not n_rows(batch):
+            return None
+        if not self.done:
+            return self._small_one(batch)
+        batch = rows_of(batch, self._is_affordable(batch, run_s))
+        if not n_rows(batch):
+            return None
+        seconds = self.seconds(batch)
+        if len(self.trials) % _SHORT_RUN_PERIOD:
+            batch = rows_of(batch, seconds >= min(_LEAST_SHARE * run_s, np.quantile(seconds, 0.8)))
+        tried = self._places(self._batch_of(self.trials))
+        return self.domain.point(batch, int(_distances(self._places(batch), tried).argmax()))
 
-def workloads_below(domain: Domain, largest: Batch, wanted: int) -> list[Point]:
-    """Spread workloads below the largest. The size stays within a factor of three."""
-    if not domain.axes:
-        return [{}]
-    random = np.random.default_rng(0)
-    batch = domain.draw(1000, random)
-    for place, (name, axis) in enumerate(domain.quantities.items()):
-        top = largest[name][0]
-        bottom = axis.low if place else max(axis.low, top / 3)
-        batch[name] = axis.at_least(
-            np.round(random.uniform(bottom, top, n_rows(batch)), 0 if top > 1 else 9)
+    def largest(
+        self,
+        run_s: float,
+        build: Point | None,
+        amounts: Callable[[Batch], Floats],
+        earlier: Sequence[Point],
+    ) -> Point | None:
+        """Return an affordable workload with about the greatest amount, unlike `earlier` ones."""
+        batch = self.on_build(self._candidates, build)
+        batch = rows_of(batch, self._is_affordable(batch, run_s))
+        if not n_rows(batch):
+            return None
+        own = np.nan_to_num(amounts(batch))
+        batch, own = (rows_of(batch, near := own >= _NEARLY_LARGEST * own.max()), own[near])
+        if earlier:
+            merits = _distances(self._places(batch), self._places(self.domain.batch_of(earlier)))
+        else:
+            # The parameter with the most values is the size, and the one that runs reach least of.
+            sizes = [name for name in self.domain.quantities if name not in self._few][:1]
+            merits = self._places(batch, sizes).sum(axis=1)
+        return self.domain.point(batch, int((merits + 0.2 * own / (own.max() or 1)).argmax()))
+
+    def affordable(self, batch: Batch, run_s: float) -> Batch:
+        """Return those of some workloads that the domain allows, and that can be run in time."""
+        batch = rows_of(batch, self.domain.allows(batch))
+        batch = rows_of(batch, self._is_possible(batch))
+        return rows_of(batch, self._is_affordable(batch, run_s, overrun=np.inf))
+
+    def on_build(self, batch: Batch, build: Point | None) -> Batch:
+        if build is None or not self.build_parameters:
+            return batch
+        present = self.domain.batch_of([build])
+        fixed = {name: present[name].repeat(n_rows(batch)) for name in self.build_parameters}
+        batch = self.domain.mended(batch | fixed) | fixed
+        batch = rows_of(batch, self.domain.allows(batch))
+        return rows_of(batch, self._is_possible(batch))
+
+    def seconds(self, batch: Batch) -> Floats:
+        """Estimate how long runs take, from those that succeeded."""
+        fitted = self._fitted(batch, [trial.seconds for trial in self.done])
+        return np.asarray(np.minimum(fitted, self._worst_seconds(batch, 0)))
+
+    def _is_affordable(self, batch: Batch, run_s: float, overrun: float = _WORST_OVERRUN) -> Mask:
+        if not self.done:
+            return np.ones(n_rows(batch), dtype=bool)
+        # Even the smallest run has to start. That is no reason to do next to nothing.
+        run_s = max(run_s, 2 * min(trial.seconds for trial in self.done))
+        allowed = (self.seconds(batch) <= run_s) & (
+            self._worst_seconds(batch, 1 / _WORST_POWER) <= overrun * run_s
         )
-    batch = distinct(joined([largest, domain.mended(batch)]))
-    batch = rows_of(batch, domain.allows(batch))
-    columns = [batch[name] / (np.ptp(batch[name]) or 1) for name in domain.quantities]
-    words = [batch[name] == word for name, axis in domain.axes.items() for word in axis.words]
-    places = np.column_stack([np.zeros(n_rows(batch)), *columns, *words])
-    return [domain.point(batch, row) for row in far_apart(places, 0, wanted)]
+        allowed &= self._fitted(batch, [trial.memory_share + 1e-3 for trial in self.done]) <= 1
+        sizes, done = self._log_sizes(batch), self._log_sizes(self._batch_of(self.done))
+        for trial in (trial for trial in self.trials if trial.failure):
+            assert trial.failure
+            failed = self._log_sizes(self._batch_of([trial]))
+            is_stopped = trial.failure.kind == "stopped"
+            # A failure may have a cause that larger runs do not have, if a larger one succeeded.
+            is_beyond = not (done >= failed).all(axis=1).any()
+            if is_beyond and (not is_stopped or _STOPPED_FACTOR * trial.seconds > run_s):
+                allowed &= ~(sizes >= failed - 0.2).all(axis=1)
+        return np.asarray(allowed)
+
+    def _worst_seconds(self, batch: Batch, saving_power: float) -> Floats:
+        """Return what runs take at worst, if a smaller size saves this power of its factor."""
+        taken = np.array([trial.seconds for trial in self.done])
+        work_s = taken - (1 - _NOISE_SHARE) * taken.min() + _NOISE_S
+        growth = self._log_sizes(batch)[:, None] - self._log_sizes(self._batch_of(self.done))
+        is_size = [axis.high > LARGEST_SETTING for axis in self.domain.quantities.values()]
+        powers = np.where(growth > 0, _WORST_POWER, np.multiply(is_size, saving_power))
+        return np.asarray(
+            taken.min() + (work_s * np.exp((powers * growth).sum(axis=2))).min(axis=1)
+        )
+
+    def _fitted(self, batch: Batch, amounts: Sequence[float]) -> Floats:
+        """Fit amounts of the trials to products of the parameters, and evaluate that."""
+        from scipy.optimize import nnls  # Slow to import.
+
+        n_axes = len(self.domain.quantities)
+        groups = (g for n in range(_MOST_FACTORS) for g in combinations(range(n_axes), n))
+        plain = [
+            np.bincount(group, minlength=n_axes) if group else np.zeros(n_axes) for group in groups
+        ]
+        squared = [p + np.eye(n_axes)[axis] for p in plain for axis in np.flatnonzero(p)]
+        powers = np.array([*plain, *squared]).reshape(len(plain) + len(squared), n_axes).T
+        design = np.exp(self._log_sizes(self._batch_of(self.done)) @ powers) / np.c_[amounts]
+        scales = design.max(axis=0)
+        # A slight price on each term keeps noise from being read as steep growth.
+        prices = np.diag(0.03 * powers.sum(axis=0) + 0.1 * (powers.max(axis=0, initial=0) > 1))
+        wanted = np.concatenate([np.ones(len(design)), np.zeros(len(prices))])
+        weights = nnls(np.vstack([design / scales, prices]), wanted, maxiter=10_000)[0]
+        return np.asarray(np.exp(self._log_sizes(batch) @ powers) @ (weights / scales))
+
+    def _small_one(self, batch: Batch) -> Point:
+        """Return the smallest workload, or a larger one for each that has failed."""
+        order = np.argsort(self._log_sizes(batch).sum(axis=1), kind="stable")
+        return self.domain.point(batch, int(order[min(3 ** len(self.trials) - 1, len(order) - 1)]))
+
+    def _untried(self, build: Point | None) -> Batch:
+        batch = self.on_build(self._candidates, build)
+        return rows_of(batch, ~is_among(batch, self._batch_of(self.trials), batch))
+
+    def _drawn(self, random: np.random.Generator) -> Batch:
+        batch = self.domain.draw(_N_CANDIDATES, random)
+        size, changed = n_rows(batch), dict(batch)
+        for name, axis in self.domain.quantities.items():
+            if name in self._few:
+                places = random.choice(_FEW_UNITS, size, p=_FEW_UNITS_SHARES)
+                changed[name] = axis.at(np.minimum(places, len(axis) - 1))
+            elif axis.high <= LARGEST_SETTING:
+                anywhere = axis.at(random.integers(len(axis), size=size))
+                changed[name] = np.where(random.random(size) < 0.5, anywhere, batch[name])
+        changed = self.domain.mended(changed)
+        changed = rows_of(changed, self.domain.allows(changed))
+        # The domain's conditions may leave little but what it drew itself.
+        batch = distinct(changed if n_rows(changed) > size / 20 else joined([changed, batch]))
+        is_possible = self._is_possible(batch)
+        return rows_of(batch, is_possible) if is_possible.any() else batch
+
+    def _places(self, batch: Batch, names: Collection[str] | None = None) -> Floats:
+        """Return coordinates in which distant workloads tell different things."""
+        columns = [np.zeros(n_rows(batch))]
+        for name, axis in self.domain.axes.items():
+            if len(axis) < 2 or (names is not None and name not in names):
+                continue
+            values = batch[name]
+            if axis.words:
+                columns += [1.0 * (values == word) for word in axis.words]
+            elif name in self._few:
+                steps = axis.at(np.minimum(_FEW_UNITS, len(axis) - 1))
+                columns.append(0.5 * np.searchsorted(steps, values) / len(steps))
+            elif axis.high <= LARGEST_SETTING:
+                evenly = (values - axis.low) / (axis.high - axis.low)
+                columns.append(0.6 * evenly + 0.4 * axis.position(values))
+            else:
+                columns.append(1.5 * axis.position(values))
+        return np.column_stack(columns)
+
+    def _log_sizes(self, batch: Batch) -> Floats:
+        axes = self.domain.quantities
+        columns = [np.log(np.abs(batch[n]) + (axis.low <= 0)) for n, axis in axes.items()]
+        return np.array(columns).reshape(len(columns), n_rows(batch)).T
+
+    def _batch_of(self, trials: Sequence[Trial]) -> Batch:
+        return self.domain.batch_of([trial.point for trial in trials])
+
+
+def _distances(places: Floats, others: Floats) -> Floats:
+    """Return how far each place lies from the nearest of the others."""
+    return np.asarray(np.linalg.norm(places[:, None] - others, axis=2).min(axis=1, initial=9))

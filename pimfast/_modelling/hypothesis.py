@@ -106,7 +106,7 @@ class Hypothesis:
         """Return workloads at which a formula, a rival or a test in the source changes its step."""
         own, rivals = list(self._tests), list[Expression]()
         for region in self.app.regions.values():
-            for use in formula_uses(region.all_steps, self._start(region, bases)):
+            for use in formula_uses(region.all_steps, self.arrivals(region, bases)):
                 own.append(region.in_parameters(use.formula.expression))
                 rivals += map(region.in_parameters, self._rivals_of(use))
         steps = dict.fromkeys(
@@ -118,7 +118,7 @@ class Hypothesis:
 
     def loads(self, batch: NamedArrays) -> Floats:
         regions = self.app.regions.values()
-        return np.asarray(sum(loads_of(r.all_steps, self._start(r, batch)) for r in regions))
+        return np.asarray(sum(loads_of(r.all_steps, self.arrivals(r, batch)) for r in regions))
 
     def demands(self, candidates: Batch, seen: Sequence[Seen]) -> Iterator[Demand]:
         """Yield what the runs so far have not shown, with the candidates that would."""
@@ -213,13 +213,14 @@ class Hypothesis:
             self._rivals[key] = list(islice(_fitting_rivals(fit), _MAX_RIVALS)) if fit else []
         return self._rivals[key]
 
-    def _start(self, region: Region, batch: NamedArrays) -> Arrivals:
+    def arrivals(self, region: Region, batch: NamedArrays) -> Arrivals:
+        """Return the start of a walk through a region, for workloads of the domain."""
         columns = self._columns(region, batch)
         return Arrivals.at_start(columns, n_rows(batch), self._domain.machine, region)
 
     def _columns(self, region: Region, batch: NamedArrays) -> Batch:
         """Return a region's parameters. Training stands in for those that the program sets."""
-        training = next(s.workloads for s in self.learnt_regions if s.region is region)
+        training = next(s.workloads for s in self.learnt_regions if s.region.name == region.name)
         given = self._domain.with_widths(batch)
         return {
             name: given[name]

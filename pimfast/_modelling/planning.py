@@ -157,6 +157,15 @@ class Planner:
         batch = distinct(joined([self._usual, self._special, self._on_present_build()]))
         tried = self._domain.batch_of([outcome.point for outcome in outcomes])
         batch = rows_of(batch, ~is_among(batch, tried, batch))
+        # A build that failed would fail again, and only seem cheap because it is at hand.
+        unbuilt = [
+            each.point
+            for each in outcomes
+            if each.was_rejected and each.failure and each.failure.in_build
+        ]
+        if unbuilt:
+            names = self._runner.build_parameters
+            batch = rows_of(batch, ~is_among(batch, self._domain.batch_of(unbuilt), names))
         if self.hypothesis is None:
             return batch, None
         loads, capacities = self.hypothesis.loads(batch), self._domain.machine.api.capacities_B

@@ -3,12 +3,16 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial, reduce
+from itertools import compress
 
 import numpy as np
 
 from pimfast._errors import InputError, PimfastError, counted, option
+from pimfast._formula.expression import Expression, apply
 from pimfast._formula.syntax import format_expression
 from pimfast._io.notes import Note, note
+from pimfast._io.types import Mask
 from pimfast._learn.host_state import with_usual_words
 from pimfast._learn.learn import Guidance, in_region, learn_regions
 from pimfast._learn.notes import few
@@ -20,6 +24,7 @@ from pimfast._modelling.acceptance import acceptance, unexplained_failures
 from pimfast._modelling.choosing import Allowance, Demand
 from pimfast._modelling.domain import Domain
 from pimfast._modelling.hypothesis import Births, Hypothesis, Seen
+from pimfast._modelling.limits import LimitSearch
 from pimfast._modelling.planning import Planner
 from pimfast._modelling.runner import ApplicationRunner, Outcome, budget_option, still_stopped
 from pimfast._modelling.survey import CALLS
@@ -81,6 +86,8 @@ class RefinementLoop:
         self._n_checks = 0
         self._work, self._learning_s, self._n_fruitless = float(_FIRST_WORK), 0.0, 0
         self._n_runs_at_last_attempt = 0
+        # What the settings must satisfy for a kernel to have room.
+        self._limit: Expression | None = None
 
     def conclude(self) -> BehaviourModel:
         waiting, rejected = self._runner.earlier(self._domain, self._deadline)
@@ -93,16 +100,46 @@ class RefinementLoop:
                 self._record(outcome)
             if batch and not waiting:
                 self._narrow(self.outcomes)
-            has_run = bool(batch) or self._run_a_batch()
-            if self._should_learn(has_run):
-                self._learn()
-            elif not has_run and not self._retry_stopped_runs():
+            if not self._step(has_runs=bool(batch)):
                 return self._result()
 
-    def checked_on(self, outcomes: Sequence[Outcome]) -> BehaviourModel:
-        """Return the result again, now that runs were made for another purpose."""
-        for outcome in {pairs_field(outcome.point): outcome for outcome in outcomes}.values():
-            self._record(outcome)
+    def _step(self, *, has_runs: bool = False) -> bool:
+        """Make runs unless there are new ones, learn if that is due, and say whether to go on."""
+        has_run = has_runs or self._run_a_batch()
+        if self._should_learn(has_run):
+            self._learn()
+            return True
+        return has_run or self._retry_stopped_runs()
+
+    def find_limits(self, seconds: float) -> None:
+        """Bisect to the largest settings that build and run, and allow none beyond them."""
+        deadline = time.monotonic() + seconds
+        timeout_s = _USEFUL_RUN * self._budget_s + 4 * self._quickest_s
+
+        def run(point: Point) -> bool:
+            if time.monotonic() > deadline:
+                return False
+            outcome = self._runner.run_alone(point, timeout_s, deadline + timeout_s)
+            if not outcome.was_stopped:
+                self._record(outcome)
+            return not outcome.was_stopped
+
+        n_before = len(self.outcomes)
+        search = LimitSearch(self._domain, self._runner.build_parameters, self.outcomes)
+        former, self._limit = self._limit, search.search(run)
+        self._narrow(self.outcomes[n_before:], anew=self._limit != former)
+
+    def take_in(self, outcome: Outcome) -> None:
+        """Check the model on a run that was made for another purpose."""
+        self._record(outcome)
+        self._narrow([outcome])
+
+    def mended(self, seconds: float = 0) -> BehaviourModel:
+        """Return the result again. If such a run refuted it, go on for up to so long first."""
+        if self._refuting and seconds > self._learning_s:
+            self._deadline = time.monotonic() + seconds
+            while self._step():
+                pass
         return self._result()
 
     @property
@@ -235,13 +272,23 @@ class RefinementLoop:
             else:
                 return
 
-    def _narrow(self, latest: Sequence[Outcome]) -> None:
+    def _narrow(self, latest: Sequence[Outcome], *, anew: bool = False) -> None:
         """Learn what the program accepts again, if the latest runs contradict that."""
         decided = [outcome for outcome in latest if not outcome.was_stopped]
-        narrowed = self._domain.narrowed(self._planner.accepted_if)
-        expected = narrowed.allows(self._domain.batch_of([outcome.point for outcome in decided]))
-        if (expected == np.array([outcome.was_rejected for outcome in decided], dtype=bool)).any():
-            self._planner.narrow(acceptance(self._domain, self.outcomes, self._fresh_hints()))
+        expected = self._allowed(decided, self._planner.accepted_if)
+        if (
+            anew
+            or (expected == np.array([each.was_rejected for each in decided], dtype=bool)).any()
+        ):
+            within = list(compress(self.outcomes, self._allowed(self.outcomes, self._limit)))
+            tests = [
+                t for t in (self._limit, acceptance(self._domain, within, self._fresh_hints())) if t
+            ]
+            self._planner.narrow(reduce(partial(apply, "and"), tests) if tests else None)
+
+    def _allowed(self, outcomes: Sequence[Outcome], condition: Expression | None) -> Mask:
+        batch = self._domain.batch_of([outcome.point for outcome in outcomes])
+        return self._domain.narrowed(condition).allows(batch)
 
     def _should_learn(self, has_run: bool) -> bool:
         if self.hypothesis is None:

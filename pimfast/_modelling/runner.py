@@ -14,14 +14,14 @@ from pathlib import Path
 import numpy as np
 
 from pimfast._errors import PimfastError, counted, option, warn
-from pimfast._io.notes import Note, note
 from pimfast._io.programs import Failure, StartedPrograms
+from pimfast._kernel.upmem.counting import CountedRun, KernelCounter
 from pimfast._modelling.domain import Domain
 from pimfast._parse.lines import pairs_field
 from pimfast._source.files import Project, files_below
 from pimfast._trace.grids import Point, mentioned_in_builds
 from pimfast._trace.kept_runs import digest_of, first_change, kept_runs, source_files
-from pimfast._trace.log_file import LogFile, LoggedRun
+from pimfast._trace.log_file import LogFile, LoggedRun, write_lines
 from pimfast._trace.runs import ProgramRun, TracedProgram
 
 _MAX_WORKERS = 8
@@ -62,7 +62,7 @@ class ApplicationRunner:
         *,
         may_share: bool,
     ) -> None:
-        self.project = Project(application.folder)
+        self.folder, self.project = application.folder, Project(application.folder)
         self._application, self._programs = application, programs
         self._log, self._scratch, self._numbers = log, scratch, count()
         self.build_parameters = sorted(mentioned_in_builds(application.builds))
@@ -133,6 +133,20 @@ class ApplicationRunner:
                 yield self._watched(group.pop(0), timeout_s, deadline)
             yield from self._together(group, timeout_s, deadline)
 
+    def run_alone(
+        self, point: Point, timeout_s: float, deadline: float, counter: KernelCounter | None = None
+    ) -> Outcome:
+        """Make one run with nothing beside it. If it is stopped, the log does not keep it."""
+        self.build(point, max(deadline, time.monotonic() + 2 * max(self.build_seconds, default=1)))
+        if self._build_failure and self._build_failure.kind == "stopped":
+            self.built = None
+            return Outcome(point, None, self._build_failure, 0)
+        return self._one(point, timeout_s, deadline, counter, keeps_stopped=False)
+
+    @property
+    def is_built(self) -> bool:
+        return self.built is not None and self._build_failure is None
+
     def build_of(self, point: Point) -> tuple[object, ...]:
         return tuple(point[name] for name in self.build_parameters)
 
@@ -185,13 +199,25 @@ class ApplicationRunner:
             self._is_safe = True
         return outcome
 
-    def _one(self, point: Point, timeout_s: float, deadline: float) -> Outcome:
+    def _one(
+        self,
+        point: Point,
+        timeout_s: float,
+        deadline: float,
+        counter: KernelCounter | None = None,
+        *,
+        keeps_stopped: bool = True,
+    ) -> Outcome:
         run, start = self._prepared(point, timeout_s, deadline), time.monotonic()
-        result = self._build_failure or run.lines()
+        result = self._build_failure or (counter.run(run) if counter else run.lines())
         seconds = time.monotonic() - start
-        lines, failure = ([], result) if isinstance(result, Failure) else (result, None)
-        self._log.add_run(lines, run.id, run.summary, failure, seconds, self._version)
-        return Outcome(point, None if failure else self._kept(lines), failure, seconds)
+        if isinstance(result, Failure):
+            if keeps_stopped or result.kind != "stopped":
+                self._log.add_run([], run.id, run.summary, result, seconds, self._version)
+            return Outcome(point, None, result, seconds)
+        lines = result.lines if isinstance(result, CountedRun) else result
+        self._log.add_run(lines, run.id, run.summary, None, seconds, self._version)
+        return Outcome(point, self._kept(lines), None, seconds)
 
     def _as_outcome(self, point: Point, logged: LoggedRun) -> Outcome:
         if logged.end == "stopped":
@@ -203,9 +229,7 @@ class ApplicationRunner:
         return ProgramRun(replace(self._application, timeout_s=allowed_s), point, quiet=True)
 
     def _kept(self, lines: Sequence[str]) -> Path:
-        file = self._scratch / f"run-{next(self._numbers)}.log"
-        file.write_bytes(os.fsencode("".join(f"{line}\n" for line in lines)))
-        return file
+        return write_lines(self._scratch / f"run-{next(self._numbers)}.log", lines)
 
 
 def budget_option() -> str:
@@ -217,12 +241,6 @@ def still_stopped(outcomes: Sequence[Outcome]) -> list[Outcome]:
     ended = {pairs_field(outcome.point) for outcome in outcomes if not outcome.was_stopped}
     last = {pairs_field(outcome.point): outcome for outcome in outcomes}
     return [outcome for workload, outcome in last.items() if workload not in ended]
-
-
-def stopped_timing_notes(place: str, n_stopped: int) -> list[Note]:
-    """Say that a time lacks some of its runs, if it does."""
-    runs = counted(n_stopped, "run")
-    return [note("stopped timing", place, runs=runs, budget=budget_option())] if n_stopped else []
 
 
 def _has_time(timeout_s: float, deadline: float) -> bool:

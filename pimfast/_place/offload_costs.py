@@ -168,4 +168,8 @@ def _check_kernel_names(api: Api, kernels: Mapping[str, Formula], regions: list[
 
 def _with_kernel(api: Api, kernels: Mapping[str, Formula], call: Call) -> Call:
     time = kernels.get(call.kernel) or kernels.get("")
-    return replace(call, kernel_time=time) if time and call.name == api.calls.launch else call
+    return (
+        replace(call, kernel_time=time, counts={})
+        if time and call.name == api.calls.launch
+        else call
+    )

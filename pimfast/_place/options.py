@@ -8,6 +8,7 @@ from pimfast._api.description import Api
 from pimfast._errors import InputError, counted
 from pimfast._io.results import Result, Row
 from pimfast._io.types import Value
+from pimfast._model.calls import upper_end
 from pimfast._model.platform import Platform
 from pimfast._place.goal import Goal
 
@@ -69,7 +70,7 @@ def as_option(
     """Make an option of a time, an energy, a score, and the two ends of that score's interval."""
     time_us, energy_uJ, score, low, high = map(float, cost)
     energy = energy_uJ if goal.has_energy else None
-    return Option(name, configuration, time_us, energy, score, (low, high))
+    return Option(name, configuration, time_us, energy, score, (low, float(upper_end(high))))
 
 
 def device_name(platform: Platform) -> str:

@@ -237,7 +237,8 @@ class Problem:
         kernel = costs.elapsed(calls, partial(costs.of_kernel, level=level))
         metered = OffloadCosts(self.nest, costs.platform, goal.metric, costs.allocated)
         sdk = graph.apply("*", goal.metric_unit_uJ, metered.total_of(calls, level))
-        return graph.apply("+", sdk, graph.apply("*", self._pim_power, kernel))
+        host = total(graph, [(p.context.path, costs.of_host(p, level)) for p in calls])
+        return graph.apply("+", sdk, graph.apply("*", self._pim_power, graph.added([kernel, host])))
 
     @cached_property
     def _pim_power(self) -> Node:

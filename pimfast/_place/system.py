@@ -35,7 +35,8 @@ class Offload(Result):
     """A whole offload beside the CPU. Its table has a row for each part.
 
     Attributes:
-        parts_us: The time of "allocation", "transfers", "launch" and "kernel" on the critical path.
+        parts_us: The time of "allocation", "transfers", "launch" and "kernel" on the critical path,
+            and of "host code" if the model has it.
         cpu_us: The time of each way to use the CPU that the model has.
         notes: What is approximate or extrapolated.
     """
@@ -121,6 +122,8 @@ def view_offload(model: LoweredModel, workload: Workload) -> Offload:
     for call in breakdown.calls:
         parts[_part_of(machine.api.calls, call.call.partition(".")[0])] += call.critical_cost
         parts["kernel"] += call.critical_kernel_cost
+    if breakdown.host:
+        parts["host code"] = breakdown.host
     if not any(call.kernel_cost for call in breakdown.calls):
         raise InputError("this workload launches no kernel; choose one that does")
     values, times = region.defined(row.row(0), machine), {}
@@ -143,7 +146,7 @@ def _part_of(roles: CallNames, call: str) -> str:
 
 
 def _draw(view: Offload, variations: Variations, path: StrPath) -> None:
-    each_us = view.parts_us["launch"] + view.parts_us["kernel"]
+    each_us = sum(view.parts_us.get(part, 0) for part in ("launch", "kernel", "host code"))
     runs = log_range(
         1, round(10 * max(view.total_us / each_us, view.break_even_runs or 1, 10)), count=99
     )

@@ -1,5 +1,6 @@
 """One workload's cost, call by call."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +16,7 @@ from pimfast._io.types import StrPath
 from pimfast._io.units import LATENCY, format_cost, format_number
 from pimfast._lower.costs import Costs
 from pimfast._lower.nest import PlacedCall
+from pimfast._model.calls import upper_end
 from pimfast._model.workloads import Columns
 from pimfast._predict.breakdown_plot import draw_breakdown
 from pimfast._predict.call_costs import CallCost, call_cost
@@ -46,6 +48,13 @@ class Breakdown(Result):
     metric: str
     interval: tuple[float, float]
 
+    _DERIVED = ("host",)
+
+    @property
+    def host(self) -> float:
+        """The microseconds of the host's own code in `total`, or 0 if the model has none."""
+        return math.fsum(call.critical_host_cost for call in self.calls)
+
     def plot(self, path: StrPath) -> Picture:
         """Draw a bar for each call.
 
@@ -75,7 +84,7 @@ class Breakdown(Result):
         yield from caveat_lines(self.notes)
 
     def _table(self) -> TextTable:
-        overlaps = any(call.critical_cost != call.cost for call in self.calls)
+        overlaps = any(call.is_overlapped for call in self.calls)
 
         def amounts(work: float, critical: float) -> list[str]:
             costs = (
@@ -88,10 +97,14 @@ class Breakdown(Result):
             count = ("~" if call.approximate else "") + format_number(call.count)
             own = amounts(call.cost, call.critical_cost)
             rows.append((call.call, call.site, arguments_text(call), count, *own))
+            if call.host_cost:
+                host = amounts(call.host_cost, call.critical_host_cost)
+                rows.append(("  host code", "", "", count, *host))
             if call.kernel_cost:
                 kernel = amounts(call.kernel_cost, call.critical_kernel_cost)
                 rows.append(("  its kernel", "", "", count, *kernel))
-        work = sum(call.cost + call.kernel_cost for call in self.calls) if overlaps else self.total
+        costs = (call.cost + call.kernel_cost + call.host_cost for call in self.calls)
+        work = sum(costs) if overlaps else self.total
         rows.append(("total", "", "", "", *amounts(work, self.total)))
         plain_heading = "time" if self.metric == LATENCY else self.metric
         headings = ["work", "critical path"] if overlaps else [plain_heading]
@@ -127,7 +140,9 @@ def break_down(model: LoweredModel, row: Columns) -> Breakdown:
     lacking = set(bounds.program.inputs) - row.arrays.keys()
     low, high = (overall, overall) if lacking else bounds.run(row).ravel().tolist()
     ordered = model.caveats.notes(row, notes)
-    return Breakdown(tuple(calls), overall, setup, teardown, ordered, costs.metric, (low, high))
+    return Breakdown(
+        tuple(calls), overall, setup, teardown, ordered, costs.metric, (low, float(upper_end(high)))
+    )
 
 
 def _call_costs(costs: Costs, row: Columns) -> list[CallCost]:
@@ -136,8 +151,12 @@ def _call_costs(costs: Costs, row: Columns) -> list[CallCost]:
     if not costs.overlaps(body):
         return list(filter(None, found))
     return [
-        replace(cost, critical_cost=own_us, critical_kernel_cost=kernel_us)
-        for cost, (own_us, kernel_us) in zip(found, critical_times(costs, body, row), strict=True)
+        replace(
+            cost, critical_cost=own_us, critical_kernel_cost=kernel_us, critical_host_cost=host_us
+        )
+        for cost, (own_us, kernel_us, host_us) in zip(
+            found, critical_times(costs, body, row), strict=True
+        )
         if cost
     ]
 

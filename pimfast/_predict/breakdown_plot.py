@@ -12,8 +12,8 @@ from pimfast._predict.call_costs import CallCost
 
 _MOST_BARS = 20
 _CHARACTER_IN = 0.08
-_SDK, _KERNEL, _ONCE = "SDK call", "kernel", "paid once, not in the total"
-_COLOURS = {_SDK: COLOURS[0], _KERNEL: COLOURS[1], _ONCE: "#AAAAAA"}
+_SDK, _KERNEL, _HOST, _ONCE = "SDK call", "kernel", "host code", "paid once, not in the total"
+_COLOURS = {_SDK: COLOURS[0], _KERNEL: COLOURS[1], _HOST: COLOURS[2], _ONCE: "#AAAAAA"}
 
 Bar = tuple[str, float, str]  # Its label, its cost and its kind.
 
@@ -43,11 +43,11 @@ def draw_breakdown(
         axes.set_yticks(range(len(bars)), [plain(printable(label)) for label, _, _ in bars])
         axes.set(xlim=(0, 1.35 * longest / scale), ylim=(len(bars) - 0.4, -0.6))
         axes.set_xlabel(plain(printable(unit)))
-        overlaps = any(call.critical_cost != call.cost for call in calls)
+        overlaps = any(call.is_overlapped for call in calls)
         title = f"{'Critical path' if overlaps else 'Total'} {format_cost(total, metric)}. {note}"
         figure.suptitle(plain(printable(textwrap.shorten(title, 85))))
         if bars:
-            figure.legend(loc="outside lower center", ncols=3)
+            figure.legend(loc="outside lower center", ncols=4)
 
 
 def _bars(calls: Sequence[CallCost]) -> list[Bar]:
@@ -64,6 +64,7 @@ def _call_bars(call: CallCost) -> list[Bar]:
     site = f" @ {call.site[-30:]}" if call.site else ""
     times = "" if call.count == 1 else f", {format_number(call.count)} times"
     return [
+        (f"host code{site}{times}", call.critical_host_cost, _HOST),
         (f"{call.call[:30]}{site}{times}", call.critical_cost, _SDK),
         (f"kernel{site}{times}", call.critical_kernel_cost, _KERNEL),
     ]

@@ -27,7 +27,10 @@ class CallCost(Result):
         kernel_cost: The microseconds of their kernels, or 0 where that is not known.
         approximate: Whether its count or an argument is an estimate.
         critical_cost: The part of `cost` on the critical path. Without overlap, that is all of it.
-        critical_kernel_cost: The same of `kernel_cost`. These two add up to the total.
+        critical_kernel_cost: The same of `kernel_cost`.
+        host_cost: The microseconds of the host's own code: since the previous call, in a callback,
+            and after the last call. It is 0 where that is not known.
+        critical_host_cost: The part of that on the critical path. These three add up to the total.
     """
 
     call: str
@@ -40,6 +43,13 @@ class CallCost(Result):
     approximate: bool
     critical_cost: float = 0
     critical_kernel_cost: float = 0
+    host_cost: float = 0
+    critical_host_cost: float = 0
+
+    @property
+    def is_overlapped(self) -> bool:
+        """Whether some of its time lies off the critical path."""
+        return (self.critical_cost, self.critical_host_cost) != (self.cost, self.host_cost)
 
 
 def call_cost(costs: Costs, placed: PlacedCall, row: Columns) -> CallCost | None:
@@ -51,7 +61,8 @@ def call_cost(costs: Costs, placed: PlacedCall, row: Columns) -> CallCost | None
 
     if not row.arrays.keys() >= set(inputs_of([total(graph, [(placed.context.path, graph.one)])])):
         return None  # The call costs nothing, or the workload would have had to say more.
-    count, cost, kernel_cost = summed(graph.one, costs.of_call(placed), costs.of_kernel(placed))
+    parts = costs.of_call(placed), costs.of_kernel(placed), costs.of_host(placed)
+    count, cost, kernel_cost, host_cost = summed(graph.one, *parts)
     if count == 0:
         return None
     arguments: dict[str, float | str] = {}
@@ -81,6 +92,8 @@ def call_cost(costs: Costs, placed: PlacedCall, row: Columns) -> CallCost | None
         approximate,
         critical_cost=cost,
         critical_kernel_cost=kernel_cost,
+        host_cost=host_cost,
+        critical_host_cost=host_cost,
     )
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pimfast._errors import InputError, listed
 from pimfast._evaluate.runner import Runner
-from pimfast._io.notes import KERNEL_TIME, Note, as_sentence, note, weightiest_first
+from pimfast._io.notes import HOST_TIME, KERNEL_TIME, Note, as_sentence, note, weightiest_first
 from pimfast._io.types import Floats
 from pimfast._io.units import LATENCY, format_size
 from pimfast._limits import MAX_LOOP_ITERATIONS
@@ -20,6 +20,7 @@ from pimfast._lower.graph import Graph, Node, inputs_of
 from pimfast._lower.nest import Nest
 from pimfast._lower.paths import Path, total
 from pimfast._lower.timeline import has_queue
+from pimfast._model.evidence import PROCESS, REGION_SPAN, TRANSFERS
 from pimfast._model.workloads import Columns
 from pimfast._predict.domain import beyond_runs, doubts_on_calls, never_varied, outside_domain
 
@@ -97,6 +98,8 @@ class Caveats:
             notes += extrapolation_notes(self._doubts(columns))
         if costs.includes_kernel_time:
             notes += model_notes(nest, KERNEL_TIME)
+        if costs.metric == LATENCY:
+            notes += [*host_notes(nest), *model_notes(nest, HOST_TIME)]
         return weightiest_first([*notes, *others])
 
     def _beyond_fits(self, columns: Columns) -> dict[Extrapolation, Floats]:
@@ -203,3 +206,22 @@ def kernel_note(costs: Costs) -> Note:
         return note("no kernel time")
     missing = ", ".join(dict.fromkeys(placed.where for placed in costs.launches_without_kernel()))
     return note("some kernel time" if missing else "kernel time", missing, origins=origins)
+
+
+def host_notes(nest: Nest) -> list[Note]:
+    """Say over which span the host's own code is in a result, if it is."""
+    evidence, has_times = nest.app.evidence, any(p.call.host_times for p in nest.body)
+    return (
+        [host_span_note(evidence.host_span)]
+        if evidence and evidence.host_span and has_times
+        else []
+    )
+
+
+def host_span_note(span: str) -> Note:
+    words = {
+        TRANSFERS: "from the first transfer to the last",
+        REGION_SPAN: "over the marked region",
+        PROCESS: "from start to exit",
+    }
+    return note("host time", words[span])

@@ -8,28 +8,31 @@ from typing import Any
 
 import numpy as np
 
+from pimfast._api.description import Api
 from pimfast._errors import InputError
-from pimfast._evaluate.runner import Runner
+from pimfast._evaluate.runner import RecordedEvent, Runner
 from pimfast._io.chrome_traces import ChromeEvent, write_spans
 from pimfast._io.figures import Picture
 from pimfast._io.notes import Note, note
 from pimfast._io.results import Result, Row
-from pimfast._io.types import StrPath
+from pimfast._io.types import Floats, StrPath
 from pimfast._io.units import LATENCY, format_duration
 from pimfast._lower.costs import Costs
-from pimfast._lower.graph import Node, inputs_of
-from pimfast._lower.nest import Nest, PlacedCall
-from pimfast._lower.timeline import timeline
+from pimfast._lower.graph import Graph, Node, inputs_of
+from pimfast._lower.nest import PlacedCall
+from pimfast._lower.timeline import CallTimes, timeline
 from pimfast._model.workloads import Columns
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.timeline_plot import HOST, draw_timeline
 
-_MOST_EVENTS = 20_000
-_KINDS = ("call", "job", "kernel")
+MOST_EVENTS = 20_000
+_KINDS, _HOST_CODE = ("call", "job", "kernel"), "host code"
 # By this share a call is made longer, to see what that does to the total.
 _NUDGE = 2.0**-14
 # No parameter can have this name.
-_NUDGED = " nudged"
+NUDGED = " nudged"
+# A call's time has three parts: the SDK's, its kernel's and its host code's.
+N_PARTS = 3
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ class Timeline(Result):
     Attributes:
         events: Each has `track` (the host, or a queue), `call`, `site`, `kind`, `start_us` and
             `end_us`. A "call" is the host's time in the SDK, a "job" is the work that it queued,
-            and a "kernel" runs after a launch's job. A copy also has its `direction`, if logged.
+            a "kernel" runs after a launch's job, and "host code" is the application's own, next to
+            that call. A copy also has its `direction`, if logged.
         total_us: When all work is done, as `predict` gives it.
         notes: What is left out, approximate or extrapolated.
     """
@@ -93,6 +97,8 @@ class Timeline(Result):
             ChromeEvent(
                 f"kernel of {e['call']}"
                 if e["kind"] == "kernel"
+                else _HOST_CODE
+                if e["kind"] == _HOST_CODE
                 else f"{e['call']} {e.get('direction', '')}".strip(),
                 str(e["track"]),
                 e["start_us"],
@@ -115,61 +121,74 @@ def list_events(model: LoweredModel, row: Columns) -> Timeline:
         raise InputError(f"a timeline shows {LATENCY}, not {costs.metric}; leave the metric out")
     caveats.require_runnable(row)
     whole = timeline(model.nest, calls, costs.times_of)
-    found = Runner([whole]).record(_with_stand_ins(row, whole), _MOST_EVENTS)
-    noun = model.nest.api.nouns.group
-    events = tuple(
-        {
-            "track": f"{noun} {queue}" if kind else HOST,
-            "call": calls[label].call.label,
-            "site": calls[label].call.site,
-            "kind": _KINDS[kind],
-            "start_us": start_us,
-            "end_us": end_us,
-            **_direction_of(model.nest, calls[label]),
-        }
-        for kind, label, queue, start_us, end_us in found
-    )
-    cut = [note("cut short", count=len(events))] if len(events) >= _MOST_EVENTS else []
+    found = Runner([whole]).record(_with_stand_ins(row, whole), MOST_EVENTS)
+    events = named_events(model.nest.api, calls, found)
+    cut = [note("cut short", count=len(events))] if len(events) >= MOST_EVENTS else []
     total_us = float(model.runner.run(row).item())
     return Timeline(events, total_us, caveats.notes(row, cut), model.inputs)
 
 
-def _direction_of(nest: Nest, placed: PlacedCall) -> dict[str, str]:
-    words = placed.arguments.get(nest.api.arguments.direction)
+def named_events(
+    api: Api, calls: Sequence[PlacedCall], recorded: Iterable[RecordedEvent]
+) -> tuple[dict[str, Any], ...]:
+    """Return the events of `Timeline`, for those that the jobs of these calls left."""
+    return tuple(
+        {
+            "track": f"{api.nouns.group} {queue}" if kind else HOST,
+            "call": calls[label // 2].call.label,
+            "site": calls[label // 2].call.site,
+            "kind": _HOST_CODE if label % 2 else _KINDS[kind],
+            "start_us": start_us,
+            "end_us": end_us,
+            **({} if label % 2 else _direction_of(api, calls[label // 2])),
+        }
+        for kind, label, queue, start_us, end_us in recorded
+    )
+
+
+def _direction_of(api: Api, placed: PlacedCall) -> dict[str, str]:
+    words = placed.arguments.get(api.arguments.direction)
     return (
         {"direction": next(iter(words))} if isinstance(words, Mapping) and len(words) == 1 else {}
     )
 
 
 def critical_times(costs: Costs, calls: Sequence[PlacedCall], row: Columns) -> list[list[float]]:
-    """Return each call's time on the critical path, and its kernel's.
-
-    That is what the total gains if they take longer. Each stays longer while the next is tried, so
-    that equally long paths are not counted twice.
-    """
+    """Return each call's time on the critical path, its kernel's, and its host code's."""
     graph = costs.nest.graph
     positions = {id(placed): position for position, placed in enumerate(calls)}
 
-    def nudged(time: Node, step: int) -> Node:
-        is_nudged = graph.apply("<", step, graph.input(_NUDGED))
-        return graph.apply("*", time, graph.apply("if", is_nudged, 1 + _NUDGE, 1))
+    def times_of(placed: PlacedCall) -> CallTimes:
+        return nudged(graph, costs.times_of(placed), N_PARTS * positions[id(placed)])
 
-    def times_of(placed: PlacedCall) -> tuple[Node, Node, Node]:
-        submit, busy, kernel = costs.times_of(placed)
-        step = 2 * positions[id(placed)]
-        return nudged(submit, step), nudged(busy, step), nudged(kernel, step + 1)
-
-    whole, steps = timeline(costs.nest, calls, times_of), np.arange(2.0 * len(calls) + 1)
+    whole, steps = timeline(costs.nest, calls, times_of), np.arange(N_PARTS * len(calls) + 1.0)
     row = _with_stand_ins(row, whole)
-    rows = Columns({**row.arrays, _NUDGED: steps}, steps.shape, {**row.categories, _NUDGED: ()})
-    totals = Runner([whole]).run(rows)[0]
+    rows = Columns({**row.arrays, NUDGED: steps}, steps.shape, {**row.categories, NUDGED: ()})
+    return list(critical_shares(Runner([whole]).run(rows)[0]).reshape(-1, N_PARTS).tolist())
+
+
+def nudged(graph: Graph, times: CallTimes, first_step: int) -> CallTimes:
+    """Make the SDK's time longer once the input `NUDGED` is past `first_step`, then the others."""
+    factors = [
+        graph.apply("if", graph.apply("<", first_step + part, graph.input(NUDGED)), 1 + _NUDGE, 1)
+        for part in (0, 0, 1, 2, 2, 2)
+    ]
+    pairs = zip(times, factors, strict=True)
+    return CallTimes(*(t if t is graph.zero else graph.apply("*", t, by) for t, by in pairs))
+
+
+def critical_shares(totals: Floats) -> Floats:
+    """Return each part's time on the critical path, from the total as each is nudged in turn.
+
+    That is what the total gains if the part takes longer. Each stays longer while the next is
+    tried, so that equally long paths are not counted twice.
+    """
     gains = np.diff(totals) / _NUDGE
     gains[gains < 1e-9 * totals[0]] = 0
-    gains *= totals[0] / (gains.sum() or 1)
-    return list(gains.reshape(-1, 2).tolist())
+    return np.asarray(gains * totals[0] / (gains.sum() or 1))
 
 
 def _with_stand_ins(row: Columns, root: Node) -> Columns:
     """Stand in for parameters that the total does not need, but that a free call may."""
-    missing = dict.fromkeys(set(inputs_of([root])) - {_NUDGED} - row.arrays.keys(), np.zeros(1))
+    missing = dict.fromkeys(set(inputs_of([root])) - {NUDGED} - row.arrays.keys(), np.zeros(1))
     return replace(row, arrays={**row.arrays, **missing})

@@ -1,34 +1,41 @@
 """Modelling the time of a function, or of an application's kernels."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from pimfast._api.hardware import Hardware
 from pimfast._api.upmem.machine import MachineSource, as_hardware
-from pimfast._errors import ON_COMMAND_LINE, InputError, option
+from pimfast._errors import ON_COMMAND_LINE, InputError, option, warn
+from pimfast._formula.formula import Formula
 from pimfast._formula.tree import format_tree
 from pimfast._io.checks import checked_count, checked_mapping, checked_text
 from pimfast._io.figures import Picture
 from pimfast._io.files import temporary_folder
+from pimfast._io.notes import KERNEL_TIME
 from pimfast._io.results import Report, Result, Row
 from pimfast._io.types import StrPath
 from pimfast._kernel.analysis import Analysis, summary_table
 from pimfast._kernel.cpu.build import CpuBuild
 from pimfast._kernel.cpu.target import CpuTarget, read_cpu_target
-from pimfast._kernel.fitting import Fitted, attach_cpu_time
 from pimfast._kernel.plot import draw_roofline
 from pimfast._kernel.targets import MAX_CYCLES, target_document
 from pimfast._kernel.toolchain import SOURCE_SUFFIXES, KernelProgram
 from pimfast._kernel.upmem.application import ApplicationBuild
-from pimfast._kernel.upmem.attaching import attach_kernel_times
 from pimfast._kernel.upmem.sources import FunctionBuild, KernelBuild, is_kernel, with_host_library
 from pimfast._kernel.upmem.target import DpuTarget, read_dpu_target
-from pimfast._model.behaviour import BehaviourModel, select_region
+from pimfast._model.behaviour import BehaviourModel, select_region, without_checks_of
 from pimfast._model.loading import as_behaviour
+from pimfast._model.regions import Region, calls_in
 from pimfast._parse.lines import pairs_field
-from pimfast._parse.logs import Paths, flat_paths
+from pimfast._parse.logs import Paths, as_traces, flat_paths
+from pimfast._parse.traces import Traces
+from pimfast._report.pseudo_code import assignment
+from pimfast._times.kernels import with_counted_kernels
+from pimfast._times.modelled import check_grid, with_modelled_cpu_time
+from pimfast._times.observed import observed_regions
 from pimfast._trace.commands import (
     Command,
     as_builds,
@@ -148,8 +155,9 @@ def analyse_function(
     if not (app and chosen):
         return Analyses(runs, None, ())
     samples = [(run.workload, run.time_us or 0) for run in runs]
-    app, fitted = attach_cpu_time(app, chosen, processor, samples)
-    return Analyses(runs, app, _notes_on(fitted))
+    app = with_modelled_cpu_time(app, chosen, processor, samples)
+    time = app.regions[chosen.name].cpu_times[processor.name]
+    return Analyses(runs, app, tuple(_described(chosen, f"CPU {processor.name}", time, {})))
 
 
 def analyse_kernels(
@@ -197,13 +205,38 @@ def analyse_kernels(
             builds, words, processor, function, own, working_folder(folder), machine
         )
         found = [built.run(point) for point in points]
+        traces = as_traces([run.log for run in found])
     runs = tuple(
         replace(run.total, workload=point) for run, point in zip(found, points, strict=True)
     )
     if app is None:
         return Analyses(runs, None, ())
-    app, fitted = attach_kernel_times(app, processor, found, as_hardware(machine))
-    return Analyses(runs, app, _notes_on(fitted))
+    return Analyses(runs, *_with_kernels(app, traces, processor, as_hardware(machine)))
+
+
+def _with_kernels(
+    app: BehaviourModel, traces: Traces, target: DpuTarget, machine: Hardware
+) -> tuple[BehaviourModel, tuple[str, ...]]:
+    """Return the model with the time of each launch that ran, and lines that describe those."""
+    launch, reached = app.api.calls.launch, set()
+    for observed in observed_regions(app, traces, machine):
+        for site in (site for site in observed.sites if site.call.name == launch):
+            workloads = [run.workload for run in observed.runs]
+            check_grid(app.api, observed.region, site.call.where, workloads, is_cpu=False)
+            reached.add((observed.region.name, site.call.where))
+    if not reached:
+        raise InputError(
+            "none of the launches that ran is in the model; learn it from this application"
+        )
+    app = without_checks_of(with_counted_kernels(app, traces, target, machine), KERNEL_TIME)
+    lines: list[str] = []
+    for region in app.regions.values():
+        for where, call in {c.where: c for c in calls_in(region.body) if c.name == launch}.items():
+            if (region.name, where) in reached and call.kernel_time:
+                lines += _described(region, where, call.kernel_time, call.counts)
+            else:
+                warn(f"no run reached {where} in {region.name}, so it gets no kernel time")
+    return app, tuple(lines)
 
 
 def load_target(target: StrPath, costs: Mapping[str, int] | None = None) -> CpuTarget | DpuTarget:
@@ -267,11 +300,10 @@ def _build(
     return CpuBuild(program, target, folder, warm=cache != "cold")
 
 
-def _notes_on(fitted: Sequence[Fitted]) -> tuple[str, ...]:
-    notes = []
-    for fit in fitted:
-        error = fit.formula.error
-        quality = "" if error is None else f", {error:.1%} from the runs that were held out"
-        notes.append(f"{fit.region}: {fit.what}, in µs (modelled{quality}):")
-        notes += [f"  {line}" for line in format_tree(fit.formula.tree)]
-    return tuple(notes)
+def _described(
+    region: Region, what: str, time: Formula, counts: Mapping[str, Formula]
+) -> Iterator[str]:
+    quality = "" if time.error is None else f", {time.error:.1%} from the runs that were held out"
+    yield f"{region.name}: {what}, in µs (modelled{quality}):"
+    yield from (f"  {line}" for line in format_tree(time.tree))
+    yield from (f"  call.{assignment(name, count)}" for name, count in counts.items())

@@ -9,24 +9,21 @@ from pathlib import Path
 from pimfast._api.default import DEFAULT_API
 from pimfast._api.description import Api
 from pimfast._api.upmem.machine import MachineSource, as_hardware
-from pimfast._errors import InputError, PimfastError, listed, option, warn
+from pimfast._errors import InputError, PimfastError, option, warn
 from pimfast._io.checks import checked_number, checked_text
 from pimfast._io.files import input_files, temporary_folder
-from pimfast._io.notes import KERNEL_TIME, note
 from pimfast._io.programs import own_programs
 from pimfast._io.progress import progress_bar
 from pimfast._io.types import StrPath, Value
-from pimfast._kernel.upmem.application import ApplicationBuild, RunStopped
-from pimfast._kernel.upmem.attaching import attach_kernel_times
+from pimfast._kernel.upmem.counting import KernelCounter
 from pimfast._kernel.upmem.target import DpuTarget
 from pimfast._model.behaviour import BehaviourModel, without_kernels
-from pimfast._model.regions import calls_in
-from pimfast._modelling.cpu_times import with_cpu_time
+from pimfast._modelling.application_times import CountedKernelStudy, KernelStudy, TimedKernelStudy
+from pimfast._modelling.asked import as_asked
 from pimfast._modelling.domain import Domain, as_domain
-from pimfast._modelling.kernel_times import kernel_runs
 from pimfast._modelling.refinement import RefinementLoop
-from pimfast._modelling.runner import ApplicationRunner, stopped_timing_notes
-from pimfast._modelling.timed_runs import timed_runs, with_timed_kernels
+from pimfast._modelling.runner import ApplicationRunner
+from pimfast._modelling.timing import CALLS_WEIGHT, WantedTimes, with_times
 from pimfast._public.analysis import load_target
 from pimfast._public.toolchain import bare_application, chosen_api
 from pimfast._trace.commands import Command, as_builds, as_words, fill_in, mentioned, working_folder
@@ -35,9 +32,6 @@ from pimfast._trace.described.toolchain import uses_null_device
 from pimfast._trace.grids import Grid, mentioned_in_builds
 from pimfast._trace.log_file import LogFile
 from pimfast._trace.runs import TracedProgram
-
-# The least shares of the budget: for modelled kernel times, measured ones, and the CPU.
-_KERNEL_SHARE, _TIMED_SHARE, _CPU_SHARE = 0.2, 0.4, 0.3
 
 
 def model(
@@ -50,6 +44,9 @@ def model(
     log: StrPath | None = None,
     kernel_time: bool = False,
     cpu: Command | Mapping[str, Command] | None = None,
+    host_time: bool = False,
+    costs: Mapping[str, int] | None = None,
+    at: Mapping[str, Value] | Sequence[Mapping[str, Value]] = (),
     name: str | None = None,
     sdk: StrPath | None = None,
     machine: MachineSource = None,
@@ -71,6 +68,10 @@ def model(
         kernel_time: Whether to add each launch's modelled kernel time. On the real runtime of
             another SDK than UPMEM's, kernels are always timed.
         cpu: A program that does the same work on the CPU, or several by name. Each is timed here.
+        host_time: Whether to add the time of the host's own code. `cpu` implies it.
+        costs: Operations' issue slots, over the bundled DPU's, for `kernel_time`.
+        at: A workload that will be asked about, or a list of them. Each is checked in its best
+            configuration, which is built and run.
         name: The name of the region. The default is that of the program.
         sdk: As for `execute`.
         machine: As for `execute`.
@@ -95,9 +96,14 @@ def model(
             f"the null device runs no kernel, so it has no {option('kernel_time')}; drop that, or "
             f"make the model on a {chosen.nouns.device}"
         )
-    cpu_s = _CPU_SHARE * budget_s if cpus else 0
-    kernel_share = _TIMED_SHARE if is_timed else _KERNEL_SHARE if kernel_time else 0
-    calls_s = budget_s - cpu_s - kernel_share * budget_s
+    if costs and (is_timed or not kernel_time):
+        raise InputError(
+            f"{option('costs', '--cost')} prices a DPU's kernels; add {option('kernel_time')}"
+        )
+    target = load_target("upmem-dpu", costs)
+    assert isinstance(target, DpuTarget)
+    fixed = {name for cpu_words in cpus.values() for name in mentioned(cpu_words)}
+    asked = as_asked(at, domain, mentioned_in_builds(builds), fixed)
     with (
         temporary_folder() as scratch,
         own_programs() as programs,
@@ -110,27 +116,22 @@ def model(
         kept = LogFile(scratch / "runs.log" if log is None else log, replace=False, inputs=inputs)
         may_share = sdk is None and not is_timed
         runner = ApplicationRunner(application, kept, scratch, programs, may_share=may_share)
+
+        def kernels(domain: Domain, runner: ApplicationRunner, loop: RefinementLoop) -> KernelStudy:
+            if is_timed:
+                empty_launches = _empty_launches(chosen, bare, scratch / "launches.log")
+                return TimedKernelStudy(domain, runner, loop, empty_launches)
+            counter = KernelCounter(target, None, scratch, only_slowest=True)
+            return CountedKernelStudy(domain, runner, loop, counter)
+
+        # An asked workload is built and run even if nothing else is timed, as the host's runs are.
+        has_host = host_time or bool(cpus) or (bool(asked) and not (is_timed or kernel_time))
+        wanted = WantedTimes(kernels if is_timed or kernel_time else None, has_host, cpus, asked)
+        calls_s = budget_s * CALLS_WEIGHT / (CALLS_WEIGHT + wanted.weight)
         loop = RefinementLoop(domain, runner, [words, *builds], calls_s, advance)
-        app = loop.conclude()
-        domain = replace(domain, conditions=app.evidence.conditions if app.evidence else ())
-        if skips_kernels:
-            app = without_kernels(app)
-        elif is_timed and _has_launches(app):
-            empty_launches = _empty_launches(chosen, bare, scratch / "launches.log")
-            runs = timed_runs(domain, runner, deadline - cpu_s - time.monotonic())
-            app = with_timed_kernels(loop.checked_on(runs), domain, runs, empty_launches)
-        elif kernel_time and not is_timed:
-            seconds = min(deadline - time.monotonic() - cpu_s, 2 * _KERNEL_SHARE * budget_s)
-            app = _with_kernel_times(app, application, domain, loop, seconds, machine)
-        if cpus and len(app.regions) > 1:
-            raise InputError(
-                f"{option('cpu')} times a whole program, but this one marks the regions "
-                f"{listed(app.regions)}; give their times to `place` instead"
-            )
-        if cpus and runner.built is None:
-            runner.build(loop.outcomes[0].point, deadline)
-        for way, cpu_words in cpus.items():
-            app = with_cpu_time(app, domain, way, cpu_words, application.folder, cpu_s / len(cpus))
+        loop.conclude()
+        app = with_times(wanted, domain, runner, loop, budget_s, deadline)
+    app = without_kernels(app) if skips_kernels else app
     return replace(app, inputs=input_files(log, application, machine, api))
 
 
@@ -169,11 +170,6 @@ def _check_mentions(
         )
 
 
-def _has_launches(app: BehaviourModel) -> bool:
-    calls = (call for region in app.regions.values() for call in calls_in(region.body))
-    return any(call.name == app.api.calls.launch for call in calls)
-
-
 def _empty_launches(api: Api, bare: TracedProgram, log: Path) -> list[Path]:
     if not has_microbenchmark(api):
         return []
@@ -183,33 +179,3 @@ def _empty_launches(api: Api, bare: TracedProgram, log: Path) -> list[Path]:
         warn(f"the cost of a launch by itself was not measured: {error}")
         return []
     return [log]
-
-
-def _with_kernel_times(
-    app: BehaviourModel,
-    application: TracedProgram,
-    domain: Domain,
-    loop: RefinementLoop,
-    seconds: float,
-    machine: MachineSource,
-) -> BehaviourModel:
-    target, deadline = load_target("upmem-dpu"), time.monotonic() + seconds
-    assert isinstance(target, DpuTarget)
-    assert loop.hypothesis
-    runs, n_stopped, failure = [], 0, "the budget left no time for it"
-    with temporary_folder() as own:
-        built = ApplicationBuild(
-            application.builds, application.command, target, None, own, application.folder, machine
-        )
-        for point in kernel_runs(domain, loop.hypothesis, loop.outcomes, seconds):
-            if (left_s := deadline - time.monotonic()) <= 0:
-                break
-            try:
-                runs.append(built.run(point, timeout_s=left_s))
-            except PimfastError as error:
-                failure = " ".join(str(error).split())
-                n_stopped += isinstance(error, RunStopped)
-    if not runs:
-        return replace(app, notes=(*app.notes, note("kernels not timed", cause=failure)))
-    app = replace(app, notes=(*app.notes, *stopped_timing_notes(KERNEL_TIME, n_stopped)))
-    return attach_kernel_times(app, target, runs, domain.machine)[0]

@@ -18,9 +18,10 @@ from pimfast._lower.costs import Costs
 from pimfast._lower.nest import Nest
 from pimfast._model.axes import AxisValues
 from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.calls import upper_end
 from pimfast._model.loading import as_behaviour, as_platform
 from pimfast._model.platform import Platform
-from pimfast._model.selection import with_selected_calls
+from pimfast._model.selection import with_selected_calls, without_host_code
 from pimfast._model.workloads import Workload, Workloads
 from pimfast._predict.batches import tabulate
 from pimfast._predict.breakdown import Breakdown, break_down
@@ -49,6 +50,8 @@ class Predictor(FastPath):
         repetitions: How often the region's repeated part runs.
         sites: Lines of the source, as `FILE:LINE`. The predictor then counts only the calls that
             are made at these lines, or by functions that are called there.
+        without_host: Such lines too. The host's own code at their calls is left out, as suits a
+            benchmark's check of its results.
     """
 
     def __init__(
@@ -61,8 +64,11 @@ class Predictor(FastPath):
         region: str | None = None,
         repetitions: int = 1,
         sites: Sequence[str] | None = None,
+        without_host: Sequence[str] | None = None,
     ) -> None:
         app = as_behaviour(app)
+        if without_host is not None:
+            app = without_host_code(app, checked_names("without_host", without_host))
         if sites is not None:
             app = with_selected_calls(app, checked_names("sites", sites))
         nest = Nest(app, as_hardware(machine, app.api), region, repetitions)
@@ -142,7 +148,7 @@ class Predictor(FastPath):
         if unsure := model.costs.calls_without_residuals():
             warn(f"the platform has no residuals for {', '.join(unsure)}; intervals leave it out")
         low, high = model.bounds_runner(coverage).run(model.columns(workloads), threads)
-        return low, high
+        return low, upper_end(high)
 
     def refusals(self, workloads: Workloads) -> NDArray[np.object_]:
         """Say why predictions are NaN.

@@ -86,7 +86,7 @@ def call_differences(first: Platform, second: Platform, metric: str) -> list[Cal
 
 
 def site_differences(first: Breakdown, second: Breakdown) -> list[SiteDifference]:
-    """Pair the critical paths of one workload, and end with any kernels and the total."""
+    """Pair the critical paths of one workload, and end with kernels, host code and the total."""
     rows = [
         SiteDifference(one.call, one.site, one.count, one.critical_cost, other.critical_cost)
         for one, other in zip(first.calls, second.calls, strict=True)
@@ -94,4 +94,6 @@ def site_differences(first: Breakdown, second: Breakdown) -> list[SiteDifference
     kernels = [sum(call.critical_kernel_cost for call in each.calls) for each in (first, second)]
     if any(kernels):
         rows.append(SiteDifference("kernels", "", np.nan, *kernels))
+    if first.host or second.host:
+        rows.append(SiteDifference("host code", "", np.nan, first.host, second.host))
     return [*rows, SiteDifference("total", "", np.nan, first.total, second.total)]

@@ -12,6 +12,7 @@ from pimfast._io.escaping import printable
 from pimfast._io.units import format_number, format_range
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.regions import Block, Branch, Call, Loop, Parameter, Region, formulas_in
+from pimfast._report.times import times_text
 
 _NOTE_WIDTH = 96
 _INDENT = "    "
@@ -32,12 +33,11 @@ def checks_text(app: BehaviourModel) -> list[str]:
     """Say whether a model is confirmed, how it was checked, and over which workloads."""
     if (evidence := app.evidence) is None:
         return []
-    verdict, runs = (
-        "Confirmed" if app.confirmed else "Not confirmed",
-        counted(evidence.n_runs, "run"),
-    )
+    verdict, times = "Confirmed" if app.confirmed else "Not confirmed", list(times_text(app))
+    # The verdict is on calls alone, and must not read as if it covered the times below it.
+    verdict, runs = verdict + (" for its calls" if times else ""), counted(evidence.n_runs, "run")
     if not evidence.domain:
-        return [f"{verdict}: learnt from {runs}, and checked on {evidence.method}."]
+        return [f"{verdict}: learnt from {runs}, and checked on {evidence.method}.", *times]
     lines = [f"{verdict}: {runs}, of which it predicted {evidence.n_checks} after its last change."]
     for name, wanted in evidence.domain.items():
         reached = [r.parameters[name] for r in app.regions.values() if name in r.parameters]
@@ -48,7 +48,7 @@ def checks_text(app: BehaviourModel) -> list[str]:
         line = f"{name}: {', '.join(wanted.categories) or format_range(wanted.low, wanted.high)}"
         is_short = (low, high) != (wanted.low, wanted.high)
         lines.append(f"{line}; the runs reached {format_range(low, high)}" if is_short else line)
-    return lines + [f"where {format_expression(condition)}" for condition in evidence.conditions]
+    return [*lines, *(f"where {format_expression(test)}" for test in evidence.conditions), *times]
 
 
 def _formula_text(formula: Formula) -> str:
@@ -141,7 +141,8 @@ def _call(call: Call) -> Iterator[str]:
     # A transfer that begins at the start of its memory needs no line on where it ends.
     has_offset = call.end_B and not isinstance(call.end_B.expression, Name)
     end = {"end_B": call.end_B} if call.end_B and has_offset else {}
-    yield from _indented(_assignments({**call.arguments, **end, **kernel}))
+    host = {f"host code in µs, {where}": time for where, time in call.host_times.items()}
+    yield from _indented(_assignments({**call.arguments, **end, **call.counts, **kernel, **host}))
 
 
 def _assignments(formulas: Mapping[str, Formula]) -> Iterator[str]:

@@ -108,3 +108,9 @@ class LogFile:
                 if self.path.is_file():
                     file.truncate(size)
                 raise
+
+
+def write_lines(file: Path, lines: Iterable[str]) -> Path:
+    """Write one run's lines to a scratch file, so that they can be parsed."""
+    file.write_bytes(os.fsencode("".join(f"{line}\n" for line in lines)))
+    return file

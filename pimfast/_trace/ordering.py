@@ -8,9 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
-_SUBMISSION = "# callback "
+from pimfast._io.units import CALLBACK_US
+
+_SUBMISSION, _CALLBACK_TIME = "# callback ", f"# {CALLBACK_US}="
 
 
 class _Line(NamedTuple):
@@ -22,8 +25,9 @@ class _Line(NamedTuple):
 def ordered_lines(recording: Path) -> Iterator[str]:
     """Yield the lines without their origins.
 
-    The calls of a callback stand where it was submitted, group by group. Where threads work on
-    groups side by side, their calls are sorted by group.
+    The calls of a callback stand where it was submitted, group by group, and the call that
+    submitted it gets the mean time of its code. Where threads work on groups side by side, their
+    calls are sorted by group.
     """
     in_callback: dict[str, list[_Line]] = defaultdict(list)
     has_threads = False
@@ -34,15 +38,21 @@ def ordered_lines(recording: Path) -> Iterator[str]:
 
     def expanded(lines: Iterable[_Line]) -> Iterator[str]:
         # A stack of its own, since a callback may submit its successor any number of times.
-        pending = [iter(lines)]
+        pending: list[tuple[Iterator[_Line], list[float]]] = [(iter(lines), [])]
+        suffix = ""
         while pending:
-            line = next(pending[-1], None)
+            line = next(pending[-1][0], None)
             if line is None:
-                pending.pop()
+                times_us = pending.pop()[1]
+                suffix = f" {CALLBACK_US}={fmean(times_us):.3f}" if times_us else ""
             elif line.text.startswith(_SUBMISSION):
-                pending.append(_by_group(in_callback.pop(line.text.removeprefix(_SUBMISSION), [])))
+                own = in_callback.pop(line.text.removeprefix(_SUBMISSION), [])
+                pending.append((_by_group(own), []))
+            elif line.text.startswith(_CALLBACK_TIME):
+                pending[-1][1].append(float(line.text.removeprefix(_CALLBACK_TIME)))
             else:
-                yield line.text
+                yield line.text + (suffix if line.text.startswith("[::]") else "")
+                suffix = ""
 
     outside = (line for line in _read(recording) if line.who in ("main", "thread"))
     return expanded(_threads_by_group(outside) if has_threads else outside)

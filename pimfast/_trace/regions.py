@@ -1,10 +1,12 @@
 """Making the recording of one run a trace that `learn` reads."""
 
 import re
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
+from pimfast._io.units import HOST_AFTER_US
 from pimfast._parse.lines import marker_line, pairs_in
 from pimfast._trace.conventions import SdkConventions
 from pimfast._trace.ordering import ordered_lines
@@ -17,21 +19,22 @@ _SITE = re.compile(r"(?<= @ )\S+|(?<= at )\S+(?= failed: )")
 
 
 class Recording:
-    """What the recorder wrote during one run, in `folder`."""
+    """What the recorder wrote during one run in `folder`, which has only just ended."""
 
     def __init__(
         self, file: Path, folder: Path, toolchain: Path, conventions: SdkConventions
     ) -> None:
         self._file = file
-
+        self._after_us = max(time.time_ns() - file.stat().st_mtime_ns, 0) / 1000
         self._backend: str | None = None
-        self._has_regions = False
+        self._has_regions, self._n_closed = False, 0
         self.n_calls = 0
         self.missing_calls: list[str] = []
         sites: set[str] = set()
         for line in ordered_lines(file):
             self.n_calls += line.startswith("[::]")
             self._has_regions |= line.startswith("[>>]")
+            self._n_closed += line.startswith("[<<]")
             if line.startswith(MISSING):
                 self.missing_calls.append(line.removeprefix(MISSING))
             if self._backend is None and line.startswith("[##]"):
@@ -46,7 +49,11 @@ class Recording:
         if self._backend:
             yield self._backend
         if self._has_regions:
-            yield from (_with_pairs(line, pairs) for line in self._body())
+            n_open = self._n_closed
+            for line in self._body():
+                n_open -= (closes := line.startswith("[<<]"))
+                after = f" {HOST_AFTER_US}={self._after_us:.3f}" if closes and not n_open else ""
+                yield _with_pairs(line, pairs) + after
         elif self.n_calls:
             yield from self._in_one_region(name, pairs, closed)
 
@@ -71,9 +78,9 @@ class Recording:
             else:
                 yield line
         if closed:
-            readings = combined_readings(processes)
+            readings = {**combined_readings(processes), HOST_AFTER_US: self._after_us}
             measured = " ".join(f"{key}={value:.15g}" for key, value in readings.items())
-            yield marker_line("[<<]", name, pairs) + (f" | {measured}" if measured else "")
+            yield f"{marker_line('[<<]', name, pairs)} | {measured}"
 
 
 def _with_pairs(line: str, pairs: dict[str, str]) -> str:

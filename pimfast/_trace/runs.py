@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -25,6 +26,8 @@ from pimfast._trace.regions import MISSING, Recording
 
 # The logged runs that a grid makes again: usually, and if a source file has changed.
 _N_RERUNS, _N_RERUNS_AFTER_EDIT = 3, 16
+# The line that the recorder writes for a call which met a kernel's fault.
+_FAULT = re.compile(rb" failed: .*\bfault\b")
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,6 @@ class TracedProgram:
     name: str | None = None
     folder: Path = field(default_factory=Path.cwd)
     timeout_s: float | None = None
-    # What the program gets beside the environment, and its builds do not.
-    run_variables: Mapping[str, str] = field(default_factory=dict)
     # The variables that tell the SDK of a workload.
     workload_variables: Callable[[Point], Mapping[str, str]] = lambda _: {}
     # The arguments that may differ between equal runs of one program.
@@ -212,24 +213,25 @@ class ProgramRun:
                 raise
             return add_to_log(failure)
 
-    def lines(self) -> list[str] | Failure:
-        """Run, and return the lines for a log, or how it failed."""
+    def lines(self, variables: Mapping[str, str] | None = None) -> list[str] | Failure:
+        """Run with some more `variables`, and return the lines for a log, or how it failed."""
         with temporary_folder() as folder:
-            if failure := self._record(folder / "recording", None):
-                return failure
+            if failure := self._record(folder / "recording", None, variables):
+                recorded = (folder / "recording").read_bytes()
+                return replace(failure, in_kernel=bool(_FAULT.search(recorded)))
             _, lines, failure = self._read(folder / "recording", None)
             return failure or list(lines)
 
-    def _record(self, file: Path, failure: Failure | None) -> Failure | None:
+    def _record(
+        self, file: Path, failure: Failure | None, more: Mapping[str, str] | None = None
+    ) -> Failure | None:
         program = shutil.which(self._command[0]) if "/" not in self._command[0] else None
         untraced = self._application.conventions.untraced_in(
             self._application.folder / (program or self._command[0])
         )
         file.write_text("".join(as_recorded(f"{MISSING}any calls of {name}") for name in untraced))
         variables = recorder_variables(self._application.environment, file)
-        return failure or self._execute(
-            self._command, {**variables, **self._application.run_variables}
-        )
+        return failure or self._execute(self._command, {**variables, **(more or {})})
 
     def _read(
         self, file: Path, failure: Failure | None

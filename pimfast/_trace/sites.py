@@ -17,7 +17,7 @@ _StackFrame = tuple[str, str]
 
 _FRAME = re.compile(r"(.+?):(0x[0-9a-f]+|\d+)(?:<|$)")
 # Code that the application includes, and did not write: the system's and the compiler's headers.
-_FOREIGN = re.compile(r"^/usr/(?!local/src|src)|/include/c\+\+/|/sysdeps/")
+_FOREIGN = re.compile(r"^/usr/(?!local/src|src)|/include/(c\+\+|pybind11|nanobind)/|/sysdeps/")
 
 
 def tidy_sites(
@@ -70,7 +70,11 @@ def _tidy(
     ]
     # The stack begins with the call itself. A script's stack is its interpreter's.
     is_script = named[0][0].endswith(".py")
-    if is_script or (callers and Path(callers[0][0]).name == Path(named[0][0]).name):
+    # Some versions of addr2line name the wrong file for a header's line, but its number is right.
+    is_repeated = callers and (
+        Path(callers[0][0]).name == Path(named[0][0]).name or callers[0][1] == named[0][1]
+    )
+    if is_script or is_repeated:
         callers = [] if is_script else callers[1:]
     program = named[-1][0] if is_script or not stack else stack[0][0]
     shown = (
@@ -114,8 +118,8 @@ def _sources_of(
 ) -> dict[_StackFrame, list[_StackFrame]]:
     """Return the lines of each address: several where functions were inlined, innermost first."""
     sources: dict[_StackFrame, list[_StackFrame]] = {(binary, address): [] for address in addresses}
-    if shutil.which("addr2line"):
-        listing = run_tool(["addr2line", "-a", "-i", "-e", binary], "\n".join(addresses)).stdout
+    if program := shutil.which("llvm-addr2line") or shutil.which("addr2line"):
+        listing = run_tool([program, "-a", "-i", "-e", binary], "\n".join(addresses)).stdout
         entries = re.split(r"^0x[0-9a-f]+$", listing, flags=re.MULTILINE)[1:]
         for address, entry in zip(addresses, entries, strict=False):
             sources[binary, address] = re.findall(r"^(.+):([1-9]\d*)\b", entry, re.MULTILINE)

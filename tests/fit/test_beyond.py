@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import pimfast
-from pimfast._kernel.fitting import fit_over_workloads
 from tests.models import MACHINE, app_of, call
 
 pytestmark = pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning")

@@ -7,7 +7,6 @@ import pytest
 import pimfast
 from pimfast._api.hardware import default_hardware
 from pimfast._api.upmem.machine import UPMEM
-from pimfast._kernel.fitting import fit_over_workloads
 from tests.models import app_of, call
 
 pytestmark = pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning")

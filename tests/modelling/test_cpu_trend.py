@@ -6,7 +6,6 @@ import pytest
 from pimfast._api.hardware import default_hardware
 from pimfast._api.upmem.machine import UPMEM
 from pimfast._formula.numeric import evaluate
-from pimfast._kernel.fitting import fit_over_workloads
 from tests.models import app_of
 
 (REGION,) = app_of(parameters=("n", "q")).regions.values()

@@ -5,7 +5,6 @@ from dataclasses import replace
 import pytest
 
 import pimfast
-from pimfast._modelling.kernel_times import kernel_runs
 from pimfast._public import modelling
 from tests.conftest import needs_program
 from tests.modelling.hosts import COMMAND, RANGES, build

@@ -40,11 +40,17 @@ std::string_view name_at(std::string_view names, size_t offset) {
 
 bool in_slot(uint64_t address) { return address - SLOT_ADDRESS <= SLOT_BYTES; }
 
+// Returns where an address of the kernel's lies in its process.
+uint64_t mapped(uint64_t address, std::string_view section) {
+  return section.starts_with(".mram") ? address | MRAM_ADDRESS : address;
+}
+
 void add_symbol(std::string_view name, const Elf64_Sym& symbol, std::string_view section,
                 Kernel& kernel) {
+  if (!in_slot(mapped(symbol.st_value, section))) return;
   if (name.starts_with(kSymbolPrefix)) name.remove_prefix(kSymbolPrefix.size());
   kernel.has_log |= name == "__stdout_buffer";
-  auto address = static_cast<uint32_t>(symbol.st_value);
+  auto address = static_cast<uint32_t>(mapped(symbol.st_value, section));
   auto size = static_cast<uint32_t>(symbol.st_size);
   if (name == DPU_MRAM_HEAP_POINTER_NAME) size = MRAM_ADDRESS + MRAM_BYTES - address;
   if (address < MRAM_ADDRESS && section != ".wram.host") {
@@ -64,22 +70,26 @@ void add_sections(Kernel& kernel) {
   const auto content = [&](const Elf64_Shdr& section) {
     return bytes_at(image, section.sh_offset, section.sh_size);
   };
+  const auto name_of = [&](const Elf64_Shdr& section) {
+    return name_at(content(header(file.e_shstrndx)), section.sh_name);
+  };
   const auto add_symbols = [&](std::string_view table, std::string_view names) {
     for (size_t offset = 0; offset < table.size(); offset += sizeof(Elf64_Sym)) {
       const auto symbol = record_at<Elf64_Sym>(table, offset);
-      if (!in_slot(symbol.st_value) || symbol.st_shndx >= file.e_shnum) continue;
-      const auto section =
-          name_at(content(header(file.e_shstrndx)), header(symbol.st_shndx).sh_name);
-      add_symbol(name_at(names, symbol.st_name), symbol, section, kernel);
+      if (symbol.st_shndx >= file.e_shnum) continue;
+      add_symbol(name_at(names, symbol.st_name), symbol, name_of(header(symbol.st_shndx)), kernel);
     }
   };
   for (size_t index = 0; index < file.e_shnum; ++index) {
     const Elf64_Shdr section = header(index);
+    const uint64_t address = mapped(section.sh_addr, name_of(section));
+    // These only mark places in MRAM, which keeps its contents there.
+    if (name_of(section).starts_with(".mram.")) continue;
     if (section.sh_type == SHT_SYMTAB) {
       add_symbols(content(section), content(header(section.sh_link)));
-    } else if (section.sh_type == SHT_PROGBITS && in_slot(section.sh_addr)) {
+    } else if (section.sh_type == SHT_PROGBITS && in_slot(address)) {
       const std::string_view bytes = content(section);
-      kernel.sections.push_back({section.sh_addr - SLOT_ADDRESS, section.sh_size,
+      kernel.sections.push_back({address - SLOT_ADDRESS, section.sh_size,
                                  bytes.substr(0, bytes.find_last_not_of('\0') + 1)});
     }
   }
@@ -119,7 +129,9 @@ dpu_error_t replace_with_twin(Kernel& kernel, const char* command, const char* n
   const std::string file =
       "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(kernel.executable);
   const Descriptor original = std::move(kernel.executable);
-  FILE* output = popen((command + (" <" + file)).c_str(), "re");
+  const size_t digest = std::hash<std::string>()(kernel.image);
+  const std::string line = "set -- " + std::to_string(digest) + "; exec <" + file + "; " + command;
+  FILE* output = popen(line.c_str(), "re");
   if (!output) return fail(DPU_ERR_SYSTEM, "cannot run %s: %s", command, strerror(errno));
   kernel = Kernel();
   char block[1 << 16];

@@ -23,8 +23,7 @@ static unsigned whole_words(unsigned bytes, const char* function) {
   return bytes - bytes % WORD_BYTES;
 }
 
-// It drops those of an address too. High bits go as well: MRAM starts at 0 on a DPU, so kernels
-// pass plain offsets, and even sums of two pointers.
+// It drops those of an address too. High bits go as well, as gcc's pointers to MRAM have them.
 static char* in_mram(const void* pointer, unsigned bytes, const char* function) {
   const uint32_t offset = (uintptr_t)pointer % MRAM_ADDRESS / WORD_BYTES * WORD_BYTES;
   if ((uint64_t)offset + bytes > MRAM_BYTES) {

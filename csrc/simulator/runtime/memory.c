@@ -2,12 +2,22 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "layout.h"
+
+// A kernel's pointers to MRAM start at 0, and all its other memory lies above them.
+static char* located(const void* pointer) {
+  return (char*)((uintptr_t)pointer + ((uintptr_t)pointer < MRAM_BYTES ? MRAM_ADDRESS : 0));
+}
+
 // A source that overlaps the destination from below is repeated.
-void* pimfast_library_memcpy(char* to, const char* from, unsigned bytes) {
-  const uintptr_t distance = (uintptr_t)to - (uintptr_t)from;
-  if (distance >= bytes) return memmove(to, from, bytes);
-  for (unsigned i = 0; i < bytes; ++i) to[i] = from[i];
-  return to;
+void* pimfast_library_memcpy(void* destination, const void* source, unsigned bytes) {
+  char *to = located(destination), *from = located(source);
+  if ((uintptr_t)to - (uintptr_t)from >= bytes) {
+    memmove(to, from, bytes);
+  } else {
+    for (unsigned i = 0; i < bytes; ++i) to[i] = from[i];
+  }
+  return destination;
 }
 
 void pimfast_copy_forwards(char* to, const char* from, unsigned bytes) {
@@ -15,9 +25,11 @@ void pimfast_copy_forwards(char* to, const char* from, unsigned bytes) {
 }
 
 void* pimfast_library_memmove(void* to, const void* from, unsigned bytes) {
-  return memmove(to, from, bytes);
+  memmove(located(to), located(from), bytes);
+  return to;
 }
 
 void* pimfast_library_memset(void* area, int value, unsigned bytes) {
-  return memset(area, value, bytes);
+  memset(located(area), value, bytes);
+  return area;
 }

@@ -12,10 +12,12 @@ static struct dpu_log* const dpu_log = (struct dpu_log*)(SLOT_ADDRESS + SLOT_LOG
 // The room that the log takes in a DPU's MRAM. The linker keeps it only beside a function below.
 __section(".sbss.pimfast.log") __dma_aligned char __stdout_buffer[1 << 20];
 
+static char* const volatile room_of_log = __stdout_buffer;
+
 void pimfast_clear_log(void) { dpu_log->bytes = 0; }
 
 static void append(const char* format, ...) {
-  __asm__("" : : "r"(__stdout_buffer));
+  __asm__("" : : "r"(room_of_log));
   if (dpu_log->bytes >= LOG_BYTES) return;
   pimfast_enter();
   va_list arguments;

@@ -39,12 +39,14 @@ static bool acquire(uint8_t* lock) {
 
 void mutex_lock(mutex_id_t mutex) {
   pimfast_enter();
+  pimfast_keep_pace();
   while (!acquire(lock_of(mutex))) pimfast_sleep(lock_of(mutex), "for a mutex");
   pimfast_leave();
 }
 
 bool mutex_trylock(mutex_id_t mutex) {
   pimfast_enter();
+  pimfast_keep_pace();
   const bool acquired = acquire(lock_of(mutex));
   if (!acquired) pimfast_yield();
   pimfast_leave();
@@ -67,6 +69,7 @@ void barrier_wait(barrier_t* barrier) {
     pimfast_sleep(barrier, "at a barrier");
   } else {
     barrier->count = barrier->initial_count;
+    pimfast_report(PIMFAST_BARRIER_OPENS, (uintptr_t)barrier, barrier->initial_count);
     while (pimfast_wake(barrier)) continue;
     pimfast_yield();
   }
@@ -75,6 +78,7 @@ void barrier_wait(barrier_t* barrier) {
 
 void sem_take(sem_t* semaphore) {
   pimfast_enter();
+  pimfast_keep_pace();
   pimfast_report(PIMFAST_SEM_TAKE, (uintptr_t)semaphore, semaphore->count);
   if (--semaphore->count < 0) pimfast_sleep(semaphore, "for a semaphore");
   pimfast_leave();

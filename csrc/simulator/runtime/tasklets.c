@@ -32,6 +32,7 @@ int kernel_main(void) __asm__("dpu.main");
 static _Alignas(GUARD_BYTES) char stacks[DPU_NR_THREADS][GUARD_BYTES + STACK_BYTES];
 static struct tasklet tasklets[DPU_NR_THREADS];
 static unsigned queue[DPU_NR_THREADS], queue_head, queue_length;
+static uint32_t queued_tasklets;  // One bit for each.
 static jmp_buf scheduler;
 static char fault[900];
 static volatile sig_atomic_t depth = 1, ticks_in_turn;
@@ -52,6 +53,7 @@ void pimfast_leave(void) { depth = depth - 1; }
 
 static void enqueue(unsigned tasklet) {
   queue[(queue_head + queue_length++) % DPU_NR_THREADS] = tasklet;
+  queued_tasklets |= 1u << tasklet;
 }
 
 static void suspend(void) {
@@ -65,6 +67,10 @@ void pimfast_yield(void) {
   if (queue_length == 0) return;
   enqueue(pimfast_running);
   suspend();
+}
+
+void pimfast_keep_pace(void) {
+  while (pimfast_is_ahead && pimfast_is_ahead(queued_tasklets)) pimfast_yield();
 }
 
 void pimfast_sleep(const void* object, const char* reason) {
@@ -85,6 +91,7 @@ bool pimfast_wake(const void* object) {
   if (!first) return false;
   first->sleeps_on = NULL;
   enqueue(first - tasklets);
+  pimfast_report(PIMFAST_WAKE, first - tasklets, 0);
   return true;
 }
 
@@ -198,6 +205,7 @@ static void run_turn(void) {
   pimfast_running = queue[queue_head];
   queue_head = (queue_head + 1) % DPU_NR_THREADS;
   --queue_length;
+  queued_tasklets &= ~(1u << pimfast_running);
   ++turns;
   ticks_in_turn = 0;
   pimfast_report(PIMFAST_SWITCH, 0, 0);
@@ -219,7 +227,7 @@ static void describe_deadlock(void) {
 
 const char* pimfast_run_tasklets(void) {
   fault[0] = '\0';
-  queue_length = 0;
+  queue_length = queued_tasklets = 0;
   for (unsigned id = 0; id < pimfast_tasklet_count(); ++id) {
     tasklets[id].started = false;
     tasklets[id].sleeps_on = NULL;

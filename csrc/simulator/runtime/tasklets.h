@@ -18,6 +18,8 @@ void pimfast_enter(void);
 void pimfast_leave(void);
 
 void pimfast_yield(void);
+// Lets those tasklets run first that an observer's clocks put behind this one.
+void pimfast_keep_pace(void);
 // Sleeps until `object` is woken. `reason` completes "tasklet 3 waits ...".
 void pimfast_sleep(const void* object, const char* reason);
 // Wakes the tasklet that has slept longest on `object`, if there is one.

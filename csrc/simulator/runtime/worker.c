@@ -43,6 +43,7 @@ int main(void) {
       if (!reply.faulted_dpus) snprintf(reply.fault, sizeof reply.fault, "%s", fault);
       reply.faulted_dpus |= UINT64_C(1) << dpu;
     }
+    pimfast_report(PIMFAST_RANK_END, 0, 0);
     send(CHANNEL_FD, &reply, sizeof reply, 0);
   }
   if (received < 0) dprintf(2, "This is a DPU kernel: a host program must load and launch it.\n");

@@ -32,8 +32,9 @@ enum pimfast_dpu_event_kind {
   PIMFAST_DPU_WRITE,  // amount: bytes
   PIMFAST_DPU_MEET,   // A barrier or handshake. amount: participants
   PIMFAST_DPU_LOCK,
-  PIMFAST_DPU_TAKE,     // amount: the semaphore's first count
-  PIMFAST_DPU_RELEASE,  // Of a mutex or semaphore.
+  PIMFAST_DPU_UNLOCK,
+  PIMFAST_DPU_TAKE,  // amount: the semaphore's first count
+  PIMFAST_DPU_GIVE,
   PIMFAST_DPU_STOP
 };
 
@@ -49,7 +50,9 @@ struct pimfast_dpu_packet {
   uint32_t serial;  // and the number of its earlier launches.
   uint32_t process;
   uint32_t tasklet;
-  uint32_t tasklets;
+  uint32_t tasklets;  // 0 in the packet that ends a rank's launch, which has only its bound.
   uint32_t n_events;
+  // In a DPU's last packets, a lower bound on its time. For a rank, the greatest of those.
+  double bound_cycles;
   uint64_t tallies[PIMFAST_TALLIES];
 };

@@ -3,7 +3,6 @@
 The twin comes from the recipe in the kernel's file, so an analysis changes no file of the user's.
 """
 
-import hashlib
 import json
 import os
 import re
@@ -28,12 +27,19 @@ _NEAREST_TARGET = "riscv32" if HAS_NARROW_POINTERS else None
 _INLINED_INSTRUCTION = re.compile(rf"__always_inline__(?=\)\)\s*\w+\s+{INSTRUCTION_PREFIX})")
 
 
-def twin_variables(target: DpuTarget, function: str | None, folder: Path) -> dict[str, str]:
+def twin_variables(
+    target: DpuTarget, function: str | None, folder: Path, *, only_slowest: bool = False
+) -> dict[str, str]:
     """Prepare `folder` for twins, and return the variables that make the simulator run them."""
     settings = {"costs": target.operations, "function": function}
     (folder / "settings.json").write_text(json.dumps(settings))
-    write_dpu_probe(folder, whole=function is None, standalone=False)
-    return {"PIMFAST_KERNEL_TWIN": shlex.join([sys.executable, "-P", "-m", __name__, str(folder)])}
+    write_dpu_probe(
+        folder, target, whole=function is None, standalone=False, only_slowest=only_slowest
+    )
+    # The simulator names each kernel's content as $1. Starting Python takes longer than many runs.
+    twin = f'{shlex.quote(str(folder))}/twin-"$1"'
+    build = shlex.join([sys.executable, "-P", "-m", __name__])
+    return {"PIMFAST_KERNEL_TWIN": f"{{ test -e {twin} || {build} {twin}; }} && cat {twin}"}
 
 
 def _build_twin(kernel: bytes, folder: Path, work: Path) -> Path:
@@ -57,14 +63,10 @@ def _build_twin(kernel: bytes, folder: Path, work: Path) -> Path:
     return work / "twin"
 
 
-def main(folder: Path) -> None:
-    """Read a kernel from the standard input, and write its twin to the standard output."""
-    kernel = sys.stdin.buffer.read()
-    twin = folder / hashlib.sha256(kernel).hexdigest()
-    if not twin.exists():
-        with tempfile.TemporaryDirectory(dir=folder) as work:
-            _build_twin(kernel, folder, Path(work)).replace(twin)
-    sys.stdout.buffer.write(twin.read_bytes())
+def main(twin: Path) -> None:
+    """Read a kernel from the standard input, and write its twin to this file."""
+    with tempfile.TemporaryDirectory(dir=twin.parent) as work:
+        _build_twin(sys.stdin.buffer.read(), twin.parent, Path(work)).replace(twin)
 
 
 if __name__ == "__main__":

@@ -14,10 +14,21 @@ from pimfast._kernel.upmem.target import DpuTarget
 KERNEL_HEADERS = "_trace/sdk/share/upmem/include"
 
 
-def write_dpu_probe(folder: Path, *, whole: bool, standalone: bool) -> Path:
-    """Write the probe's source into a folder. probes/dpu.c explains its options."""
+def write_dpu_probe(
+    folder: Path, target: DpuTarget, *, whole: bool, standalone: bool, only_slowest: bool = False
+) -> Path:
+    """Compile the probe in a folder. probes/dpu.c explains its options."""
     (folder / "pimfast_events.h").write_bytes(shipped_files(KERNEL_HEADERS)["pimfast_events.h"])
-    options = (f"-DWHOLE={whole:d}", f"-DSTANDALONE={standalone:d}")
+    macros = {
+        "WHOLE": int(whole),
+        "STANDALONE": int(standalone),
+        "ONLY_SLOWEST": int(only_slowest),
+        "TASKLET_INTERVAL": target.tasklet_interval,
+        "DMA_READ_CYCLES": target.dma_read_cycles,
+        "DMA_WRITE_CYCLES": target.dma_write_cycles,
+        "DMA_CYCLES_PER_BYTE": target.dma_cycles_per_byte,
+    }
+    options = (f"-D{name}={value}" for name, value in macros.items())
     return toolchain.write_probe("dpu", folder, f"-I{folder}", *options)
 
 

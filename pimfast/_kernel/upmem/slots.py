@@ -20,6 +20,7 @@ from pimfast._kernel.upmem.loops import reduced_additions
 from pimfast._kernel.upmem.widths import narrow_values
 from pimfast._trace.upmem.compiler.built_ins import INSTRUCTION_PREFIX
 from pimfast._trace.upmem.compiler.checks import inlined_stores
+from pimfast._trace.upmem.compiler.mram import MRAM_BYTES, MramPointers
 
 # Where code is optimised for the host, these keep it near the DPU's: no vectors, and loop counters
 # of 32 bits.
@@ -31,6 +32,31 @@ _SLOTS_OF_16_BIT_PRODUCT = 7  # Four byte products and three additions.
 _SLOTS_TO_ENCODE_A_DMA_SIZE = 2  # A constant one is part of the instruction.
 _TWO_SLOTS = operations.name_set("select smin smax umin umax abs")
 _SHIFTS = operations.name_set("shl lshr ashr fshl fshr")
+
+
+# The probe's counters are added to in line, which keeps a counted kernel near its native speed.
+_DEFINITIONS = f"""
+@pimfast_counters = external dso_local global [10 x i64]
+declare void @pimfast_access_mram(i64, i64, i64) cold nounwind
+
+define internal void @pimfast.count(i64 %tally, i64 %amount) alwaysinline {{
+  %counter = getelementptr [10 x i64], [10 x i64]* @pimfast_counters, i64 0, i64 %tally
+  %before = load i64, i64* %counter
+  %after = add i64 %before, %amount
+  store i64 %after, i64* %counter
+  ret void
+}}
+
+define internal void @pimfast.access(i64 %at, i64 %bytes, i64 %is_store) alwaysinline {{
+  %in_mram = icmp ult i64 %at, {MRAM_BYTES}
+  br i1 %in_mram, label %transfer, label %done
+transfer:
+  call void @pimfast_access_mram(i64 %at, i64 %bytes, i64 %is_store)
+  br label %done
+done:
+  ret void
+}}
+"""
 
 
 class Tally(IntEnum):
@@ -47,11 +73,16 @@ class Tally(IntEnum):
     CALLS = 8
 
 
+# After the tallies, the probe counts returns. A call without one went to code that has no cost.
+_RETURNS = len(Tally)
+
+
 # What an instruction costs: how many times which of the target's operations, and in which tally.
 Charge = tuple[Tally, str, int]
 
 
 def instrument(module: Module, costs: Mapping[str, int], analysed: str | None) -> None:
+    module.add_definitions(_DEFINITIONS)
     defined = {function.symbol for function in module.functions}
     for function in module.functions:
         if function.symbol.startswith(INSTRUCTION_PREFIX):
@@ -68,6 +99,7 @@ class _SlotCounter:
     ) -> None:
         self._module, self._function, self._costs, self._defined = module, function, costs, defined
         self._narrow = narrow_values(function) if module.has_wide_pointers else set()
+        self._in_mram = MramPointers(module, function)
         self._reduced = reduced_additions(function)
         self._producers = {i.result: i for i in function.instructions if i.result}
         self._block_of = {i: block for block in function.blocks for i in block.instructions}
@@ -85,9 +117,11 @@ class _SlotCounter:
                 due[tally] += self._costs.get(name, 0) * times
             if operation == "call" or instruction is block.instructions[-1]:
                 for tally, amount in due.items():
-                    if amount or (operation == "ret" and tally == Tally.CONTROL):
-                        self._module.add_call(instruction.line, "pimfast_count", int(tally), amount)
+                    if amount:
+                        self._module.add_call(instruction.line, "pimfast.count", int(tally), amount)
                 due.clear()
+            if operation == "ret":
+                self._module.add_call(instruction.line, "pimfast.count", _RETURNS, 1)
             if missing:
                 self._guard(instruction.line, instruction.line, missing)
             elif operation == "call" and self._may_be_foreign(instruction):
@@ -137,7 +171,9 @@ class _SlotCounter:
             yield Tally.FLOATING_POINT, _routine(instruction, operation), instruction.type.lanes
 
     def _watch(self, access: IrInstruction, pointer: str, length: int | str, kind: str) -> None:
-        self._module.add_call(access.line, "pimfast_access", pointer, length, int(kind == "store"))
+        if pointer in self._in_mram:
+            is_store = int(kind == "store")
+            self._module.add_call(access.line, "pimfast.access", pointer, length, is_store)
 
     def _copy(self, call: IrInstruction, is_fill: bool) -> Iterator[Charge]:
         destination, source, length = call.fields[:3]

@@ -84,7 +84,7 @@ class FunctionBuild:
         toolchain.require_function(modules, program)
         for module in modules:
             slots.instrument(module, target.operations, program.function)
-        probe = write_dpu_probe(folder, whole=False, standalone=True)
+        probe = write_dpu_probe(folder, target, whole=False, standalone=True)
         self._executable = toolchain.link(replace(program, flags=flags), modules, probe)
         self._program, self._target, self._folder = program, target, folder
 

@@ -198,7 +198,7 @@ def _build(
 def _compiler_wrapper(compiler: str, linking: list[str]) -> str:
     """Write a compiler's wrapper, under which no call loses its frame or shares its line."""
     is_clang = "clang" in Path(compiler).resolve().name
-    flags = ["-g", "-fno-optimize-sibling-calls"]
+    flags = ["-g", "-gdwarf-4", "-fno-optimize-sibling-calls"]
     flags += ["-Qunused-arguments"] if is_clang else ["-fno-crossjumping", "-fno-tree-tail-merge"]
     start = "-Wl,--start-group " if linking else ""
     return f'#!/bin/sh\nexec {shlex.quote(compiler)} {start}"$@" {shlex.join(flags + linking)}\n'

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pimfast._trace.upmem.compiler.checks import IRAM_SYMBOL_PREFIX
+from pimfast._trace.upmem.compiler.mram import MRAM_WINDOW
 from pimfast._trace.upmem.compiler.objects import SYMBOL_PREFIX, assemble
 from pimfast._trace.upmem.compiler.options import CHIPS, Chip
 from pimfast._trace.upmem.compiler.recipes import Layout, as_assembly
 from pimfast._trace.upmem.compiler.tools import HAS_NARROW_POINTERS, BuildError, Tools, output_of
 
-_LINK_FLAGS = ("-w", "-no-pie", "-fuse-ld=bfd", "-Wl,-z,now,--gc-sections")
+# The code and the stacks lie above all addresses in MRAM, and below WRAM.
+_LINK_FLAGS = ("-w", "-no-pie", "-fuse-ld=bfd", "-Wl,-z,now,--gc-sections,-Ttext-segment=0x4400000")
 # The runtime gives this to the functions whose names the host's C library has too.
 _LIBRARY_PREFIX = "pimfast_library_"
 # Unrolling and inlining differ between the two compilers, so a smaller excess proves nothing.
@@ -34,10 +36,12 @@ def link(
     runtime = [tools.share / "libpimfast-runtime.a", *observers]
     exports, layout_object = folder / "exports.ld", folder / "libpimfast-layout.o"
     exports.write_text("".join(_exports(runtime)))
+    origin = 0 if tools.is_clang else MRAM_WINDOW
     assemble(tools, [_layout_assembly(layout), as_assembly(layout)], layout_object)
     try:
         output_of(
             tools.compiler,
+            f"-Wl,--defsym=pimfast_mram_origin={origin}",
             *(*_LINK_FLAGS, f"-Wl,-T,{tools.share / 'kernel.ld'}", "-o", str(output)),
             *("-Wl,--start-group", *map(str, [*inputs, layout_object, exports]), "-Wl,--end-group"),
             *("-Wl,--whole-archive", *map(str, runtime), "-Wl,--no-whole-archive"),
@@ -117,7 +121,10 @@ def _doubts(tools: Tools, symbols: dict[str, int], chip: Chip) -> Iterator[str]:
             f"{chip.iram_instructions}; the SDK will probably refuse it"
         )
     if not tools.is_clang:
-        yield "without clang, the simulator misses stack overflows and misaligned accesses"
+        yield (
+            "without clang, the simulator misses stack overflows and misaligned accesses, "
+            "and pointers to MRAM do not start at 0"
+        )
     if not HAS_NARROW_POINTERS:
         yield (
             "on this processor, pointers and size_t have 8 bytes, where a DPU's have 4; "

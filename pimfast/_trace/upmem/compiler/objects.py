@@ -7,6 +7,7 @@ from pathlib import Path
 from pimfast._io.llvm_ir import Module
 from pimfast._trace.upmem.compiler.checks import add_checks
 from pimfast._trace.upmem.compiler.dialect import as_native_source
+from pimfast._trace.upmem.compiler.mram import redirect_accesses
 from pimfast._trace.upmem.compiler.options import CommandLine
 from pimfast._trace.upmem.compiler.recipes import Unit, as_assembly
 from pimfast._trace.upmem.compiler.tools import (
@@ -106,6 +107,7 @@ def compile_unit(tools: Tools, unit: Unit, output: Path) -> None:
 def compile_module(tools: Tools, unit: Unit, module: Module, output: Path) -> None:
     """Go on from the unit's optimised IR."""
     add_checks(module, unit.name)
+    redirect_accesses(module)
     flags = [*DPU_FLAGS, "-O1", *_ASSEMBLY_FLAGS, "-fno-addrsig", "-x", "ir", "-", "-o", "-"]
     _write_object(tools, unit, output_of(tools.compiler, *flags, text=module.text()), output)
 

@@ -46,19 +46,20 @@ SECTIONS {
          "the kernel's variables do not fit in WRAM: they take over 983040 bytes, and it has 65536")
   .pimfast.state 0x07ef0000 (NOLOAD) : { KEEP(*(.sbss.pimfast.state)) }
 
-  /* In the SDK's order: kernels count on their first uninitialised array lying at the start. */
-  . = 0x08000000;
-  .mram.noinit (NOLOAD) : {
-    KEEP(*(.sbss.pimfast.mram))
-    }
-  .mram.log (NOLOAD) : { *(.sbss.pimfast.log) }
-  .mram : { KEEP(*(.pimfast.mram)) }
-  .mram.heap (NOLOAD) : {
-    . = ALIGN(8);
+  /* The DPU's MRAM is mapped here, and so nothing else may be. */
+  .pimfast.window 0x08000000 (NOLOAD) : { . += 0x04000000; }
+
+  /* A kernel's pointers to MRAM start at 0, as on a DPU, wherever the compiler can redirect its
+     accesses. These sections only give out addresses, and take no memory in the process.
+     They are in the SDK's order: kernels count on their first uninitialised array leading. */
+  .mram.noinit pimfast_mram_origin (INFO) : { KEEP(*(.sbss.pimfast.mram)) }
+  .mram.log ALIGN(ADDR(.mram.noinit) + SIZEOF(.mram.noinit), 8) (INFO) : { *(.sbss.pimfast.log) }
+  .mram ALIGN(ADDR(.mram.log) + SIZEOF(.mram.log), 8) (INFO) : { KEEP(*(.pimfast.mram)) }
+  .mram.heap ALIGN(ADDR(.mram) + SIZEOF(.mram), 8) (INFO) : {
     __sys_used_mram_end = .;
-    . = MAX(., ABSOLUTE(0x0c000000));
+    BYTE(0)
   }
-  ASSERT(__sys_used_mram_end <= 0x0c000000,
+  ASSERT(__sys_used_mram_end - pimfast_mram_origin <= 0x04000000,
          "the kernel's variables do not fit in MRAM, which has 64 MiB; printf takes 1 MiB of it")
 
   .pimfast.recipe 0 : { KEEP(*(.pimfast.recipe)) }

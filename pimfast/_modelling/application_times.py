@@ -1,0 +1,246 @@
+"""The times that runs of the application itself give: its kernels', and its host code's."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from pimfast._calibrate.launches import timed_kernels, with_kernel_times
+from pimfast._calibrate.platforms import launch_platform
+from pimfast._errors import InputError, PimfastError
+from pimfast._io.notes import HOST_TIME, KERNEL_TIME, note
+from pimfast._io.programs import Failure
+from pimfast._io.types import Floats, Mask
+from pimfast._io.units import KERNEL_US, LATENCY
+from pimfast._kernel.upmem.counting import KernelCounter
+from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.regions import Call, with_calls
+from pimfast._model.walker import Walker
+from pimfast._modelling.domain import Batch, Domain, n_rows
+from pimfast._modelling.growing import RunChooser, Trial
+from pimfast._modelling.refinement import RefinementLoop
+from pimfast._modelling.runner import ApplicationRunner, Outcome
+from pimfast._modelling.studies import TimeStudy
+from pimfast._modelling.survey import LARGEST_SHARE_B, LARGEST_TRANSFER_B
+from pimfast._parse.gaps import host_span, host_times
+from pimfast._parse.logs import as_traces
+from pimfast._parse.traces import Traces, are_calls_to
+from pimfast._times.host import with_host_times
+from pimfast._times.kernels import with_counted_kernels
+from pimfast._times.observed import CallTime, host_us, kernel_us, observed_regions, with_regions
+from pimfast._trace.grids import Point
+
+# The host holds a transfer's data, and the simulator a copy.
+_MOST_TRANSFER_B = 2**30
+# Putting counters into a kernel takes about a build. It may take this long in the first run.
+_COUNTERS_S, _MOST_COUNTERS_S = 0.7, 20
+
+
+class ApplicationStudy(TimeStudy):
+    """A time at the application's calls. Each run also checks the calls, through `loop`."""
+
+    _time_of: CallTime
+
+    def __init__(
+        self,
+        domain: Domain,
+        runner: ApplicationRunner,
+        loop: RefinementLoop,
+        *,
+        few_units: bool = False,
+    ) -> None:
+        self._runner, self._loop, self._machine = runner, loop, domain.machine
+        chooser = RunChooser(domain, runner.build_parameters, self._fits, few_units=few_units)
+        super().__init__(chooser)
+
+    @abstractmethod
+    def _measured_us(self, traces: Traces) -> Floats:
+        """Return this time at each call of some traces."""
+
+    @abstractmethod
+    def _unbounded(self, call: Call) -> Call: ...
+
+    @property
+    def build(self) -> Point | None:
+        return self._runner.built if self._runner.is_built else None
+
+    @property
+    def build_s(self) -> float:
+        return median(self._runner.build_seconds or [0])
+
+    def measure(self, point: Point, timeout_s: float, deadline: float) -> Trial:
+        return self._trial_of(self._runner.run_alone(point, timeout_s, deadline))
+
+    def adopt(self, other: "ApplicationStudy") -> None:
+        """Take in another study's runs, which measured this time too."""
+        known = {trial.log for trial in self.chooser.trials}
+        self.chooser.trials += [
+            replace(trial, time_us=self._total_us(self._traces([trial])))
+            for trial in other.chooser.done
+            if trial.log not in known
+        ]
+
+    def predicted_us(self, app: BehaviourModel, trials: Sequence[Trial]) -> Floats:
+        traces, totals = self._traces(trials), dict.fromkeys((str(t.log) for t in trials), 0.0)
+        for observed in observed_regions(app, traces, self._machine):
+            for run, time_us in zip(observed.runs, observed.predicted(self._time_of), strict=True):
+                totals[run.file] += time_us
+        return np.array(list(totals.values()))
+
+    def amounts(self, app: BehaviourModel, batch: Batch) -> Floats:
+        assert self._loop.hypothesis
+        totals, walker = np.zeros(n_rows(batch)), Walker("sample")
+        for region in app.regions.values():
+            start = self._loop.hypothesis.arrivals(region, batch)
+            for call, rows in walker.visits(region.body, start):
+                if isinstance(call, Call):
+                    times_us = rows.weights * self._time_of(walker, call, rows)
+                    totals += np.bincount(rows.owners, times_us, len(totals))
+        return totals
+
+    def unbounded(self, app: BehaviourModel) -> BehaviourModel:
+        return with_regions(app, [with_calls(r, self._unbounded) for r in app.regions.values()])
+
+    def _trial_of(self, outcome: Outcome) -> Trial:
+        if not outcome.was_stopped:
+            self._loop.take_in(outcome)
+        trial = Trial(outcome.point, outcome.seconds or 0, outcome.failure, log=outcome.log)
+        if outcome.log is None:
+            return trial
+        traces = self._traces([trial])
+        # The first load of a kernel also builds its twin with counters.
+        is_load = are_calls_to(traces, traces.api.calls.load)[traces.call_events]
+        loading_s = np.max(traces.measurements[LATENCY][is_load], initial=0) / 1e6
+        seconds = trial.seconds - (loading_s if loading_s > _COUNTERS_S / 4 else 0)
+        return replace(trial, seconds=max(seconds, 1e-3), time_us=self._total_us(traces))
+
+    def _total_us(self, traces: Traces) -> float:
+        times_us = self._measured_us(traces)
+        return float(sum(np.nansum(times_us[run.start : run.stop]) for run in traces.runs))
+
+    def _traces(self, trials: Sequence[Trial]) -> Traces:
+        return as_traces([trial.log for trial in trials if trial.log], api=self._machine.api)
+
+    def _fits(self, batch: Batch) -> Mask:
+        """Tell which workloads the device can hold, and this machine too."""
+        assert self._loop.hypothesis
+        loads, capacities = self._loop.hypothesis.loads(batch), self._machine.api.capacities_B
+        fits = loads[:, LARGEST_SHARE_B] <= max(capacities.values(), default=np.inf)
+        return np.asarray(fits & (loads[:, LARGEST_TRANSFER_B] <= _MOST_TRANSFER_B))
+
+
+class KernelStudy(ApplicationStudy):
+    place, _time_of = KERNEL_TIME, staticmethod(kernel_us)
+
+    def without_runs(self, app: BehaviourModel, cause: str) -> BehaviourModel:
+        missing = note("kernels not timed", self.place, cause=" ".join(cause.split()))
+        return replace(app, notes=(*app.notes, missing))
+
+    def _unbounded(self, call: Call) -> Call:
+        time = call.kernel_time
+        return replace(call, kernel_time=time and replace(time, is_unbounded=True))
+
+
+class CountedKernelStudy(KernelStudy):
+    """The time of kernels that are counted on the simulator."""
+
+    tolerance, slack_us = 0.1, 30
+    spreading_share = 0.65
+
+    def __init__(
+        self,
+        domain: Domain,
+        runner: ApplicationRunner,
+        loop: RefinementLoop,
+        counter: KernelCounter,
+    ) -> None:
+        super().__init__(domain, runner, loop, few_units=True)
+        self._counter, self._counted_builds = counter, set[object]()
+
+    @property
+    def build_s(self) -> float:
+        return super().build_s + _COUNTERS_S
+
+    def measure(self, point: Point, timeout_s: float, deadline: float) -> Trial:
+        if self._runner.build_of(point) not in self._counted_builds:
+            timeout_s += _MOST_COUNTERS_S if not self._counted_builds else 4 * _COUNTERS_S
+        try:
+            outcome = self._runner.run_alone(point, timeout_s, deadline, self._counter)
+        except PimfastError as error:
+            return Trial(point, 0, Failure("failed", str(error)))
+        if outcome.log:
+            self._counted_builds.add(self._runner.build_of(point))
+        return self._trial_of(outcome)
+
+    def fitted(
+        self, app: BehaviourModel, trials: Sequence[Trial], *, assess: bool
+    ) -> BehaviourModel:
+        traces, target = self._traces(trials), self._counter.target
+        return with_counted_kernels(app, traces, target, self._machine, assess=assess)
+
+    def _measured_us(self, traces: Traces) -> Floats:
+        return traces.measurements.get(KERNEL_US, np.zeros(len(traces.call_events)))
+
+
+class TimedKernelStudy(KernelStudy):
+    """The time of kernels on a real device. `empty_launches` are logs of a launch alone."""
+
+    tolerance, slack_us = 0.25, 200
+
+    def __init__(
+        self,
+        domain: Domain,
+        runner: ApplicationRunner,
+        loop: RefinementLoop,
+        empty_launches: Sequence[Path],
+    ) -> None:
+        super().__init__(domain, runner, loop)
+        logs = empty_launches or [outcome.log for outcome in loop.outcomes if outcome.log]
+        self._overheads = launch_platform(as_traces(logs, api=self._machine.api))
+
+    def fitted(
+        self, app: BehaviourModel, trials: Sequence[Trial], *, assess: bool
+    ) -> BehaviourModel:
+        try:
+            return with_kernel_times(app, self._traces(trials), self._overheads, self._machine)
+        except InputError as error:
+            return self.without_runs(app, str(error))
+
+    def _measured_us(self, traces: Traces) -> Floats:
+        return timed_kernels(traces, self._overheads, self._machine)[0]
+
+
+class HostStudy(ApplicationStudy):
+    """The time of the host's own code, over the whole process or over the work alone."""
+
+    place, _time_of = HOST_TIME, staticmethod(host_us)
+    tolerance, slack_us = 0.3, 2000
+    spreading_share = 0.4
+
+    def __init__(
+        self, domain: Domain, runner: ApplicationRunner, loop: RefinementLoop, *, is_whole: bool
+    ) -> None:
+        super().__init__(domain, runner, loop)
+        log = next(outcome.log for outcome in reversed(loop.outcomes) if outcome.log)
+        self._span = host_span(as_traces(log, api=self._machine.api), is_whole=is_whole)
+
+    def fitted(
+        self, app: BehaviourModel, trials: Sequence[Trial], *, assess: bool
+    ) -> BehaviourModel:
+        assert app.evidence
+        app = with_host_times(app, self._traces(trials), self._span, self._machine, assess=assess)
+        return replace(app, evidence=app.evidence and replace(app.evidence, host_span=self._span))
+
+    def without_runs(self, app: BehaviourModel, cause: str) -> BehaviourModel:
+        missing = note("host not timed", self.place, cause=" ".join(cause.split()))
+        return replace(app, notes=(*app.notes, missing))
+
+    def _measured_us(self, traces: Traces) -> Floats:
+        return np.asarray(sum(host_times(traces, self._span).values()))
+
+    def _unbounded(self, call: Call) -> Call:
+        times = {where: replace(time, is_unbounded=True) for where, time in call.host_times.items()}
+        return replace(call, host_times=times)

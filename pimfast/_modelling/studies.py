@@ -1,0 +1,223 @@
+"""Finding one time of a model: spread some runs, fit, and check the fit on a larger run."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pimfast._errors import counted, listed, option
+from pimfast._io.notes import Note, note
+from pimfast._io.types import Floats, Mask
+from pimfast._io.units import format_duration
+from pimfast._model.behaviour import BehaviourModel
+from pimfast._model.evidence import TimeCheck
+from pimfast._modelling.domain import Batch
+from pimfast._modelling.growing import RunChooser, Trial
+from pimfast._modelling.runner import budget_option
+from pimfast._parse.lines import pairs_field
+from pimfast._trace.grids import Point
+
+_LEAST_RUNS, _RUNS_PER_PARAMETER = 10, 8
+# A run is stopped when it takes so many times as long as it may.
+_PATIENCE = 3
+# Builds may take this share of the time for spreading runs.
+_BUILD_SHARE = 0.6
+# The share of the remaining time that a check is planned to take: the last one, and any other.
+_LAST_CHECK, _EARLIER_CHECK = 0.6, 0.25
+_MOST_FAILURES = 12
+# A fit is poor if it misses more than this share of the runs that take at least that share of
+# the longest one's time.
+_MOST_MISSED, _LEAST_JUDGED = 0.25, 0.01
+
+
+class TimeStudy(ABC):
+    """The runs and the checks of one time. Subclasses say how it is measured and fitted."""
+
+    # What notes call this time.
+    place: str
+    # A prediction is right if it is off by at most this share, and so many microseconds more.
+    tolerance: float
+    slack_us: float
+    # The share of its time that goes into spreading runs, and the checks that follow.
+    spreading_share, n_checks = 0.6, 2
+
+    def __init__(self, chooser: RunChooser) -> None:
+        self.chooser = chooser
+        self.checks: list[TimeCheck] = []
+        self._fitting_s = 0.0
+
+    @abstractmethod
+    def measure(self, point: Point, timeout_s: float, deadline: float) -> Trial:
+        """Make one run, after a build if it needs one."""
+
+    @abstractmethod
+    def fitted(
+        self, app: BehaviourModel, trials: Sequence[Trial], *, assess: bool
+    ) -> BehaviourModel:
+        """Return the model with this time. `assess` adds its errors, which takes longer."""
+
+    @abstractmethod
+    def predicted_us(self, app: BehaviourModel, trials: Sequence[Trial]) -> Floats:
+        """Return what a model with this time gives for runs that were made."""
+
+    @abstractmethod
+    def amounts(self, app: BehaviourModel, batch: Batch) -> Floats:
+        """Return roughly what it gives for any workloads."""
+
+    @abstractmethod
+    def unbounded(self, app: BehaviourModel) -> BehaviourModel:
+        """Return the model with no bound on this time's interval."""
+
+    @abstractmethod
+    def without_runs(self, app: BehaviourModel, cause: str) -> BehaviourModel:
+        """Return the model, or raise an error, for a time of which no run succeeded."""
+
+    @property
+    def build(self) -> Point | None:
+        """The values that the program is built for at present."""
+        return None
+
+    @property
+    def build_s(self) -> float:
+        return 0
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return bool(self.chooser.trials) and not (self.checks and self.checks[-1].passed)
+
+    def refine(self, app: BehaviourModel, seconds: float) -> None:
+        """Spend up to so long on more runs, and end with checks."""
+        deadline = time.monotonic() + seconds
+        self._spread(self.spreading_share * seconds, deadline)
+        for n_left in range(self.n_checks, 0, -1):
+            if not self.chooser.done:
+                return
+            fitted = self._quick_fit(app, self.chooser.done)
+            # The last fit, which finds the errors too, takes several times as long.
+            left_s = deadline - time.monotonic() - 4 * self._fitting_s
+            run_s = left_s * (_LAST_CHECK if n_left == 1 else _EARLIER_CHECK)
+            earlier = [dict(check.workload) for check in self.checks]
+            amounts = partial(self.amounts, fitted)
+            if left_s > 0 and (point := self.chooser.largest(run_s, self.build, amounts, earlier)):
+                self.check(app, point, left_s, fitted)
+
+    def check(
+        self,
+        app: BehaviourModel,
+        point: Point,
+        seconds: float,
+        fitted: BehaviourModel | None = None,
+    ) -> Trial:
+        """Run a workload, and hold against it a fit to the runs of all others."""
+        others = [trial for trial in self.chooser.done if trial.point != point]
+        if others and (fitted is None or len(others) < len(self.chooser.done)):
+            fitted = self._quick_fit(app, others)
+        trial = self._try(point, seconds, time.monotonic() + seconds)
+        if fitted and others and not trial.failure:
+            predicted_us = float(np.nan_to_num(self.predicted_us(fitted, [trial])[0]))
+            passed = not self._misses(predicted_us, trial.time_us)
+            self.checks.append(TimeCheck(self.place, point, predicted_us, trial.time_us, passed))
+        return trial
+
+    def concluded(self, app: BehaviourModel) -> BehaviourModel:
+        """Return the model with this time, its last checks, and notes on what is in doubt."""
+        if not self.chooser.done:
+            failures = (trial.failure for trial in self.chooser.trials)
+            return self.without_runs(app, str(next(failures, "the budget left no time for it")))
+        app = self.fitted(app, self.chooser.done, assess=True)
+        doubts = list(self.doubts(app))
+        if any(doubt.size == math.inf for doubt in doubts):
+            app = self.unbounded(app)
+        assert app.evidence
+        largest = sorted((c for c in self.checks if not c.asked), key=lambda c: c.measured_us)
+        kept = [*largest[-1:], *{pairs_field(c.asked): c for c in self.checks if c.asked}.values()]
+        evidence = replace(app.evidence, time_checks=(*app.evidence.time_checks, *kept))
+        return replace(app, notes=(*app.notes, *doubts), evidence=evidence)
+
+    def doubts(self, app: BehaviourModel) -> Iterator[Note]:
+        """Yield what is wrong with the time, or unknown about it."""
+        done, budget, domain = self.chooser.done, budget_option(), self.chooser.domain
+        if self.checks and not (last := self.checks[-1]).passed and not self.is_known(last):
+            predicted, measured = map(format_duration, (last.predicted_us, last.measured_us))
+            facts: dict[str, Any] = {
+                "predicted": predicted,
+                "measured": measured,
+                "at": option("at"),
+            }
+            workload = pairs_field(last.workload)
+            yield note("failed check", self.place, workload=workload, budget=budget, **facts)
+        elif not self.checks and any(len(axis) > 1 for axis in domain.axes.values()):
+            yield note("time not checked", self.place, budget=budget)
+        times_us = np.array([trial.time_us for trial in done])
+        is_judged = times_us >= _LEAST_JUDGED * times_us.max()
+        n_missed = int((self._misses(self.predicted_us(app, done), times_us) & is_judged).sum())
+        if n_missed > max(_MOST_MISSED * is_judged.sum(), 1):
+            facts = {"count": n_missed, "total": is_judged.sum(), "tolerance": self.tolerance}
+            yield note("poor fit", self.place, budget=budget, **facts)
+        if names := [
+            name
+            for name, axis in domain.axes.items()
+            if len({t.point[name] for t in done}) < (len(axis) if axis.words else min(len(axis), 2))
+        ]:
+            yield note("time lacks a parameter", self.place, names=listed(names), budget=budget)
+        yield from self._on_stopped_runs()
+
+    def is_known(self, check: TimeCheck) -> bool:
+        """Tell whether the model gives the very time of a check's run, whatever the fit says."""
+        return False
+
+    def _on_stopped_runs(self) -> Iterator[Note]:
+        """Name runs that were stopped although the others say that they should have been quick."""
+        ended = [trial.point for trial in self.chooser.done]
+        stopped = [t for t in self.chooser.trials if t.failure and t.failure.kind == "stopped"]
+        stopped = [trial for trial in stopped if trial.point not in ended]
+        expected_s = self.chooser.seconds(self.chooser.domain.batch_of([t.point for t in stopped]))
+        if n_slow := sum(
+            t.seconds > _PATIENCE * s for t, s in zip(stopped, expected_s, strict=True)
+        ):
+            runs = counted(n_slow, "run")
+            yield note("stopped timing", self.place, runs=runs, budget=budget_option())
+
+    def _spread(self, seconds: float, deadline: float) -> None:
+        chooser, end = self.chooser, time.monotonic() + seconds
+        n_runs = _LEAST_RUNS + _RUNS_PER_PARAMETER * len(chooser.domain.quantities)
+        n_runs += sum(len(axis.words) for axis in chooser.domain.axes.values()) * _LEAST_RUNS // 2
+        has_builds = bool(chooser.build_parameters)
+        run_s = 1.5 * seconds * (1 - _BUILD_SHARE * has_builds) / n_runs
+        build, n_on_build = self.build, 0
+        for _ in range(n_runs):
+            n_builds = max(_BUILD_SHARE * seconds / (self.build_s + 0.01), 2) if has_builds else 1
+            point = chooser.spread(run_s, build) if n_on_build < n_runs / n_builds else None
+            if point is None and has_builds and (build := chooser.next_build()):
+                point, n_on_build = chooser.spread(run_s, build) or build, 0
+            has_failed = not chooser.done and len(chooser.trials) >= _MOST_FAILURES
+            if (
+                point is None
+                or has_failed
+                or time.monotonic() > (end if chooser.done else deadline)
+            ):
+                return
+            # Nothing says how long the very smallest run takes.
+            quickest_s = min((trial.seconds for trial in chooser.done), default=seconds)
+            trial = self._try(point, _PATIENCE * max(run_s, 2 * quickest_s), deadline)
+            n_on_build = n_runs if trial.failure and trial.failure.in_build else n_on_build + 1
+
+    def _try(self, point: Point, timeout_s: float, deadline: float) -> Trial:
+        self.chooser.trials.append(trial := self.measure(point, timeout_s, deadline))
+        return trial
+
+    def _quick_fit(self, app: BehaviourModel, trials: Sequence[Trial]) -> BehaviourModel:
+        start = time.monotonic()
+        app = self.fitted(app, trials, assess=False)
+        self._fitting_s = time.monotonic() - start
+        return app
+
+    def _misses(self, predicted_us: ArrayLike, measured_us: ArrayLike) -> Mask:
+        allowed_us = self.tolerance * np.asarray(measured_us) + self.slack_us
+        return np.asarray(~(np.abs(np.subtract(predicted_us, measured_us)) <= allowed_us))

@@ -1,0 +1,53 @@
+"""Fitting times that were taken on this machine, such as that of a CPU program."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from pimfast._api.hardware import Hardware
+from pimfast._fit.fitting import checked_samples, fit_time, fit_tree
+from pimfast._fit.samples import Samples, numbers_of
+from pimfast._fit.vocabulary import Grammar
+from pimfast._formula.expression import apply
+from pimfast._formula.formula import Formula
+from pimfast._formula.tree import Leaf, map_leaves
+from pimfast._io.types import Floats, NamedArrays, Value
+from pimfast._model.evidence import avoiding
+from pimfast._times.factors import cache_factors, grammar_of, parameter_factors
+
+# Differences below this share of the longest run, or below so many microseconds, do not matter.
+_FLOOR_SHARE, _FLOOR_US = 1 / 5000, 20
+
+
+def fit_cpu_time(
+    columns: NamedArrays, times_us: Floats, machine: Hardware, *, assess: bool = True
+) -> Formula:
+    """Fit a program's time to its parameters, with a step where its data outgrow a cache."""
+    samples = checked_samples(columns, times_us, (), machine.evaluate)
+    numbers = numbers_of(samples.columns)
+    factors = [f for name, column in numbers.items() for f in parameter_factors(name, column)]
+    floor_us = max(_FLOOR_SHARE * times_us.max(), _FLOOR_US)
+    grammar = grammar_of([*factors, *cache_factors(numbers)], len(samples), floor_us)
+    return fit_measured(samples, grammar, assess)
+
+
+def fit_measured(samples: Samples, grammar: Grammar, assess: bool) -> Formula:
+    """Fit times. With `assess`, which takes longer, the formula has its error and its ranges."""
+    if not assess:
+        return Formula(fit_tree(samples, grammar), "measured")
+    formula = fit_time(samples, grammar)
+    ranges = {name: ends for name, ends in formula.ranges.items() if name in formula.names}
+    return replace(formula, origin="measured", ranges=ranges)
+
+
+def with_known_times(
+    formula: Formula, known: Sequence[tuple[Mapping[str, Value], float]]
+) -> Formula:
+    """Make a formula give, for some workloads, the very time that they took."""
+
+    def pinned(leaf: Leaf) -> Leaf:
+        expression = leaf.expression
+        for workload, time_us in known:
+            expression = apply("if", avoiding(workload), expression, float(f"{time_us:.6g}"))
+        return replace(leaf, expression=expression)
+
+    return replace(formula, tree=map_leaves(formula.tree, pinned))

@@ -1,0 +1,154 @@
+"""The factors that the time of a program's own code may have, each with its price.
+
+A term takes at most one factor of each axis. A fit pays a factor's price in evidence, so the likely
+ones are cheap. `tests/times/test_factors.py` holds the shapes that these must find.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import combinations
+
+import numpy as np
+
+from pimfast._fit.fitting import fit_tree
+from pimfast._fit.regression import Scale
+from pimfast._fit.samples import Samples
+from pimfast._fit.vocabulary import Factor, Grammar
+from pimfast._formula.expression import Expression, Name, apply
+from pimfast._formula.tree import Tree
+from pimfast._io.types import Floats, NamedArrays
+from pimfast._model.regions import Loop
+
+LIKELY, PLAUSIBLE, RARE, UNLIKELY = 0.1, 0.7, 1.5, 3.0
+# A parameter that stays below this is a setting, whose whole range the runs can cover.
+LARGEST_SETTING = 4096
+_LARGEST_EXPONENT = 40
+_SHARE_LEFT = 0.67
+_MOST_KNEES, _MOST_TERMS, _SAMPLES_PER_TERM = 9, 6, 3
+# A step in cost between two caches is spread over this factor in size, and may begin at each step.
+_WIDTH_OF_RAMP, _RAMP_STEP, _N_RAMPS = 3, 2, 9
+
+
+def grammar_of(
+    factors: Iterable[Factor], n_samples: int, floor: float, noisiness: float = 1
+) -> Grammar:
+    """Return the grammar of sums, without a negative term, of products of these factors."""
+    return Grammar(
+        factors=list(factors),
+        only_adds=True,
+        thresholds=False,
+        floor=floor,
+        noisiness=noisiness,
+        max_terms=min(max(n_samples // _SAMPLES_PER_TERM, 2), _MOST_TERMS),
+    )
+
+
+def plainest_grammar(
+    samples: Samples, grammar: Grammar, stages: Sequence[Sequence[Factor]], enough: float
+) -> tuple[Grammar, Tree]:
+    """Add one stage of factors after another, and keep each only if it cuts the error by a third.
+
+    A steep term that mends a slight misfit would decide every answer far beyond the samples.
+    Nothing is added once the error is below `enough`.
+    """
+
+    def error_of(tree: Tree) -> float:
+        scale = Scale(relative=True, unit=grammar.floor)
+        return float(np.sqrt(np.mean(scale.losses(samples.values, samples.predict(tree)) ** 2)))
+
+    best, tree = grammar, fit_tree(samples, grammar)
+    for stage in filter(None, stages):
+        if error_of(tree) <= enough:
+            break
+        grammar = replace(grammar, factors=[*(grammar.factors or ()), *stage])
+        richer = fit_tree(samples, grammar)
+        if error_of(richer) < _SHARE_LEFT * error_of(tree):
+            best, tree = grammar, richer
+    return best, tree
+
+
+def parameter_factors(name: str, column: Floats, price: float = LIKELY) -> Iterator[Factor]:
+    """Yield the ways in which a time may follow a parameter. The plainest has this `price`."""
+    x, values = Name(name), np.unique(column)
+    if len(values) < 2 or values[0] < 0:
+        return
+    is_whole, is_setting = not (values % 1).any(), values[-1] <= LARGEST_SETTING
+    positive = apply("max", x, 1) if is_whole else x
+    shapes: list[tuple[Expression, float]] = [(x, 0)]
+    if is_whole or values[0] > 0:
+        yield Factor(positive, name, price + (PLAUSIBLE if is_setting else RARE), divides=True)
+    if len(values) > 2:
+        square, levels = apply("*", x, x), apply("log2", apply("+", x, 1))
+        shapes += [(square, PLAUSIBLE), (apply("*", square, x), RARE), (apply("sqrt", x), UNLIKELY)]
+        shapes += [(levels, RARE), (apply("*", x, levels), PLAUSIBLE)]
+    if len(values) > 2 and is_setting:
+        shapes += _setting_shapes(x, values, is_whole)
+    yield from (Factor(shape, name, price + own) for shape, own in shapes)
+
+
+def _setting_shapes(x: Name, values: Floats, is_whole: bool) -> list[tuple[Expression, float]]:
+    """Return the shapes that fall, level off or peak, as a selectivity or a block size gives."""
+    high = float(values[-1])
+    rest = apply("max", apply("-", high, x), 0)
+    shapes: list[tuple[Expression, float]] = [(rest, RARE), (apply("min", x, rest), RARE)]
+    shapes.append((apply("*", x, rest), RARE))
+    if is_whole and high <= _LARGEST_EXPONENT:
+        shapes += [(apply("**", base, x), RARE) for base in (2, 0.5)]
+    return shapes + [(bend, RARE + PLAUSIBLE) for bend in knee_shapes(x, values)]
+
+
+def knee_shapes(x: Expression, values: Floats) -> list[Expression]:
+    """Return lines that level off at one of these values, or set in there and end with them."""
+    inner = values[1:-1]
+    picks = np.linspace(0, len(inner) - 1, min(len(inner), _MOST_KNEES)).round().astype(int)
+    knees, high = inner[picks].tolist(), float(values[-1])
+    levelling: list[Expression] = [apply("min", x, knee) for knee in knees]
+    return levelling + [apply("clamp", apply("-", x, k), 0, high - k) for k in knees[:-1]]
+
+
+def logarithms(size: Expression, column: Floats, axis: str) -> Iterator[Factor]:
+    """Yield the number of times that a size can be halved, down to some small piece."""
+    largest = math.floor(math.log2(max(float(np.median(column)), 1)))
+    for exponent in range(0, largest, 2):
+        levels = apply("log2", apply("max", apply("/", size, 2**exponent), 1))
+        yield Factor(levels, axis, PLAUSIBLE)
+        yield Factor(apply("ceil", levels), axis, PLAUSIBLE + LIKELY)
+
+
+def cache_factors(columns: NamedArrays) -> Iterator[Factor]:
+    """Yield factors that rise from 0 to 1 as the data outgrow a cache.
+
+    The data may be as large as a parameter, or as the product of two. Each ramp ends below the two
+    largest samples, so that it adds no slope beyond them.
+    """
+    names = [name for name, column in columns.items() if np.ptp(column) and column.min() >= 0]
+    for group in (*combinations(names, 1), *combinations(names, 2)):
+        sizes = np.sort(np.prod([columns[name] for name in group], axis=0))
+        size = reduce(partial(apply, "*"), list[Expression](map(Name, group)))
+        if len(sizes) < 3 or sizes[-1] <= LARGEST_SETTING:
+            continue
+        for step in range(_N_RAMPS):
+            start = float(f"{sizes[-2] / _WIDTH_OF_RAMP / _RAMP_STEP**step:.2g}")
+            if start > sizes[1]:
+                beyond = apply("/", apply("-", size, start), (_WIDTH_OF_RAMP - 1) * start)
+                yield Factor(apply("clamp", beyond, 0, 1), "cache", RARE + LIKELY * len(group))
+
+
+def index_factors(loops: Sequence[Loop], columns: NamedArrays) -> Iterator[Factor]:
+    """Yield the ways in which work changes from one iteration of a loop to the next."""
+    for loop in loops:
+        i, column = Name(loop.index), columns.get(loop.index)
+        if column is None or not np.ptp(column):
+            continue
+        done, left = apply("+", i, 1), apply("-", loop.iterations, i)
+        shapes: list[tuple[Expression, float]] = [(i, LIKELY), (apply("*", i, i), RARE)]
+        shapes.append((apply("-", left, 1), PLAUSIBLE))
+        shapes += [(apply("**", base, i), PLAUSIBLE) for base in (0.5, 0.25)]
+        shapes += [(apply("==", i, 0), PLAUSIBLE), (apply("==", left, 1), PLAUSIBLE)]
+        shapes += [(apply("min", done, left), RARE), (apply("/", 1, done), RARE)]
+        shapes += [(apply("*", left, left), RARE), (apply("log2", done), RARE)]
+        if column.max() <= _LARGEST_EXPONENT:
+            shapes += [(apply("**", 2, i), PLAUSIBLE), (apply("**", 0.5, left), RARE)]
+        yield from (Factor(shape, f"loop {loop.index}", price) for shape, price in shapes)
