@@ -24,6 +24,7 @@ from ._place.sequence import Step as Step
 from ._place.system import Offload as Offload
 from ._predict.breakdown import Breakdown as Breakdown
 from ._predict.call_costs import CallCost as CallCost
+from ._predict.estimate import Estimate as Estimate
 from ._predict.sequence import SequenceCost as SequenceCost
 from ._predict.timeline import Timeline as Timeline
 from ._public.analysis import Analyses as Analyses
@@ -37,6 +38,7 @@ from ._public.diff import diff as diff
 from ._public.doctor import doctor as doctor
 from ._public.energy import EnergyProfile as EnergyProfile
 from ._public.energy import read_energy as read_energy
+from ._public.estimating import estimate as estimate
 from ._public.estimator import RegressionModelTree as RegressionModelTree
 from ._public.explain import explain as explain
 from ._public.explain import plot_platform as plot_platform

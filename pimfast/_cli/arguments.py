@@ -223,3 +223,9 @@ def named_commands(texts: list[str]) -> dict[str, str]:
             raise InputError(f"two --cpu programs are called {name}; name each, as in NAME=COMMAND")
         commands[name] = named[2] if named else text
     return commands
+
+
+def add_timeline(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument(
+        "--timeline", type=OutputFile, metavar="FILE", help=f"draw {what}; .json is for Perfetto"
+    )

@@ -8,6 +8,11 @@ from pimfast._cli.arguments import add_api, add_machine, written_pairs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_values(parser)
+    add_toolchain(parser)
+
+
+def add_values(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-p",
         "--parameter",
@@ -17,7 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a value that the command mentions as {KEY}; "
         "n_dpus or n_ranks is also what a program gets that takes all DPUs",
     )
-    add_toolchain(parser)
+
+
+def add_null_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--null-device",
+        action=argparse.BooleanOptionalAction,
+        help="run CUDA on a device that skips kernels (default: where there is no GPU)",
+    )
 
 
 def add_toolchain(parser: argparse.ArgumentParser) -> None:
@@ -26,11 +38,7 @@ def add_toolchain(parser: argparse.ArgumentParser) -> None:
     )
     add_machine(parser)
     add_api(parser, "upmem")
-    parser.add_argument(
-        "--null-device",
-        action=argparse.BooleanOptionalAction,
-        help="run CUDA on a device that skips kernels (default: where there is no GPU)",
-    )
+    add_null_device(parser)
     parser.add_argument(
         "--no-weave", action="store_true", help="do without AspectC++ even if it is installed"
     )

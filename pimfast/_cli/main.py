@@ -16,6 +16,7 @@ from pimfast._io.signals import termination_as_interrupt
 COMMANDS = {
     "demo": "learn a bundled example and decide its placement",
     "doctor": "say what is installed and how to get the rest",
+    "estimate": "run an application once, and say what that would take on hardware",
     "exec": "run a build with the tracing toolchain on its PATH",
     "model": "choose runs, learn from them, and check the model until it holds",
     "trace": "record the SDK calls of one run or of a grid of runs",
@@ -30,7 +31,7 @@ COMMANDS = {
     "export": "write a model as a C header",
     "roofline": "predict a kernel's time and name its bottleneck",
 }
-_RUN_PROGRAMS = (["roofline"],)
+_RUN_PROGRAMS = (["estimate"], ["roofline"])
 
 
 def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:

@@ -4,7 +4,9 @@ import json
 import math
 import sys
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
+import pimfast
 from pimfast._io.escaping import printable
 from pimfast._io.results import Report, Result, Row, report_lines, table_of
 from pimfast._io.tables import write_csv
@@ -48,3 +50,9 @@ def _without_nan(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_without_nan(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_timeline(timeline: "pimfast.Timeline", path: str) -> None:
+    """Draw a timeline, or export it if the file's name asks for JSON."""
+    is_json = ".json" in Path(path.lower()).suffixes
+    (timeline.export if is_json else timeline.plot)(path)

@@ -74,6 +74,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_platform(parser)
     shared.add_machine(parser)
     shared.add_region(parser)
+    shared.add_host_options(parser)
     shared.add_format(parser, "table", "json", "csv")
     parser.add_argument(
         "--break-even",
@@ -98,7 +99,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     predictor = pimfast.Predictor(
-        arguments.model, arguments.platform, machine=arguments.machine, region=arguments.region
+        arguments.model,
+        arguments.platform,
+        machine=arguments.machine,
+        region=arguments.region,
+        without_host=arguments.without_host,
     )
     workload = shared.written_pairs(arguments.workload)
     options: dict[str, Any] = {

@@ -3,12 +3,11 @@
 import argparse
 import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import pimfast
 from pimfast._cli import arguments as shared
-from pimfast._cli.output import print_notes, show
+from pimfast._cli.output import print_notes, show, write_timeline
 from pimfast._errors import InputError
 from pimfast._io.results import plain_data
 from pimfast._model.loading import as_behaviour
@@ -26,12 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_predictor_options(parser)
     shared.add_format(parser, "table", "json", "csv", "trace")
     shared.add_plot(parser, "one workload's cost by call")
-    parser.add_argument(
-        "--timeline",
-        type=shared.OutputFile,
-        metavar="FILE",
-        help="draw one workload's timeline; .json is for Perfetto",
-    )
+    shared.add_timeline(parser, "one workload's timeline")
     parser.add_argument(
         "--site", action="append", metavar="FILE:LINE", help="count only such calls; repeatable"
     )
@@ -98,9 +92,7 @@ def _show_workload(
     if arguments.plot:
         found.plot(arguments.plot)
     if arguments.timeline:
-        events = predictor.timeline(given)
-        is_json = ".json" in Path(arguments.timeline.lower()).suffixes
-        (events.export if is_json else events.plot)(arguments.timeline)
+        write_timeline(predictor.timeline(given), arguments.timeline)
 
 
 def _print_calls(arguments: argparse.Namespace, *workloads: Any) -> None:

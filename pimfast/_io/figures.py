@@ -11,6 +11,7 @@ from pimfast._io.checks import checked_path
 from pimfast._io.extras import require
 from pimfast._io.files import atomic_path
 from pimfast._io.types import StrPath
+from pimfast._io.units import LATENCY
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,3 +72,10 @@ def figure_file(path: StrPath, width_in: float = 7.5, height_in: float = 4.5) ->
         yield figure
         with atomic_path(path) as temporary:
             figure.savefig(temporary, format=file_format, dpi=130)
+
+
+def axis_unit(longest: float, metric: str) -> tuple[str, float]:
+    if metric != LATENCY:
+        return metric, 1
+    unit, unit_us = ("s", 1e6) if longest >= 1e6 else ("ms", 1e3) if longest >= 1e3 else ("µs", 1)
+    return f"time ({unit})", unit_us

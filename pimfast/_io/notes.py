@@ -157,6 +157,8 @@ _KINDS: dict[str, tuple[float, str]] = {
         "Host time decides this: {device} would win without its {time}. The most, {share:.0%}, is "
         "at {place}; if that only checks results, leave it out with {option}.",
     ),
+    "no host time": (0.5, "Host time is not included: the log does not have it."),
+    "several runs": (1, "The log holds {count} runs, which are priced as one after the other."),
     "no CPU time": (1, "{place} is left out: it has no time here."),
     "empty cells": (1, "{count:,} of {total:,} combinations have no configuration left."),
     "cut short": (1, "Only the first {count:,} events are listed."),

@@ -41,6 +41,10 @@ class CpuRun(NamedTuple):
     reported_us: float | None
     memory_B: int
 
+    def time_us(self, *, is_whole: bool) -> float:
+        """Return the time of the whole process, or else that which it printed, if it did."""
+        return self.wall_s * 1e6 if is_whole or self.reported_us is None else self.reported_us
+
 
 def run_on_cpu(command: Sequence[str], folder: Path, timeout_s: float) -> CpuRun | Failure:
     failure, output, wall_s, memory_B = run_measured(command, folder, timeout_s)
@@ -87,8 +91,7 @@ class CpuStudy(TimeStudy):
         run = run_on_cpu(fill_in(self._command, point), self._folder, timeout_s)
         if isinstance(run, Failure):
             return Trial(point, timeout_s, run)
-        is_whole = self.is_whole or run.reported_us is None
-        time_us = run.wall_s * 1e6 if is_whole else run.reported_us or 0
+        time_us = run.time_us(is_whole=self.is_whole)
         return Trial(point, run.wall_s, None, time_us, run.memory_B / _usable_memory_B())
 
     def remember(self, trial: Trial) -> None:

@@ -28,7 +28,8 @@ def host_times(traces: Traces, span: str) -> dict[str, Floats]:
         for name in (HOST_US, CALLBACK_US)
     )
     before_us, after_us, is_work = np.zeros(n_calls), np.zeros(n_calls), _work_on_data(traces)
-    for run in traces.runs:
+    whole = Run("", {}, {}, {}, 0, n_calls, (), 0, n_calls, "", 0)
+    for run in traces.runs or [whole]:
         working = run.start + np.flatnonzero(is_work[run.start : run.stop])
         if not len(working):
             continue

@@ -1,12 +1,13 @@
 """What a placement rests on, where it extrapolates, and whether it holds on other machines."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from pimfast._errors import InputError, listed, warn
 from pimfast._evaluate.runner import Runner
-from pimfast._io.notes import Note, note
+from pimfast._io.notes import HOST_TIME, KERNEL_TIME, Note, note
 from pimfast._io.types import Mask
 from pimfast._lower.paths import total
 from pimfast._model.loading import bundled_platform, bundled_platforms
@@ -14,7 +15,8 @@ from pimfast._model.workloads import Columns
 from pimfast._place.decision_program import DecisionProgram
 from pimfast._place.problem import Problem
 from pimfast._place.repetition import MAX_EVOLVING_OPERATIONS
-from pimfast._predict.caveats import extrapolation_notes, model_notes
+from pimfast._predict.breakdown import break_down
+from pimfast._predict.caveats import extrapolation_notes, host_decides_note, model_notes
 
 
 def check_kernel_time(problem: Problem, columns: Columns | None = None) -> None:
@@ -127,3 +129,46 @@ def machines_note(flips_on: Sequence[str], pim_wins: bool, device: str) -> Note:
     if flips_on:
         return note("depends on the machine", listed(flips_on), side=loser)
     return note("every machine", side=winner)
+
+
+def host_time_notes(problem: Problem, row: Columns, operations: int, lead_us: float) -> list[Note]:
+    """Say if the CPU's lead is less than what the device's side spends in its host code."""
+    if not any(placed.call.host_times for placed in problem.nest.body):
+        return []
+    gaps_us: dict[str, float] = defaultdict(float)
+    for call in break_down(problem.model, row).calls:
+        gaps_us[call.site] += call.critical_host_cost * operations
+    host_us = sum(gaps_us.values())
+    return [host_decides_note(problem.device, host_us, gaps_us)] if host_us > lead_us > 0 else []
+
+
+def checked_notes(problem: Problem, row: Columns, ways: Sequence[str]) -> list[Note]:
+    """Say which times of an answer were checked on this very workload, when the model was made."""
+    evidence, given = problem.nest.app.evidence, row.row(0)
+    kernels = {p.call.kernel_time.origin for p in problem.nest.launches if p.call.kernel_time}
+    regions = [context.region for context in problem.nest.regions.values()]
+    own_ways = [
+        w
+        for w in ways
+        if all(r.cpu_times[w].origin == "measured" for r in regions if w in r.cpu_times)
+    ]
+    places = {
+        HOST_TIME,
+        *(f"CPU {way}" for way in own_ways),
+        *([] if "given" in kernels else [KERNEL_TIME]),
+    }
+    parts = []
+    for check in evidence.time_checks if evidence else ():
+        # The CPU's time is the same for every configuration.
+        is_cpu = check.place not in (HOST_TIME, KERNEL_TIME)
+        names = check.asked.keys() & (check.workload.keys() if is_cpu else check.asked.keys())
+        is_here = check.asked and all(given.get(n, check.asked[n]) == check.asked[n] for n in names)
+        was_run = is_cpu and check.workload.items() <= check.asked.items()
+        if is_here and check.place in places and (check.passed or was_run):
+            part = f" on {check.reach:.0%} of the work" if check.reach < 0.95 else ""
+            parts.append(
+                f"{check.place} was run"
+                if was_run
+                else f"{check.place} was within {abs(check.error):.0%}{part}"
+            )
+    return [note("checked answer", listed(parts))] if parts else []

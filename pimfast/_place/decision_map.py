@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pimfast._api.description import Api
 from pimfast._errors import InputError
 from pimfast._io.escaping import printable
 from pimfast._io.extras import require
 from pimfast._io.figures import COLOURS, figure_file, plain
 from pimfast._io.notes import short_caption
+from pimfast._io.results import cell_text
 from pimfast._io.types import Floats, StrPath
 from pimfast._model.axes import Axis, all_values, as_axes, count_points
 from pimfast._model.notation import log_range, spelt_out
 from pimfast._place.decision_program import OPERATIONS
 from pimfast._place.decisions import Decisions
 from pimfast._place.goal import Goal
+from pimfast._place.problem import Problem
 from pimfast._place.variations import Variations
 from pimfast._predict.caveats import kernel_note
 from pimfast._predict.domain import doubts_on_calls
@@ -53,7 +54,7 @@ def plot_decision_map(variations: Variations, given: Mapping[str, Any], path: St
         colour_bar.set_ticks([-4, -2, 0, 2, 4], labels=ticks)
         colour_bar.set_label(f"factor in {_GOAL_NAMES[problem.goal.minimise]}")
         handles = _draw_doubt(plot, x, y, decisions, noun)
-        handles += _draw_groups(plot, x, y, decisions, problem.api)
+        handles += _draw_choices(plot, x, y, decisions, problem)
         handles += _draw_workload(plot, _position(x, variations), _position(y, variations))
         _label_axis(plot, x, "x")
         _label_axis(plot, y, "y")
@@ -62,7 +63,7 @@ def plot_decision_map(variations: Variations, given: Mapping[str, Any], path: St
         plot.set_title(textwrap.fill(plain(printable(notes)), 85), fontsize="medium")
         figure.suptitle(f"CPU or {noun}")
         if handles:
-            figure.legend(handles=handles, loc="outside lower center", ncols=4, fontsize="small")
+            figure.legend(handles=handles, loc="outside lower center", ncols=3, fontsize="small")
 
 
 def _axes(variations: Variations, given: Mapping[str, Any]) -> list[Axis]:
@@ -173,20 +174,36 @@ def _draw_doubt(plot: "Axes", x: Axis, y: Axis, decisions: Decisions, device: st
     return handles
 
 
-def _draw_groups(plot: "Axes", x: Axis, y: Axis, decisions: Decisions, api: Api) -> list[Any]:
-    """Write the best number of groups here and there, where PIM wins."""
-    groups = decisions.configuration.get(api.arguments.groups)
-    if {x.name, y.name} & set(api.arguments.widths) or groups is None:
-        return []
-    rows, columns = (_spread(axis, 7) for axis in (y, x))
+def _draw_choices(
+    plot: "Axes", x: Axis, y: Axis, decisions: Decisions, problem: Problem
+) -> list[Any]:
+    """Write the best configuration here and there, where PIM wins."""
+    api, drawn = problem.api, {x.name, y.name}
+    # One size of the set says the other.
+    drawn |= (
+        set(api.arguments.widths) if drawn & set(api.arguments.widths) else {api.arguments.units}
+    )
+    names = [name for name in decisions.configuration if name in problem.choices.varying - drawn]
+    rows, columns = (_spread(axis, 7 if len(names) < 3 else 5) for axis in (y, x))
     cells = [(r, c) for r in rows for c in columns if decisions.pim_wins[r * len(x) + c]]
+    if not (names and cells):
+        return []
     for row, column in cells:
-        n_groups = groups[row * len(x) + column]
+        values = (decisions.configuration[name][row * len(x) + column] for name in names)
         place = _centres(x)[column], _centres(y)[row]
-        plot.annotate(str(n_groups), place, ha="center", va="center", fontsize="small")
+        text = "\n".join(plain(printable(cell_text(value)))[:10] for value in values)
+        plot.annotate(
+            text,
+            place,
+            ha="center",
+            va="center",
+            fontsize="small" if len(names) == 1 else "x-small",
+        )
     style = {"marker": "$8$", "color": "black", "linestyle": "", "markeredgewidth": 0}
-    label = f"best number of {api.nouns.group}s"
-    return [_line_class()([], [], label=label, **style)] if cells else []
+    shown = (
+        f"number of {api.nouns.group}s" if name == api.arguments.groups else name for name in names
+    )
+    return [_line_class()([], [], label=plain(f"best {', above '.join(shown)}"), **style)]
 
 
 def _draw_workload(plot: "Axes", x: float | None, y: float | None) -> list[Any]:

@@ -24,8 +24,10 @@ from pimfast._model.workloads import Columns, coded_columns
 from pimfast._place.break_even import BreakEven, find_break_even
 from pimfast._place.caveats import (
     check_kernel_time,
+    checked_notes,
     flipping_platforms,
     hand_back_notes,
+    host_time_notes,
     machines_note,
     placement_notes,
     repetition_notes,
@@ -220,6 +222,9 @@ def decide(
         name = pim_name(problem.device, problem.api, configuration)
         pim = replace(as_option(name, configuration, on_pim, problem.goal), workload=chosen.row(0))
         notes += _shared_note(problem, chosen)
+        if not pim_wins and settings.minimise == "time":
+            notes += host_time_notes(problem, chosen, operations, pim.time_us - cpu[0].time_us)
+        notes += checked_notes(problem, chosen, list(ways)[:1])
         flips_on = flipping_platforms(problem, operations, given, pim_wins)
     else:
         notes.append(note("cannot run", problem.device, reason=_obstacle(problem, chosen)))

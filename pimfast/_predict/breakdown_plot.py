@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Mapping, Sequence
 
 from pimfast._io.escaping import printable
-from pimfast._io.figures import COLOURS, figure_file, plain
+from pimfast._io.figures import COLOURS, axis_unit, figure_file, plain
 from pimfast._io.types import StrPath
-from pimfast._io.units import LATENCY, format_cost, format_number
+from pimfast._io.units import format_cost, format_number
 from pimfast._predict.call_costs import CallCost
 
 _MOST_BARS = 20
@@ -73,10 +73,3 @@ def _call_bars(call: CallCost) -> list[Bar]:
 def _amount(cost: float, total: float, metric: str) -> str:
     share = f" ({cost / total:.0%})" if total else ""
     return plain(printable(format_cost(cost, metric))) + share
-
-
-def axis_unit(longest: float, metric: str) -> tuple[str, float]:
-    if metric != LATENCY:
-        return metric, 1
-    unit, unit_us = ("s", 1e6) if longest >= 1e6 else ("ms", 1e3) if longest >= 1e3 else ("µs", 1)
-    return f"time ({unit})", unit_us

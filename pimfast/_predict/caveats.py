@@ -8,11 +8,11 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pimfast._errors import InputError, listed
+from pimfast._errors import InputError, listed, option
 from pimfast._evaluate.runner import Runner
 from pimfast._io.notes import HOST_TIME, KERNEL_TIME, Note, as_sentence, note, weightiest_first
 from pimfast._io.types import Floats
-from pimfast._io.units import LATENCY, format_size
+from pimfast._io.units import LATENCY, format_duration, format_size
 from pimfast._limits import MAX_LOOP_ITERATIONS
 from pimfast._lower.capacity import unplaced_bytes
 from pimfast._lower.costs import DOUBT_POWER, Costs, Departure, Extrapolation
@@ -225,3 +225,11 @@ def host_span_note(span: str) -> Note:
         PROCESS: "from start to exit",
     }
     return note("host time", words[span])
+
+
+def host_decides_note(device: str, host_us: float, gaps_us: Mapping[str, float]) -> Note:
+    """Say that the device loses only by its host code, and at which site most of that lies."""
+    site = max(gaps_us, key=gaps_us.__getitem__)
+    share, flag = gaps_us[site] / sum(gaps_us.values()), option("without_host")
+    time = format_duration(host_us)
+    return note("host time decides", site, device=device, time=time, share=share, option=flag)

@@ -52,6 +52,7 @@ class Timeline(Result):
     total_us: float
     notes: tuple[Note, ...]
     _inputs: tuple[Path, ...] = field(default=(), repr=False, compare=False)
+    _has_setup: bool = field(default=False, repr=False, compare=False)
 
     def plot(self, path: StrPath) -> Picture:
         """Draw a row for the host and for each queue.
@@ -112,7 +113,8 @@ class Timeline(Result):
         return self.events
 
     def _summary(self) -> str:
-        return f"Total: {format_duration(self.total_us)}, without set-up and teardown."
+        scope = "with" if self._has_setup else "without"
+        return f"Total: {format_duration(self.total_us)}, {scope} set-up and teardown."
 
 
 def list_events(model: LoweredModel, row: Columns) -> Timeline:

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 
 from pimfast._io.chrome_traces import ChromeEvent
 from pimfast._io.escaping import printable
-from pimfast._io.figures import COLOURS, figure_file, plain
+from pimfast._io.figures import COLOURS, axis_unit, figure_file, plain
 from pimfast._io.types import StrPath
 from pimfast._io.units import LATENCY, format_duration
-from pimfast._predict.breakdown_plot import axis_unit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -67,7 +67,7 @@ class Analyses(Result):
         return {"runs": [run.to_dict() for run in self.runs], "notes": list(self.notes)}
 
     def plot(self, path: StrPath) -> Picture:
-        """Draw the extended roofline of the longest run.
+        """Draw the extended roofline. A grid also shows each run's time and where it lies.
 
         Args:
             path: A .png, .svg or .pdf file.
@@ -75,7 +75,7 @@ class Analyses(Result):
         Returns:
             The picture.
         """
-        draw_roofline(max(self.runs, key=lambda run: run.cycles), path)
+        draw_roofline(self.runs, path)
         return Picture(path)
 
     def _rows(self) -> Iterable[Row]:
@@ -255,6 +255,12 @@ def load_target(target: StrPath, costs: Mapping[str, int] | None = None) -> CpuT
             for operation, n in stated
         }
     )
+
+
+def dpu_target(costs: Mapping[str, int] | None) -> DpuTarget:
+    target = load_target("upmem-dpu", costs)
+    assert isinstance(target, DpuTarget)
+    return target
 
 
 def _points(

@@ -16,7 +16,6 @@ from pimfast._io.programs import own_programs
 from pimfast._io.progress import progress_bar
 from pimfast._io.types import StrPath, Value
 from pimfast._kernel.upmem.counting import KernelCounter
-from pimfast._kernel.upmem.target import DpuTarget
 from pimfast._model.behaviour import BehaviourModel, without_kernels
 from pimfast._modelling.application_times import CountedKernelStudy, KernelStudy, TimedKernelStudy
 from pimfast._modelling.asked import as_asked
@@ -24,7 +23,7 @@ from pimfast._modelling.domain import Domain, as_domain
 from pimfast._modelling.refinement import RefinementLoop
 from pimfast._modelling.runner import ApplicationRunner
 from pimfast._modelling.timing import CALLS_WEIGHT, WantedTimes, with_times
-from pimfast._public.analysis import load_target
+from pimfast._public.analysis import dpu_target
 from pimfast._public.toolchain import bare_application, chosen_api
 from pimfast._trace.commands import Command, as_builds, as_words, fill_in, mentioned, working_folder
 from pimfast._trace.described.microbenchmark import has_microbenchmark, run_microbenchmark
@@ -87,7 +86,7 @@ def model(
     checked_number("the budget", budget_s, "a positive number of seconds", 1e-9, 1e9)
     chosen = chosen_api(api)
     domain = as_domain(parameters, where, as_hardware(machine, chosen))
-    words, builds, cpus = as_words("the command", command), as_builds(build), _as_cpus(cpu)
+    words, builds, cpus = as_words("the command", command), as_builds(build), as_cpus(cpu)
     _check_mentions(domain, words, builds, list(cpus.values()))
     skips_kernels = uses_null_device(chosen, null_device)
     is_timed = chosen.name != DEFAULT_API.name and not skips_kernels
@@ -100,8 +99,7 @@ def model(
         raise InputError(
             f"{option('costs', '--cost')} prices a DPU's kernels; add {option('kernel_time')}"
         )
-    target = load_target("upmem-dpu", costs)
-    assert isinstance(target, DpuTarget)
+    target = dpu_target(costs)
     fixed = {name for cpu_words in cpus.values() for name in mentioned(cpu_words)}
     asked = as_asked(at, domain, mentioned_in_builds(builds), fixed)
     with (
@@ -142,7 +140,7 @@ def _region_name(name: str | None, words: Sequence[str]) -> str | None:
     return None if name is None else checked_text("name", name)
 
 
-def _as_cpus(cpu: Command | Mapping[str, Command] | None) -> dict[str, list[str]]:
+def as_cpus(cpu: Command | Mapping[str, Command] | None) -> dict[str, list[str]]:
     if cpu is None:
         return {}
     if isinstance(cpu, Mapping):
