@@ -22,7 +22,7 @@ from pimfast._io.units import LATENCY
 from pimfast._model.behaviour import BehaviourModel, without_checks_of
 from pimfast._model.loading import as_platform
 from pimfast._model.platform import Platform
-from pimfast._model.regions import Call, Loop, Region, calls_in, nested_steps
+from pimfast._model.regions import Region, calls_in, counts_of_steps
 from pimfast._model.sites import same_site
 from pimfast._parse.spelling import spelt_as_in
 from pimfast._parse.traces import Traces, are_calls_to, sites_of_calls
@@ -124,19 +124,8 @@ def _rises(times_us: Floats) -> bool:
 
 
 def _level_in_steps(region: Region, formula: Formula) -> Formula:
-    """End a launch's growth with a count of steps where the runs end: more steps are more launches.
-
-    A count of steps is a parameter that a loop around a launch uses, and no call's arguments.
-    """
-    counting, sizing = set[str](), set[str]()
-    for step, _ in nested_steps(region.body):
-        if isinstance(step, Loop):
-            counting |= region.parameters_behind(step.count.names)
-        elif isinstance(step, Call):
-            sizing = sizing.union(
-                *(region.parameters_behind(f.names) for f in step.arguments.values())
-            )
-    steps = (counting - sizing) & formula.names & formula.ranges.keys()
+    """Let a launch grow with a count of steps no further than the runs: it makes more launches."""
+    steps = counts_of_steps(region) & formula.names & formula.ranges.keys()
     ends = {name: apply("min", Name(name), formula.ranges[name][1]) for name in steps}
     tree = map_leaves(formula.tree, lambda x: replace(x, expression=substitute(x.expression, ends)))
     return replace(formula, tree=tree)

@@ -105,7 +105,7 @@ _KINDS: dict[str, tuple[float, str]] = {
     ),
     "poor fit": (
         _UNBOUNDED,
-        "{place} misses {count} of its {total} runs by more than {tolerance:.0%}; "
+        "{place} misses {count} of its {total} longer runs by more than {tolerance:.0%}; "
         "raise {budget}, or narrow the ranges",
     ),
     "time lacks a parameter": (
@@ -129,7 +129,12 @@ _KINDS: dict[str, tuple[float, str]] = {
     "CPU timed whole": (
         0.1,
         "{place} and the host were timed from start to exit, with whatever they do to get their "
-        "data; to time the work alone, let each CPU program print a line such as cpu_ms=12.5",
+        "data; to time the work alone, let it print a line such as cpu_ms=12.5",
+    ),
+    "CPU over another span": (
+        _UNBOUNDED,
+        "{place} was timed from start to exit, and the host and another CPU program over their "
+        "work alone; let it print a line such as cpu_ms=12.5 too",
     ),
     # Those of an answer.
     "cannot run": (_UNBOUNDED, "{place} cannot run this: {reason}."),

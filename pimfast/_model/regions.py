@@ -253,3 +253,13 @@ def formulas_in(block: Block) -> Iterator[Formula]:
             yield from filter(None, (step.kernel_time, step.end_B))
         else:
             yield step.formula
+
+
+def counts_of_steps(region: Region) -> set[str]:
+    """Return the parameters that some loop's count uses, and no call's arguments."""
+    counting = (step.count for step in controls_in(region.body) if isinstance(step, Loop))
+    sizing = (formula for call in calls_in(region.body) for formula in call.arguments.values())
+    behind = [
+        region.parameters_behind({n for f in own for n in f.names}) for own in (counting, sizing)
+    ]
+    return behind[0] - behind[1]

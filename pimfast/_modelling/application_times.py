@@ -1,7 +1,7 @@
 """The times that runs of the application itself give: its kernels', and its host code's."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -10,15 +10,13 @@ import numpy as np
 
 from pimfast._calibrate.launches import timed_kernels, with_kernel_times
 from pimfast._calibrate.platforms import launch_platform
-from pimfast._errors import InputError, PimfastError
+from pimfast._errors import InputError
 from pimfast._io.notes import HOST_TIME, KERNEL_TIME, note
-from pimfast._io.programs import Failure
 from pimfast._io.types import Floats, Mask
-from pimfast._io.units import KERNEL_US, LATENCY
-from pimfast._kernel.upmem.counting import KernelCounter
+from pimfast._io.units import LATENCY
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.regions import Call, with_calls
-from pimfast._model.walker import Walker
+from pimfast._model.walker import Arrivals, Walker
 from pimfast._modelling.domain import Batch, Domain, n_rows
 from pimfast._modelling.growing import RunChooser, Trial
 from pimfast._modelling.refinement import RefinementLoop
@@ -27,16 +25,15 @@ from pimfast._modelling.studies import TimeStudy
 from pimfast._modelling.survey import LARGEST_SHARE_B, LARGEST_TRANSFER_B
 from pimfast._parse.gaps import host_span, host_times
 from pimfast._parse.logs import as_traces
-from pimfast._parse.traces import Traces, are_calls_to
+from pimfast._parse.traces import Traces, are_calls_to, calls_within
 from pimfast._times.host import with_host_times
-from pimfast._times.kernels import with_counted_kernels
 from pimfast._times.observed import CallTime, host_us, kernel_us, observed_regions, with_regions
 from pimfast._trace.grids import Point
 
 # The host holds a transfer's data, and the simulator a copy.
 _MOST_TRANSFER_B = 2**30
-# Putting counters into a kernel takes about a build. It may take this long in the first run.
-_COUNTERS_S, _MOST_COUNTERS_S = 0.7, 20
+# A load that takes longer than this also built the kernel's twin with counters.
+_LONGEST_LOAD_S = 0.2
 
 
 class ApplicationStudy(TimeStudy):
@@ -78,7 +75,7 @@ class ApplicationStudy(TimeStudy):
         """Take in another study's runs, which measured this time too."""
         known = {trial.log for trial in self.chooser.trials}
         self.chooser.trials += [
-            replace(trial, time_us=self._total_us(self._traces([trial])))
+            self._with_time(trial, self._traces([trial]))
             for trial in other.chooser.done
             if trial.log not in known
         ]
@@ -91,15 +88,20 @@ class ApplicationStudy(TimeStudy):
         return np.array(list(totals.values()))
 
     def amounts(self, app: BehaviourModel, batch: Batch) -> Floats:
-        assert self._loop.hypothesis
-        totals, walker = np.zeros(n_rows(batch)), Walker("sample")
-        for region in app.regions.values():
-            start = self._loop.hypothesis.arrivals(region, batch)
-            for call, rows in walker.visits(region.body, start):
-                if isinstance(call, Call):
-                    times_us = rows.weights * self._time_of(walker, call, rows)
-                    totals += np.bincount(rows.owners, times_us, len(totals))
+        totals = np.zeros(n_rows(batch))
+        for walker, call, rows in self._sampled_calls(app, batch):
+            times_us = rows.weights * self._time_of(walker, call, rows)
+            totals += np.bincount(rows.owners, times_us, len(totals))
         return totals
+
+    def _sampled_calls(
+        self, app: BehaviourModel, batch: Batch
+    ) -> Iterator[tuple[Walker, Call, Arrivals]]:
+        assert self._loop.hypothesis
+        walker = Walker("sample")
+        for region in app.regions.values():
+            visits = walker.visits(region.body, self._loop.hypothesis.arrivals(region, batch))
+            yield from ((walker, step, rows) for step, rows in visits if isinstance(step, Call))
 
     def unbounded(self, app: BehaviourModel) -> BehaviourModel:
         return with_regions(app, [with_calls(r, self._unbounded) for r in app.regions.values()])
@@ -111,15 +113,17 @@ class ApplicationStudy(TimeStudy):
         if outcome.log is None:
             return trial
         traces = self._traces([trial])
-        # The first load of a kernel also builds its twin with counters.
         is_load = are_calls_to(traces, traces.api.calls.load)[traces.call_events]
-        loading_s = np.max(traces.measurements[LATENCY][is_load], initial=0) / 1e6
-        seconds = trial.seconds - (loading_s if loading_s > _COUNTERS_S / 4 else 0)
-        return replace(trial, seconds=max(seconds, 1e-3), time_us=self._total_us(traces))
+        loads_s = traces.measurements[LATENCY][is_load] / 1e6
+        seconds = trial.seconds - float(loads_s[loads_s > _LONGEST_LOAD_S].sum())
+        return self._with_time(replace(trial, seconds=max(seconds, 1e-3)), traces)
 
-    def _total_us(self, traces: Traces) -> float:
-        times_us = self._measured_us(traces)
-        return float(sum(np.nansum(times_us[run.start : run.stop]) for run in traces.runs))
+    def _with_time(self, trial: Trial, traces: Traces) -> Trial:
+        inside = calls_within(traces, ((run.start, run.stop) for run in traces.runs))
+        times_us = np.nan_to_num(self._measured_us(traces)[inside])
+        return replace(
+            trial, time_us=float(times_us.sum()), n_calls=int(np.count_nonzero(times_us))
+        )
 
     def _traces(self, trials: Sequence[Trial]) -> Traces:
         return as_traces([trial.log for trial in trials if trial.log], api=self._machine.api)
@@ -135,6 +139,15 @@ class ApplicationStudy(TimeStudy):
 class KernelStudy(ApplicationStudy):
     place, _time_of = KERNEL_TIME, staticmethod(kernel_us)
 
+    def sizes(self, app: BehaviourModel, batch: Batch) -> Floats:
+        """Return the work of the longest launch. More launches would tell nothing new."""
+        longest = np.zeros(n_rows(batch))
+        for walker, call, rows in self._sampled_calls(app, batch):
+            work = next(iter(call.counts.values()), None)
+            bare = replace(call, counts={}, kernel_time=work) if work else call
+            np.fmax.at(longest, rows.owners, walker.kernel_us(bare, rows))
+        return longest
+
     def without_runs(self, app: BehaviourModel, cause: str) -> BehaviourModel:
         missing = note("kernels not timed", self.place, cause=" ".join(cause.split()))
         return replace(app, notes=(*app.notes, missing))
@@ -144,51 +157,10 @@ class KernelStudy(ApplicationStudy):
         return replace(call, kernel_time=time and replace(time, is_unbounded=True))
 
 
-class CountedKernelStudy(KernelStudy):
-    """The time of kernels that are counted on the simulator."""
-
-    tolerance, slack_us = 0.1, 30
-    spreading_share = 0.65
-
-    def __init__(
-        self,
-        domain: Domain,
-        runner: ApplicationRunner,
-        loop: RefinementLoop,
-        counter: KernelCounter,
-    ) -> None:
-        super().__init__(domain, runner, loop, few_units=True)
-        self._counter, self._counted_builds = counter, set[object]()
-
-    @property
-    def build_s(self) -> float:
-        return super().build_s + _COUNTERS_S
-
-    def measure(self, point: Point, timeout_s: float, deadline: float) -> Trial:
-        if self._runner.build_of(point) not in self._counted_builds:
-            timeout_s += _MOST_COUNTERS_S if not self._counted_builds else 4 * _COUNTERS_S
-        try:
-            outcome = self._runner.run_alone(point, timeout_s, deadline, self._counter)
-        except PimfastError as error:
-            return Trial(point, 0, Failure("failed", str(error)))
-        if outcome.log:
-            self._counted_builds.add(self._runner.build_of(point))
-        return self._trial_of(outcome)
-
-    def fitted(
-        self, app: BehaviourModel, trials: Sequence[Trial], *, assess: bool
-    ) -> BehaviourModel:
-        traces, target = self._traces(trials), self._counter.target
-        return with_counted_kernels(app, traces, target, self._machine, assess=assess)
-
-    def _measured_us(self, traces: Traces) -> Floats:
-        return traces.measurements.get(KERNEL_US, np.zeros(len(traces.call_events)))
-
-
 class TimedKernelStudy(KernelStudy):
     """The time of kernels on a real device. `empty_launches` are logs of a launch alone."""
 
-    tolerance, slack_us = 0.25, 200
+    tolerance, slack_us, slack_per_call_us = 0.25, 200, 10
 
     def __init__(
         self,
@@ -217,7 +189,7 @@ class HostStudy(ApplicationStudy):
     """The time of the host's own code, over the whole process or over the work alone."""
 
     place, _time_of = HOST_TIME, staticmethod(host_us)
-    tolerance, slack_us = 0.3, 2000
+    tolerance, slack_us, slack_per_call_us = 0.3, 2000, 3
     spreading_share = 0.4
 
     def __init__(

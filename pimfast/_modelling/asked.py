@@ -22,8 +22,6 @@ from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.evidence import avoiding
 from pimfast._model.loading import as_platform
 from pimfast._model.workloads import coded_columns
-from pimfast._modelling.application_times import CountedKernelStudy
-from pimfast._modelling.cpu_times import CpuStudy
 from pimfast._modelling.domain import Batch, Domain, distinct, is_among, joined, n_rows, rows_of
 from pimfast._modelling.growing import Trial
 from pimfast._modelling.studies import TimeStudy
@@ -144,75 +142,61 @@ class AskedCheck:
         self._asked, self._domain, self._calls, self._studies = asked, domain, calls, studies
 
     def run(self, seconds: float) -> list[Note]:
+        """Check each time, and return a note if no configuration could be run."""
         deadline, checked = time.monotonic() + seconds, list[Point]()
         failure = "the model rules out every one"
-        for _ in range(_MOST_ROUNDS):
-            app = self._with_times()
-            best = best_configuration(app, self._asked, self._domain)
-            if best is None or best in checked:
-                break
-            if checked and time.monotonic() > deadline:
-                break
-            # The CPU's time is the same for every configuration.
-            studies = [s for s in self._studies if not (checked and isinstance(s, CpuStudy))]
-            studies = [study for study in studies if study.chooser.done]
+        studies = [study for study in self._studies if study.chooser.done]
+        while best := best_configuration(app := self._with_times(), self._asked, self._domain):
+            is_late = len(checked) >= _MOST_ROUNDS or time.monotonic() > deadline
+            if best in checked or (checked and is_late):
+                return []
             checked.append(best)
             for n_left, study in zip(count(len(studies), -1), studies, strict=False):
                 # A CPU program has no twin, so it may take what the others can spare.
-                share = _PLANNED_SHARE if isinstance(study, CpuStudy) else 1 / (n_left + 1)
-                trial = self._check(study, app, best, max(deadline - time.monotonic(), 1) * share)
+                share = 1 / (n_left + 1) if study.is_of_device else _PLANNED_SHARE
+                trial = _check(study, app, best, share * max(deadline - time.monotonic(), 1))
                 if (
-                    trial
+                    study.is_of_device
+                    and trial
                     and trial.failure
                     and trial.failure.kind == "failed"
-                    and not isinstance(study, CpuStudy)
                 ):
                     failure = " ".join(str(trial.failure).split())
                     break
-        if best is None:
-            return [note("asked and not run", pairs_field(self._asked), failure=failure)]
-        return []
+            # The CPU's time is the same for every configuration.
+            studies = [study for study in studies if study.is_of_device]
+        return [note("asked and not run", pairs_field(self._asked), failure=failure)]
 
     def _with_times(self) -> BehaviourModel:
         app = self._calls()
-        for study in self._studies:
-            if study.chooser.done and not isinstance(study, CpuStudy):
-                app = study.fitted(app, study.chooser.done, assess=False)
+        for study in (study for study in self._studies if study.chooser.done):
+            app = study.fitted(app, study.chooser.done, assess=False)
         return app
 
-    def _check(
-        self, study: TimeStudy, app: BehaviourModel, best: Point, seconds: float
-    ) -> Trial | None:
-        """Run the workload, or the affordable one whose time comes nearest to its own."""
-        chooser = study.chooser
-        if isinstance(study, CpuStudy):
-            app = study.fitted(app, chooser.done, assess=False)
-        own = {
-            name: best[name] if len(axis) > 1 else plain_cells(axis.shown(axis.listed()))[0]
-            for name, axis in chooser.domain.axes.items()
-        }
-        wanted_us = float(study.amounts(app, chooser.domain.batch_of([own]))[0])
-        batch = chooser.affordable(
-            _stand_ins(own, chooser.domain, has_twins=isinstance(study, CountedKernelStudy)),
-            seconds * _PLANNED_SHARE,
-        )
-        if not n_rows(batch):
-            return None
-        shares = (study.amounts(app, batch) + 1e-9) / (wanted_us + 1e-9)
-        misses = np.abs(np.log(shares)).round(2)
-        # The workload itself comes first among equals, but a twin is as good as it and cheaper.
-        is_other = ~is_among(batch, chooser.domain.batch_of([own]), batch)
-        costs = chooser.seconds(batch) if isinstance(study, CountedKernelStudy) else is_other
-        row = int(np.lexsort((costs, misses))[0])
-        n_checks, point = len(study.checks), chooser.domain.point(batch, row)
-        trial = study.check(self._calls(), point, seconds + study.build_s)
-        if len(study.checks) > n_checks:
-            study.checks[-1] = replace(
-                study.checks[-1], asked=best, reach=round(min(float(shares[row]), 1), 3)
-            )
-        if isinstance(study, CpuStudy) and point == own and not trial.failure:
-            study.remember(trial)
-        return trial
+
+def _check(study: TimeStudy, app: BehaviourModel, best: Point, seconds: float) -> Trial | None:
+    """Run a workload, or the affordable one whose time comes nearest to its own."""
+    chooser, domain = study.chooser, study.chooser.domain
+    own = {
+        name: best[name] if len(axis) > 1 else plain_cells(axis.shown(axis.listed()))[0]
+        for name, axis in domain.axes.items()
+    }
+    wanted, stand_ins = domain.batch_of([own]), _stand_ins(own, domain, has_twins=study.has_twins)
+    batch = chooser.affordable(stand_ins, seconds * _PLANNED_SHARE)
+    if not n_rows(batch):
+        return None
+    shares = (study.amounts(app, batch) + 1e-9) / (study.amounts(app, wanted)[0] + 1e-9)
+    # Among equals, the workload itself comes first, unless a twin tells as much for less.
+    costs = chooser.seconds(batch) if study.has_twins else ~is_among(batch, wanted, batch)
+    row = int(np.lexsort((costs, np.abs(np.log(shares)).round(2)))[0])
+    n_checks, point = len(study.checks), domain.point(batch, row)
+    trial = study.check(app, point, seconds + study.build_s, app)
+    if len(study.checks) > n_checks:
+        reach = round(min(float(shares[row]), 1), 3)
+        study.checks[-1] = replace(study.checks[-1], asked=best, reach=reach)
+    if point == own and not trial.failure:
+        study.remember(trial)
+    return trial
 
 
 def _stand_ins(point: Point, domain: Domain, *, has_twins: bool) -> Batch:

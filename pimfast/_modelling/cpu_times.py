@@ -41,9 +41,10 @@ class CpuRun(NamedTuple):
     reported_us: float | None
     memory_B: int
 
-    def time_us(self, *, is_whole: bool) -> float:
-        """Return the time of the whole process, or else that which it printed, if it did."""
-        return self.wall_s * 1e6 if is_whole or self.reported_us is None else self.reported_us
+    @property
+    def time_us(self) -> float:
+        """The time that it printed, or else that of its whole process."""
+        return self.wall_s * 1e6 if self.reported_us is None else self.reported_us
 
 
 def run_on_cpu(command: Sequence[str], folder: Path, timeout_s: float) -> CpuRun | Failure:
@@ -56,7 +57,7 @@ class CpuStudy(TimeStudy):
     """The time of one CPU program, over the parameters that its command mentions."""
 
     tolerance, slack_us = 0.25, 500
-    spreading_share, n_checks = 0.45, 3
+    spreading_share, n_checks, is_of_device = 0.45, 3, False
 
     def __init__(self, name: str, command: Sequence[str], domain: Domain, folder: Path) -> None:
         self.name, self.place, self._command, self._folder = name, f"CPU {name}", command, folder
@@ -69,8 +70,8 @@ class CpuStudy(TimeStudy):
         )
         own = Domain(axes, domain.machine, conditions)
         super().__init__(RunChooser(own, (), lambda batch: np.ones(n_rows(batch), dtype=bool)))
-        # Whether the time is that of the whole process. It is decided before the first fit.
-        self.is_whole = False
+        # Whether this program, and the host, are timed as whole processes.
+        self.is_whole = self.host_is_whole = False
         self._known: dict[str, tuple[Point, float]] = {}
 
     def prints_its_time(self, deadline: float) -> bool:
@@ -91,8 +92,8 @@ class CpuStudy(TimeStudy):
         run = run_on_cpu(fill_in(self._command, point), self._folder, timeout_s)
         if isinstance(run, Failure):
             return Trial(point, timeout_s, run)
-        time_us = run.time_us(is_whole=self.is_whole)
-        return Trial(point, run.wall_s, None, time_us, run.memory_B / _usable_memory_B())
+        self.is_whole |= run.reported_us is None
+        return Trial(point, run.wall_s, None, run.time_us, run.memory_B / _usable_memory_B())
 
     def remember(self, trial: Trial) -> None:
         """Let the model give this run's own time for its workload."""
@@ -140,7 +141,7 @@ class CpuStudy(TimeStudy):
             cache = format_size(_largest_cache_B())
             yield note("CPU in cache", self.place, multiple=_CACHE_MULTIPLE, cache=cache)
         if self.is_whole:
-            yield note("CPU timed whole", self.place)
+            yield whole_process_note(self.place, self.host_is_whole)
 
     def _never_ran(self, cause: str) -> PimfastError:
         return PimfastError(f"{self.place} ran for no workload; check its command\n{cause}")
@@ -153,6 +154,10 @@ class CpuStudy(TimeStudy):
         return with_regions(
             app, [replace(region, cpu_times={**region.cpu_times, self.name: formula})]
         )
+
+
+def whole_process_note(place: str, host_is_whole: bool) -> Note:
+    return note("CPU timed whole" if host_is_whole else "CPU over another span", place)
 
 
 def _usable_memory_B() -> float:

@@ -41,6 +41,8 @@ class Trial:
     # The share of the memory that it may use, as far as that is known.
     memory_share: float = 0
     log: Path | None = None
+    # The calls whose times add up to `time_us`.
+    n_calls: int = 1
 
 
 class RunChooser:
@@ -69,30 +71,32 @@ class RunChooser:
     def done(self) -> list[Trial]:
         return [trial for trial in self.trials if not trial.failure]
 
-    def next_build(self) -> Point | None:
-        """Return the build that differs most from those that were tried."""
-        batch, names = self._candidates, self.build_parameters
-        # Among equally distant ones, the first is taken.
-        tried = self._places(self._batch_of(self.trials), names)
-        is_near = self._is_affordable(batch, max((t.seconds for t in self.done), default=0))
-        distances = np.where(is_near, _distances(self._places(batch, names), tried), -1)
-        return self.domain.point(batch, int(distances.argmax())) if distances.max() > 0 else None
+    def next_build(self, run_s: float) -> Point | None:
+        """Return an affordable workload whose build differs most from those that were tried."""
+        batch = self._varied(self._untried(None), run_s)
+        if not n_rows(batch):
+            return None
+        tried, names = self._batch_of(self.trials), self.build_parameters
+        distances = _distances(self._places(batch, names), self._places(tried, names))
+        row = (distances + 0.1 * _distances(self._places(batch), self._places(tried))).argmax()
+        return self.domain.point(batch, int(row))
 
     def spread(self, run_s: float, build: Point | None) -> Point | None:
-        """Return an affordable workload that differs from those so far, and is mostly large."""
-        batch = self._untried(build)
-        if not n_rows(batch):
-            return None
+        """Return an affordable workload that differs from those so far. The first is small."""
         if not self.done:
-            return self._small_one(batch)
-        batch = rows_of(batch, self._is_affordable(batch, run_s))
-        if not n_rows(batch):
+            return self._small_one(batch) if n_rows(batch := self._untried(None)) else None
+        if not n_rows(batch := self._varied(self._untried(build), run_s)):
             return None
-        seconds = self.seconds(batch)
-        if len(self.trials) % _SHORT_RUN_PERIOD:
-            batch = rows_of(batch, seconds >= min(_LEAST_SHARE * run_s, np.quantile(seconds, 0.8)))
         tried = self._places(self._batch_of(self.trials))
         return self.domain.point(batch, int(_distances(self._places(batch), tried).argmax()))
+
+    def _varied(self, batch: Batch, run_s: float) -> Batch:
+        """Keep the affordable workloads, and for most runs only the longer ones among them."""
+        batch = rows_of(batch, self._is_affordable(batch, run_s))
+        if not n_rows(batch) or len(self.trials) % _SHORT_RUN_PERIOD == 0:
+            return batch
+        seconds = self.seconds(batch)
+        return rows_of(batch, seconds >= min(_LEAST_SHARE * run_s, np.quantile(seconds, 0.8)))
 
     def largest(
         self,
@@ -102,11 +106,15 @@ class RunChooser:
         earlier: Sequence[Point],
     ) -> Point | None:
         """Return an affordable workload with about the greatest amount, unlike `earlier` ones."""
-        batch = self.on_build(self._candidates, build)
+        batch = distinct(joined([self._on_build(self._candidates, build), self._candidates]))
         batch = rows_of(batch, self._is_affordable(batch, run_s))
         if not n_rows(batch):
             return None
         own = np.nan_to_num(amounts(batch))
+        if build and self.build_parameters:
+            # Another build is made only for a far larger run, as where the size is compiled in.
+            is_built = is_among(batch, self.domain.batch_of([build]), self.build_parameters)
+            own = np.where(is_built, own, own * _NEARLY_LARGEST)
         batch, own = (rows_of(batch, near := own >= _NEARLY_LARGEST * own.max()), own[near])
         if earlier:
             merits = _distances(self._places(batch), self._places(self.domain.batch_of(earlier)))
@@ -122,7 +130,7 @@ class RunChooser:
         batch = rows_of(batch, self._is_possible(batch))
         return rows_of(batch, self._is_affordable(batch, run_s, overrun=np.inf))
 
-    def on_build(self, batch: Batch, build: Point | None) -> Batch:
+    def _on_build(self, batch: Batch, build: Point | None) -> Batch:
         if build is None or not self.build_parameters:
             return batch
         present = self.domain.batch_of([build])
@@ -192,7 +200,7 @@ class RunChooser:
         return self.domain.point(batch, int(order[min(3 ** len(self.trials) - 1, len(order) - 1)]))
 
     def _untried(self, build: Point | None) -> Batch:
-        batch = self.on_build(self._candidates, build)
+        batch = self._on_build(self._candidates, build)
         return rows_of(batch, ~is_among(batch, self._batch_of(self.trials), batch))
 
     def _drawn(self, random: np.random.Generator) -> Batch:

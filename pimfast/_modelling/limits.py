@@ -1,4 +1,4 @@
-"""Finding the largest settings with which a kernel builds and runs, as WRAM limits its tasklets.
+"""Finding the largest settings with which a kernel builds and runs, such as its most threads.
 
 Such a limit is a capacity: what fails for lack of room also fails with more of everything.
 """

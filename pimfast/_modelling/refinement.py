@@ -134,9 +134,10 @@ class RefinementLoop:
         self._record(outcome)
         self._narrow([outcome])
 
-    def mended(self, seconds: float = 0) -> BehaviourModel:
-        """Return the result again. If such a run refuted it, go on for up to so long first."""
-        if self._refuting and seconds > self._learning_s:
+    def mended(self, seconds: float, *, until_confirmed: bool = False) -> BehaviourModel:
+        """Return the result again. If a later run refuted it, go on for up to so long first."""
+        is_open = bool(self._refuting) or (until_confirmed and not self._result().confirmed)
+        if is_open and seconds > self._learning_s:
             self._deadline = time.monotonic() + seconds
             while self._step():
                 pass

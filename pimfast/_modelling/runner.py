@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, replace
@@ -15,7 +15,6 @@ import numpy as np
 
 from pimfast._errors import PimfastError, counted, option, warn
 from pimfast._io.programs import Failure, StartedPrograms
-from pimfast._kernel.upmem.counting import CountedRun, KernelCounter
 from pimfast._modelling.domain import Domain
 from pimfast._parse.lines import pairs_field
 from pimfast._source.files import Project, files_below
@@ -30,6 +29,9 @@ _MAX_WATCHED_FILES = 5000
 _N_RETRIES = 2
 # The logged runs that are made again before a log counts.
 _N_RERUNS = 4
+
+# Makes a run, and returns its log.
+Execute = Callable[[ProgramRun], list[str] | Failure]
 
 
 @dataclass(frozen=True)
@@ -134,14 +136,14 @@ class ApplicationRunner:
             yield from self._together(group, timeout_s, deadline)
 
     def run_alone(
-        self, point: Point, timeout_s: float, deadline: float, counter: KernelCounter | None = None
+        self, point: Point, timeout_s: float, deadline: float, execute: Execute = ProgramRun.lines
     ) -> Outcome:
         """Make one run with nothing beside it. If it is stopped, the log does not keep it."""
         self.build(point, max(deadline, time.monotonic() + 2 * max(self.build_seconds, default=1)))
         if self._build_failure and self._build_failure.kind == "stopped":
             self.built = None
             return Outcome(point, None, self._build_failure, 0)
-        return self._one(point, timeout_s, deadline, counter, keeps_stopped=False)
+        return self._one(point, timeout_s, deadline, execute, keeps_stopped=False)
 
     @property
     def is_built(self) -> bool:
@@ -204,20 +206,19 @@ class ApplicationRunner:
         point: Point,
         timeout_s: float,
         deadline: float,
-        counter: KernelCounter | None = None,
+        execute: Execute = ProgramRun.lines,
         *,
         keeps_stopped: bool = True,
     ) -> Outcome:
         run, start = self._prepared(point, timeout_s, deadline), time.monotonic()
-        result = self._build_failure or (counter.run(run) if counter else run.lines())
+        result = self._build_failure or execute(run)
         seconds = time.monotonic() - start
         if isinstance(result, Failure):
             if keeps_stopped or result.kind != "stopped":
                 self._log.add_run([], run.id, run.summary, result, seconds, self._version)
             return Outcome(point, None, result, seconds)
-        lines = result.lines if isinstance(result, CountedRun) else result
-        self._log.add_run(lines, run.id, run.summary, None, seconds, self._version)
-        return Outcome(point, self._kept(lines), None, seconds)
+        self._log.add_run(result, run.id, run.summary, None, seconds, self._version)
+        return Outcome(point, self._kept(result), None, seconds)
 
     def _as_outcome(self, point: Point, logged: LoggedRun) -> Outcome:
         if logged.end == "stopped":

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from pimfast._errors import counted, listed, option
 from pimfast._io.notes import Note, note
@@ -31,9 +30,8 @@ _BUILD_SHARE = 0.6
 # The share of the remaining time that a check is planned to take: the last one, and any other.
 _LAST_CHECK, _EARLIER_CHECK = 0.6, 0.25
 _MOST_FAILURES = 12
-# A fit is poor if it misses more than this share of the runs that take at least that share of
-# the longest one's time.
-_MOST_MISSED, _LEAST_JUDGED = 0.25, 0.01
+# A fit is poor if it misses more than this share of the longer half of its runs.
+_MOST_MISSED = 0.25
 
 
 class TimeStudy(ABC):
@@ -43,9 +41,11 @@ class TimeStudy(ABC):
     place: str
     # A prediction is right if it is off by at most this share, and so many microseconds more.
     tolerance: float
-    slack_us: float
+    slack_us, slack_per_call_us = 0.0, 0.0
     # The share of its time that goes into spreading runs, and the checks that follow.
     spreading_share, n_checks = 0.6, 2
+    # Whether it depends on the device's configuration, and whether one unit's share decides it.
+    is_of_device, has_twins = True, False
 
     def __init__(self, chooser: RunChooser) -> None:
         self.chooser = chooser
@@ -91,6 +91,15 @@ class TimeStudy(ABC):
     def is_in_doubt(self) -> bool:
         return bool(self.chooser.trials) and not (self.checks and self.checks[-1].passed)
 
+    @property
+    def concluding_s(self) -> float:
+        """About how long the last fit takes, which finds the errors too."""
+        return 4 * self._fitting_s
+
+    def sizes(self, app: BehaviourModel, batch: Batch) -> Floats:
+        """Return what a check should have the most of."""
+        return self.amounts(app, batch)
+
     def refine(self, app: BehaviourModel, seconds: float) -> None:
         """Spend up to so long on more runs, and end with checks."""
         deadline = time.monotonic() + seconds
@@ -99,11 +108,10 @@ class TimeStudy(ABC):
             if not self.chooser.done:
                 return
             fitted = self._quick_fit(app, self.chooser.done)
-            # The last fit, which finds the errors too, takes several times as long.
-            left_s = deadline - time.monotonic() - 4 * self._fitting_s
+            left_s = deadline - time.monotonic()
             run_s = left_s * (_LAST_CHECK if n_left == 1 else _EARLIER_CHECK)
             earlier = [dict(check.workload) for check in self.checks]
-            amounts = partial(self.amounts, fitted)
+            amounts = partial(self.sizes, fitted)
             if left_s > 0 and (point := self.chooser.largest(run_s, self.build, amounts, earlier)):
                 self.check(app, point, left_s, fitted)
 
@@ -121,7 +129,7 @@ class TimeStudy(ABC):
         trial = self._try(point, seconds, time.monotonic() + seconds)
         if fitted and others and not trial.failure:
             predicted_us = float(np.nan_to_num(self.predicted_us(fitted, [trial])[0]))
-            passed = not self._misses(predicted_us, trial.time_us)
+            passed = not self._misses(np.array([predicted_us]), [trial]).item()
             self.checks.append(TimeCheck(self.place, point, predicted_us, trial.time_us, passed))
         return trial
 
@@ -155,8 +163,8 @@ class TimeStudy(ABC):
         elif not self.checks and any(len(axis) > 1 for axis in domain.axes.values()):
             yield note("time not checked", self.place, budget=budget)
         times_us = np.array([trial.time_us for trial in done])
-        is_judged = times_us >= _LEAST_JUDGED * times_us.max()
-        n_missed = int((self._misses(self.predicted_us(app, done), times_us) & is_judged).sum())
+        is_judged = times_us >= np.median(times_us)
+        n_missed = int((self._misses(self.predicted_us(app, done), done) & is_judged).sum())
         if n_missed > max(_MOST_MISSED * is_judged.sum(), 1):
             facts = {"count": n_missed, "total": is_judged.sum(), "tolerance": self.tolerance}
             yield note("poor fit", self.place, budget=budget, **facts)
@@ -167,6 +175,9 @@ class TimeStudy(ABC):
         ]:
             yield note("time lacks a parameter", self.place, names=listed(names), budget=budget)
         yield from self._on_stopped_runs()
+
+    def remember(self, trial: Trial) -> None:  # noqa: B027
+        """Let the model give this run's own time for its workload, if this time can be pinned."""
 
     def is_known(self, check: TimeCheck) -> bool:
         """Tell whether the model gives the very time of a check's run, whatever the fit says."""
@@ -190,12 +201,15 @@ class TimeStudy(ABC):
         n_runs += sum(len(axis.words) for axis in chooser.domain.axes.values()) * _LEAST_RUNS // 2
         has_builds = bool(chooser.build_parameters)
         run_s = 1.5 * seconds * (1 - _BUILD_SHARE * has_builds) / n_runs
-        build, n_on_build = self.build, 0
+        if chooser.domain.quantities.keys() <= set(chooser.build_parameters) and has_builds:
+            run_s = max(run_s, self.build_s / 2)  # Every run needs a build anyway.
+        n_on_build = 0
         for _ in range(n_runs):
             n_builds = max(_BUILD_SHARE * seconds / (self.build_s + 0.01), 2) if has_builds else 1
-            point = chooser.spread(run_s, build) if n_on_build < n_runs / n_builds else None
-            if point is None and has_builds and (build := chooser.next_build()):
-                point, n_on_build = chooser.spread(run_s, build) or build, 0
+            stays = n_on_build < n_runs / n_builds or not chooser.done
+            point = chooser.spread(run_s, self.build) if stays else None
+            if point is None and has_builds and chooser.done:
+                point, n_on_build = chooser.next_build(run_s), 0
             has_failed = not chooser.done and len(chooser.trials) >= _MOST_FAILURES
             if (
                 point is None
@@ -218,6 +232,7 @@ class TimeStudy(ABC):
         self._fitting_s = time.monotonic() - start
         return app
 
-    def _misses(self, predicted_us: ArrayLike, measured_us: ArrayLike) -> Mask:
-        allowed_us = self.tolerance * np.asarray(measured_us) + self.slack_us
-        return np.asarray(~(np.abs(np.subtract(predicted_us, measured_us)) <= allowed_us))
+    def _misses(self, predicted_us: Floats, trials: Sequence[Trial]) -> Mask:
+        measured_us, n_calls = np.array([(trial.time_us, trial.n_calls) for trial in trials]).T
+        allowed_us = self.tolerance * measured_us + self.slack_us + self.slack_per_call_us * n_calls
+        return np.asarray(~(np.abs(predicted_us - measured_us) <= allowed_us))

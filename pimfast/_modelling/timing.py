@@ -63,13 +63,18 @@ def with_times(
     """Return the loop's model with the wanted times, each checked as far as the budget allows."""
 
     def left_s() -> float:
-        return max(deadline - time.monotonic(), 0)
+        return max(deadline - time.monotonic() - sum(study.concluding_s for study in weights), 0)
 
     def calls() -> BehaviourModel:
         return loop.mended(min(_REPAIR_SHARE * budget_s, left_s() / 2))
 
+    weights: dict[TimeStudy, float] = {}
     loop.find_limits(_REPAIR_SHARE * budget_s)
-    app = calls()
+    app = (
+        loop.mended(min(_REPAIR_SHARE * budget_s, left_s() / 3), until_confirmed=True)
+        if wanted.weight
+        else calls()
+    )
     assert app.evidence
     domain = replace(domain, conditions=app.evidence.conditions)
     weights = _studies(wanted, app, domain, runner, loop, deadline)
@@ -117,11 +122,11 @@ def _studies(
     if wanted.cpus and not runner.is_built:
         runner.build(next(outcome.point for outcome in loop.outcomes if outcome.log), math.inf)
     cpus = [CpuStudy(name, words, domain, runner.folder) for name, words in wanted.cpus.items()]
-    # Both sides cover the same span, so one program that cannot time its work decides for all.
-    is_whole = not all([cpu.prints_its_time(deadline) for cpu in cpus])  # noqa: C419
+    # The host is timed over the same span as the CPU: that of the work, if any program knows it.
+    is_whole = bool(cpus) and not any(cpu.prints_its_time(deadline) for cpu in cpus)
     weights: dict[TimeStudy, float] = {}
     for cpu in cpus:
-        cpu.is_whole, weights[cpu] = is_whole, _CPU_WEIGHT / len(cpus)
+        cpu.host_is_whole, weights[cpu] = is_whole, _CPU_WEIGHT / len(cpus)
     calls = (call for region in app.regions.values() for call in calls_in(region.body))
     if wanted.kernels and any(call.name == app.api.calls.launch for call in calls):
         weights[wanted.kernels(domain, runner, loop)] = _KERNEL_WEIGHT

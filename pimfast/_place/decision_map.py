@@ -183,7 +183,9 @@ def _draw_choices(
     drawn |= (
         set(api.arguments.widths) if drawn & set(api.arguments.widths) else {api.arguments.units}
     )
-    names = [name for name in decisions.configuration if name in problem.choices.varying - drawn]
+    chosen = problem.choices.varying
+    chosen |= set(api.arguments.widths) if chosen & set(api.arguments.widths) else set()
+    names = [name for name in decisions.configuration if name in chosen - drawn]
     rows, columns = (_spread(axis, 7 if len(names) < 3 else 5) for axis in (y, x))
     cells = [(r, c) for r in rows for c in columns if decisions.pim_wins[r * len(x) + c]]
     if not (names and cells):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import cycle
+from itertools import cycle, product
 from typing import TYPE_CHECKING
 
 from pimfast._io.chrome_traces import ChromeEvent
@@ -31,12 +31,13 @@ def draw_timeline(
     line_width = 0.4 * (len(spans) <= _MOST_PARTED_BARS * len(tracks))
     with figure_file(path, 9, min(2.2 + 0.25 * len(tracks), 9)) as figure:
         axes = figure.subplots()
-        for (name, by_track), colour in zip(bars.items(), cycle(COLOURS)):
+        looks = cycle(product((None, "///", "..."), COLOURS))
+        for (name, by_track), (hatch, colour) in zip(bars.items(), looks, strict=False):
             label = plain(printable(name[:40]))
             for track, own in by_track.items():
                 place = (tracks.index(track) - 0.4, 0.8)
                 style = {"facecolor": colour, "edgecolor": "white", "linewidth": line_width}
-                axes.broken_barh(own, place, label=label, **style)  # type: ignore[arg-type]
+                axes.broken_barh(own, place, label=label, hatch=hatch, **style)  # type: ignore[arg-type]
                 label = ""
         rows = range(0, len(tracks), -(-len(tracks) // _MOST_LABELS))
         axes.set_yticks(rows, [tracks[row] for row in rows])

@@ -33,9 +33,9 @@ from pimfast._parse.lines import pairs_field
 from pimfast._parse.logs import Paths, as_traces, flat_paths
 from pimfast._parse.traces import Traces
 from pimfast._report.pseudo_code import assignment
-from pimfast._times.kernels import with_counted_kernels
 from pimfast._times.modelled import check_grid, with_modelled_cpu_time
 from pimfast._times.observed import observed_regions
+from pimfast._times.upmem.kernels import with_counted_kernels
 from pimfast._trace.commands import (
     Command,
     as_builds,

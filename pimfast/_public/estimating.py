@@ -14,19 +14,19 @@ from pimfast._api.hardware import Hardware
 from pimfast._api.upmem.machine import MachineSource, as_hardware
 from pimfast._calibrate.launches import timed_kernels
 from pimfast._errors import InputError, PimfastError, listed, option
-from pimfast._io.checks import checked_names
+from pimfast._io.checks import checked_mapping, checked_names
 from pimfast._io.files import input_files, temporary_folder
 from pimfast._io.notes import Note, as_sentence, note, weightiest_first
 from pimfast._io.programs import Failure, own_programs
 from pimfast._io.types import Floats, Positions, StrPath, Value
 from pimfast._io.units import HOST_AFTER_US, HOST_US, KERNEL_US, LATENCY
-from pimfast._kernel.upmem.counting import CountedRun, KernelCounter
+from pimfast._kernel.upmem.counting import KernelCounter
 from pimfast._kernel.upmem.target import DpuTarget
 from pimfast._model.loading import as_platform
 from pimfast._model.platform import Platform
 from pimfast._model.regions import Call, Region
 from pimfast._model.selection import selected_calls
-from pimfast._modelling.cpu_times import CpuRun, run_on_cpu
+from pimfast._modelling.cpu_times import CpuRun, run_on_cpu, whole_process_note
 from pimfast._parse.gaps import host_span, host_times
 from pimfast._parse.logs import as_traces
 from pimfast._parse.traces import Traces, are_calls_to, calls_within, on_hardware, sites_of_calls
@@ -86,12 +86,13 @@ def estimate(
     """
     target, cpus, place = dpu_target(costs), as_cpus(cpu), working_folder(folder)
     left_out = () if without_host is None else checked_names("without_host", without_host)
+    stated = checked_mapping("costs", costs, '{"expf": 40}')
     point, *others = grid_points(parameters, ())
     if others:
         raise InputError(f"{option('parameters', '-p')} has several values; one run takes one each")
     with temporary_folder() as scratch, own_programs():
         if (source := _log_in(command)) is not None:
-            if build or log is not None or costs or parameters:
+            if as_builds(build) or log is not None or stated or point:
                 raise InputError(
                     "a log is priced as it is; leave out what builds or runs a program"
                 )
@@ -112,8 +113,8 @@ def estimate(
             )
             lines = _run(ProgramRun(application, point, quiet=True), counter, kept)
             traces = as_traces(write_lines(scratch / "run.log", lines), api=chosen)
-        cpu_us, is_whole = _time_on_cpu({n: fill_in(c, point) for n, c in cpus.items()}, place)
-    return _priced(traces, prices, hardware, target, cpu_us, is_whole, left_out)
+        on_cpu = {name: _time_on_cpu(name, fill_in(c, point), place) for name, c in cpus.items()}
+    return _priced(traces, prices, hardware, target, on_cpu, left_out)
 
 
 def _log_in(command: object) -> Traces | StrPath | None:
@@ -128,29 +129,21 @@ def _log_in(command: object) -> Traces | StrPath | None:
 
 
 def _run(run: ProgramRun, counter: KernelCounter | None, log: LogFile | None) -> list[str]:
-    result = run.build() or (counter.run(run) if counter else run.lines())
-    if isinstance(result, Failure):
-        raise PimfastError(str(result))
-    lines = result.lines if isinstance(result, CountedRun) else result
+    lines = run.build() or (counter.lines(run) if counter else run.lines())
+    if isinstance(lines, Failure):
+        raise PimfastError(str(lines))
     if log:
         log.add_run(lines, run.id, run.summary, None)
     return lines
 
 
-def _time_on_cpu(
-    commands: Mapping[str, Sequence[str]], folder: Path
-) -> tuple[dict[str, float], bool]:
-    """Return each program's time, and whether those are the times of whole processes."""
-    runs: dict[str, list[CpuRun]] = {name: [] for name in commands}
-    for name, own in runs.items():
-        while len(own) < _MOST_CPU_RUNS and sum(run.wall_s for run in own) < _CPU_REPEAT_S:
-            if isinstance(run := run_on_cpu(commands[name], folder, math.inf), Failure):
-                raise PimfastError(f"CPU {name} failed; check its command\n{run}")
-            own.append(run)
-    is_whole = any(run.reported_us is None for own in runs.values() for run in own)
-    return {
-        name: min(run.time_us(is_whole=is_whole) for run in own) for name, own in runs.items()
-    }, is_whole
+def _time_on_cpu(name: str, command: Sequence[str], folder: Path) -> CpuRun:
+    runs: list[CpuRun] = []
+    while len(runs) < _MOST_CPU_RUNS and sum(run.wall_s for run in runs) < _CPU_REPEAT_S:
+        if isinstance(run := run_on_cpu(command, folder, math.inf), Failure):
+            raise PimfastError(f"CPU {name} failed; check its command\n{run}")
+        runs.append(run)
+    return min(runs, key=lambda run: run.time_us)
 
 
 def _priced(
@@ -158,11 +151,12 @@ def _priced(
     platform: Platform,
     machine: Hardware,
     target: DpuTarget,
-    cpu_us: Mapping[str, float],
-    is_whole: bool,
+    on_cpu: Mapping[str, CpuRun],
     left_out: Sequence[str],
 ) -> Estimate:
-    positions = _finished_calls(traces)
+    positions, cpu_us = _finished_calls(traces), {n: run.time_us for n, run in on_cpu.items()}
+    whole = [name for name, run in on_cpu.items() if run.reported_us is None]
+    is_whole = 0 < len(whole) == len(on_cpu)
     span, notes = host_span(traces, is_whole=is_whole), list[Note]()
     host_us = _without(host_times(traces, span), traces, left_out)
     is_counted = KERNEL_US in traces.measurements
@@ -181,8 +175,7 @@ def _priced(
     notes.append(host_span_note(span) if HOST_US in traces.measurements else note("no host time"))
     if (n_runs := sum(HOST_AFTER_US in run.measurements for run in traces.runs)) > 1:
         notes.append(note("several runs", count=n_runs))
-    if is_whole:
-        notes.append(as_sentence(note("CPU timed whole", "the CPU")))
+    notes += [as_sentence(whole_process_note(f"CPU {name}", is_whole)) for name in whole]
     total_us, device = math.fsum(priced.parts_us), device_name(platform)
     sites: tuple[dict[str, Any], ...] = tuple(
         {"call": Call(site.call, kernel=site.kernel).label, "site": site.location, "count": int(n)}

@@ -10,19 +10,20 @@ from pimfast._api.default import DEFAULT_API
 from pimfast._api.description import Api
 from pimfast._api.upmem.machine import MachineSource, as_hardware
 from pimfast._errors import InputError, PimfastError, option, warn
-from pimfast._io.checks import checked_number, checked_text
+from pimfast._io.checks import checked_mapping, checked_number, checked_text
 from pimfast._io.files import input_files, temporary_folder
 from pimfast._io.programs import own_programs
 from pimfast._io.progress import progress_bar
 from pimfast._io.types import StrPath, Value
 from pimfast._kernel.upmem.counting import KernelCounter
 from pimfast._model.behaviour import BehaviourModel, without_kernels
-from pimfast._modelling.application_times import CountedKernelStudy, KernelStudy, TimedKernelStudy
+from pimfast._modelling.application_times import KernelStudy, TimedKernelStudy
 from pimfast._modelling.asked import as_asked
 from pimfast._modelling.domain import Domain, as_domain
 from pimfast._modelling.refinement import RefinementLoop
 from pimfast._modelling.runner import ApplicationRunner
 from pimfast._modelling.timing import CALLS_WEIGHT, WantedTimes, with_times
+from pimfast._modelling.upmem.kernel_times import CountedKernelStudy
 from pimfast._public.analysis import dpu_target
 from pimfast._public.toolchain import bare_application, chosen_api
 from pimfast._trace.commands import Command, as_builds, as_words, fill_in, mentioned, working_folder
@@ -95,7 +96,7 @@ def model(
             f"the null device runs no kernel, so it has no {option('kernel_time')}; drop that, or "
             f"make the model on a {chosen.nouns.device}"
         )
-    if costs and (is_timed or not kernel_time):
+    if checked_mapping("costs", costs, '{"expf": 40}') and (is_timed or not kernel_time):
         raise InputError(
             f"{option('costs', '--cost')} prices a DPU's kernels; add {option('kernel_time')}"
         )

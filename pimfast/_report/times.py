@@ -39,7 +39,7 @@ def _times_of(app: BehaviourModel) -> dict[str, tuple[str, list[Formula]]]:
     times = {
         KERNEL_TIME: (
             f"Kernel of {listed(launches)}"
-            if len(launches) < 3
+            if 0 < len(launches) < 3
             else f"Kernel of {len(launches)} launches",
             [*launches.values()],
         ),

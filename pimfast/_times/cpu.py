@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from pimfast._api.hardware import Hardware
-from pimfast._fit.fitting import checked_samples, fit_time, fit_tree
+from pimfast._fit.fitting import checked_samples, fit_time, fit_tree, growth_of, ranges_of
 from pimfast._fit.samples import Samples, numbers_of
 from pimfast._fit.vocabulary import Grammar
 from pimfast._formula.expression import apply
@@ -27,7 +27,10 @@ def fit_cpu_time(
     factors = [f for name, column in numbers.items() for f in parameter_factors(name, column)]
     floor_us = max(_FLOOR_SHARE * times_us.max(), _FLOOR_US)
     grammar = grammar_of([*factors, *cache_factors(numbers)], len(samples), floor_us)
-    return fit_measured(samples, grammar, assess)
+    formula = fit_measured(samples, grammar, assess)
+    # A parameter that showed no effect may still have one further out, so it keeps its range.
+    growth = growth_of(formula.tree, samples, Grammar())
+    return replace(formula, ranges=ranges_of(samples.columns), growth=growth)
 
 
 def fit_measured(samples: Samples, grammar: Grammar, assess: bool) -> Formula:

@@ -95,7 +95,7 @@ def _setting_shapes(x: Name, values: Floats, is_whole: bool) -> list[tuple[Expre
     shapes: list[tuple[Expression, float]] = [(rest, RARE), (apply("min", x, rest), RARE)]
     shapes.append((apply("*", x, rest), RARE))
     if is_whole and high <= _LARGEST_EXPONENT:
-        shapes += [(apply("**", base, x), RARE) for base in (2, 0.5)]
+        shapes += [(apply("**", 2, apply("min", x, high)), RARE), (apply("**", 0.5, x), RARE)]
     return shapes + [(bend, RARE + PLAUSIBLE) for bend in knee_shapes(x, values)]
 
 
@@ -146,7 +146,11 @@ def index_factors(loops: Sequence[Loop], columns: NamedArrays) -> Iterator[Facto
         shapes: list[tuple[Expression, float]] = [(i, LIKELY), (apply("*", i, i), RARE)]
         shapes.append((apply("-", left, 1), PLAUSIBLE))
         shapes += [(apply("**", base, i), PLAUSIBLE) for base in (0.5, 0.25)]
-        shapes += [(apply("==", i, 0), PLAUSIBLE), (apply("==", left, 1), PLAUSIBLE)]
+        shapes += [
+            (apply("==", i, 0), PLAUSIBLE),
+            (apply(">", i, 0), PLAUSIBLE),
+            (apply("==", left, 1), PLAUSIBLE),
+        ]
         shapes += [(apply("min", done, left), RARE), (apply("/", 1, done), RARE)]
         shapes += [(apply("*", left, left), RARE), (apply("log2", done), RARE)]
         if column.max() <= _LARGEST_EXPONENT:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._api.hardware import Hardware
-from pimfast._fit.samples import is_words
+from pimfast._fit.samples import is_words, numbers_of
 from pimfast._formula.expression import (
     Apply,
     Expression,
@@ -29,6 +29,7 @@ from pimfast._model.sites import same_site
 from pimfast._model.walker import Arrivals, Walker
 from pimfast._parse.spelling import spelt_as_in
 from pimfast._parse.traces import Run, Traces, sites_of_calls
+from pimfast._times.factors import LARGEST_SETTING
 
 _MOST_ITERATIONS = 2_000_000
 _MOST_SHARES = 8
@@ -171,8 +172,10 @@ class ObservedSite:
         for part in (part for size in shared for part in subexpressions(size)):
             if isinstance(part, Apply) and part.operator in ("ceil", "//", "align_up"):
                 yield from [part] if names_in(part) & dividers else []
-        for name in region.parameters.keys() & columns.keys() - dividers:
-            if not is_words(columns[name]) and names_in(self.units):
+        # Each unit may get all data and work on its own part, which no transfer shows.
+        for name in sorted(region.parameters.keys() & numbers_of(columns).keys() - dividers):
+            is_size = columns[name].max() > LARGEST_SETTING or not shared
+            if is_size and names_in(self.units):
                 yield apply("ceil", apply("/", Name(name), self.units))
         yield from (size for size in known if size not in shared)
 

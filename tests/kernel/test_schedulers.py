@@ -14,7 +14,7 @@ from pimfast._public.analysis import load_target
 from tests.kernel.reference import ReferenceCore, dpu_cycles
 
 MEASURE = 2**64 - 1
-READ, WRITE, MEET, LOCK, TAKE, RELEASE, STOP = range(1, 8)
+READ, WRITE, MEET, LOCK, UNLOCK, TAKE, GIVE, STOP = range(1, 9)
 
 
 def read_log(schedule, data):
@@ -104,8 +104,8 @@ def schedule_dpu(*tasklets):
     data = b""
     for number, events in enumerate(tasklets):
         tallies = [0] * len(Tally)
-        header = (0, 1, number, len(tasklets), len(events), *tallies)
-        data += struct.pack(f"QIIII{len(tallies)}Q", *header)
+        header = (0, 1, number, len(tasklets), len(events), 0.0, *tallies)
+        data += struct.pack(f"QIIIId{len(tallies)}Q", *header)
         data += b"".join(struct.pack("4I", *event) for event in events)
     dpu = _native.DpuDescription(11, 77, 61, 0.5)
     return read_log(lambda *log: _native.schedule_launches(dpu, *log), data)
@@ -131,7 +131,7 @@ def test_the_dpu_matches_a_cycle_by_cycle_simulation(n_tasklets):
 
 
 def test_a_mutex_serialises_and_its_waiters_spin():
-    critical = [(0, LOCK, 5, 0), (100, RELEASE, 5, 0), (0, STOP, 0, 0)]
+    critical = [(0, LOCK, 5, 0), (100, UNLOCK, 5, 0), (0, STOP, 0, 0)]
     assert cycles_of(*[critical] * 4) == pytest.approx(4 * 100 * 11)
     # With over 11 tasklets left, those that spin take slots from the one that holds it.
     spinning = sum(100 * max(11, left) for left in range(1, 21))
@@ -139,7 +139,7 @@ def test_a_mutex_serialises_and_its_waiters_spin():
 
 
 def test_a_semaphore_admits_its_first_count():
-    guarded = [(0, TAKE, 5, 2), (100, RELEASE, 5, 0), (0, STOP, 0, 0)]
+    guarded = [(0, TAKE, 5, 2), (100, GIVE, 5, 0), (0, STOP, 0, 0)]
     assert cycles_of(*[guarded] * 6) == pytest.approx(3 * 100 * 11)
 
 

@@ -58,7 +58,7 @@ def test_log_holds_the_last_launch(programs):
         ("failed_assertion", "tasklet 3 failed the assertion `me() != 3`"),
         ("full_heap", "tasklet 3 asked for 20000 bytes, but the WRAM heap is full"),
         ("long_dma", "tasklet 0 called mram_read for 4096 bytes, above 2048"),
-        ("beyond_mram", "tasklet 0 called mram_read at 0xc101020, outside MRAM"),
+        ("beyond_mram", "tasklet 0 called mram_read at 0x4101020, outside MRAM"),
         ("halt", "tasklet 0 called halt()"),
     ],
 )

@@ -63,6 +63,11 @@ class KernelCounter:
 
         return CountedRun([_LAUNCH.sub(counts_of, line) for line in lines], slowest)
 
+    def lines(self, run: ProgramRun) -> list[str] | Failure:
+        """Make a run, and return its log alone."""
+        counted = self.run(run)
+        return counted if isinstance(counted, Failure) else counted.lines
+
     def _measured(self, launch: Launch) -> dict[str, float]:
         run = launch.slowest
         # The DPU with the most to do may have had too long a log to be the one that was scheduled.

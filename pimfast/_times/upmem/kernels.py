@@ -27,7 +27,7 @@ from pimfast._io.types import Floats, Mask, NamedArrays, Positions
 from pimfast._io.units import KERNEL_US
 from pimfast._kernel.upmem.target import DpuTarget
 from pimfast._model.behaviour import BehaviourModel
-from pimfast._model.regions import Call, with_calls
+from pimfast._model.regions import Call, counts_of_steps, with_calls
 from pimfast._model.walker import Arrivals, Walker
 from pimfast._parse.traces import Traces
 from pimfast._times.factors import (
@@ -55,7 +55,8 @@ from pimfast._times.observed import (
 _COUNTS = ("instructions", "tasklet_cycles", "dma_cycles", "mutex_cycles")
 _TASKLETS, _BLOCK_B = "tasklets", "block_B"
 # A launch's overhead is several times as long as so many cycles.
-_NEGLIGIBLE_CYCLES = 5000
+_NEGLIGIBLE_CYCLES = 10_000
+_POWERS_OF_TWO = tuple(2**n for n in range(1, 12))
 # Counts have hardly any noise. A formula that is off by less than this is left as plain as it is.
 _NOISINESS, _GOOD_ENOUGH = 0.1, 0.015
 # The launches of a run differ if some lie so far apart, and follow the index if it fits so well.
@@ -143,10 +144,7 @@ def _by_run(site: ObservedSite) -> _Launches:
 def _by_index(site: ObservedSite) -> _Launches | None:
     """Return some launches of each run, if they differ and the model knows their iterations."""
     logged = _measurements(site)
-    times = (logged[KERNEL_US][own] for own in site.positions if len(own))
-    if all(np.ptp(own) <= _LEAST_VARIATION * own.mean() for own in times):
-        return None
-    if (indices := site.indices()) is None:
+    if not _launches_differ(site) or (indices := site.indices()) is None:
         return None
     chosen = [_spread_over(n_calls) for n_calls in site.n_calls]
     runs = np.repeat(np.arange(len(chosen)), [*map(len, chosen)])
@@ -156,6 +154,12 @@ def _by_index(site: ObservedSite) -> _Launches | None:
         columns[loop.index] = np.concatenate([own[loop.index][rows] for own, rows in pairs])
     calls = np.concatenate([own[rows] for own, rows in zip(site.positions, chosen, strict=True)])
     return _Launches(columns, {name: values[calls] for name, values in logged.items()}, runs)
+
+
+def _launches_differ(site: ObservedSite) -> bool:
+    times_us = site.observed.traces.measurements[KERNEL_US]
+    runs = (times_us[own] for own in site.positions if len(own))
+    return any(np.ptp(own) > _LEAST_VARIATION * own.mean() for own in runs)
 
 
 def _spread_over(n_calls: int) -> Positions:
@@ -196,6 +200,8 @@ class _KernelFit:
         self._site, self._target, self._machine = site, target, site.observed.machine
         self._columns, self._measured = launches.columns, launches.measured
         self._n_runs = len(np.unique(launches.runs))
+        # The mean of launches that differ may well follow the number of steps.
+        self._by_index = len(launches.runs) > self._n_runs or not _launches_differ(site)
         self._shares = site.shares(self._columns)
         self._tasklets = self._simple_formula(_TASKLETS)
         widths = self._machine.api.arguments.widths
@@ -232,9 +238,12 @@ class _KernelFit:
         for place, share in enumerate(self._shares):
             price = LIKELY + 0.02 * place + (0 if self._is_shared_out(share) else 0.2)
             yield Factor(share, "share", price)
-            yield from (Factor(s, "share", price + PLAUSIBLE) for s in self._rounds_of(share))
+            for block, own in self._blocks(place).items():
+                turn = [tidy(apply("*", block, self._tasklets))] if self._tasklets else []
+                for step in (step for step in (block, *turn) if step != Number(1)):
+                    yield Factor(apply("ceil", apply("/", share, step)), "share", price + own)
         for name in self._parameters:
-            if not self._is_divided(name):
+            if not self._is_remote(name):
                 yield from parameter_factors(name, self._columns[name])
         yield from index_factors(self._site.loops, self._columns)
 
@@ -248,7 +257,7 @@ class _KernelFit:
 
     def _whole_set_factors(self) -> Iterator[Factor]:
         """Yield those by which equal shares differ, as where the slowest of many DPUs has more."""
-        for name in filter(self._is_divided, self._parameters):
+        for name in filter(self._is_remote, self._parameters):
             yield from parameter_factors(name, self._columns[name], RARE)
         units = self._site.units
         if names_in(units) and np.ptp(self._machine.evaluate(units, self._columns)):
@@ -259,23 +268,22 @@ class _KernelFit:
         dividers = {*self._machine.api.arguments.widths, *names_in(self._site.units)}
         return bool(names_in(share) & dividers)
 
-    def _is_divided(self, name: str) -> bool:
-        """Tell whether a parameter is a size that the DPUs share."""
+    def _is_remote(self, name: str) -> bool:
+        """Tell whether a kernel hardly sees a parameter: a total size, or a count of steps."""
         is_in_share = any(name in names_in(s) and self._is_shared_out(s) for s in self._shares)
-        return is_in_share and bool(self._columns[name].max() > LARGEST_SETTING)
+        is_size = is_in_share and bool(self._columns[name].max() > LARGEST_SETTING)
+        return is_size or (name in counts_of_steps(self._site.observed.region) and self._by_index)
 
-    def _rounds_of(self, share: Expression) -> Iterator[Expression]:
-        """Yield the blocks in a share, and how many of them the busiest tasklet gets."""
-        block_B = self._simple_formula(_BLOCK_B)
-        # The share may count bytes, or elements of four or eight.
-        blocks: list[Expression] = [Number(1)]
-        if block_B not in (None, Number(0)):
+    def _blocks(self, place: int) -> dict[Expression, float]:
+        """Return the pieces in which tasklets may take turns at a share, each with its price."""
+        blocks: dict[Expression, float] = {}
+        if place == 0:
+            blocks |= {Number(size): RARE for size in _POWERS_OF_TWO}
+        if (block_B := self._simple_formula(_BLOCK_B)) not in (None, Number(0)):
             assert block_B
-            blocks += [tidy(apply("/", block_B, size)) for size in (1, 4, 8)]
-        turns = [tidy(apply("*", b, self._tasklets)) for b in blocks if self._tasklets]
-        for step in dict.fromkeys([*blocks, *turns]):
-            if step != Number(1):
-                yield apply("ceil", apply("/", share, step))
+            # The share may count bytes, or elements of four or eight.
+            blocks |= {tidy(apply("/", block_B, size)): PLAUSIBLE for size in (1, 4, 8)}
+        return blocks | {Number(1): PLAUSIBLE}
 
     def _simple_formula(self, name: str) -> Expression | None:
         """Return a logged figure as a constant, a multiple of a parameter or a power of two."""

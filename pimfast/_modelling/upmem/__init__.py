@@ -1,0 +1,1 @@
+"""What `pimfast model` does for UPMEM alone."""

@@ -1,0 +1,1 @@
+"""The time of kernels on a DPU."""
