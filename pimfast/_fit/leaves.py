@@ -41,7 +41,8 @@ _USUAL_SPREAD = 0.2
 _CHANCE_GAIN = 2.0
 _NEGATIVE_COMPLEXITY = 4.0
 # Among a caller's many factors, some product fits any one or two samples. A term is supported by
-# those in which it has at least this share of the most that it has in any.
+# those in which it has at least this share of the most that it has in any. Amid noise, a term
+# that never has that share of a sample is more likely to be chance, and may explode further out.
 _LEAST_SUPPORT, _SUPPORTING_SHARE, _UNSUPPORTED_COMPLEXITY = 3, 0.3, 5.0
 
 
@@ -246,7 +247,11 @@ class LeafSearch:
         if self._grammar.factors is not None:
             shares = np.abs(designs) / (values + scale.unit)
             support = (shares >= _SUPPORTING_SHARE * shares.max(axis=2, keepdims=True)).sum(axis=2)
-            complexity += _UNSUPPORTED_COMPLEXITY * (support < _LEAST_SUPPORT).sum(axis=1)
+            most = np.abs(coefficients) * shares.max(axis=2)
+            is_faint = (0 < most) & (most < _SUPPORTING_SHARE * self._grammar.noisiness**2)
+            complexity += _UNSUPPORTED_COMPLEXITY * (is_faint | (support < _LEAST_SUPPORT)).sum(
+                axis=1
+            )
         size = len(self.samples)
         scores = (
             size * np.log(loss + self.negligible_loss)

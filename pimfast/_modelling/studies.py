@@ -30,6 +30,8 @@ _BUILD_SHARE = 0.6
 # The share of the remaining time that a check is planned to take: the last one, and any other.
 _LAST_CHECK, _EARLIER_CHECK = 0.6, 0.25
 _MOST_FAILURES = 12
+# A check that passes makes up for a failed one if its run had this share of that one's time.
+_CLEARING_SHARE = 0.3
 # A fit is poor if it misses more than this share of the longer half of its runs.
 _MOST_MISSED = 0.25
 
@@ -89,7 +91,7 @@ class TimeStudy(ABC):
 
     @property
     def is_in_doubt(self) -> bool:
-        return bool(self.chooser.trials) and not (self.checks and self.checks[-1].passed)
+        return bool(self.chooser.trials) and (not self.checks or self._failed_check is not None)
 
     @property
     def concluding_s(self) -> float:
@@ -103,7 +105,8 @@ class TimeStudy(ABC):
     def refine(self, app: BehaviourModel, seconds: float) -> None:
         """Spend up to so long on more runs, and end with checks."""
         deadline = time.monotonic() + seconds
-        self._spread(self.spreading_share * seconds, deadline)
+        # Once a fit has failed its check, large runs tell more than further small ones.
+        self._spread(self.spreading_share * seconds / (2 if self.checks else 1), deadline)
         for n_left in range(self.n_checks, 0, -1):
             if not self.chooser.done:
                 return
@@ -143,7 +146,9 @@ class TimeStudy(ABC):
         if any(doubt.size == math.inf for doubt in doubts):
             app = self.unbounded(app)
         assert app.evidence
-        largest = sorted((c for c in self.checks if not c.asked), key=lambda c: c.measured_us)
+        # Of the others, the largest that passed says how far the time is known to hold.
+        unasked = (check for check in self.checks if not check.asked)
+        largest = sorted(unasked, key=lambda check: (check.passed, check.measured_us))
         kept = [*largest[-1:], *{pairs_field(c.asked): c for c in self.checks if c.asked}.values()]
         evidence = replace(app.evidence, time_checks=(*app.evidence.time_checks, *kept))
         return replace(app, notes=(*app.notes, *doubts), evidence=evidence)
@@ -151,7 +156,7 @@ class TimeStudy(ABC):
     def doubts(self, app: BehaviourModel) -> Iterator[Note]:
         """Yield what is wrong with the time, or unknown about it."""
         done, budget, domain = self.chooser.done, budget_option(), self.chooser.domain
-        if self.checks and not (last := self.checks[-1]).passed and not self.is_known(last):
+        if last := self._failed_check:
             predicted, measured = map(format_duration, (last.predicted_us, last.measured_us))
             facts: dict[str, Any] = {
                 "predicted": predicted,
@@ -183,6 +188,17 @@ class TimeStudy(ABC):
         """Tell whether the model gives the very time of a check's run, whatever the fit says."""
         return False
 
+    @property
+    def _failed_check(self) -> TimeCheck | None:
+        """The last check that failed, unless one of about its size has passed since."""
+        passed_us = 0.0
+        for check in reversed(self.checks):
+            if check.passed:
+                passed_us = max(passed_us, check.measured_us)
+            elif passed_us < _CLEARING_SHARE * check.measured_us and not self.is_known(check):
+                return check
+        return None
+
     def _on_stopped_runs(self) -> Iterator[Note]:
         """Name runs that were stopped although the others say that they should have been quick."""
         ended = [trial.point for trial in self.chooser.done]
@@ -199,6 +215,7 @@ class TimeStudy(ABC):
         chooser, end = self.chooser, time.monotonic() + seconds
         n_runs = _LEAST_RUNS + _RUNS_PER_PARAMETER * len(chooser.domain.quantities)
         n_runs += sum(len(axis.words) for axis in chooser.domain.axes.values()) * _LEAST_RUNS // 2
+        n_runs //= 4 if self.checks else 1
         has_builds = bool(chooser.build_parameters)
         run_s = 1.5 * seconds * (1 - _BUILD_SHARE * has_builds) / n_runs
         if chooser.domain.quantities.keys() <= set(chooser.build_parameters) and has_builds:

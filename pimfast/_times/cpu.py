@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 from pimfast._api.hardware import Hardware
 from pimfast._fit.fitting import checked_samples, fit_time, fit_tree, growth_of, ranges_of
 from pimfast._fit.samples import Samples, numbers_of
 from pimfast._fit.vocabulary import Grammar
-from pimfast._formula.expression import apply
+from pimfast._formula.expression import Expression, Name, apply
 from pimfast._formula.formula import Formula
 from pimfast._formula.tree import Leaf, map_leaves
 from pimfast._io.types import Floats, NamedArrays, Value
@@ -26,7 +27,10 @@ def fit_cpu_time(
     numbers = numbers_of(samples.columns)
     factors = [f for name, column in numbers.items() for f in parameter_factors(name, column)]
     floor_us = max(_FLOOR_SHARE * times_us.max(), _FLOOR_US)
-    grammar = grammar_of([*factors, *cache_factors(numbers)], len(samples), floor_us)
+    # The data may be as large as a parameter, or as the product of two.
+    sizes: dict[Expression, Floats] = {Name(name): column for name, column in numbers.items()}
+    sizes |= {apply("*", a, b): sizes[a] * sizes[b] for a, b in combinations(sizes, 2)}
+    grammar = grammar_of([*factors, *cache_factors(sizes)], len(samples), floor_us)
     formula = fit_measured(samples, grammar, assess)
     # A parameter that showed no effect may still have one further out, so it keeps its range.
     growth = growth_of(formula.tree, samples, Grammar())

@@ -5,10 +5,8 @@ ones are cheap. `tests/times/test_factors.py` holds the shapes that these must f
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial, reduce
-from itertools import combinations
 
 import numpy as np
 
@@ -16,7 +14,7 @@ from pimfast._fit.fitting import fit_tree
 from pimfast._fit.regression import Scale
 from pimfast._fit.samples import Samples
 from pimfast._fit.vocabulary import Factor, Grammar
-from pimfast._formula.expression import Expression, Name, apply
+from pimfast._formula.expression import Expression, Name, apply, names_in
 from pimfast._formula.tree import Tree
 from pimfast._io.types import Floats, NamedArrays
 from pimfast._model.regions import Loop
@@ -117,23 +115,21 @@ def logarithms(size: Expression, column: Floats, axis: str) -> Iterator[Factor]:
         yield Factor(apply("ceil", levels), axis, PLAUSIBLE + LIKELY)
 
 
-def cache_factors(columns: NamedArrays) -> Iterator[Factor]:
-    """Yield factors that rise from 0 to 1 as the data outgrow a cache.
+def cache_factors(sizes: Mapping[Expression, Floats]) -> Iterator[Factor]:
+    """Yield factors that rise from 0 to 1 as data of one of these sizes outgrow a cache.
 
-    The data may be as large as a parameter, or as the product of two. Each ramp ends below the two
-    largest samples, so that it adds no slope beyond them.
+    Each ramp ends below the two largest samples, so that it adds no slope beyond them.
     """
-    names = [name for name, column in columns.items() if np.ptp(column) and column.min() >= 0]
-    for group in (*combinations(names, 1), *combinations(names, 2)):
-        sizes = np.sort(np.prod([columns[name] for name in group], axis=0))
-        size = reduce(partial(apply, "*"), list[Expression](map(Name, group)))
-        if len(sizes) < 3 or sizes[-1] <= LARGEST_SETTING:
+    for size, column in sizes.items():
+        values = np.sort(column)
+        if len(values) < 3 or values[0] < 0 or values[-1] <= LARGEST_SETTING:
             continue
         for step in range(_N_RAMPS):
-            start = float(f"{sizes[-2] / _WIDTH_OF_RAMP / _RAMP_STEP**step:.2g}")
-            if start > sizes[1]:
+            start = float(f"{values[-2] / _WIDTH_OF_RAMP / _RAMP_STEP**step:.2g}")
+            if start > values[1]:
                 beyond = apply("/", apply("-", size, start), (_WIDTH_OF_RAMP - 1) * start)
-                yield Factor(apply("clamp", beyond, 0, 1), "cache", RARE + LIKELY * len(group))
+                price = RARE + LIKELY * len(names_in(size))
+                yield Factor(apply("clamp", beyond, 0, 1), "cache", price)
 
 
 def index_factors(loops: Sequence[Loop], columns: NamedArrays) -> Iterator[Factor]:

@@ -11,7 +11,7 @@ from pimfast._errors import counted
 from pimfast._fit.fitting import checked_samples
 from pimfast._fit.samples import numbers_of
 from pimfast._fit.vocabulary import Factor
-from pimfast._formula.expression import Number, apply, names_in
+from pimfast._formula.expression import Expression, Name, Number, apply, names_in
 from pimfast._formula.formula import Formula
 from pimfast._formula.tree import Leaf
 from pimfast._io.types import Floats, NamedArrays
@@ -21,8 +21,8 @@ from pimfast._parse.gaps import host_times
 from pimfast._parse.traces import Traces
 from pimfast._times.cpu import fit_measured
 from pimfast._times.factors import (
-    LIKELY,
     PLAUSIBLE,
+    RARE,
     cache_factors,
     grammar_of,
     parameter_factors,
@@ -37,6 +37,8 @@ _LEAST_SHARE, _LEAST_TOTAL_US, _LEAST_MEAN_US = 0.03, 100, 2
 _FLOOR_SHARE = 1 / 300
 # A formula of plain products that is off by less than this gets no other factors.
 _GOOD_ENOUGH = 0.08
+# Gaps are noisy, and so even their plain factors have a price that keeps products short.
+_PLAIN = 0.45
 
 
 def with_host_times(
@@ -87,18 +89,26 @@ def _fit_gap(
 
 
 def _gap_factors(site: ObservedSite, columns: NamedArrays) -> Iterator[Factor]:
-    names, region = site.observed.machine.api.arguments, site.observed.region
-    numbers = {
-        n: c for n, c in numbers_of(columns).items() if n in (*region.parameters, names.units)
-    }
-    if names.units in numbers:
-        numbers.pop(names.groups, None)
+    machine, region = site.observed.machine, site.observed.region
+    names = machine.api.arguments
+    wanted = {*region.parameters, names.units} - (
+        {names.groups} if names.units in columns else set()
+    )
+    numbers = {name: column for name, column in numbers_of(columns).items() if name in wanted}
     for name, column in numbers.items():
-        yield from parameter_factors(name, column)
-    yield from (Factor(share, "share", 3 * LIKELY) for share in site.shares(columns))
-    yield from cache_factors(numbers)
-    # Work that is done once, before a loop, lies in the first of that loop's gaps.
+        yield from (
+            f for f in parameter_factors(name, column, _PLAIN) if f.complexity <= _PLAIN + RARE
+        )
+    # Host code mostly works through what a transfer has brought, or is about to take.
+    data: dict[Expression, Floats] = {Name(name): column for name, column in numbers.items()}
+    for share, values in site.shares(columns).items():
+        total = apply("*", site.units, share)
+        data[total] = values * machine.evaluate(site.units, columns)
+        yield from (Factor(size, "data", _PLAIN) for size in (total, share))
+    yield from cache_factors(data)
+    # The first gap in a loop holds what is done before it, and the others the end of an iteration.
     for loop in site.loops:
         if names_in(loop.iterations) <= columns.keys():
-            rounds = apply("max", loop.iterations, 1)
-            yield Factor(rounds, f"loop {loop.index}", PLAUSIBLE - 2 * LIKELY, divides=True)
+            first = apply("/", 1, apply("max", loop.count.expression, 1))
+            shapes = first, apply("-", 1, first)
+            yield from (Factor(shape, f"loop {loop.index}", _PLAIN) for shape in shapes)

@@ -59,8 +59,8 @@ _NEGLIGIBLE_CYCLES = 10_000
 _POWERS_OF_TWO = tuple(2**n for n in range(1, 12))
 # Counts have hardly any noise. A formula that is off by less than this is left as plain as it is.
 _NOISINESS, _GOOD_ENOUGH = 0.1, 0.015
-# The launches of a run differ if some lie so far apart, and follow the index if it fits so well.
-_LEAST_VARIATION, _MOST_ERROR_BY_INDEX = 0.03, 0.08
+# The launches of a run differ if some lie so far apart.
+_LEAST_VARIATION = 0.03
 _LAUNCHES_PER_RUN, _N_FOLDS = 7, 3
 # Counts that a formula meets to within this share have their true shape, and keep it further out.
 _LEAST_SPREAD, _SPREAD_PER_ERROR = 0.02, 3
@@ -108,11 +108,14 @@ def _with_kernel(fitted: Mapping[str, Call], call: Call) -> Call:
 
 
 def _fit_site(site: ObservedSite, target: DpuTarget, assess: bool) -> Call:
-    launches = _by_index(site)
-    call = launches and _KernelFit(site, target, launches).call()
-    if not (launches and call and np.median(_errors(site, call, launches)) < _MOST_ERROR_BY_INDEX):
-        launches = _by_run(site)
+    # The loop's index is used if launches follow it, at least as well as their mean follows a run.
+    fits = []
+    for launches in filter(None, (_by_index(site), _by_run(site))):
         call = _KernelFit(site, target, launches).call()
+        fits.append((_error(site, call, launches), call, launches))
+        if fits[0][0] < 2 * _GOOD_ENOUGH:
+            break
+    _, call, launches = min(fits, key=lambda fit: fit[0])
     assert call.kernel_time
     ratios = _held_out_ratios(site, target, launches) if assess else np.zeros(0)
     error = float(np.median(np.abs(1 / ratios - 1))) if len(ratios) else None
@@ -173,10 +176,10 @@ def _predicted_us(site: ObservedSite, call: Call, launches: _Launches) -> Floats
     return kernel_us(Walker("multiply"), replace(call, arguments={}), rows)
 
 
-def _errors(site: ObservedSite, call: Call, launches: _Launches) -> Floats:
+def _error(site: ObservedSite, call: Call, launches: _Launches) -> float:
     times_us = launches.measured[KERNEL_US]
-    errors = np.abs(_predicted_us(site, call, launches) - times_us)
-    return np.asarray(errors / (times_us + times_us.max() / 1000))
+    errors = (_predicted_us(site, call, launches) - times_us) / (times_us + times_us.max() / 1000)
+    return float(np.sqrt(np.mean(errors**2)))
 
 
 def _held_out_ratios(site: ObservedSite, target: DpuTarget, launches: _Launches) -> Floats:
