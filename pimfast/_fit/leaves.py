@@ -248,7 +248,7 @@ class LeafSearch:
             shares = np.abs(designs) / (values + scale.unit)
             support = (shares >= _SUPPORTING_SHARE * shares.max(axis=2, keepdims=True)).sum(axis=2)
             most = np.abs(coefficients) * shares.max(axis=2)
-            is_faint = (0 < most) & (most < _SUPPORTING_SHARE * self._grammar.noisiness**2)
+            is_faint = (most > 0) & (most < _SUPPORTING_SHARE * self._grammar.noisiness**2)
             complexity += _UNSUPPORTED_COMPLEXITY * (is_faint | (support < _LEAST_SUPPORT)).sum(
                 axis=1
             )

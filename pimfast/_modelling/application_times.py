@@ -109,6 +109,8 @@ class ApplicationStudy(TimeStudy):
     def _trial_of(self, outcome: Outcome) -> Trial:
         if not outcome.was_stopped:
             self._loop.take_in(outcome)
+        if outcome.was_rejected:
+            self.chooser.narrow(self._loop.accepted_domain)
         trial = Trial(outcome.point, outcome.seconds or 0, outcome.failure, log=outcome.log)
         if outcome.log is None:
             return trial

@@ -81,6 +81,11 @@ class RunChooser:
         row = (distances + 0.1 * _distances(self._places(batch), self._places(tried))).argmax()
         return self.domain.point(batch, int(row))
 
+    def narrow(self, domain: Domain) -> None:
+        """Choose only workloads that this domain allows, which later runs have narrowed."""
+        self.domain = domain
+        self._candidates = rows_of(self._candidates, domain.allows(self._candidates))
+
     def spread(self, run_s: float, build: Point | None) -> Point | None:
         """Return an affordable workload that differs from those so far. The first is small."""
         if not self.done:

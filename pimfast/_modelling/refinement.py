@@ -148,6 +148,11 @@ class RefinementLoop:
         return self._planner.hypothesis
 
     @property
+    def accepted_domain(self) -> Domain:
+        """The domain without the workloads that the program is known to reject."""
+        return self._domain.narrowed(self._planner.accepted_if)
+
+    @property
     def _n_seeds(self) -> int:
         return _N_SEEDS + _N_SEEDS_PER_PARAMETER * len(self._domain.quantities)
 
@@ -375,10 +380,7 @@ class RefinementLoop:
             first, n_runs = pairs_field(stopped[0].point), counted(len(stopped), "run")
             budget, where = budget_option(), option("where")
             doubts.append(note("stopped run", first, runs=n_runs, budget=budget, where=where))
-        traces, narrowed = (
-            self._traces(self._accepted),
-            self._domain.narrowed(self._planner.accepted_if),
-        )
+        traces, narrowed = self._traces(self._accepted), self.accepted_domain
         runs = tabulate(traces)
         regions = {
             name: replace(

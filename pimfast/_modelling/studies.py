@@ -29,7 +29,7 @@ _PATIENCE = 3
 _BUILD_SHARE = 0.6
 # The share of the remaining time that a check is planned to take: the last one, and any other.
 _LAST_CHECK, _EARLIER_CHECK = 0.6, 0.25
-_MOST_FAILURES = 12
+_MOST_FAILURES, _MOST_REJECTED_CHECKS = 12, 4
 # A check that passes makes up for a failed one if its run had this share of that one's time.
 _CLEARING_SHARE = 0.3
 # A fit is poor if it misses more than this share of the longer half of its runs.
@@ -107,16 +107,21 @@ class TimeStudy(ABC):
         deadline = time.monotonic() + seconds
         # Once a fit has failed its check, large runs tell more than further small ones.
         self._spread(self.spreading_share * seconds / (2 if self.checks else 1), deadline)
-        for n_left in range(self.n_checks, 0, -1):
-            if not self.chooser.done:
+        n_left = self.n_checks
+        for _ in range(self.n_checks + _MOST_REJECTED_CHECKS):
+            if not (self.chooser.done and n_left):
                 return
             fitted = self._quick_fit(app, self.chooser.done)
             left_s = deadline - time.monotonic()
             run_s = left_s * (_LAST_CHECK if n_left == 1 else _EARLIER_CHECK)
             earlier = [dict(check.workload) for check in self.checks]
             amounts = partial(self.sizes, fitted)
-            if left_s > 0 and (point := self.chooser.largest(run_s, self.build, amounts, earlier)):
-                self.check(app, point, left_s, fitted)
+            point = self.chooser.largest(run_s, self.build, amounts, earlier)
+            failure = (
+                self.check(app, point, left_s, fitted).failure if point and left_s > 0 else None
+            )
+            # A workload that the program rejects has shown a limit, and checked nothing.
+            n_left -= not failure or failure.kind == "stopped"
 
     def check(
         self,
@@ -220,13 +225,16 @@ class TimeStudy(ABC):
         run_s = 1.5 * seconds * (1 - _BUILD_SHARE * has_builds) / n_runs
         if chooser.domain.quantities.keys() <= set(chooser.build_parameters) and has_builds:
             run_s = max(run_s, self.build_s / 2)  # Every run needs a build anyway.
-        n_on_build = 0
+        n_on_build, built_at = 0, time.monotonic()
         for _ in range(n_runs):
             n_builds = max(_BUILD_SHARE * seconds / (self.build_s + 0.01), 2) if has_builds else 1
-            stays = n_on_build < n_runs / n_builds or not chooser.done
+            has_had_its_turn = n_on_build >= n_runs / n_builds or (
+                n_on_build > 1 and time.monotonic() - built_at > seconds / n_builds
+            )
+            stays = not (has_had_its_turn and chooser.done)
             point = chooser.spread(run_s, self.build) if stays else None
             if point is None and has_builds and chooser.done:
-                point, n_on_build = chooser.next_build(run_s), 0
+                point, n_on_build, built_at = chooser.next_build(run_s), 0, time.monotonic()
             has_failed = not chooser.done and len(chooser.trials) >= _MOST_FAILURES
             if (
                 point is None

@@ -13,7 +13,8 @@ from pimfast._trace.upmem.compiler.recipes import Layout, as_assembly
 from pimfast._trace.upmem.compiler.tools import HAS_NARROW_POINTERS, BuildError, Tools, output_of
 
 # The code and the stacks lie above all addresses in MRAM, and below WRAM.
-_LINK_FLAGS = ("-w", "-no-pie", "-fuse-ld=bfd", "-Wl,-z,now,--gc-sections,-Ttext-segment=0x4400000")
+_LINKER_OPTIONS = "-Wl,-z,now,--gc-sections,--build-id=none,-Ttext-segment=0x4400000"
+_LINK_FLAGS = ("-w", "-no-pie", "-fuse-ld=bfd", _LINKER_OPTIONS)
 # The runtime gives this to the functions whose names the host's C library has too.
 _LIBRARY_PREFIX = "pimfast_library_"
 # Unrolling and inlining differ between the two compilers, so a smaller excess proves nothing.
@@ -55,6 +56,14 @@ def link(
             f"{output}: error: undefined reference to {missing}; the kernel must define what the "
             "DPU's C library lacks, such as libm and malloc"
         ) from None
+    _drop_zeros(output, folder)
+
+
+def _drop_zeros(kernel: Path, folder: Path) -> None:
+    """Empty the sections of uninitialised MRAM, which the linker fills with up to 64 MiB."""
+    (empty := folder / "empty").touch()
+    if names := re.findall(r"\.mram\.(?:noinit|log)", output_of("size", "-A", kernel)):
+        output_of("objcopy", *(f"--update-section={name}={empty}" for name in names), kernel)
 
 
 def _exports(runtime: Sequence[Path]) -> Iterator[str]:
