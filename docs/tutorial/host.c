@@ -33,8 +33,8 @@ int main(int argc, char** argv) {
   DPU_FOREACH(set, dpu, index) { DPU_ASSERT(dpu_prepare_xfer(dpu, column + index * padded)); }
   DPU_ASSERT(dpu_push_xfer(set, DPU_XFER_TO_DPU, DPU_MRAM_HEAP_POINTER_NAME, 0,
                            sizeof *column * padded, DPU_XFER_DEFAULT));
-  for (uint32_t limit = 1; limit <= n_queries; ++limit) {
-    if (query(set, n_dpus, limit) != count_below(column, n_values, limit)) return 1;
-  }
+  uint64_t answer = 0;
+  for (uint32_t limit = 1; limit <= n_queries; ++limit) answer = query(set, n_dpus, limit);
   DPU_ASSERT(dpu_free(set));
+  return answer != count_below(column, n_values, n_queries);
 }

@@ -34,7 +34,7 @@ def fit_time(samples: Samples, grammar: Grammar) -> Formula:
         rung, grown = simplest_fit(samples, grammar)
         held_out = predict_held_out(samples, lambda part: written_tree(grow_tree(part, rung), rung))
     held_out[_known_edges(samples)] = np.nan
-    formula = assessed(written_tree(grown, rung), samples, held_out)
+    formula = assessed(written_tree(grown, rung), samples, held_out, grammar.floor)
     return replace(formula, growth=growth_of(formula.tree, samples, grammar))
 
 
@@ -88,12 +88,15 @@ def predict_held_out(samples: Samples, method: Method) -> Floats:
     return predicted
 
 
-def assessed(tree: Tree, samples: Samples, held_out: Floats) -> Formula:
-    """Attach errors, residuals and ranges. With nothing held out, repeats give the residuals."""
-    ratios = _ratios(samples, held_out)
+def assessed(tree: Tree, samples: Samples, held_out: Floats, floor: float = 0) -> Formula:
+    """Attach errors, residuals and ranges. With nothing held out, repeats give the residuals.
+
+    Differences well below `floor` count for little, however small the samples that have them.
+    """
+    ratios = _ratios(samples, held_out, floor)
     error = float(np.median(np.abs(1 / ratios - 1))) if len(ratios) else None
     if error is None and samples.noise is not None:
-        ratios = _ratios(samples, samples.predict(tree))
+        ratios = _ratios(samples, samples.predict(tree), floor)
     # Weibull's positions make a quantile hold for the next sample, however few there are.
     residuals = np.quantile(ratios, _RESIDUAL_LEVELS, method="weibull") if len(ratios) else ()
     return Formula(
@@ -135,10 +138,10 @@ def ranges_of(columns: NamedArrays) -> dict[str, tuple[float, float]]:
     return {name: (float(column.min()), float(column.max())) for name, column in numbers.items()}
 
 
-def _ratios(samples: Samples, predicted: Floats) -> Floats:
+def _ratios(samples: Samples, predicted: Floats, floor: float) -> Floats:
     sizes = [len(repeats) for repeats in samples.repeats]
     with np.errstate(all="ignore"):
-        ratios = np.concatenate(samples.repeats) / np.repeat(predicted, sizes)
+        ratios = (np.concatenate(samples.repeats) + floor) / np.repeat(predicted + floor, sizes)
     return np.asarray(ratios[np.isfinite(ratios) & (ratios > 0)])
 
 

@@ -188,7 +188,8 @@ def _check(study: TimeStudy, app: BehaviourModel, best: Point, seconds: float) -
     shares = (study.amounts(app, batch) + 1e-9) / (study.amounts(app, wanted)[0] + 1e-9)
     # Among equals, the workload itself comes first, unless a twin tells as much for less.
     costs = chooser.seconds(batch) if study.has_twins else ~is_among(batch, wanted, batch)
-    row = int(np.lexsort((costs, np.abs(np.log(shares)).round(2)))[0])
+    gaps = np.abs(np.log(shares)) + (0 if study.has_twins else chooser.unreached(batch, wanted))
+    row = int(np.lexsort((costs, gaps.round(2)))[0])
     n_checks, point = len(study.checks), domain.point(batch, row)
     trial = study.check(app, point, seconds + study.build_s, app)
     if len(study.checks) > n_checks:

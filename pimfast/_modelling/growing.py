@@ -135,6 +135,12 @@ class RunChooser:
         batch = rows_of(batch, self._is_possible(batch))
         return rows_of(batch, self._is_affordable(batch, run_s, overrun=np.inf))
 
+    def unreached(self, batch: Batch, wanted: Batch) -> Floats:
+        """Return the logarithm of how far `wanted` would lie beyond the runs after each of these."""
+        reached = self._log_sizes(self._batch_of(self.done)).max(axis=0)
+        beyond = self._log_sizes(wanted) - np.maximum(reached, self._log_sizes(batch))
+        return np.asarray(np.maximum(beyond, 0).sum(axis=1))
+
     def _on_build(self, batch: Batch, build: Point | None) -> Batch:
         if build is None or not self.build_parameters:
             return batch

@@ -18,6 +18,9 @@ from pimfast._place.repetition import MAX_EVOLVING_OPERATIONS
 from pimfast._predict.breakdown import break_down
 from pimfast._predict.caveats import extrapolation_notes, host_decides_note, model_notes
 
+# A check on less than this share of a workload's time is no check of that workload.
+_LEAST_REACH = 0.01
+
 
 def check_kernel_time(problem: Problem, columns: Columns | None = None) -> None:
     """Refuse a kernel time that is undefined for these operations, and warn of a missing one."""
@@ -164,7 +167,8 @@ def checked_notes(problem: Problem, row: Columns, ways: Sequence[str]) -> list[N
         names = check.asked.keys() & (check.workload.keys() if is_cpu else check.asked.keys())
         is_here = check.asked and all(given.get(n, check.asked[n]) == check.asked[n] for n in names)
         was_run = is_cpu and check.workload.items() <= check.asked.items()
-        if is_here and check.place in places and (check.passed or was_run):
+        has_held = was_run or (check.passed and check.reach >= _LEAST_REACH)
+        if is_here and check.place in places and has_held:
             part = f" on {check.reach:.0%} of the work" if check.reach < 0.95 else ""
             parts.append(
                 f"{check.place} was run"
