@@ -70,14 +70,14 @@ void open_region(const char* name, const char* pairs) {
 void close_region() {
   if (state().region.empty()) give_up("pimfast_end", "no region is open");
   const uint64_t gap_ns = end_gap_ns();
-  Line line = marker("[<<]");
-  line << " | ";
+  Line times, line = marker("[<<]");
   if (Sensors::are_wanted()) {
+    line << " | ";
     state().sensors.add_readings(line, state().start, state().sensors.stop());
-    line << " ";
   }
-  (line << "host_us=").decimal(gap_ns);
-  (line << " host_before_us=").decimal(state().gap_before_region_ns).write();
+  (times << "[##] pimfast | host_us=").decimal(gap_ns);
+  (times << " host_before_us=").decimal(state().gap_before_region_ns).write();
+  line.write();
   state().region.clear();
   begin_gap();
 }

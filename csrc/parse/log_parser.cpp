@@ -96,6 +96,7 @@ FileReport LogParser::end_file() try {
   regions_->finish();
   log_.complete_last_call();
   lines_ = {};
+  host_times_.clear();
   file_has_regions_ = file_has_summaries_ = false;
   regions_.emplace(log_, report_.warnings, ++file_);
   return std::exchange(report_, {});
@@ -124,6 +125,13 @@ void LogParser::read_line(std::string_view text, bool is_last) {
 
 void LogParser::read_trace_line(const TraceLine& line, bool is_last) {
   if (line.mark == Mark::kSetting) return read_setting(line.body);
+  if (line.mark != Mark::kCall && !host_times_.empty()) {
+    const std::string times = std::exchange(host_times_, {});
+    if (line.mark != Mark::kClose) return read_marker(line, is_last);
+    const char* bar = std::ranges::count(line.body, '|') == 1 ? " |" : "";
+    const std::string body = std::string(trim(line.body)) + bar + times;
+    return read_marker({line.mark, body}, is_last);
+  }
   if (line.mark != Mark::kCall) return read_marker(line, is_last);
   if (skips_summary(line.body)) return;
   read_call(line.body);
@@ -188,6 +196,12 @@ std::int32_t LogParser::read_marker_fields(const TraceLine& line) {
 }
 
 void LogParser::read_setting(std::string_view body) {
+  // These have a line of their own, since dfatool skips a closing marker that holds measurements.
+  if (const std::string_view pairs = trim(body.substr(body.find('|') + 1));
+      pairs.starts_with("host_")) {
+    (host_times_ += ' ') += pairs;
+    return;
+  }
   const std::string_view backend = setting(body, "backend"), api = setting(body, "api");
   const std::string_view blocking = setting(body, "blocking");
   const bool simulated = backend.starts_with("simulator");

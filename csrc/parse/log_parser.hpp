@@ -65,6 +65,8 @@ class LogParser {
   bool file_has_summaries_ = false;
   LineSplitter lines_;
   std::optional<RegionTracker> regions_;
+  // The pairs of the host's times for the next closing marker.
+  std::string host_times_;
   std::string last_marker_text_;
   std::int32_t last_marker_ = 0;
 };

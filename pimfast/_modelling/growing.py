@@ -136,7 +136,7 @@ class RunChooser:
         return rows_of(batch, self._is_affordable(batch, run_s, overrun=np.inf))
 
     def unreached(self, batch: Batch, wanted: Batch) -> Floats:
-        """Return the logarithm of how far `wanted` would lie beyond the runs after each of these."""
+        """Return the logarithm of how far `wanted` lies beyond the runs after each of these."""
         reached = self._log_sizes(self._batch_of(self.done)).max(axis=0)
         beyond = self._log_sizes(wanted) - np.maximum(reached, self._log_sizes(batch))
         return np.asarray(np.maximum(beyond, 0).sum(axis=1))

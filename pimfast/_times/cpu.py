@@ -13,7 +13,7 @@ from pimfast._formula.formula import Formula
 from pimfast._formula.tree import Leaf, map_leaves
 from pimfast._io.types import Floats, NamedArrays, Value
 from pimfast._model.evidence import avoiding
-from pimfast._times.factors import cache_factors, grammar_of, parameter_factors
+from pimfast._times.factors import cache_factors, grammar_of, parameter_factors, plainest_grammar
 
 # Differences below this share of the longest run, or below so many microseconds, do not matter.
 _FLOOR_SHARE, _FLOOR_US = 1 / 5000, 20
@@ -30,7 +30,9 @@ def fit_cpu_time(
     # The data may be as large as a parameter, or as the product of two.
     sizes: dict[Expression, Floats] = {Name(name): column for name, column in numbers.items()}
     sizes |= {apply("*", a, b): sizes[a] * sizes[b] for a, b in combinations(sizes, 2)}
-    grammar = grammar_of([*factors, *cache_factors(sizes)], len(samples), floor_us)
+    grammar = grammar_of(factors, len(samples), floor_us)
+    # Among many ramps the search can lose a plain law, so it first looks without them.
+    grammar = plainest_grammar(samples, grammar, [[*cache_factors(sizes)]], 0, share_left=1)[0]
     formula = fit_measured(samples, grammar, assess)
     # A parameter that showed no effect may still have one further out, so it keeps its range.
     growth = growth_of(formula.tree, samples, Grammar())

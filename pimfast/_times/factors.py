@@ -23,7 +23,6 @@ LIKELY, PLAUSIBLE, RARE, UNLIKELY = 0.1, 0.7, 1.5, 3.0
 # A parameter that stays below this is a setting, whose whole range the runs can cover.
 LARGEST_SETTING = 4096
 _LARGEST_EXPONENT = 40
-_SHARE_LEFT = 0.67
 _MOST_KNEES, _MOST_TERMS, _SAMPLES_PER_TERM = 9, 6, 3
 # A step in cost between two caches is spread over this factor in size, and may begin at each step.
 _WIDTH_OF_RAMP, _RAMP_STEP, _N_RAMPS = 3, 2, 9
@@ -44,9 +43,13 @@ def grammar_of(
 
 
 def plainest_grammar(
-    samples: Samples, grammar: Grammar, stages: Sequence[Sequence[Factor]], enough: float
+    samples: Samples,
+    grammar: Grammar,
+    stages: Sequence[Sequence[Factor]],
+    enough: float,
+    share_left: float = 0.67,
 ) -> tuple[Grammar, Tree]:
-    """Add one stage of factors after another, and keep each only if it cuts the error by a third.
+    """Add stages of factors in turn, and keep each if at most `share_left` of the error stays.
 
     A steep term that mends a slight misfit would decide every answer far beyond the samples.
     Nothing is added once the error is below `enough`.
@@ -62,7 +65,7 @@ def plainest_grammar(
             break
         grammar = replace(grammar, factors=[*(grammar.factors or ()), *stage])
         richer = fit_tree(samples, grammar)
-        if error_of(richer) < _SHARE_LEFT * error_of(tree):
+        if error_of(richer) < share_left * error_of(tree):
             best, tree = grammar, richer
     return best, tree
 

@@ -82,4 +82,4 @@ def _threads_by_group(lines: Iterable[_Line]) -> Iterator[_Line]:
 
 
 def _keeps_its_place(line: _Line) -> bool:
-    return line.group == "-" or line.text.startswith(("[>>]", "[--]", "[<<]"))
+    return line.group == "-" or line.text.startswith(("[>>]", "[--]", "[<<]", "[##]"))

@@ -14,6 +14,7 @@ from pimfast._trace.sensors import combined_readings
 from pimfast._trace.sites import tidy_sites
 
 _MARKERS = ("[>>]", "[--]", "[<<]")
+_BACKEND = re.compile(r"\[##\] pimfast \| (?!host_)")
 MISSING = "# missing: "
 _SITE = re.compile(r"(?<= @ )\S+|(?<= at )\S+(?= failed: )")
 
@@ -25,7 +26,8 @@ class Recording:
         self, file: Path, folder: Path, toolchain: Path, conventions: SdkConventions
     ) -> None:
         self._file = file
-        self._after_us = max(time.time_ns() - file.stat().st_mtime_ns, 0) / 1000
+        after_us = max(time.time_ns() - file.stat().st_mtime_ns, 0) / 1000
+        self._time_after = f"[##] pimfast | {HOST_AFTER_US}={after_us:.3f}"
         self._backend: str | None = None
         self._has_regions, self._n_closed = False, 0
         self.n_calls = 0
@@ -37,7 +39,7 @@ class Recording:
             self._n_closed += line.startswith("[<<]")
             if line.startswith(MISSING):
                 self.missing_calls.append(line.removeprefix(MISSING))
-            if self._backend is None and line.startswith("[##]"):
+            if self._backend is None and _BACKEND.match(line):
                 self._backend = line
             if site := _SITE.search(line):
                 sites.add(site[0])
@@ -52,15 +54,16 @@ class Recording:
             n_open = self._n_closed
             for line in self._body():
                 n_open -= (closes := line.startswith("[<<]"))
-                after = f" {HOST_AFTER_US}={self._after_us:.3f}" if closes and not n_open else ""
-                yield _with_pairs(line, pairs) + after
+                if closes and not n_open:
+                    yield self._time_after
+                yield _with_pairs(line, pairs)
         elif self.n_calls:
             yield from self._in_one_region(name, pairs, closed)
 
     def _body(self) -> Iterator[str]:
         backend = self._backend
         for line in ordered_lines(self._file):
-            if not line.startswith("[##]"):
+            if not _BACKEND.match(line):
                 yield _SITE.sub(lambda site: self._sites[site[0]], line, count=1)
             elif line != backend:
                 yield (backend := line)
@@ -78,9 +81,10 @@ class Recording:
             else:
                 yield line
         if closed:
-            readings = {**combined_readings(processes), HOST_AFTER_US: self._after_us}
+            readings = combined_readings(processes)
             measured = " ".join(f"{key}={value:.15g}" for key, value in readings.items())
-            yield f"{marker_line('[<<]', name, pairs)} | {measured}"
+            yield self._time_after
+            yield marker_line("[<<]", name, pairs) + (f" | {measured}" if measured else "")
 
 
 def _with_pairs(line: str, pairs: dict[str, str]) -> str:

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import pimfast
+from pimfast._public.analysis import load_target
+from pimfast._times.modelled import with_modelled_cpu_time
 from tests.models import MACHINE, app_of, call
 
 pytestmark = pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning")
@@ -72,9 +74,10 @@ def test_max_depth_also_limits_tails():
 def test_the_same_samples_give_one_answer_through_every_door(seed, tmp_path):
     n = np.geomspace(1e5, 4e6, 12).round()
     times_us = noisy(30 + 2e-4 * n, 0.08, seed)
-    (region,) = app_of(parameters=("n",)).regions.values()
+    app, target = app_of(parameters=("n",)), load_target("zen4")
     runs = [({"n": size}, time_us) for size, time_us in zip(n, times_us, strict=True)]
-    modelled = fit_over_workloads(MACHINE, region, "CPU", runs, (), is_cpu=True)
+    app = with_modelled_cpu_time(app, app.regions["APP"], target, runs)
+    modelled = app.regions["APP"].cpu_times["zen4"]
     answers = [
         beyond(n, times_us, 100),
         calibrated(tmp_path, n=n, latency_us=times_us).latency_us("work", {"n": 4e8})[0],

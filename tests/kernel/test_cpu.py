@@ -4,7 +4,7 @@ import pytest
 
 from pimfast._errors import InputError, PimfastWarning
 from pimfast._kernel.cpu.build import CpuBuild
-from pimfast._kernel.operations import source_name
+from pimfast._kernel.operations import constant_of, source_name
 from pimfast._kernel.toolchain import KernelProgram
 from pimfast._public.analysis import load_target
 from tests.conftest import needs_program
@@ -275,3 +275,20 @@ def test_a_missing_clang_says_what_to_install(source, cli, monkeypatch):
 )
 def test_source_names(symbol, name):
     assert source_name(symbol) == name
+
+
+@pytest.mark.parametrize("operand", ["i32 10", "<2 x i32> <i32 10, i32 10>", "splat (i32 10)"])
+def test_a_constant_is_read_however_clang_spells_it(operand):
+    assert constant_of(operand) == 10
+
+
+def test_the_plot_of_a_grid_shows_each_run(source, cli, tmp_path):
+    text = "void f(int n, volatile int* x) { while (n--) ++*x; }\n#include <stdlib.h>\n"
+    program = source(text + "int main(int c, char** v) { f(atoi(v[1]) * atoi(v[2]), &c); }")
+    grid = ("-p", "n=10,100,1000", "-p", "m=1,3", "--plot", tmp_path / "grid.svg")
+    done = cli(
+        "roofline", program, "--function", "f", "--target", "zen4", *grid, "--", "{n}", "{m}"
+    )
+    assert done.status == 0, done.err
+    drawn = (tmp_path / "grid.svg").read_text()
+    assert all(f"<!-- {text} -->" in drawn for text in ("the other runs", "n", "m=1", "m=3"))

@@ -139,3 +139,19 @@ def test_a_host_that_takes_all_dpus(analyse, tmp_path, monkeypatch):
     on_cpu = ("host.c", "--function", "on_cpu", "--target", "zen4", "-p", "n_dpus=16,32")
     few, many = (each["work"] for each in analyse(*on_cpu))
     assert many == pytest.approx(2 * few, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "buddy_init(4096); buddy_free(buddy_alloc(64)); buddy_reset()",
+        "fsb_allocator_t blocks = fsb_alloc(16, 4); fsb_free(blocks, fsb_get(blocks))",
+        "mem_reset(); mem_alloc(8); check_stack()",
+        "perfcounter_config(COUNT_CYCLES, true); perfcounter_get()",
+    ],
+)
+def test_the_sdks_own_functions_have_a_cost(source, analyse, statement):
+    headers = "".join(f"#include <{name}.h>\n" for name in ("alloc", "defs", "perfcounter"))
+    empty = analyse(source(f"{headers}int main(void) {{}}", "empty.c"), *DPU)
+    found = analyse(source(f"{headers}int main(void) {{ {statement}; }}"), *DPU)
+    assert found["cycles"] > empty["cycles"]

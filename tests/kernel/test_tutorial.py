@@ -69,7 +69,8 @@ def test_the_tutorial_in_python(tmp_path, analyse, cli, monkeypatch, capfd):
 
 
 def check_decisions(printed):
-    assert re.findall(r"^(CPU|PIM) .* wins by", printed, re.M) == ["PIM"]
+    assert re.findall(r"^(\w+) on .* wins by", printed, re.M) == ["PIM"]
+    assert "This answer was checked" in printed
     assert "Not confirmed" not in printed
     assert "Kernel time is included (modelled)" in printed
     assert "Bound by allocation" in printed
@@ -127,6 +128,6 @@ def check_system_view(analyse, cli):
         assert runs == 1 or side(runs - 1) == "cpu"
     small = cli("roofline", "count.json", "n_dpus=2048", "n_values=1000", "n_queries=1")
     assert "Bound by allocation" in small.out
-    notes = analyse("count.json", "n_dpus=2048", "n_values=1000", "n_queries=1")["notes"]
+    notes = analyse("count.json", "n_dpus=2048", "n_values=1G", "n_queries=1")["notes"]
     assert "Extrapolated: the CPU time was fitted on n_values" in " ".join(notes)
     return small.out

@@ -3,8 +3,9 @@ import json
 import pytest
 from pytest import approx
 
+import pimfast
 from pimfast import Predictor
-from tests.models import app_of, call, synthetic_platform
+from tests.models import app_of, call, formula, synthetic_platform
 from tests.place.applications import changing_database, vector_add, vector_add_us
 
 TIMES = ("--cpu", "n / 100", "--kernel", "n / n_dpus")
@@ -86,3 +87,16 @@ def test_refuses(place, words, message):
     done = place("n=1k", *TIMES, *words)
     assert (done.status, done.out) == (2, "")
     assert message in done.err
+
+
+def test_a_map_shows_every_choice_that_it_makes(tmp_path):
+    kernel = formula("n / n_dpus / min(n_tasklets, 11) + n_tasklets", "given")
+    launch = call("dpu_launch", 1, "k", kernel, n_dpus="n_dpus")
+    app = app_of(launch, parameters=("n_dpus", "n", "n_tasklets"))
+    workload = {"n": 10**7, "n_tasklets": range(1, 25)}
+    placement = pimfast.place(Predictor(app, synthetic_platform()), workload, cpu="n / 10")
+    placement.plot_map(tmp_path / "map.png")
+    placement.plot_map(tmp_path / "map.svg")
+    drawn = (tmp_path / "map.svg").read_text()
+    assert "<!-- best number of ranks, above n_tasklets -->" in drawn
+    assert "<!-- 11 -->" in drawn

@@ -48,6 +48,11 @@ def energy(folder):
     return pimfast.read_energy(folder / "heat.csv")
 
 
+def estimate(folder):
+    validation(folder)
+    return pimfast.estimate(folder / "run.log", platform=PLATFORM)
+
+
 # How each is made, a column of its table, and that table's length.
 RESULTS = {
     "Breakdown": (lambda _: PREDICTOR.breakdown(ON_TWO), "dpu_payload_B", 4),
@@ -68,6 +73,7 @@ RESULTS = {
     "Offload": (lambda _: pimfast.analyse_offload(PREDICTOR, ON_TWO), "share", 5),
     "Comparison": (lambda _: pimfast.diff("vpim-native", PLATFORM, ON_TWO, app=APP), "ratio", 6),
     "Validation": (validation, "argument", 10),
+    "Estimate": (estimate, "sdk_us", 6),
     "EnergyProfile": (energy, "energy_J", 2),
 }
 

@@ -1,6 +1,7 @@
 """A plain reference for the timeline, and calls whose times are written on them."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 from pimfast._api.upmem.machine import as_hardware
 from pimfast._model.made_calls import unroll
@@ -19,7 +20,8 @@ def job(name, time_us, first=0, n_ranks=1, queued=0, order="fifo", kernel_us=Non
     where = {"first_rank": first, "order": f"'{order}'"} if order else {}
     kernel_time = None if kernel_us is None else formula(kernel_us)
     line = more.pop("line", 1)
-    return call(
+    host_times = {where: formula(time) for where, time in more.pop("host_us", {}).items()}
+    bare = call(
         name,
         line,
         "",
@@ -30,12 +32,13 @@ def job(name, time_us, first=0, n_ranks=1, queued=0, order="fifo", kernel_us=Non
         **where,
         **more,
     )
+    return replace(bare, host_times=host_times)
 
 
 def simulate(app, workload):
     """Make the calls one by one, and return when all is done. docs/overlap.md has the rules."""
     (region,), machine = app.regions.values(), as_hardware(None)
-    host = 0.0
+    host = after = 0.0
     # The end of every job of each rank that took a slot, and when the rank and its kernel are free.
     slots, ready, kernel_ends = defaultdict(list), defaultdict(float), defaultdict(float)
     channel_ready, channel_work = defaultdict(float), defaultdict(float)
@@ -43,16 +46,19 @@ def simulate(app, workload):
         given, name = made.arguments, made.call.name
         time, kernel = given["time_us"], made.call.kernel_time
         kernel = machine.value_of(kernel.expression, workload) if kernel else 0
+        own = {w: machine.value_of(t.expression, workload) for w, t in made.call.host_times.items()}
+        host, after = host + after + own.get("before", 0), own.get("after", 0)
+        callback = own.get("callback", 0)
         if "order" not in given:
-            host = max([host, *ready.values(), *kernel_ends.values()]) + time + kernel
+            host = max([host, *ready.values(), *kernel_ends.values()]) + time + callback + kernel
             continue
         order, ranks = (
             given["order"],
             range(given["first_rank"], given["first_rank"] + given["n_ranks"]),
         )
-        time = 0 if order == "detached" else time
+        time, callback = (0, 0) if order == "detached" else (time, callback)
         if order == "bypass":
-            host += time + kernel
+            host += time + callback + kernel
             continue
         is_inline = order.startswith("inline")
         blocks = not given["b_async"] and not is_inline
@@ -61,7 +67,7 @@ def simulate(app, workload):
             allowed = SLOTS - (2 if blocks else 1)
             if len(slots[rank]) > allowed:
                 host = max(host, slots[rank][-allowed - 1])
-        host, time = host + submit, time - submit
+        host, time = host + submit, time - submit + callback
         uses_channel = given.get("memory") == "MRAM"
         ends = {}
         for rank in ranks:
@@ -82,4 +88,4 @@ def simulate(app, workload):
             channel_work[channel] = max(channel_work[channel], host) + time
         if blocks:
             host = max(ends.values()) + kernel
-    return max([host, *kernel_ends.values()])
+    return max([host + after, *kernel_ends.values()])

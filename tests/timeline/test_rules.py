@@ -35,6 +35,10 @@ def random_call(rng, indices):
     if name == "dpu_launch":
         more["kernel_us"] = f"{rng.choice([10, 700, 50_000]) * rng.random()} + m"
     queued = int(name != "dpu_sync" and rng.random() < 0.9)
+    # A generator of its own, so that host code is added to the same programs as without it.
+    own = random.Random(f"{name} {time_us} {first}")
+    places = ["before", "after", *(["callback"] if name == "dpu_callback" else [])]
+    more["host_us"] = {p: f"{own.uniform(0, 900)} + m" for p in places if own.random() < 0.25}
     return job(name, time_us, first, n_ranks, queued, rng.choice(ORDERS), **more)
 
 

@@ -21,8 +21,7 @@ def run(*command, folder=None, variables=(), check=True, **toolchain):
 def without_times(text):
     """Return the trace lines, without what differs from run to run, or between compilers."""
     text = re.sub(r" (\wram_image_B|first_touch)=\S+", "", text)
-    text = re.sub(r"(?m) (host|callback)(_\w+)?_us=\S+", "", text)
-    text = re.sub(r"(?m)^(\[<<\][^|]*\|[^|]*) \|$", r"\1", text)
+    text = re.sub(r"(?m)^\[##\] pimfast \| host_.*\n| (host|callback)_us=\S+", "", text)
     lines = [line for line in text.splitlines() if line.startswith("[")]
     return [re.sub(r" \| latency_us=\d+\.\d{3}$", "", line) for line in lines]
 

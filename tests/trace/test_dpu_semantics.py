@@ -244,3 +244,12 @@ def test_the_sdks_clang_builds_for_either_side(built_programs, tmp_path):
     result = run("sh", "-ec", script, "sh", built_programs / "results.c", folder=tmp_path)
     assert outputs(result)[0] == 2
     assert (tmp_path / "k.d").read_text().startswith("k.o: k.c")
+
+
+def test_pointers_to_mram_start_at_zero(kernel, tmp_path):
+    main = "words[3] = 7; __mram_ptr uint32_t* volatile first = words;" + storing(
+        "(uintptr_t)words", "(uintptr_t)DPU_MRAM_HEAP_POINTER >> 20", "first[3]", "given[1]"
+    )
+    before = "__mram_noinit uint32_t words[8 << 20]; __mram uint32_t given[2] = {5, 6};"
+    assert outputs(kernel(main, "-O2", before=before))[:4] == [0, 32, 7, 6]
+    assert (tmp_path / "a.out").stat().st_size < 1 << 20

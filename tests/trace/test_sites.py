@@ -1,6 +1,7 @@
 """Callers in sites, and models and logs that know them in more or less detail."""
 
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -64,3 +65,28 @@ def test_comparing_sites():
     assert not any(same_site("a.c:1<b.c:2", other) for other in ("a.c:1<b.c:3", "aa.c:1", "a.c:12"))
     assert is_at_or_from("a.c:1<b.c:2", "b.c:2")
     assert not is_at_or_from("a.c:1<b.c:2", "")
+
+
+@pytest.mark.parametrize("weave", [True, False])
+def test_a_call_from_a_header_has_the_headers_line(weave, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    build("")
+    Path("help.h").write_text(
+        "#include <dpu.h>\nstatic inline void send(struct dpu_set_t set) {\n"
+        "  DPU_ASSERT(dpu_broadcast_to(set, DPU_MRAM_HEAP_POINTER_NAME, 0, &set, 8, 0));\n}\n"
+    )
+    Path("host.c").write_text(
+        '#include "help.h"\nint main(void) {\n  struct dpu_set_t set;\n'
+        '  dpu_alloc(1, 0, &set), dpu_load(set, "kernel", 0);\n  send(set);\n  dpu_free(set);\n}\n'
+    )
+    pimfast.execute(["sh", "-c", BUILD], weave=weave)
+    assert transfer_sites(pimfast.trace("./host", "log", weave=weave)) == ["help.h:3<host.c:5"]
+
+
+def test_a_site_in_a_library_leaves_out_pythons_own_frames(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    build("send(8);")
+    pimfast.execute(["sh", "-c", BUILD.replace("-o host", "-shared -fPIC -o host.so")])
+    script = "import ctypes as c; c.PyDLL('./host.so').main(3, (c.c_char_p * 3)(b'', b'1', b'1'))"
+    (site,) = transfer_sites(pimfast.trace([sys.executable, "-c", script], "log"))
+    assert site == f"host.c:10<host.c:{FIRST_LINE}"
