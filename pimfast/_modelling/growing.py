@@ -152,7 +152,7 @@ class RunChooser:
 
     def seconds(self, batch: Batch) -> Floats:
         """Estimate how long runs take, from those that succeeded."""
-        fitted = self._fitted(batch, [trial.seconds for trial in self.done])
+        fitted = self._fitted(batch, self.done, [trial.seconds for trial in self.done])
         return np.asarray(np.minimum(fitted, self._worst_seconds(batch, 0)))
 
     def _is_affordable(self, batch: Batch, run_s: float, overrun: float = _WORST_OVERRUN) -> Mask:
@@ -163,7 +163,10 @@ class RunChooser:
         allowed = (self.seconds(batch) <= run_s) & (
             self._worst_seconds(batch, 1 / _WORST_POWER) <= overrun * run_s
         )
-        allowed &= self._fitted(batch, [trial.memory_share + 1e-3 for trial in self.done]) <= 1
+        # A run's memory is sampled now and then, so only that of the larger ones is known.
+        most = max(trial.memory_share for trial in self.done)
+        if large := [trial for trial in self.done if trial.memory_share > most / 16]:
+            allowed &= self._fitted(batch, large, [trial.memory_share for trial in large]) <= 1
         sizes, done = self._log_sizes(batch), self._log_sizes(self._batch_of(self.done))
         for trial in (trial for trial in self.trials if trial.failure):
             assert trial.failure
@@ -186,7 +189,7 @@ class RunChooser:
             taken.min() + (work_s * np.exp((powers * growth).sum(axis=2))).min(axis=1)
         )
 
-    def _fitted(self, batch: Batch, amounts: Sequence[float]) -> Floats:
+    def _fitted(self, batch: Batch, trials: Sequence[Trial], amounts: Sequence[float]) -> Floats:
         """Fit amounts of the trials to products of the parameters, and evaluate that."""
         from scipy.optimize import nnls  # Slow to import.
 
@@ -197,7 +200,7 @@ class RunChooser:
         ]
         squared = [p + np.eye(n_axes)[axis] for p in plain for axis in np.flatnonzero(p)]
         powers = np.array([*plain, *squared]).reshape(len(plain) + len(squared), n_axes).T
-        design = np.exp(self._log_sizes(self._batch_of(self.done)) @ powers) / np.c_[amounts]
+        design = np.exp(self._log_sizes(self._batch_of(trials)) @ powers) / np.c_[amounts]
         scales = design.max(axis=0)
         # A slight price on each term keeps noise from being read as steep growth.
         prices = np.diag(0.03 * powers.sum(axis=0) + 0.1 * (powers.max(axis=0, initial=0) > 1))

@@ -187,7 +187,7 @@ def test_cpu_times_are_the_programs_own_or_its_whole_run():
     assert "CPU time is measured." in told.notes
     assert evaluate(times["told"].expression, {"n": 160_000}) == pytest.approx(40_000, rel=0.01)
     assert [note.split()[1] for note in app.notes if "start to exit" in note] == ["whole"]
-    assert sum("cache" in note for note in app.notes) == 2
+    assert "over another span" in " ".join(note.kind for note in app.notes)
 
 
 def test_a_cpu_time_says_what_it_does_not_follow():

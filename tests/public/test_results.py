@@ -73,7 +73,7 @@ RESULTS = {
     "Offload": (lambda _: pimfast.analyse_offload(PREDICTOR, ON_TWO), "share", 5),
     "Comparison": (lambda _: pimfast.diff("vpim-native", PLATFORM, ON_TWO, app=APP), "ratio", 6),
     "Validation": (validation, "argument", 10),
-    "Estimate": (estimate, "sdk_us", 6),
+    "Estimate": (estimate, "sdk_us", 4),
     "EnergyProfile": (energy, "energy_J", 2),
 }
 

@@ -253,3 +253,18 @@ def test_pointers_to_mram_start_at_zero(kernel, tmp_path):
     before = "__mram_noinit uint32_t words[8 << 20]; __mram uint32_t given[2] = {5, 6};"
     assert outputs(kernel(main, "-O2", before=before))[:4] == [0, 32, 7, 6]
     assert (tmp_path / "a.out").stat().st_size < 1 << 20
+
+
+def test_a_tasklet_goes_on_after_it_gives_up_a_mutex(kernel):
+    """Real kernels read a counter again just after its critical section, and get away with it."""
+    before = "MUTEX_INIT(lock); volatile uint32_t next; __mram_noinit uint64_t cell;"
+    main = """__dma_aligned uint64_t own;
+        for (int i = 0; i < 200; ++i) {
+          mutex_lock(lock);
+          const uint32_t job = ++next;
+          mram_read(&cell, &own, 8);
+          mutex_unlock(lock);
+          if (next != job) out[0] = 1;
+        }
+        out[1] = next;"""
+    assert outputs(kernel(main, "-DNR_TASKLETS=8", before=before))[:2] == [0, 1600]

@@ -111,7 +111,7 @@ def test_each_region_gets_its_energy_and_temperature(trace, log, sensors):
         *("begin", "n=2", *counting(sensors, ":0", 30), "end"),
         flags=["--energy", sensors / "powercap", "--temperature", sensors / "hwmon"],
     )
-    closing = r"\[<<\] work \| n=(\d) \| duration_us=[\d.]+ energy_uJ=(\d+) temperature_C=52.500 "
+    closing = r"\[<<\] work \| n=(\d) \| duration_us=[\d.]+ energy_uJ=(\d+) temperature_C=52.500\n"
     assert re.findall(closing, log.read_text()) == [("1", "57"), ("2", "50")]
 
 

@@ -37,16 +37,26 @@ static bool acquire(uint8_t* lock) {
   return true;
 }
 
+// A tasklet lets the others go first when it next wants a mutex, and not when it gives one up. On a
+// DPU too, its next few instructions come before the end of another's critical section.
+static bool owes_turn[DPU_NR_THREADS];
+
+static void await_turn(void) {
+  if (owes_turn[pimfast_running]) pimfast_yield();
+  owes_turn[pimfast_running] = false;
+  pimfast_keep_pace();
+}
+
 void mutex_lock(mutex_id_t mutex) {
   pimfast_enter();
-  pimfast_keep_pace();
+  await_turn();
   while (!acquire(lock_of(mutex))) pimfast_sleep(lock_of(mutex), "for a mutex");
   pimfast_leave();
 }
 
 bool mutex_trylock(mutex_id_t mutex) {
   pimfast_enter();
-  pimfast_keep_pace();
+  await_turn();
   const bool acquired = acquire(lock_of(mutex));
   if (!acquired) pimfast_yield();
   pimfast_leave();
@@ -58,7 +68,7 @@ void mutex_unlock(mutex_id_t mutex) {
   uint8_t* lock = lock_of(mutex);
   *lock = 0;
   pimfast_report(PIMFAST_UNLOCK, (uintptr_t)lock, 0);
-  if (pimfast_wake(lock) || ++unlocks % UNLOCKS_PER_TURN == 0) pimfast_yield();
+  if (pimfast_wake(lock) || ++unlocks % UNLOCKS_PER_TURN == 0) owes_turn[pimfast_running] = true;
   pimfast_leave();
 }
 
