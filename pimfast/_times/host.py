@@ -11,16 +11,17 @@ from pimfast._errors import counted
 from pimfast._fit.fitting import checked_samples
 from pimfast._fit.samples import numbers_of
 from pimfast._fit.vocabulary import Factor
-from pimfast._formula.expression import Expression, Name, Number, apply, names_in
+from pimfast._formula.expression import Apply, Expression, Name, Number, apply, names_in
 from pimfast._formula.formula import Formula
 from pimfast._formula.tree import Leaf
 from pimfast._io.types import Floats, NamedArrays
 from pimfast._model.behaviour import BehaviourModel
-from pimfast._model.regions import Call, with_calls
+from pimfast._model.regions import CALLBACK, Call, with_calls
 from pimfast._parse.gaps import host_times
 from pimfast._parse.traces import Traces
 from pimfast._times.cpu import fit_measured
 from pimfast._times.factors import (
+    LARGEST_SETTING,
     PLAUSIBLE,
     RARE,
     cache_factors,
@@ -37,8 +38,10 @@ _LEAST_SHARE, _LEAST_TOTAL_US, _LEAST_MEAN_US = 0.03, 100, 2
 _FLOOR_SHARE = 1 / 300
 # A formula of plain products that is off by less than this gets no other factors.
 _GOOD_ENOUGH = 0.08
+# Nor does a gap that never has this share of the host's time, and so many microseconds in a run.
+_WEIGHTY_SHARE, _WEIGHTY_US = 0.2, 2000
 # Gaps are noisy, and so even their plain factors have a price that keeps products short.
-_PLAIN = 0.45
+_PLAIN = 0.4
 
 
 def with_host_times(
@@ -52,7 +55,7 @@ def with_host_times(
             site.call.where: {
                 where: formula
                 for where, values in times.items()
-                if (formula := _fit_gap(site, site.means(values), totals_us, assess))
+                if (formula := _fit_gap(site, where, site.means(values), totals_us, assess))
             }
             for site in observed.sites
         }
@@ -65,7 +68,7 @@ def _with_gaps(fitted: Mapping[str, Mapping[str, Formula]], call: Call) -> Call:
 
 
 def _fit_gap(
-    site: ObservedSite, means_us: Floats, totals_us: Floats, assess: bool
+    site: ObservedSite, where: str, means_us: Floats, totals_us: Floats, assess: bool
 ) -> Formula | None:
     reached = site.n_calls > 0
     means_us, own_us = means_us[reached], (means_us * site.n_calls)[reached]
@@ -81,30 +84,42 @@ def _fit_gap(
     samples = checked_samples(columns, means_us, (), site.observed.machine.evaluate)
     # A run with many calls here needs their mean more exactly.
     floor_us = max(_FLOOR_SHARE * own_us.max(), _LEAST_TOTAL_US) / np.median(site.n_calls[reached])
-    factors = list(_gap_factors(site, columns))
+    factors = list(_gap_factors(site, where, columns))
     grammar = grammar_of([f for f in factors if f.complexity < PLAUSIBLE], len(samples), floor_us)
-    stages = [[f for f in factors if f.complexity >= PLAUSIBLE]]
-    grammar = plainest_grammar(samples, grammar, stages, _GOOD_ENOUGH)[0]
+    if (own_us > np.maximum(_WEIGHTY_SHARE * totals_us[reached], _WEIGHTY_US)).any():
+        stages = [[f for f in factors if f.complexity >= PLAUSIBLE]]
+        grammar = plainest_grammar(samples, grammar, stages, _GOOD_ENOUGH)[0]
     return replace(fit_measured(samples, grammar, assess), source=source)
 
 
-def _gap_factors(site: ObservedSite, columns: NamedArrays) -> Iterator[Factor]:
+def _gap_factors(site: ObservedSite, where: str, columns: NamedArrays) -> Iterator[Factor]:
+    """Yield what a gap may follow. Products of the plain factors are linear in the data."""
     machine, region = site.observed.machine, site.observed.region
-    names = machine.api.arguments
-    wanted = {*region.parameters, names.units} - (
-        {names.groups} if names.units in columns else set()
-    )
-    numbers = {name: column for name, column in numbers_of(columns).items() if name in wanted}
-    for name, column in numbers.items():
-        yield from (
-            f for f in parameter_factors(name, column, _PLAIN) if f.complexity <= _PLAIN + RARE
-        )
+    shares, units = site.shares(columns), site.units
+    if np.ptp(machine.evaluate(units, columns)):
+        # A callback runs for each group, beside those of the others.
+        groups = Apply(machine.api.machine.groups_function, (units,))
+        is_by_group = where == CALLBACK
+        yield Factor(apply("/", units, groups) if is_by_group else units, "units", _PLAIN / 2)
+        yield Factor(units if is_by_group else apply("*", units, units), "units", _PLAIN + RARE)
     # Host code mostly works through what a transfer has brought, or is about to take.
-    data: dict[Expression, Floats] = {Name(name): column for name, column in numbers.items()}
-    for share, values in site.shares(columns).items():
-        total = apply("*", site.units, share)
-        data[total] = values * machine.evaluate(site.units, columns)
-        yield from (Factor(size, "data", _PLAIN) for size in (total, share))
+    yield from (Factor(share, "data", _PLAIN) for share in shares)
+    data: dict[Expression, Floats] = {
+        apply("*", units, share): values * machine.evaluate(units, columns)
+        for share, values in shares.items()
+    }
+    in_shares = {name for share in shares for name in names_in(share)}
+    counting = region.parameters_behind({n for loop in site.loops for n in loop.count.names})
+    for name, column in numbers_of(columns).items():
+        if name not in region.parameters or name in machine.api.arguments.widths:
+            continue
+        data[Name(name)], is_size = column, column.max() > LARGEST_SETTING
+        # A size counts through the data, and a count of steps through the number of gaps.
+        is_counted = (is_size and name in in_shares) or name in counting
+        for factor in parameter_factors(name, column, PLAUSIBLE if is_counted else _PLAIN):
+            is_data = is_size and factor.complexity < PLAUSIBLE
+            if factor.complexity <= PLAUSIBLE + RARE:
+                yield Factor(Name(name), "data", _PLAIN) if is_data else factor
     yield from cache_factors(data)
     # The first gap in a loop holds what is done before it, and the others the end of an iteration.
     for loop in site.loops:

@@ -205,7 +205,7 @@ class _KernelFit:
         self._n_runs = len(np.unique(launches.runs))
         # The mean of launches that differ may well follow the number of steps.
         self._by_index = len(launches.runs) > self._n_runs or not _launches_differ(site)
-        self._shares = site.shares(self._columns)
+        self._shares = self._likely_shares(site.shares(self._columns))
         self._tasklets = self._simple_formula(_TASKLETS)
         widths = self._machine.api.arguments.widths
         self._parameters = [
@@ -227,6 +227,24 @@ class _KernelFit:
             counts[_TASKLETS] = self._count(_TASKLETS, factors)
         return replace(self._site.call, counts=counts, kernel_time=self._time(counts))
 
+    def _likely_shares(self, shares: Mapping[Expression, Floats]) -> dict[Expression, Floats]:
+        """Drop a size over the number of DPUs, if the work follows that size itself far better."""
+        work = np.log1p(self._measured["instructions"])
+
+        def misfit(values: Floats) -> float:
+            return float(np.polyfit(np.log1p(values), work, 1, full=True)[1].sum())
+
+        whole = [share for share in shares if not self._is_shared_out(share)]
+        return {
+            share: values
+            for share, values in shares.items()
+            if share in whole
+            or not any(
+                names_in(other) < names_in(share) and 2 * misfit(shares[other]) < misfit(values)
+                for other in whole
+            )
+        }
+
     def _count(self, name: str, stages: Sequence[list[Factor]]) -> Formula:
         values = self._measured[name]
         samples = checked_samples(self._columns, values, (), self._machine.evaluate)
@@ -246,7 +264,7 @@ class _KernelFit:
                 for step in (step for step in (block, *turn) if step != Number(1)):
                     yield Factor(apply("ceil", apply("/", share, step)), "share", price + own)
         for name in self._parameters:
-            if not self._is_remote(name):
+            if not (self._is_remote(name) or self._is_size_of_a_share(name)):
                 yield from parameter_factors(name, self._columns[name])
         yield from index_factors(self._site.loops, self._columns)
 
@@ -270,6 +288,10 @@ class _KernelFit:
     def _is_shared_out(self, share: Expression) -> bool:
         dividers = {*self._machine.api.arguments.widths, *names_in(self._site.units)}
         return bool(names_in(share) & dividers)
+
+    def _is_size_of_a_share(self, name: str) -> bool:
+        is_in_share = any(name in names_in(share) for share in self._shares)
+        return is_in_share and bool(self._columns[name].max() > LARGEST_SETTING)
 
     def _is_remote(self, name: str) -> bool:
         """Tell whether a kernel hardly sees a parameter: a total size, or a count of steps."""
