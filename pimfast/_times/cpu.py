@@ -13,7 +13,13 @@ from pimfast._formula.formula import Formula
 from pimfast._formula.tree import Leaf, map_leaves
 from pimfast._io.types import Floats, NamedArrays, Value
 from pimfast._model.evidence import avoiding
-from pimfast._times.factors import cache_factors, grammar_of, parameter_factors, plainest_grammar
+from pimfast._times.factors import (
+    Stage,
+    cache_factors,
+    grammar_of,
+    parameter_factors,
+    plainest_grammar,
+)
 
 # Differences below this share of the longest run, or below so many microseconds, do not matter.
 _FLOOR_SHARE, _FLOOR_US = 1 / 5000, 20
@@ -32,7 +38,7 @@ def fit_cpu_time(
     sizes |= {apply("*", a, b): sizes[a] * sizes[b] for a, b in combinations(sizes, 2)}
     grammar = grammar_of(factors, len(samples), floor_us)
     # Among many ramps the search can lose a plain law, so it first looks without them.
-    grammar = plainest_grammar(samples, grammar, [[*cache_factors(sizes)]], 0, share_left=1)[0]
+    grammar = plainest_grammar(samples, grammar, [Stage([*cache_factors(sizes)], 0, 1)])[0]
     formula = fit_measured(samples, grammar, assess)
     # A parameter that showed no effect may still have one further out, so it keeps its range.
     growth = growth_of(formula.tree, samples, Grammar())

@@ -7,6 +7,7 @@ ones are cheap. `tests/times/test_factors.py` holds the shapes that these must f
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,17 +43,25 @@ def grammar_of(
     )
 
 
+class Stage(NamedTuple):
+    """Factors that are tried if a fit's error is above `enough`, and must leave `share_left`."""
+
+    factors: Sequence[Factor]
+    enough: float
+    share_left: float = 0.67
+
+
+def steep_stage(factors: Iterable[Factor]) -> Stage:
+    """Return the stage of factors that no run can check far out. Only a plain miss admits one."""
+    return Stage([replace(factor, axis="steep") for factor in factors], 0.25, 0.5)
+
+
 def plainest_grammar(
-    samples: Samples,
-    grammar: Grammar,
-    stages: Sequence[Sequence[Factor]],
-    enough: float,
-    share_left: float = 0.67,
+    samples: Samples, grammar: Grammar, stages: Sequence[Stage]
 ) -> tuple[Grammar, Tree]:
-    """Add stages of factors in turn, and keep each if at most `share_left` of the error stays.
+    """Add one stage of factors after another, and keep each only if it clearly cuts the error.
 
     A steep term that mends a slight misfit would decide every answer far beyond the samples.
-    Nothing is added once the error is below `enough`.
     """
 
     def error_of(tree: Tree) -> float:
@@ -60,13 +69,12 @@ def plainest_grammar(
         return float(np.sqrt(np.mean(scale.losses(samples.values, samples.predict(tree)) ** 2)))
 
     best, tree = grammar, fit_tree(samples, grammar)
-    for stage in filter(None, stages):
-        if error_of(tree) <= enough:
-            break
-        grammar = replace(grammar, factors=[*(grammar.factors or ()), *stage])
-        richer = fit_tree(samples, grammar)
-        if error_of(richer) < share_left * error_of(tree):
-            best, tree = grammar, richer
+    for stage in stages:
+        if stage.factors and error_of(tree) > stage.enough:
+            grammar = replace(grammar, factors=[*(grammar.factors or ()), *stage.factors])
+            richer = fit_tree(samples, grammar)
+            if error_of(richer) < stage.share_left * error_of(tree):
+                best, tree = grammar, richer
     return best, tree
 
 

@@ -24,10 +24,12 @@ from pimfast._times.factors import (
     LARGEST_SETTING,
     PLAUSIBLE,
     RARE,
+    Stage,
     cache_factors,
     grammar_of,
     parameter_factors,
     plainest_grammar,
+    steep_stage,
 )
 from pimfast._times.observed import ObservedSite, measured_totals, observed_regions, with_regions
 
@@ -38,10 +40,12 @@ _LEAST_SHARE, _LEAST_TOTAL_US, _LEAST_MEAN_US = 0.03, 100, 2
 _FLOOR_SHARE = 1 / 300
 # A formula of plain products that is off by less than this gets no other factors.
 _GOOD_ENOUGH = 0.08
-# Nor does a gap that never has this share of the host's time, and so many microseconds in a run.
+# Nor does a gap that in no run has this share of the host's time, and is this long.
 _WEIGHTY_SHARE, _WEIGHTY_US = 0.2, 2000
 # Gaps are noisy, and so even their plain factors have a price that keeps products short.
 _PLAIN = 0.4
+# The axis of the factors with which a gap grows faster than its data.
+_STEEP = "steep"
 
 
 def with_host_times(
@@ -87,8 +91,10 @@ def _fit_gap(
     factors = list(_gap_factors(site, where, columns))
     grammar = grammar_of([f for f in factors if f.complexity < PLAUSIBLE], len(samples), floor_us)
     if (own_us > np.maximum(_WEIGHTY_SHARE * totals_us[reached], _WEIGHTY_US)).any():
-        stages = [[f for f in factors if f.complexity >= PLAUSIBLE]]
-        grammar = plainest_grammar(samples, grammar, stages, _GOOD_ENOUGH)[0]
+        rarer = [f for f in factors if f.complexity >= PLAUSIBLE]
+        bounded, steep = ([f for f in rarer if (f.axis == _STEEP) == x] for x in (False, True))
+        stages = [Stage(bounded, _GOOD_ENOUGH), steep_stage(steep)]
+        grammar = plainest_grammar(samples, grammar, stages)[0]
     return replace(fit_measured(samples, grammar, assess), source=source)
 
 
@@ -101,7 +107,7 @@ def _gap_factors(site: ObservedSite, where: str, columns: NamedArrays) -> Iterat
         groups = Apply(machine.api.machine.groups_function, (units,))
         is_by_group = where == CALLBACK
         yield Factor(apply("/", units, groups) if is_by_group else units, "units", _PLAIN / 2)
-        yield Factor(units if is_by_group else apply("*", units, units), "units", _PLAIN + RARE)
+        yield Factor(groups if is_by_group else units, _STEEP, _PLAIN + RARE)
     # Host code mostly works through what a transfer has brought, or is about to take.
     yield from (Factor(share, "data", _PLAIN) for share in shares)
     data: dict[Expression, Floats] = {
@@ -116,10 +122,12 @@ def _gap_factors(site: ObservedSite, where: str, columns: NamedArrays) -> Iterat
         data[Name(name)], is_size = column, column.max() > LARGEST_SETTING
         # A size counts through the data, and a count of steps through the number of gaps.
         is_counted = (is_size and name in in_shares) or name in counting
-        for factor in parameter_factors(name, column, PLAUSIBLE if is_counted else _PLAIN):
-            is_data = is_size and factor.complexity < PLAUSIBLE
+        if is_size and not is_counted:
+            yield Factor(Name(name), "data", _PLAIN)
+        is_steep = is_size or is_counted
+        for factor in parameter_factors(name, column, PLAUSIBLE if is_steep else _PLAIN):
             if factor.complexity <= PLAUSIBLE + RARE:
-                yield Factor(Name(name), "data", _PLAIN) if is_data else factor
+                yield replace(factor, axis=_STEEP) if is_steep else factor
     yield from cache_factors(data)
     # The first gap in a loop holds what is done before it, and the others the end of an iteration.
     for loop in site.loops:

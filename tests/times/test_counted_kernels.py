@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 import pimfast
@@ -36,7 +37,7 @@ def launches(work, n_dpus, n, n_tasklets, n_steps):
     return [(c, 11 * c / n_tasklets, max(c, 11 * c / n_tasklets) / 350) for c in counts]
 
 
-def modelled(work, folder):
+def modelled(work, folder, factor=lambda run: 1):
     lines = []
     for run in RUNS:
         workload = " ".join(f"{key}={value}" for key, value in run.items())
@@ -48,7 +49,7 @@ def modelled(work, folder):
             f"[::] dpu_launch @ a.c:2 | {where} | kernel_us={time_us} counted_instructions={count} "
             f"counted_tasklet_cycles={cycles} counted_dma_cycles=0 counted_mutex_cycles=0 "
             f"counted_tasklets={run['n_tasklets']} counted_block_B=0"
-            for count, cycles, time_us in launches(work, **run)
+            for count, cycles, time_us in factor(run) * np.array(launches(work, **run))
         ]
         lines.append(f"[<<] app | {workload}")
     (log := folder / "runs.log").write_text("\n".join(lines) + "\n")
@@ -87,3 +88,9 @@ def test_a_larger_share_is_extrapolated(linear):
 def test_the_pipeline_is_full_from_eleven_tasklets_on(linear):
     times = [kernel_us(linear, workload(1, 100_000, n)) for n in (1, 10, 11, 24)]
     assert times == pytest.approx([11 * times[3], 1.1 * times[3], times[3], times[3]], rel=0.01)
+
+
+def test_a_slight_misfit_does_not_make_a_kernel_grow_with_the_whole_set(tmp_path):
+    predictor = modelled(WORK["linear"], tmp_path, lambda run: 1 + run["n_dpus"] / 150)
+    few, many = (kernel_us(predictor, workload(n_dpus, 20_000)) for n_dpus in (67, 2203))
+    assert many < 1.5 * few

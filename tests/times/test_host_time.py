@@ -9,9 +9,10 @@ import pytest
 import pimfast
 from pimfast._parse.gaps import host_times
 from pimfast._parse.logs import as_traces
+from pimfast._times.host import with_host_times
 from tests.conftest import needs_program
 from tests.modelling.hosts import build
-from tests.models import app_of, call, formula, loop, push, synthetic_platform
+from tests.models import MACHINE, app_of, call, formula, loop, push, synthetic_platform
 
 pytestmark = pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning")
 
@@ -90,3 +91,16 @@ def test_a_trace_has_the_hosts_time_and_not_the_simulators(tmp_path, monkeypatch
     # dfatool does not see a closing marker that has more than its workload.
     assert re.search(r"^\[<<\] host \| *$", text, re.M)
     assert after_large_us < large_us
+
+
+def test_a_slight_misfit_does_not_make_a_gap_grow_faster_than_its_data(tmp_path):
+    lines = []
+    for n_dpus, n in zip([1, 2, 5, 9, 20, 60] * 3, range(10**5, 19 * 10**5, 10**5), strict=True):
+        share_B, gap_us = 8 * -(-n // n_dpus), 0.01 * n * (1 + n_dpus / 200)
+        sizes = f"n_dpus={n_dpus} dpu_payload_B={share_B} total_payload_B={n_dpus * share_B}"
+        lines += [f"[>>] app | n_dpus={n_dpus} n={n}"]
+        lines += [f"[::] dpu_push_to_dpu @ a.c:{k} | {sizes} | host_us={gap_us}" for k in (1, 2)]
+        lines += [f"[<<] app | n_dpus={n_dpus} n={n}"]
+    (log := tmp_path / "runs.log").write_text("\n".join(lines) + "\n")
+    app = with_host_times(pimfast.learn(log), as_traces(log), "transfers", MACHINE)
+    assert 1e7 < predictor_of(app).breakdown({"n_dpus": 2560, "n": 10**9}).host < 1.5e7

@@ -36,12 +36,14 @@ from pimfast._times.factors import (
     PLAUSIBLE,
     RARE,
     UNLIKELY,
+    Stage,
     grammar_of,
     index_factors,
     knee_shapes,
     logarithms,
     parameter_factors,
     plainest_grammar,
+    steep_stage,
 )
 from pimfast._times.modelled import with_hardware_ratio
 from pimfast._times.observed import (
@@ -217,9 +219,10 @@ class _KernelFit:
     def call(self) -> Call:
         """Return the site's call with its counts and its time."""
         factors = [
-            list(self._plain_factors()),
-            list(self._steeper_factors()),
-            list(self._whole_set_factors()),
+            Stage([*self._plain_factors()], 0),
+            Stage([*self._steeper_factors()], _GOOD_ENOUGH),
+            Stage([*self._skew_factors()], _GOOD_ENOUGH),
+            steep_stage(self._whole_set_factors()),
         ]
         names = [name for name in _COUNTS if self._measured[name].any() or name in _COUNTS[:2]]
         counts = {name: self._count(name, factors) for name in names}
@@ -245,12 +248,12 @@ class _KernelFit:
             )
         }
 
-    def _count(self, name: str, stages: Sequence[list[Factor]]) -> Formula:
+    def _count(self, name: str, stages: Sequence[Stage]) -> Formula:
         values = self._measured[name]
         samples = checked_samples(self._columns, values, (), self._machine.evaluate)
         floor = 0 if name == _TASKLETS else _NEGLIGIBLE_CYCLES
-        grammar = grammar_of(stages[0], len(samples), floor, _NOISINESS)
-        tree = plainest_grammar(samples, grammar, stages[1:], _GOOD_ENOUGH)[1]
+        grammar = grammar_of(stages[0].factors, len(samples), floor, _NOISINESS)
+        tree = plainest_grammar(samples, grammar, stages[1:])[1]
         is_exact = np.allclose(samples.predict(tree), samples.values, rtol=1e-7, atol=0.5)
         return Formula(tree, "exact" if is_exact and self._n_runs > len(_COUNTS) else "fitted")
 
@@ -276,14 +279,23 @@ class _KernelFit:
                 yield Factor(apply("sqrt", share), "second share", UNLIKELY)
                 yield from logarithms(share, values, "second share")
 
+    def _skew_factors(self) -> Iterator[Factor]:
+        """Yield those by which the slowest of many DPUs has more to do than one alone."""
+        if self._units_vary:
+            units = self._site.units
+            shapes = apply("log2", units), apply("-", 1, apply("/", 1, units))
+            yield from (Factor(shape, "units", RARE) for shape in shapes)
+
     def _whole_set_factors(self) -> Iterator[Factor]:
-        """Yield those by which equal shares differ, as where the slowest of many DPUs has more."""
+        """Yield those by which equal shares cost more on more DPUs, without a bound."""
         for name in filter(self._is_remote, self._parameters):
             yield from parameter_factors(name, self._columns[name], RARE)
-        units = self._site.units
-        if names_in(units) and np.ptp(self._machine.evaluate(units, self._columns)):
-            shapes = units, apply("log2", units), apply("-", 1, apply("/", 1, units))
-            yield from (Factor(shape, "units", RARE) for shape in shapes)
+        if self._units_vary:
+            yield Factor(self._site.units, "units", RARE)
+
+    @property
+    def _units_vary(self) -> bool:
+        return bool(np.ptp(self._machine.evaluate(self._site.units, self._columns)))
 
     def _is_shared_out(self, share: Expression) -> bool:
         dividers = {*self._machine.api.arguments.widths, *names_in(self._site.units)}
