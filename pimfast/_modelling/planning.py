@@ -157,13 +157,7 @@ class Planner:
         batch = distinct(joined([self._usual, self._special, self._on_present_build()]))
         tried = self._domain.batch_of([outcome.point for outcome in outcomes])
         batch = rows_of(batch, ~is_among(batch, tried, batch))
-        # A build that failed would fail again, and only seem cheap because it is at hand.
-        unbuilt = [
-            each.point
-            for each in outcomes
-            if each.was_rejected and each.failure and each.failure.in_build
-        ]
-        if unbuilt:
+        if unbuilt := self._on_useless_builds(outcomes):
             names = self._runner.build_parameters
             batch = rows_of(batch, ~is_among(batch, self._domain.batch_of(unbuilt), names))
         if self.hypothesis is None:
@@ -171,6 +165,20 @@ class Planner:
         loads, capacities = self.hypothesis.loads(batch), self._domain.machine.api.capacities_B
         fits = loads[:, LARGEST_SHARE_B] <= max(capacities.values(), default=np.inf)
         return rows_of(batch, fits), loads[fits]
+
+    def _on_useless_builds(self, outcomes: Sequence[Outcome]) -> list[Point]:
+        """Return workloads whose build failed, or whose kernel did in every run on that build.
+
+        More runs there would fail too, and only seem cheap because the build is at hand.
+        """
+        working = {self._runner.build_of(each.point) for each in outcomes if each.log}
+        return [
+            each.point
+            for each in outcomes
+            if each.was_rejected and each.failure and self._runner.build_parameters
+            if each.failure.in_build or each.failure.in_kernel
+            if self._runner.build_of(each.point) not in working
+        ]
 
     def _on_present_build(self) -> Batch:
         built, batch = self._runner.built, rows_of(self._usual, slice(_N_CANDIDATES // _N_BUILDS))

@@ -123,3 +123,13 @@ def test_a_timed_launch_does_not_grow_with_the_number_of_steps():
 def test_mistakes_are_named_before_any_run(options, message):
     with pytest.raises(pimfast.InputError, match=message):
         pimfast.model(COMMAND, {"n_dpus": [1, 2], "n": range(1, 10**6)}, **options)
+
+
+def test_a_build_on_which_the_kernel_faults_is_left_at_once():
+    build()
+    Path("kernel.c").write_text(
+        "#include <alloc.h>\n__host int share;\nint main(void) { mem_alloc(8000); }"
+    )
+    ranges = {"n_dpus": range(1, 65), "n": range(1, 1000), "n_tasklets": range(1, 25)}
+    app = pimfast.model(COMMAND, ranges, build=kernel_build("{n_tasklets}"), budget_s=40)
+    assert "n_tasklets <= 7" in pimfast.explain(app)
