@@ -13,6 +13,7 @@ core = static_library(
   'recorder/host_clock.cpp',
   'recorder/log.cpp',
   'recorder/nvml.cpp',
+  'recorder/process.cpp',
   'recorder/regions.cpp',
   'recorder/sensors.cpp',
   'recorder/sites.cpp',

@@ -12,3 +12,7 @@ MAX_PROGRAM_VALUES = 200_000
 MAX_LOOP_ITERATIONS = 2**30
 MAX_LISTED_STEPS = 10**8
 MAX_TALLIED_ITERATIONS = 2**24
+
+
+# The steps of one `repeat` in a formula. It equals kMaxTableSize in csrc/evaluate/program.hpp.
+MAX_FOLD_STEPS = 2**20

@@ -3,8 +3,9 @@
 import itertools
 import math
 import operator
+import struct
 
-from pimfast._formula.expression import Name, Number, Word
+from pimfast._formula.expression import Fold, Name, Number, Word
 from pimfast._formula.tree import CategorySplit, Leaf, children_of, sample_count
 from pimfast._model.regions import Branch, Call
 
@@ -33,6 +34,7 @@ OPERATIONS = {
     "ceil": math.ceil,
     "clamp": lambda x, low, high: min(max(x, low), high),
     "exp": math.exp,
+    "float32": lambda x: struct.unpack("f", struct.pack("f", x))[0],
     "floor": math.floor,
     "log": math.log,
     "log2": math.log2,
@@ -66,8 +68,23 @@ class Reference:
                 return text
             case Name(name):
                 return scope[name]
+            case Fold():
+                return self.fold(expression, scope)
         function = OPERATIONS.get(expression.operator) or getattr(self, expression.operator)
         return function(*(self.value(operand, scope) for operand in expression.operands))
+
+    def fold(self, fold, scope):
+        inner = {**scope, **{v.name: self.value(v.first, scope) for v in fold.carried}}
+        inner[fold.index], count = 0, self.value(fold.count, scope)
+        while inner[fold.index] < count and self.value(fold.condition, inner):
+            inner |= {v.name: self.value(v.successor, inner) for v in fold.carried}
+            inner[fold.index] += 1
+        return self.value(fold.result, inner)
+
+    def defined(self, definitions, scope):
+        for name, expression in definitions.items():
+            scope[name] = self.value(expression, scope)
+        return scope
 
     def tree(self, tree, scope):
         if isinstance(tree, Leaf):
@@ -96,13 +113,11 @@ class Reference:
                 count = self.tree(step.count.tree, scope)
                 for index in range(math.ceil(count)):
                     share = min(1, count - index) if step.count.approximate else 1
-                    yield from self.calls(step.body, {**scope, step.index: index}, weight * share)
+                    inner = self.defined(step.definitions, {**scope, step.index: index})
+                    yield from self.calls(step.body, inner, weight * share)
 
     def latency_us(self, region, workload, repetitions=1):
-        scope = dict(workload)
-        for name, expression in region.definitions.items():
-            scope[name] = self.value(expression, scope)
-        total = 0
+        scope, total = self.defined(region.definitions, dict(workload)), 0
         block = region.before + region.repeated * repetitions + region.after
         for call, inner, arguments, weight in self.calls(block, scope):
             n_dpus, payload_B = arguments["n_dpus"], arguments.get("dpu_payload_B", 0)

@@ -13,6 +13,10 @@
 #include "../described/known.hpp"
 #include "types.hpp"
 
+#ifdef PIMFAST_DERIVING
+#include "stand_ins.hpp"
+#endif
+
 namespace {
 
 enum class Memory { pageable, pinned, device };

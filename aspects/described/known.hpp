@@ -1,6 +1,10 @@
 // What hooks remember of an SDK's handles and addresses, from any thread.
 #pragma once
 
+#ifdef PIMFAST_DERIVING
+#include "../derivation/described.hpp"
+#else
+
 #include <map>
 #include <mutex>
 #include <optional>
@@ -48,3 +52,5 @@ class Known {
 };
 
 }  // namespace pimfast
+
+#endif

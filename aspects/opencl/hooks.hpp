@@ -8,6 +8,10 @@
 #include "../described/call.hpp"
 #include "../described/known.hpp"
 
+#ifdef PIMFAST_DERIVING
+#include "stand_ins.hpp"
+#endif
+
 using Queue = void*;
 using Buffer = void*;
 using Event = void*;

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "log.hpp"
+#include "process.hpp"
 
 namespace pimfast {
 namespace {
@@ -32,7 +33,11 @@ uint64_t thread_time_ns() {
 // the SDK works, it would count the simulator's share of the processors, or another thread's call.
 uint64_t end_gap_ns() {
   const uint64_t n_earlier = n_ended++;
-  if (n_earlier == 0) return time_since_last_line_ns();
+  if (n_earlier == 0) {
+    const uint64_t since_start_ns = time_since_last_line_ns();
+    describe_process();
+    return since_start_ns;
+  }
   const bool was_alone = gap.start_ns && !gap.shares_processors && n_earlier == gap.n_earlier;
   const uint64_t length_ns =
       was_alone ? now_ns() - gap.start_ns : thread_time_ns() - gap.thread_start_ns;

@@ -60,26 +60,40 @@ bool is_application(const std::string& binary) {
 std::string describe_callers(const std::vector<void*>& stack) {
   constexpr size_t kMaxBytes = 4096;
   std::string text;
-  for (auto frame = stack.begin(); frame != stack.end(); ++frame) {
-    const CodeAddress& code = locate_once(*frame);
+  for (const void* frame : stack) {
+    const CodeAddress& code = locate_once(frame);
     if (!is_application(code.binary)) {
       if (text.empty()) continue;
       break;
     }
-    if (std::find(stack.begin(), frame, *frame) != frame) continue;
     if (text.size() + code.binary.size() > kMaxBytes) break;
     text.append("<").append(as_word(code.binary)).append(":").append(code.address);
   }
   return text;
 }
 
+// Returns each return address once, innermost first. The callers of a deep recursion count too.
+std::vector<void*> distinct_frames() {
+  constexpr size_t kUsualDepth = 128;
+  std::vector<void*> stack(kUsualDepth), distinct;
+  size_t depth;
+  while ((depth = backtrace(stack.data(), static_cast<int>(stack.size()))) == stack.size()) {
+    stack.resize(8 * depth);
+  }
+  stack.resize(depth);
+  for (void* frame : stack) {
+    if (std::find(distinct.begin(), distinct.end(), frame) == distinct.end()) {
+      distinct.push_back(frame);
+    }
+  }
+  return distinct;
+}
+
 }  // namespace
 
 const char* callers_on_stack() {
   if (!is_postprocessed()) return "";
-  constexpr int kMaxFrames = 128;
-  std::vector<void*> stack(kMaxFrames);
-  stack.resize(backtrace(stack.data(), kMaxFrames));
+  const std::vector<void*> stack = distinct_frames();
   static std::mutex mutex;
   static auto& known = *new std::map<std::vector<void*>, std::string>;
   const std::lock_guard lock(mutex);

@@ -24,6 +24,7 @@
   X(exp, 1, math::exp(a))                                                     \
   X(log, 1, math::log(a))                                                     \
   X(log2, 1, math::log2(a))                                                   \
+  X(float32, 1, (double)(float)a)                                             \
   X(next_pow2, 1, next_power_of_two(a))                                       \
   X(select, 3, a != 0 ? b : c)                                                \
   X(check_size, 3, ((b >= 0) & (b <= c)) ? a : kNaN)                          \

@@ -76,9 +76,12 @@ void verify(const Program& program) {
   std::size_t position = 0, timeline_depth = 0;
   for (const auto& [opcode, operands] : program.instructions) {
     require(opcode <= Opcode::job, "unknown operation", position);
-    const bool is_outside = opcode >= Opcode::loop && opcode <= Opcode::timeline;
+    const bool is_outside =
+        opcode == Opcode::options || opcode == Opcode::least || opcode == Opcode::timeline;
     require(timeline_depth ? !is_outside : opcode <= Opcode::timeline,
             "it stands on the wrong side of a timeline's bounds", position);
+    const bool is_in_fold = !openers.empty() && openers.back() < Opcode::timeline;
+    require(opcode <= Opcode::timeline || !is_in_fold, "a job stands in a sum", position);
     if (opcode >= Opcode::timeline)
       timeline_depth += opens_block(opcode), timeline_depth -= closes_block(opcode);
     for (std::size_t n = 0; n < operand_count(opcode); ++n) {

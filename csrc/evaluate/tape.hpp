@@ -17,7 +17,8 @@ inline constexpr std::size_t kNoOperand = kMaxOperands;
 
 // These are calls of the C library, or as slow as one.
 static constexpr bool is_slow(Opcode opcode) {
-  return opcode == Opcode::power || (opcode >= Opcode::sqrt && opcode <= Opcode::next_pow2);
+  return opcode == Opcode::power || opcode == Opcode::float32 ||
+         (opcode >= Opcode::sqrt && opcode <= Opcode::next_pow2);
 }
 
 // `in_registers` is the operand that the step before has computed, or kNoOperand.

@@ -52,11 +52,11 @@ using evaluate::math::sqrt;
 }  // namespace math
 
 template <Opcode kOpcode, typename Vector>
-[[gnu::always_inline]] inline Reals compute_vector([[maybe_unused]] Vector a,
-                                                   [[maybe_unused]] Vector b,
-                                                   [[maybe_unused]] Vector c,
-                                                   [[maybe_unused]] Vector d,
-                                                   [[maybe_unused]] const double* w) {
+[[gnu::always_inline]] inline Vector compute_vector([[maybe_unused]] Vector a,
+                                                    [[maybe_unused]] Vector b,
+                                                    [[maybe_unused]] Vector c,
+                                                    [[maybe_unused]] Vector d,
+                                                    [[maybe_unused]] const double* w) {
 #define X(name, n_operands, value) \
   if constexpr (kOpcode == Opcode::name && !is_slow(kOpcode)) return value;
   PIMFAST_OPERATIONS(X)

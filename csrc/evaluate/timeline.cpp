@@ -15,7 +15,8 @@ TimelineRunner::TimelineRunner(const Schedule& schedule, std::function<void()> c
     : schedule_(schedule),
       checkpoint_(std::move(checkpoint)),
       values_(schedule.slots.size()),
-      round_spaces_(kMaxLoopDepth) {
+      round_spaces_(kMaxLoopDepth),
+      carried_(kMaxLoopDepth + 1) {
   std::ranges::copy(schedule.program.constants, values_.begin());
 }
 
@@ -34,7 +35,20 @@ void TimelineRunner::run_steps(const Scope& scope, double iterations, std::size_
     const auto [a, b, c, d] = operands;
     switch (opcode) {
       case Opcode::loop:
-        run_loop(schedule_.scopes[b], values_[a], iterations, depth);
+        if (schedule_.scopes[b].opener < Opcode::timeline) {
+          values_[result] = run_fold(schedule_.scopes[b], values_[a], iterations, depth + 1);
+        } else {
+          run_loop(schedule_.scopes[b], values_[a], iterations, depth);
+        }
+        break;
+      case Opcode::carried:
+        values_[result] = values_[scope.index] == 0
+                              ? values_[b]
+                              : carried_[depth][0][static_cast<std::size_t>(values_[c])];
+        break;
+      case Opcode::carry:
+        carried_[depth][1][static_cast<std::size_t>(values_[c])] = values_[b];
+        values_[result] = values_[a];
         break;
       case Opcode::lookup: {
         const std::vector<double>& table = schedule_.program.tables[b];
@@ -83,6 +97,26 @@ void TimelineRunner::run_loop(const Scope& loop, double count, double iterations
     run_steps(loop, count * iterations, depth + 1);
     if (recording_ && loop.opener == Opcode::rounds && recording_->events.size() == n_before) break;
   }
+}
+
+// Runs a sum or a recurrence that changes with the index of a loop of jobs.
+double TimelineRunner::run_fold(const Scope& fold, double count, double iterations,
+                                std::size_t depth) {
+  for (const Capture& capture : fold.captures) values_[capture.inner] = values_[capture.outer];
+  const bool is_sum = fold.opener == Opcode::loop;
+  count = count < 0 ? 0 : std::ceil(count);
+  if (is_sum && !((iterations *= count) <= kMaxIterations)) return kNaN;
+  auto& [before, left] = carried_[depth];
+  left.assign(fold.n_carried, 0);
+  double sum = 0;
+  for (double index = 0; index < count; ++index) {
+    values_[fold.index] = index;
+    before = left;
+    run_steps(fold, iterations, depth);
+    if (!is_sum && values_[fold.term] != 0) break;
+    sum += values_[fold.term];
+  }
+  return is_sum ? sum : left[0];
 }
 
 bool TimelineRunner::has_ended() const {

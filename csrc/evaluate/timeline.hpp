@@ -50,12 +50,15 @@ class TimelineRunner {
  private:
   void run_steps(const Scope& scope, double iterations, std::size_t depth);
   void run_loop(const Scope& loop, double count, double iterations, std::size_t depth);
+  double run_fold(const Scope& fold, double count, double iterations, std::size_t depth);
   bool has_ended() const;
 
   const Schedule& schedule_;
   std::function<void()> checkpoint_;
   std::vector<double> values_, clock_space_;
   std::vector<std::vector<double>> round_spaces_;  // For each depth of loops.
+  // For each depth too: what a recurrence's last step left, and what its present step leaves.
+  std::vector<std::array<std::vector<double>, 2>> carried_;
   pimfast_clocks clocks_{};
   Recording* recording_ = nullptr;
   double chosen_mode_ = 0;

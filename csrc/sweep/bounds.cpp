@@ -14,6 +14,8 @@ using evaluate::Opcode;
 constexpr double kOuterPieces = 32, kInnerPieces = 2;
 // The closed form of alike rounds is exact to far less than this.
 constexpr double kTimelineMargin = 1e-6;
+// A recurrence that may need more steps than this is not bounded.
+constexpr double kMostSteps = 64;
 constexpr std::size_t kTurnsPerCheckpoint = 4096;
 
 double whole_count(double count) { return std::ceil(std::max(count, 0.0)); }
@@ -48,6 +50,12 @@ void Bounds::run_range(std::size_t first, std::size_t end, double iterations) {
       result_of(at) = run_lookup(instruction);
     } else if (opcode == Opcode::after) {
       result_of(at) = values_[b];
+    } else if (opcode == Opcode::carried) {
+      const auto number = static_cast<std::size_t>(values_[c].low);
+      result_of(at) = before_.empty() ? values_[b] : before_[number];
+    } else if (opcode == Opcode::carry) {
+      left_[static_cast<std::size_t>(values_[c].low)] = values_[b];
+      result_of(at) = values_[a];
     } else if (opcode == Opcode::choose) {
       // A job whose place is not known is left out, which can only make the time shorter.
       const bool is_known =
@@ -59,6 +67,7 @@ void Bounds::run_range(std::size_t first, std::size_t end, double iterations) {
     } else {
       const std::size_t opener = std::exchange(at, other_ends_[at]);
       if (opcode == Opcode::loop) result_of(at) = run_sum(opener, iterations);
+      if (opcode == Opcode::recurrence) result_of(at) = run_recurrence(opener, iterations);
       if (opcode == Opcode::timeline) result_of(at) = run_timeline(opener, iterations);
       if (opcode == Opcode::rounds || opcode == Opcode::turns) run_jobs_in_loop(opener, iterations);
     }
@@ -105,6 +114,24 @@ Interval Bounds::run_sum(std::size_t opener, double iterations) {
   const double rounding = 2 * (end + 2) * std::numeric_limits<double>::epsilon() * size;
   if (!std::isfinite(rounding)) return kAnything;
   return {sum.low - rounding, sum.high + rounding, sum.may_be_nan};
+}
+
+// Once a row has ended, further steps leave its result as it is. So all rows take the same steps.
+Interval Bounds::run_recurrence(std::size_t opener, double iterations) {
+  auto outer_before = std::exchange(before_, {});
+  auto outer_left = std::exchange(left_, std::vector(evaluate::kMaxCarried, kAnything));
+  Interval found = kAnything;
+  for (double index = 0; index < std::min(operand(opener, 0).low, kMostSteps); ++index) {
+    result_of(opener) = point(index);
+    run_range(opener + 1, other_ends_[opener], iterations);
+    if (!operand(other_ends_[opener], 0).may_be_false()) {
+      found = left_[0];
+      break;
+    }
+    before_ = left_;
+  }
+  before_ = std::move(outer_before), left_ = std::move(outer_left);
+  return found;
 }
 
 // Clocks only take maxima and sums. So the fewest and shortest jobs end soonest.

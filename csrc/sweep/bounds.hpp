@@ -28,6 +28,7 @@ class Bounds {
   void run_range(std::size_t first, std::size_t end, double iterations);
   Interval run_lookup(const evaluate::Instruction& lookup) const;
   Interval run_sum(std::size_t opener, double iterations);
+  Interval run_recurrence(std::size_t opener, double iterations);
   Interval run_timeline(std::size_t opener, double iterations);
   void run_jobs_in_loop(std::size_t opener, double iterations);
   Interval& result_of(std::size_t position) {
@@ -42,6 +43,8 @@ class Bounds {
   std::vector<Interval> values_;
   std::vector<std::size_t> other_ends_;
   std::vector<double> clock_space_;
+  // What the last step of the innermost recurrence left, and what its present step leaves.
+  std::vector<Interval> before_, left_;
   pimfast_clocks clocks_{};
   std::size_t n_turns_ = 0;
 };

@@ -78,7 +78,7 @@ Interval rising(Opcode opcode, Interval a) {
   if (a.is_empty()) return kOnlyNaN;
   const bool is_inexact = opcode >= Opcode::exp && opcode <= Opcode::log2;
   const Interval found{value_of(opcode, a.low), value_of(opcode, a.high), a.may_be_nan,
-                       !is_inexact && opcode != Opcode::sqrt};
+                       opcode == Opcode::float32 ? a.whole : !is_inexact && opcode != Opcode::sqrt};
   return is_inexact && a.low != a.high ? with_margin(found) : found;
 }
 
@@ -152,6 +152,7 @@ Interval hull(const Interval& a, const Interval& b) {
     case Opcode::exp:
     case Opcode::log:
     case Opcode::log2:
+    case Opcode::float32:
     case Opcode::next_pow2:
       return rising(opcode, a);
     case Opcode::select:

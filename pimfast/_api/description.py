@@ -33,9 +33,6 @@ class CallNames:
     wait: tuple[str, ...] = ()
     callback: str = ""
     release: tuple[str, ...] = ()
-    # These write the size of a set into their last argument. They are not traced.
-    count_units: str = ""
-    count_groups: str = ""
     # The transfers that read from the device.
     towards_host: tuple[str, ...] = ()
     # A transfer, for messages.

@@ -15,6 +15,7 @@ from pimfast._formula.expression import Expression
 from pimfast._formula.numeric import evaluate
 from pimfast._io.types import Floats, Mask, Value
 from pimfast._io.units import plain_number
+from pimfast._limits import MAX_FOLD_STEPS
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,12 @@ class Hardware:
     def offset_table(self) -> Floats:
         return offset_table(self.group_sizes, self.api.machine.served_together)
 
-    def evaluate(self, expression: Expression, values: Mapping[str, ArrayLike]) -> NDArray[Any]:
+    def evaluate(
+        self,
+        expression: Expression,
+        values: Mapping[str, ArrayLike],
+        most_steps: int = MAX_FOLD_STEPS,
+    ) -> NDArray[Any]:
         names = self.api.machine
         functions: dict[str, Callable[..., Floats]] = {
             names.units_function: self.units_in_groups,
@@ -82,7 +88,7 @@ class Hardware:
             names.share_function: self.units_of_group,
             names.offset_function: self.units_before_group,
         }
-        return evaluate(expression, values, functions)
+        return evaluate(expression, values, functions, most_steps)
 
     def value_of(self, expression: Expression, scope: Mapping[str, Value]) -> Value:
         """Evaluate a formula for one workload."""

@@ -20,9 +20,9 @@ from pimfast._model.sites import same_site
 def workload_samples(
     region: Region, runs: Sequence[tuple[Mapping[str, Value], float]], machine: Hardware
 ) -> Samples:
-    """Lay out the time of each run over the region's parameters and definitions."""
+    """Lay out the time of each run over the region's parameters and the sizes of its set."""
     scopes = [region.defined(workload, machine) for workload, _ in runs]
-    names = {*region.parameters, *region.definitions}.intersection(*scopes)
+    names = {*region.parameters, *machine.api.arguments.widths}.intersection(*scopes)
     # The work is divided among units, not among groups.
     if machine.api.arguments.units in names:
         names.discard(machine.api.arguments.groups)

@@ -37,7 +37,9 @@ def formulas_summary(app: BehaviourModel) -> str:
     formulas = [formula for formula in formulas_in(steps) if formula not in times]
     n_exact = sum(not formula.approximate for formula in formulas)
     n_sites = len({(call.label, call.site) for call in calls_in(steps)})
+    n_derived = sum(formula.origin == "derived" for formula in formulas)
     return (
         f"{', '.join(app.regions)} with {counted(n_sites, 'call site')}; "
         f"{n_exact} of {len(formulas)} formulas {'are exact' if app.confirmed else 'fit every run'}"
+        f"{f', {n_derived} of them derived' if n_derived else ''}"
     )

@@ -96,7 +96,7 @@ def run(arguments: argparse.Namespace) -> int:
     seconds = round(time.monotonic() - start, 1)
     if arguments.format == "json":
         files = {"model": str(output), "log": str(log), "seconds": seconds}
-        counts = {"n_checks": 0, "n_rejected": 0, "conditions": []}
+        counts = {"derived": False, "n_checks": 0, "n_rejected": 0, "conditions": []}
         print_json(counts | written_checks(app.evidence) | files | {"notes": app.notes})
     else:
         lines = [f"{output}: {formulas_summary(app)} ({seconds:g} s)", *checks_text(app)]

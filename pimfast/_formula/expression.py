@@ -5,7 +5,7 @@ Every number is a float64, so integer arithmetic is exact up to 2^53. Truth is 1
 
 import math
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import neg
 
@@ -39,8 +39,61 @@ class Apply:
     operands: tuple["Expression", ...]
 
 
-Expression = Number | Word | Name | Apply
+@dataclass(frozen=True, slots=True)
+class Carried:
+    """A variable of a `Fold`: its value at first, and its value after a step."""
 
+    name: str
+    first: "Expression"
+    successor: "Expression"
+
+
+@dataclass(frozen=True, slots=True)
+class Fold:
+    """A value that a loop computes.
+
+    `index` counts the steps from 0. They go on while it is below `count` and `condition` holds, and
+    each changes all variables at once. `result` then sees the variables and the number of steps.
+    """
+
+    index: str
+    count: "Expression"
+    condition: "Expression"
+    carried: tuple[Carried, ...]
+    result: "Expression"
+
+    @property
+    def own_names(self) -> set[str]:
+        return {self.index, *(variable.name for variable in self.carried)}
+
+    @property
+    def outer_parts(self) -> list["Expression"]:
+        return [self.count, *(variable.first for variable in self.carried)]
+
+    @property
+    def inner_parts(self) -> list["Expression"]:
+        """The expressions that see its own names."""
+        return [self.condition, self.result, *(variable.successor for variable in self.carried)]
+
+    def changed(self, outer: "Change", inner: "Change") -> "Fold":
+        carried = tuple(Carried(v.name, outer(v.first), inner(v.successor)) for v in self.carried)
+        count, condition = outer(self.count), inner(self.condition)
+        return Fold(self.index, count, condition, carried, inner(self.result))
+
+    @property
+    def reduction(self) -> tuple[str, "Expression"] | None:
+        """The function and the term, if `reduced` made it."""
+        match self.carried:
+            case [Carried("", _, Apply(operator, (_, term)))]:
+                return "sum" if operator == "+" else operator, term
+        return None
+
+
+Expression = Number | Word | Name | Apply | Fold
+Change = Callable[[Expression], Expression]
+
+# What each function over an index gives for no terms.
+REDUCTIONS = {"sum": 0.0, "max": -math.inf, "min": math.inf}
 UNKNOWN = Number(math.nan)
 _LONGEST_CHAIN = 24
 
@@ -50,6 +103,14 @@ def apply(operator: str, *operands: Expression | float) -> Apply:
     if len(operands) != (arity := OPERATORS[operator].arity):
         raise TypeError(f"{operator} takes {arity} operands, not {len(operands)}")
     return Apply(operator, tuple(map(as_expression, operands)))
+
+
+def reduced(function: str, term: Expression, index: str, count: Expression) -> Fold:
+    """Build the sum, the maximum or the minimum of a term over the indices below `count`."""
+    step = apply("+" if function == "sum" else function, Name(""), term)
+    return Fold(
+        index, count, Number(1), (Carried("", Number(REDUCTIONS[function]), step),), Name("")
+    )
 
 
 def as_expression(value: Expression | float) -> Expression:
@@ -127,6 +188,7 @@ def any_of(tests: Sequence[Expression]) -> Expression:
 
 
 def subexpressions(expression: Expression) -> Iterator[Expression]:
+    """Yield an expression and its parts, but none within a fold, where names mean other things."""
     pending = [expression]
     while pending:
         yield (current := pending.pop())
@@ -135,7 +197,14 @@ def subexpressions(expression: Expression) -> Iterator[Expression]:
 
 
 def names_in(expression: Expression) -> set[str]:
-    return {part.name for part in subexpressions(expression) if isinstance(part, Name)}
+    names = set()
+    for part in subexpressions(expression):
+        if isinstance(part, Name):
+            names.add(part.name)
+        elif isinstance(part, Fold):
+            names.update(*map(names_in, part.outer_parts))
+            names |= set[str]().union(*map(names_in, part.inner_parts)) - part.own_names
+    return names
 
 
 def may_be_word(expression: Expression, categories: Container[str] = ()) -> bool:
@@ -154,4 +223,21 @@ def substitute(expression: Expression, values: Mapping[str, Expression]) -> Expr
             return values.get(name, expression)
         case Apply(operator, operands):
             return Apply(operator, tuple(substitute(operand, values) for operand in operands))
+        case Fold():
+            return _substituted_in_fold(expression, values)
     return expression
+
+
+def _substituted_in_fold(fold: Fold, values: Mapping[str, Expression]) -> Fold:
+    """Substitute, and rename those of the fold's own names that the new values use too."""
+    values = {name: values[name] for name in names_in(fold) & values.keys()}
+    taken = names_in(fold).union(*map(names_in, values.values()))
+    fresh = {}
+    for name in sorted(fold.own_names):
+        fresh[name] = name
+        while fresh[name] in taken or (fresh[name] != name and fresh[name] in fold.own_names):
+            fresh[name] += "_"
+    inner = {**values, **{old: Name(new) for old, new in fresh.items()}}
+    fold = fold.changed(lambda part: substitute(part, values), lambda part: substitute(part, inner))
+    carried = tuple(replace(variable, name=fresh[variable.name]) for variable in fold.carried)
+    return replace(fold, index=fresh[fold.index], carried=carried)

@@ -16,9 +16,10 @@ from pimfast._formula.expression import (
 from pimfast._formula.syntax import format_expression
 from pimfast._formula.tree import Leaf, Tree, tree_expression, tree_names
 
-# "exact" reproduces every training sample, "fitted" is a regression, "modelled" comes from a
-# roofline analysis, "measured" is fitted to times that pimfast took, and "given" is the user's own.
-Origin = Literal["exact", "fitted", "modelled", "measured", "given"]
+# "derived" comes from the program's code, "exact" was learnt and reproduces every training sample,
+# "fitted" is a regression, "modelled" comes from a roofline analysis, "measured" is fitted to times
+# that pimfast took, and "given" is the user's own.
+Origin = Literal["derived", "exact", "fitted", "modelled", "measured", "given"]
 # The `spread` of a regression. docs/accuracy.md has the data behind it.
 USUAL_SPREAD = 0.15
 
@@ -53,7 +54,7 @@ class Formula:
 
     @property
     def approximate(self) -> bool:
-        return self.origin != "exact"
+        return self.origin not in ("derived", "exact")
 
     def quantity(self, key: str) -> Expression:
         """Return what the range under `key` is the range of."""
@@ -69,3 +70,7 @@ class Formula:
 
 def exact(expression: Expression | float) -> Formula:
     return Formula(Leaf(as_expression(expression)))
+
+
+def derived(expression: Expression) -> Formula:
+    return Formula(Leaf(expression), "derived")

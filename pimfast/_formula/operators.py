@@ -43,6 +43,10 @@ def _next_pow2(x: Any) -> Any:
     return np.where(np.isfinite(x), np.ldexp(1.0, exponent - (fraction == 0.5)), np.maximum(x, 1.0))
 
 
+def _float32(x: Any) -> Any:
+    return np.asarray(x).astype(np.float32).astype(np.float64)
+
+
 def _comparison(compute: Callable[..., Any], opposite: str, mirrored: str, **more: Any) -> Operator:
     return Operator(2, compute, whole="always", opposite=opposite, mirrored=mirrored, **more)
 
@@ -85,6 +89,7 @@ OPERATORS = {
     "ceil": _function(1, np.ceil, "ceil", is_monotonic=True, keeps_positive=True, whole="always"),
     "clamp": _function(3, lambda a, b, c: _min(c, _max(b, a)), definition="min(c, max(b, a))"),
     "exp": _function(1, np.exp, "exp"),
+    "float32": _function(1, _float32, "float32", is_monotonic=True, whole="if operands are"),
     "floor": _function(1, np.floor, "floor", is_monotonic=True, whole="always"),
     "log": _function(1, np.log, "log"),
     "log2": _function(1, np.log2, "log2"),

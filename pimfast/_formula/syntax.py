@@ -6,10 +6,22 @@ import keyword
 import math
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from pimfast._errors import InputError, suggest
-from pimfast._formula.expression import UNKNOWN, Apply, Expression, Name, Number, Word
+from pimfast._formula.expression import (
+    REDUCTIONS,
+    UNKNOWN,
+    Apply,
+    Carried,
+    Expression,
+    Fold,
+    Name,
+    Number,
+    Word,
+    reduced,
+)
 from pimfast._formula.operators import COMPARISONS, FUNCTIONS
 from pimfast._io.units import parse_value
 from pimfast._limits import MAX_EXACT_INTEGER, MAX_FORMULA_CHARACTERS, MAX_FORMULA_DEPTH
@@ -82,10 +94,11 @@ def _convert(node: ast.expr, functions: Mapping[str, int], depth: int) -> Expres
     if depth > MAX_FORMULA_DEPTH:
         raise InputError(f"it is nested deeper than {MAX_FORMULA_DEPTH} levels; simplify it")
 
+    def inner(part: ast.expr) -> Expression:
+        return _convert(part, functions, depth + 1)
+
     def applied(operator: str, *operands: ast.expr) -> Apply:
-        return Apply(
-            operator, tuple(_convert(operand, functions, depth + 1) for operand in operands)
-        )
+        return Apply(operator, tuple(map(inner, operands)))
 
     match node:
         case ast.Constant(int() | float() as value):
@@ -109,6 +122,17 @@ def _convert(node: ast.expr, functions: Mapping[str, int], depth: int) -> Expres
             return applied(_SYMBOLS[type(op)], first, last)
         case ast.IfExp(condition, then, otherwise):
             return applied("if", condition, then, otherwise)
+        case ast.Call(
+            ast.Name(function),
+            [ast.GeneratorExp(term, [ast.comprehension(ast.Name(index), steps, [], 0)])],
+            [],
+        ) if function in REDUCTIONS:
+            return reduced(function, inner(term), index, inner(_count_of(steps)))
+        case ast.Call(ast.Name("repeat"), [ast.Name(index), count, test, result], variables):
+            carried = tuple(_carried(variable, inner) for variable in variables)
+            if len({index, *(variable.name for variable in carried)}) <= len(carried):
+                raise InputError("repeat has two variables of one name; rename one")
+            return Fold(index, inner(count), inner(test), carried, inner(result))
         case ast.Call(ast.Name(function), arguments, []):
             if function not in functions:
                 raise InputError(f"unknown function {function}; {suggest(function, functions)}")
@@ -122,6 +146,22 @@ def _convert(node: ast.expr, functions: Mapping[str, int], depth: int) -> Expres
     raise InputError(
         f"column {node.col_offset + 1} holds something that formulas lack; use numbers, names, "
         "arithmetic, single comparisons, and/or/not, if/else and functions such as ceil and min"
+    )
+
+
+def _count_of(steps: ast.expr) -> ast.expr:
+    match steps:
+        case ast.Call(ast.Name("range"), [count], []):
+            return count
+    raise InputError("an index must run from 0; write it like sum(i * i for i in range(n))")
+
+
+def _carried(variable: ast.keyword, convert: Callable[[ast.expr], Expression]) -> Carried:
+    match variable:
+        case ast.keyword(str() as name, ast.Tuple([first, successor])):
+            return Carried(name, convert(first), convert(successor))
+    raise InputError(
+        "give each variable of repeat its first and its next value, as in x=(n, x / 2)"
     )
 
 
@@ -140,11 +180,22 @@ def _format(expression: Expression, digits: int | None, needed_strength: int) ->
             text = _quote(word)
         case Name(name):
             text = name if _is_plain(name) else f"parameter({_quote(name)})"
+        case Fold():
+            text = _format_fold(expression, partial(format_expression, digits=digits))
         case Apply(operator, operands) if operator not in _STRENGTH:
             text = f"{operator}({', '.join(_format(operand, digits, 0) for operand in operands)})"
         case Apply(operator):
             text, strength = _format_operator(expression, digits), _STRENGTH[operator]
     return f"({text})" if strength < needed_strength else text
+
+
+def _format_fold(fold: Fold, text_of: Callable[[Expression], str]) -> str:
+    if reduction := fold.reduction:
+        steps = f"for {fold.index} in range({text_of(fold.count)})"
+        return f"{reduction[0]}({text_of(reduction[1])} {steps})"
+    parts = [fold.index, *map(text_of, (fold.count, fold.condition, fold.result))]
+    parts += [f"{v.name}=({text_of(v.first)}, {text_of(v.successor)})" for v in fold.carried]
+    return f"repeat({', '.join(parts)})"
 
 
 def _format_operator(expression: Apply, digits: int | None) -> str:

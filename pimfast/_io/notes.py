@@ -63,7 +63,16 @@ _KINDS: dict[str, tuple[float, str]] = {
     ),
     "rivalled": (_UNBOUNDED, "{place} is taken to be {formula}, but {rival} fits too"),
     "unchecked": (_UNBOUNDED, "{place} is taken to be {formula}, but too few runs checked that"),
+    "small transfers": (
+        0,
+        "{place} has moved little in all runs, and a larger buffer's pages may be untouched",
+    ),
     "not found again": (_UNBOUNDED, "{place} is taken to be {formula}, but {cause}"),
+    "long guess": (
+        _UNBOUNDED,
+        "{place} is taken to be {formula}, but so long a formula over a loop's index may fit the "
+        "runs by chance",
+    ),
     "never even": (
         _UNBOUNDED,
         "{place} is taken to be {formula}, but {dividend} was never a multiple of {divisor}",
@@ -90,6 +99,11 @@ _KINDS: dict[str, tuple[float, str]] = {
         "no workload parameter was logged, so the model holds for these runs only",
     ),
     "rejections": (0, "the program rejected {workloads}; {rule}; the first was {place}: {failure}"),
+    "overflow": (
+        0,
+        "a {bits}-bit integer overflows at {place}, first for {workload}; the model follows the "
+        "program there, but that is probably a bug in it",
+    ),
     "null device": (
         _UNBOUNDED,
         "the runs were on a null device, which skips kernels, so control flow that depends on "

@@ -7,7 +7,7 @@ import numpy as np
 
 from pimfast._api.description import ArgumentNames
 from pimfast._formula.expression import Expression, Name, Word, apply
-from pimfast._formula.formula import Formula, exact
+from pimfast._formula.formula import Formula, derived, exact
 from pimfast._formula.rewriting import tidy
 from pimfast._formula.tree import Leaf
 from pimfast._io.types import Floats
@@ -80,8 +80,18 @@ class ArgumentLearner:
                     first = Wanted(scope.select(own.present), values[own.firsts])
                     yield from fitter.finder.parts_in(first)
 
-    def learn(self, events: Integers, scope: Scope, fitter: Fitter) -> tuple[Call, list[Fit]]:
-        """Learn a call's arguments from `events`, which has the call of each row of the scope."""
+    def learn(
+        self,
+        events: Integers,
+        scope: Scope,
+        fitter: Fitter,
+        stated: Call | None = None,
+        stated_ends: Floats | None = None,
+    ) -> tuple[Call, list[Fit]]:
+        """Learn a call's arguments from `events`, which has the call of each row of the scope.
+
+        `stated` has those that need no learning, and `stated_ends` the values of its `end_B`.
+        """
         site = self.site_of(events)
         distinct = np.unique(events)
         logged = self._logged(site, distinct)
@@ -93,6 +103,9 @@ class ArgumentLearner:
         for name, column in logged.items():
             if name == names.total_bytes and _is_product(names, logged, distinct):
                 arguments[name] = _total(usual_total(api), arguments)
+                continue
+            if stated and name in stated.arguments:
+                arguments[name] = stated.arguments[name]
                 continue
             is_steady = (site, name) not in self.changing
             if is_steady and not fitter.thorough:
@@ -116,7 +129,10 @@ class ArgumentLearner:
         if not fitter.thorough:
             return call, fits
         length = next((n for n in (names.unit_bytes, names.single_bytes) if n in arguments), None)
-        end_B = self.ends.learn(events, scope, length) if length else None
+        end_B = None
+        if length and stated and stated.end_B and stated_ends is not None:
+            end_B = self.ends.shifted(stated.end_B, stated_ends, events, scope, length)
+        end_B = end_B or (self.ends.learn(events, scope, length) if length else None)
         return replace(call, traits=self._traits(events), end_B=end_B), fits
 
     def _traits(self, events: Integers) -> dict[str, float]:
@@ -160,8 +176,10 @@ def _is_product(names: ArgumentNames, logged: dict[str, Column], events: Integer
 
 
 def _total(product: Expression, arguments: dict[str, Formula]) -> Formula:
-    errors = [factor.error or 0 for factor in arguments.values() if factor.approximate]
-    return Formula(Leaf(product), "fitted", error=max(errors)) if errors else exact(product)
+    if errors := [factor.error or 0 for factor in arguments.values() if factor.approximate]:
+        return Formula(Leaf(product), "fitted", error=max(errors))
+    is_derived = all(factor.origin == "derived" for factor in arguments.values())
+    return derived(product) if is_derived else exact(product)
 
 
 def _fit(name: str, subject: str, target: Wanted, words: tuple[str, ...], fitter: Fitter) -> Fit:

@@ -1,9 +1,12 @@
 """Learning how far into its memory a transfer reaches, which says what else is live below it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pimfast._formula.expression import Expression, Name, Number, apply, names_in
 from pimfast._formula.formula import Formula, exact
+from pimfast._formula.tree import Leaf
 from pimfast._io.types import Floats
 from pimfast._learn.exact import ExactFinder
 from pimfast._learn.holding_out import found_without_some
@@ -34,6 +37,23 @@ class EndLearner:
             return exact(end) if end else None
         offset, own = self._find(scope, offsets, base), Name(f"call.{length}")
         return exact(apply("+", offset, own) if offset != Number(0) else own) if offset else None
+
+    def shifted(
+        self, end: Formula, values: Floats, events: Integers, scope: Scope, length: str
+    ) -> Formula | None:
+        """Add the address of its symbol to an end that the code states, if the runs then agree."""
+        columns = self._traces.arguments
+        if (logged := columns.get(self._traces.api.arguments.offset)) is None or logged.words:
+            return None
+        ends = logged.values[events] + columns[length].values[events]
+        bases = _most_in_run(scope, np.nan_to_num(ends)) - _most_in_run(scope, values)
+        if np.ptp(bases) != 0:
+            return None
+        return (
+            replace(end, tree=Leaf(apply("+", float(bases[0]), end.expression)))
+            if bases[0]
+            else end
+        )
 
     def _find(self, scope: Scope, addresses: Floats, likely_base: float) -> Expression | None:
         if not np.ptp(addresses):

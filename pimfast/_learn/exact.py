@@ -13,6 +13,7 @@ from pimfast._io.types import Mask
 from pimfast._learn._native import constant_cost
 from pimfast._learn.categories import by_category
 from pimfast._learn.examples import Examples, distil, distinct_rows, information, looks_random
+from pimfast._learn.hints import Hints
 from pimfast._learn.matching import HintMatcher, better
 from pimfast._learn.parts import Part
 from pimfast._learn.search import (
@@ -36,7 +37,6 @@ from pimfast._learn.splits import (
     natural_tests,
 )
 from pimfast._limits import MAX_EXACT_INTEGER
-from pimfast._source.hints import Hints
 
 # More effort will hardly improve on a formula up to the first cost, or other means on the second.
 _SETTLED_COST, GOOD_COST = 10, 16

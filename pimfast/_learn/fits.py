@@ -36,6 +36,8 @@ class Fit:
     is_steady: bool = False
     # Of an estimate: whether the budget cut the search for an exact formula short.
     gave_up: bool = False
+    # What the host's code says that it follows, if that is no parameter.
+    cause: str = ""
 
     @property
     def cost(self) -> int:

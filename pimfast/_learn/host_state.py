@@ -9,7 +9,7 @@ from pimfast._formula.formula import Formula
 from pimfast._formula.tree import Leaf
 from pimfast._io.types import Floats
 from pimfast._learn.workloads import Integers
-from pimfast._model.regions import Call, Region, nested_steps, with_calls
+from pimfast._model.regions import Call, Region, loops_among, nested_steps, with_calls
 from pimfast._model.sites import same_site
 from pimfast._parse.traces import Traces
 
@@ -25,7 +25,7 @@ def bytes_moved(traces: Traces, events: Integers) -> Floats:
 def with_usual_words(region: Region, traces: Traces) -> Region:
     """Give each estimate of an interchangeable argument the word that moved most bytes."""
     indices = {
-        id(step): [name for outer in around for name in outer.variables]
+        id(step): [loop.index for loop in loops_among(around)]
         for step, around in nested_steps(region.all_steps)
     }
 

@@ -10,11 +10,13 @@ import numpy as np
 
 from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError
+from pimfast._formula.expression import names_in
 from pimfast._formula.formula import Formula
 from pimfast._io.notes import Note, note
 from pimfast._io.progress import progress_bar
 from pimfast._io.types import NamedArrays
 from pimfast._learn.exact import ExactFinder
+from pimfast._learn.hints import Hints
 from pimfast._learn.host_state import with_usual_words
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.notes import doubts_on, faults_in
@@ -29,7 +31,6 @@ from pimfast._model.behaviour import BehaviourModel, without_kernels
 from pimfast._model.evidence import Evidence
 from pimfast._model.regions import Region, formulas_in
 from pimfast._parse.traces import Traces
-from pimfast._source.hints import Hints
 
 # Region names share the work, which takes some ten seconds if nothing at all can be learnt.
 _TOTAL_WORK, _LEAST_WORK = 800_000_000, 60_000_000
@@ -72,10 +73,20 @@ def learn_model(parsed: Traces, progress: bool) -> BehaviourModel:
         doubts = doubts_on(learnt_region.learnt, learnt_region.workloads, budget)
         notes += in_region(learnt_region, learnt_regions, (*learnt_region.faults, *doubts))
     regions = {learnt_region.region.name: learnt_region.region for learnt_region in learnt_regions}
-    evidence = Evidence("held-out values", not notes, len(parsed.runs))
+    evidence = Evidence(
+        "held-out values", not notes, len(parsed.runs), largest_B=largest_transfers(parsed)
+    )
     app = BehaviourModel(regions, tuple(notes), parsed.api, evidence, parsed.inputs)
     has_null_device = "null_device" in parsed.api.document.get("tracing", {})
     return without_kernels(app) if has_null_device and parsed.simulated else app
+
+
+def largest_transfers(parsed: Traces) -> dict[str, float]:
+    names = parsed.api.arguments
+    sizes = (name for name in (*names.payloads, names.single_bytes) if name in parsed.arguments)
+    return {
+        name: float(np.nan_to_num(parsed.arguments[name].values).max(initial=0)) for name in sizes
+    }
 
 
 def learn_regions(parsed: Traces, guidance: Guidance, progress: bool = False) -> list[LearntRegion]:
@@ -86,8 +97,13 @@ def learn_regions(parsed: Traces, guidance: Guidance, progress: bool = False) ->
         )
     runs = tabulate(parsed)
     phases = Phases(runs)
+    named = guidance.hints.outline.definitions if guidance.hints.outline else {}
     workloads = {
-        name: replace(workloads_of(runs, name, guidance.machine), of_interest=guidance.of_interest)
+        name: replace(
+            workloads_of(runs, name, guidance.machine),
+            of_interest=guidance.of_interest,
+            named=named,
+        )
         for name in runs.names
     }
     work = max(guidance.work // len(workloads), _LEAST_WORK)
@@ -162,13 +178,16 @@ def _region(
     steps = {phase: result.learnt.steps for phase, result in trained.items()}
     formulas = [*(f for block in steps.values() for f in formulas_in(block)), *next_state.values()]
     used = {workloads.api.arguments.units}.union(*(formula.names for formula in formulas))
+    for key, definition in reversed(list(workloads.named.items())):
+        used |= names_in(definition) if key in used else set()
+    definitions = {**workloads.definitions, **workloads.named}
     return Region(
         name,
         workloads.parameters,
         steps["before"],
         steps["repeated"],
         steps["after"],
-        {key: value for key, value in workloads.definitions.items() if key in used},
+        {key: value for key, value in definitions.items() if key in used},
         steps["setup"],
         steps["teardown"],
         next_state,

@@ -19,11 +19,10 @@ from pimfast._formula.rewriting import as_test, length, tidy_c
 from pimfast._io.types import Floats
 from pimfast._learn._native import constant_cost
 from pimfast._learn.examples import Examples
+from pimfast._learn.hints import INDEX, Hints, holes_in
 from pimfast._learn.parts import Part, parts_of
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import Budget, Finding, Wanted, first_rows
-from pimfast._source.hints import Hints, holes_in
-from pimfast._source.values import INDEX
 
 # However long a hint is, choosing it takes few bits: the program has spelt it out.
 _HINT_COST, _HOLE_COST, _SCALING_COST = 5, 1, 2

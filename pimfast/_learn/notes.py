@@ -13,6 +13,7 @@ from pimfast._io.types import Floats, Mask
 from pimfast._io.units import plain_number
 from pimfast._learn.exact import ExactFinder
 from pimfast._learn.fits import Fit, Role
+from pimfast._learn.hints import DATA
 from pimfast._learn.holding_out import failed_checks
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.scope import Scope
@@ -24,6 +25,8 @@ _MAX_PER_KIND = 5
 _MAX_LONGER = 5
 _LEAST_VALUES = 3
 _N_SHIFTS = 2**16
+# The length of `8 * min(ceil(n / k) - 64 * i, 64)` and a little more.
+_LONGEST_OVER_INDEX = 14
 
 
 def faults_in(learnt: Learnt, finder: ExactFinder) -> Iterator[Note]:
@@ -41,7 +44,10 @@ def doubts_on(learnt: Learnt, workloads: TrainingSet, budget: Budget) -> Iterato
     found = {fit.finding.expression: (fit, fit.finding) for fit in learnt.fits[::-1] if fit.finding}
     unchecked = failed_checks(learnt.fits, budget)
     doubts = [
-        _rivalled(fit, finding) or _unchecked(fit, finding, unchecked) or _never_even(fit, finding)
+        _rivalled(fit, finding)
+        or _unchecked(fit, finding, unchecked)
+        or _never_even(fit, finding)
+        or long_guess(fit)
         for fit, finding in found.values()
     ]
     yield from few([doubt for doubt in doubts[::-1] if doubt])
@@ -77,7 +83,9 @@ def _estimated(fit: Fit, finder: ExactFinder) -> Note:
     examples = finder.examples(fit.target)
     workloads = fit.target.scope.workloads
     labels = [n for n in examples.relevant if n in workloads.columns and workloads.is_discrete(n)]
-    if examples.conflicting:
+    if fit.cause in DATA:
+        cause = f"it follows the data, as the host gets it from {fit.cause}"
+    elif examples.conflicting:
         shown = "gave different values" if fit.role == "argument" else "took different paths"
         cause = (
             f"it depends on data, as equal workloads {shown}; "
@@ -131,6 +139,20 @@ def _unchecked(fit: Fit, finding: Finding, unchecked: Mapping[Expression, str]) 
         note("not found again", fit.subject, formula=formula, cause=cause),
         f"add runs with other values of {', '.join(_parameters(fit, names)) or 'the workload'}",
     )
+
+
+def long_guess(fit: Fit) -> Note | None:
+    """Doubt a long formula that the search found over a loop's index.
+
+    The runs reach few of its iterations, and so many such formulas fit those.
+    """
+    if not (finding := fit.finding) or finding.is_from_source:
+        return None
+    indices = {level.index for level in fit.target.scope.levels}
+    if indices.isdisjoint(names_in(finding.expression)) or finding.cost <= _LONGEST_OVER_INDEX:
+        return None
+    doubt = note("long guess", fit.subject, formula=shown(finding.expression))
+    return with_remedy(doubt, "check it with `pimfast validate` on a run of the size that you need")
 
 
 def _never_even(fit: Fit, finding: Finding) -> Note | None:

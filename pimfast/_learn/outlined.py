@@ -1,108 +1,266 @@
-"""Learning with the loops and branches that the source has, if they make the traced calls.
+"""Holding an outline against the runs, and learning what it leaves open or gets wrong.
 
-Runs alone cannot tell `if a: for ...: if b:` from the many nests that agree with it on them.
+The outline's steps stay if they make as many calls at each site as every run did. The calls of
+the other steps go to the learner of loops, and so does each argument that a run contradicts.
 """
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 
-from pimfast._formula.expression import Expression, negation
+from pimfast._formula.expression import (
+    Apply,
+    Expression,
+    Name,
+    Number,
+    Word,
+    names_in,
+    subexpressions,
+)
+from pimfast._formula.formula import Formula
+from pimfast._formula.tree import Leaf
+from pimfast._io.types import Floats
 from pimfast._learn.calls import Calls
-from pimfast._learn.fits import Fit, found
+from pimfast._learn.fits import Fit
+from pimfast._learn.hints import CONTROL, HOLE, Outline
 from pimfast._learn.learnt import Learnt
-from pimfast._learn.scope import Scope
-from pimfast._learn.search import Finding, Wanted
+from pimfast._learn.replay import agrees_with_log, most_iterations
+from pimfast._learn.scope import Level, Scope
 from pimfast._learn.structure import BlockLearner
+from pimfast._learn.workloads import Integers
+from pimfast._model.calls import usual_total
 from pimfast._model.regions import (
     Block,
     Branch,
     Call,
     Loop,
+    Region,
+    Step,
     calls_in,
-    controls_in,
-    formulas_in,
-    only_calls,
+    loops_among,
+    nested_steps,
 )
-from pimfast._model.walker import Walker
+from pimfast._model.walker import Arrivals, Walker
+from pimfast._parse.traces import Site
 
-_MAX_ITERATIONS = 3_000_000
-_SOURCE_COST = 5
+# The rows with which a walk gets to a call, and the events that the log has for them.
+Matches = list[tuple[Arrivals, Integers]]
 
 
 def learn_outlined(
-    outline: Block, learner: BlockLearner, calls: Calls, scope: Scope
+    outline: Outline, learner: BlockLearner, calls: Calls, scope: Scope
 ) -> Learnt | None:
-    """Return the outline with its arguments learnt. A replay must still check the calls' order."""
-    own = [calls.select(calls.labels == label) for label in calls.sites]
-    by_site = {learner.arguments.site_of(each.events).location: each for each in own}
-    outline = only_calls(outline, lambda call: call.site in by_site)
-    if len(by_site) < len(own) or not _makes_calls(outline, by_site, scope):
-        return None
-    return _with_arguments(outline, learner, by_site, scope)
+    """Return the outline, completed from the runs. A replay must still check the calls' order."""
+    return _Completion(outline, learner, calls, scope).learnt()
 
 
-def _makes_calls(outline: Block, by_site: Mapping[str, Calls], scope: Scope) -> bool:
-    """Tell whether each run makes as many calls at each site as the outline says."""
-    made = {site: np.zeros(len(scope)) for site in by_site}
-    walker = Walker("multiply", np.full(len(scope), _MAX_ITERATIONS))
-    n_iterations = 0.0
-    indices = {name for step in controls_in(outline) for name in step.variables}
-    known = indices.union(scope.names)
-    if not indices.isdisjoint(scope.names) or any(f.names - known for f in formulas_in(outline)):
-        return False
-    for step, rows in walker.visits(outline, scope.workloads.arrivals(scope.runs)):
-        if isinstance(step, Call):
-            made[step.site] += np.bincount(rows.owners, rows.weights, len(scope))
-        elif step.role == "count":
-            counts = np.maximum(rows.evaluate(step.formula.expression), 0)
-            n_iterations += counts @ rows.weights
-            if not n_iterations <= _MAX_ITERATIONS * len(by_site) or (counts % 1).any():
-                return False
-    traced = {site: np.bincount(own.rows, None, len(scope)) for site, own in by_site.items()}
-    has_each_once = len(calls_in(outline)) == len(by_site)
-    return has_each_once and all(np.array_equal(made[site], traced[site]) for site in by_site)
+class _Completion:
+    def __init__(self, outline: Outline, learner: BlockLearner, calls: Calls, scope: Scope) -> None:
+        self._outline, self._learner, self._calls, self._scope = outline, learner, calls, scope
+        self._traces = traces = learner.arguments.traces
+        self._numbers = traces.event_sites[calls.events]
+        self._traced = {traces.sites[n]: n for n in np.unique(self._numbers).tolist()}
+        self._start = scope.workloads.arrivals(scope.runs)
+        self._region = Region("", {}, definitions=outline.definitions)
+        self._words: dict[str, str] = {}
 
-
-def _with_arguments(
-    outline: Block, learner: BlockLearner, by_site: Mapping[str, Calls], scope: Scope
-) -> Learnt:
-    def block(steps: Block, scope: Scope) -> Learnt:
-        learnt = Learnt()
-        for step in steps:
-            if isinstance(step, Call):
-                events = by_site[step.site].events
-                call, fits = learner.arguments.learn(events, scope, learner.fitter)
-                learnt += Learnt((call,), tuple(fits))
+    def learnt(self) -> Learnt | None:
+        steps = self._settled(self._outline.steps, is_sure=self._outline.is_certain)
+        failed = self._failed_sites(steps)
+        kept = tuple(step for step in steps if failed.isdisjoint(_sites_in((step,))))
+        matches = self._matches(kept, self._calls_at(self._traced.keys() - failed))
+        if not kept or matches is None:
+            return None
+        learnt, self._words = Learnt(), dict(self._words_for_holes(kept, matches))
+        for has_failed, group in groupby(steps, lambda s: not failed.isdisjoint(_sites_in((s,)))):
+            block = tuple(group)
+            if has_failed:
+                learnt += self._from_runs(_sites_in(block), learnt)
             else:
-                learnt += branch(step, scope) if isinstance(step, Branch) else loop(step, scope)
-            scope = scope.knowing(learnt.parts)
-        return learnt
+                learnt += self._with_arguments(block, matches)
+        return learnt + self._from_runs(failed, learnt)
 
-    def branch(step: Branch, scope: Scope) -> Learnt:
-        test, sides = step.guard.expression, step.blocks
-        if not step.then:
-            test, sides = negation(test), sides[::-1]
-        guard = _fit(step, test, scope)
-        taken = guard.target.values != 0
-        then = block(sides[0], scope.select(taken, test))
-        otherwise = block(sides[1], scope.select(~taken, negation(test)))
-        filled = Branch(guard.formula, then.steps, otherwise.steps)
-        return (then + otherwise).wrapped((filled,), [guard], 0)
+    def _settled(self, block: Block, *, is_sure: bool) -> Block:
+        """Drop the calls that no run made, unless the code says all about them."""
 
-    def loop(step: Loop, scope: Scope) -> Learnt:
-        count = _fit(step, step.count.expression, scope)
-        counts = np.maximum(count.target.values, 0).astype(np.int64)
-        inner = scope.knowing(count.parts).enter(
-            counts, count.formula, count.expression, step.index
+        def settled(step: Step) -> Block:
+            if isinstance(step, Call):
+                is_stated = is_sure and all(step.site != site for site, _ in self._outline.causes)
+                return (step,) if is_stated or _site_of(step) in self._traced else ()
+            step = step.with_blocks(lambda inner: self._settled(inner, is_sure=is_sure))
+            if isinstance(step, Branch) and step.guard.expression == Number(1):
+                return step.then
+            return (step,) if any(step.blocks) else ()
+
+        return tuple(each for step in block for each in settled(step))
+
+    def _failed_sites(self, steps: Block) -> set[Site]:
+        """Return the sites with a wrong number of calls, and all that share a step with one."""
+        n_runs = len(self._scope)
+        made = defaultdict[Site, Floats](lambda: np.zeros(n_runs))
+        for step in steps:
+            walker = Walker("multiply", most_iterations(steps, self._calls.counts))
+            for call, rows in walker.visits((step,), self._start):
+                if isinstance(call, Call):
+                    made[_site_of(call)] += np.bincount(rows.owners, rows.weights, n_runs)
+        sites = {*made, *self._traced}
+        failed = {s for s in sites if not np.array_equal(made[s], self._calls_at([s]).counts)}
+        by_step = [_sites_in((step,)) for step in steps]
+        while more := [own for own in by_step if own & failed and own - failed]:
+            failed.update(*more)
+        return failed
+
+    def _calls_at(self, sites: Iterable[Site]) -> Calls:
+        numbers = [self._traced[site] for site in sites if site in self._traced]
+        return self._calls.select(np.isin(self._numbers, numbers))
+
+    def _matches(self, steps: Block, calls: Calls) -> dict[int, Matches] | None:
+        """Pair the steps' calls with those of the log, or return None if the order differs."""
+        walker, done = Walker("expand", most_iterations(steps, calls.counts)), 0
+        found = defaultdict[int, Matches](list)
+        for batch in walker.calls_in_order(steps, self._start):
+            for call, rows, positions in batch:
+                events = calls.events[np.minimum(done + positions, len(calls) - 1)]
+                if (self._traces.event_sites[events] != self._traced.get(_site_of(call))).any():
+                    return None
+                found[id(call)].append((rows, events))
+            done += sum(len(rows) for _, rows, _ in batch)
+        return found
+
+    def _words_for_holes(
+        self, steps: Block, matches: Mapping[int, Matches]
+    ) -> Iterator[tuple[str, str]]:
+        for call in calls_in(steps):
+            for name, formula in call.arguments.items():
+                column = self._traces.arguments.get(name)
+                if column is not None and column.words and _holes_in(formula):
+                    for rows, events in matches.get(id(call), ()):
+                        logged = np.take(
+                            column.words, np.nan_to_num(column.values[events]).astype(int)
+                        )
+                        yield from set(zip(rows.evaluate(formula.expression), logged, strict=True))
+
+    def _with_words(self, call: Call) -> Call:
+        """Fill the holes among a call's words. An argument goes if no run had one of its own."""
+
+        def filled(part: Expression) -> Expression:
+            if isinstance(part, Apply):
+                return Apply(part.operator, tuple(map(filled, part.operands)))
+            is_hole = isinstance(part, Word) and part.text.startswith(HOLE)
+            return Word(str(self._words[part.text])) if isinstance(part, Word) and is_hole else part
+
+        arguments = {
+            name: replace(formula, tree=Leaf(filled(formula.expression)))
+            for name, formula in call.arguments.items()
+            if _holes_in(formula) <= self._words.keys()
+        }
+        return replace(call, arguments=arguments)
+
+    def _never_made(self, call: Call) -> Call:
+        """Complete a call that no run has made."""
+        call, api = self._with_words(call), self._traces.api
+        if (
+            api.arguments.total_bytes
+            and {api.arguments.units, api.arguments.unit_bytes} <= call.arguments.keys()
+        ):
+            total = replace(call.arguments[api.arguments.unit_bytes], tree=Leaf(usual_total(api)))
+            return replace(call, arguments={**call.arguments, api.arguments.total_bytes: total})
+        return call
+
+    def _from_runs(self, sites: set[Site], earlier: Learnt) -> Learnt:
+        if not len(calls := self._calls_at(sites - _sites_in(earlier.steps))):
+            return Learnt()
+        learnt = self._learner.learn(calls, self._scope.knowing(earlier.parts))
+        assert learnt is not None
+        causes = (self._outline.causes.get((site.location, CONTROL)) for site in sites)
+        cause = min(filter(None, causes), default="")
+        return replace(learnt, fits=tuple(self._explained(fit, cause) for fit in learnt.fits))
+
+    def _explained(self, fit: Fit, cause_of_control: str = "") -> Fit:
+        causes = self._outline.causes.items()
+        own = (cause for (site, name), cause in causes if site == fit.target.site and name)
+        return replace(fit, cause=next(own, "") if fit.role == "argument" else cause_of_control)
+
+    def _with_arguments(self, block: Block, matches: Mapping[int, Matches]) -> Learnt:
+        completed, fits = {}, list[Fit]()
+        probes = Walker("sample").visits(block, self._probes)
+        for (step, around), (_, probe_rows) in zip(nested_steps(block), probes, strict=True):
+            if isinstance(step, Call) and (own := matches.get(id(step))):
+                loops = loops_among(around)
+                scope = self._scope_of([rows for rows, _ in own], probe_rows, loops)
+                events = np.concatenate([events for _, events in own])
+                stated = replace(step, arguments=dict(self._borne_out(self._with_words(step), own)))
+                completed[id(step)], own_fits = self._learner.arguments.learn(
+                    events, scope, self._learner.fitter, stated, self._ends(step, own)
+                )
+                fits += map(self._explained, own_fits)
+
+        def filled(steps: Block) -> Block:
+            return tuple(
+                (completed.get(id(s)) or self._never_made(s))
+                if isinstance(s, Call)
+                else s.with_blocks(filled)
+                for s in steps
+            )
+
+        return Learnt(filled(block), tuple(fits))
+
+    def _borne_out(self, call: Call, matches: Matches) -> Iterator[tuple[str, Formula]]:
+        for name, formula in call.arguments.items():
+            if (column := self._traces.arguments.get(name)) is not None and all(
+                agrees_with_log(rows.evaluate(formula.expression), column.take(events)).all()
+                for rows, events in matches
+            ):
+                yield name, formula
+
+    def _ends(self, call: Call, matches: Matches) -> Floats | None:
+        """Return where the code says that a transfer ends, in each of its rows."""
+        if call.end_B is None:
+            return None
+        walker = Walker("multiply")
+        return np.concatenate(
+            [
+                rows.evaluate(call.end_B.expression, {f"call.{n}": v for n, v in own.items()})
+                for rows, _ in matches
+                for own in [walker.arguments(call, rows)]
+            ]
         )
-        body = block(step.body, inner)
-        return body.wrapped((Loop(step.index, count.formula, body.steps),), [count], 0)
 
-    return block(outline, scope)
+    @cached_property
+    def _probes(self) -> Arrivals:
+        probes = self._scope.probes
+        n_probes = len(next(iter(probes.values()), ()))
+        return Arrivals.at_start(probes, n_probes, self._start.machine, self._region)
+
+    def _scope_of(
+        self, visits: Sequence[Arrivals], probes: Arrivals, loops: Sequence[Loop]
+    ) -> Scope:
+        """Return the place of a call as the learner of arguments needs it."""
+        scope = self._scope.select(np.concatenate([rows.owners for rows in visits]))
+        levels = []
+        for loop in loops:
+            indices = np.concatenate([rows.indices[loop.index] for rows in visits])
+            scope = scope.counting(loop.index, indices.astype(np.int32))
+            count = self._region.in_parameters(loop.count.expression, loops)
+            levels.append(
+                Level(loop.index, count if names_in(count) <= {*scope.names} else Number(1))
+            )
+        drawn = {name: probes.evaluate(Name(name)) for name in scope.names}
+        return replace(scope, levels=tuple(levels), probes=drawn)
 
 
-def _fit(step: Branch | Loop, expression: Expression, scope: Scope) -> Fit:
-    target = Wanted(scope, scope.values_of(expression).astype(np.float64), step.role == "guard")
-    subject = f"the {step.role} around {calls_in((step,))[0].site}"
-    return found(step.role, subject, target, Finding(expression, _SOURCE_COST, is_from_source=True))
+def _holes_in(formula: Formula) -> set[str]:
+    words = (part.text for part in subexpressions(formula.expression) if isinstance(part, Word))
+    return {word for word in words if word.startswith(HOLE)}
+
+
+def _site_of(call: Call) -> Site:
+    return Site(call.name, call.kernel, call.site)
+
+
+def _sites_in(block: Block) -> set[Site]:
+    return set(map(_site_of, calls_in(block)))

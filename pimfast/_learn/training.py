@@ -11,6 +11,7 @@ from pimfast._learn.calls import Calls
 from pimfast._learn.exact import ExactFinder
 from pimfast._learn.examples import mixed, row_keys
 from pimfast._learn.fits import Fitter
+from pimfast._learn.hints import Outline
 from pimfast._learn.learnt import Learnt
 from pimfast._learn.outlined import learn_outlined
 from pimfast._learn.parts import Part
@@ -19,7 +20,6 @@ from pimfast._learn.replay import replays
 from pimfast._learn.scope import Scope
 from pimfast._learn.structure import BlockLearner
 from pimfast._learn.workloads import Integers, TrainingSet
-from pimfast._model.regions import Block
 from pimfast._model.sites import file_and_line, frames_of
 from pimfast._parse.traces import Site, Traces
 
@@ -42,7 +42,7 @@ class Trainer:
     traces: Traces
     workloads: TrainingSet
     finder: ExactFinder
-    outline: Block | None = None
+    outline: Outline | None = None
 
     def train(self, stretches: CallRanges, known: list[Part]) -> Trained:
         if not stretches.lengths.any():

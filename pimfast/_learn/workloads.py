@@ -12,7 +12,7 @@ from pimfast._api.description import Api
 from pimfast._api.hardware import Hardware
 from pimfast._formula.expression import Expression
 from pimfast._io.types import Floats, NamedArrays
-from pimfast._model.regions import Parameter
+from pimfast._model.regions import Parameter, Region
 from pimfast._model.walker import Arrivals
 from pimfast._parse.traces import Column
 
@@ -35,6 +35,8 @@ class TrainingSet:
     definitions: Mapping[str, Expression]
     # Values that the probes take, if the workloads of interest are known.
     of_interest: NamedArrays = field(default_factory=dict)
+    # The values that the host's code names, which its outline uses.
+    named: Mapping[str, Expression] = field(default_factory=dict)
 
     @property
     def api(self) -> Api:
@@ -43,7 +45,9 @@ class TrainingSet:
     def arrivals(self, runs: Integers) -> Arrivals:
         """Return the start of a walk with a row for each of these runs."""
         batch = {name: self.values(name, runs) for name in self.columns}
-        return Arrivals.at_start(batch, len(runs), self.machine)
+        return Arrivals.at_start(
+            batch, len(runs), self.machine, Region("", {}, definitions=self.named)
+        )
 
     def values(self, name: str, runs: Integers) -> NDArray[Any]:
         """Return numbers, or words. Those that were not logged are NaN, or empty."""

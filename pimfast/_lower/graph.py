@@ -119,6 +119,10 @@ class Graph:
         """Add a step of a timeline. It changes clocks, so nothing is folded."""
         return self._node(operator, operands)
 
+    def opaque(self, operator: str, operands: Sequence[Node], detail: Hashable) -> Node:
+        """Add a function of the operands that only its `detail` knows how to compute."""
+        return self._node(operator, tuple(operands), detail)
+
     def lookup(self, position: Node, table: tuple[float, ...]) -> Node:
         if position.constant is not None and 0 <= position.constant < len(table):
             return self.constant(table[int(position.constant)])

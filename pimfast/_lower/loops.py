@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pimfast._formula.operators import COMPARISONS
+from pimfast._lower.folds import carrying_sum
 from pimfast._lower.graph import CHECKS, Graph, Node, in_order
 from pimfast._lower.terms import add_up, summands
 
@@ -76,7 +77,7 @@ def _iterated(graph: Graph, count: Node, index: Node, term: Node, guards: Sequen
         # A guard on another index would keep the loop from being lifted out of that one.
         if guard.loops <= count.loops | term.loops:
             count = graph.apply("if", guard, count, 0)
-    return graph.sum(count, index, term)
+    return carrying_sum(graph, count, index, term) or graph.sum(count, index, term)
 
 
 def alike_stretches(

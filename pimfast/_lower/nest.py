@@ -7,7 +7,7 @@ from functools import reduce
 from pimfast._api.description import FROM_DEVICE, Api
 from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError
-from pimfast._formula.expression import Number, Word
+from pimfast._formula.expression import Expression, Number, Word
 from pimfast._formula.formula import Formula
 from pimfast._io.checks import checked_count
 from pimfast._lower.graph import Graph, Node
@@ -123,12 +123,18 @@ class Nest:
         scope = {
             name: self.translator.input(name, self.categories[name]) for name in region.parameters
         }
-        for name, expression in region.definitions.items():
-            scope[name] = self.translator.value(expression, scope)
+        scope = self._defining(region.definitions, scope)
         if code is None:
             return Context(region, (), scope)
         is_chosen = self.graph.apply("==", self.graph.input(REGION), code)
         return Context(region, (Guard(is_chosen),), scope)
+
+    def _defining(
+        self, definitions: Mapping[str, Expression], scope: dict[str, Lowered]
+    ) -> dict[str, Lowered]:
+        for name, expression in definitions.items():
+            scope[name] = self.translator.value(expression, scope)
+        return scope
 
     def _add_region(self, context: Context) -> None:
         region = context.region
@@ -158,7 +164,7 @@ class Nest:
                         index, self.translator.number(step.expected_iterations, context.scope)
                     )
                     inside = context.entering(repeat, count)
-                    scope = {**context.scope, name: repeat.index}
+                    scope = self._defining(step.definitions, {**context.scope, name: repeat.index})
                     yield from self._place(body, replace(inside, scope=scope))
 
     def _sides(self, guard: Formula, context: Context) -> tuple[Guard | Chance, Guard | Chance]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pimfast._formula.operators import OPERATORS
 from pimfast._limits import MAX_PROGRAM_VALUES
+from pimfast._lower.folds import without_folds
 from pimfast._lower.graph import BLOCKS, Node, in_order, inputs_of, too_large
 
 Instruction = tuple[str, tuple[int, ...]]
@@ -27,6 +28,7 @@ class Program:
 
 def flatten(outputs: Sequence[Node]) -> Program:
     """Order the nodes that the outputs need. Inputs come in sorted order of their names."""
+    outputs = without_folds(outputs)
     nodes = in_order(outputs)
     constants = {node: node.constant for node in nodes if node.constant is not None}
     inputs = sorted(

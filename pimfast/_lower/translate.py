@@ -5,10 +5,12 @@ from weakref import WeakKeyDictionary
 
 from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError, suggest
-from pimfast._formula.expression import Apply, Expression, Name, Number, Word
+from pimfast._formula.expression import Apply, Expression, Fold, Name, Number, Word, apply
 from pimfast._formula.operators import OPERATORS
 from pimfast._formula.syntax import format_expression, parse_expression
+from pimfast._lower.folds import fold_node
 from pimfast._lower.graph import Graph, Node
+from pimfast._lower.loops import sum_over_loop
 
 # A category is held as the condition under which it is each of its words.
 Words = Mapping[str, Node]
@@ -56,6 +58,8 @@ class Translator:
                 return scope[name]
             case Name(name):
                 raise InputError(f"a formula needs {name!r}; {suggest(name, scope)}")
+            case Fold():
+                return self._fold(expression, scope)
             case Apply("if", (condition, then, otherwise)):
                 return self._choice(self.number(condition, scope), then, otherwise, scope)
             case Apply("==" | "!=" as operator, (left, right)):
@@ -63,6 +67,14 @@ class Translator:
                 return same if operator == "==" else self._negation(same)
         operands = [self.number(operand, scope) for operand in expression.operands]
         return self._operation(expression.operator, operands)
+
+    def _fold(self, fold: Fold, scope: Bindings) -> Node:
+        if not (reduction := fold.reduction) or reduction[0] != "sum":
+            return fold_node(self.graph, fold, lambda part: self.number(part, scope), self.number)
+        count = self.number(apply("ceil", apply("max", 0, fold.count)), scope)
+        index = self.graph.new_index()
+        term = self.number(reduction[1], {**scope, fold.index: index})
+        return sum_over_loop(self.graph, count, index, term, ())
 
     def _operation(self, operator: str, operands: list[Node]) -> Node:
         functions = self.machine.api.machine

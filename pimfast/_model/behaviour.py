@@ -36,6 +36,11 @@ class BehaviourModel:
         """Whether every count, guard and size is exact, and has survived its checks."""
         return self.evidence is not None and self.evidence.confirmed
 
+    @property
+    def derived(self) -> bool:
+        """Whether every count, guard and size came from the host's code, and the runs agreed."""
+        return self.evidence is not None and self.evidence.derived
+
     def save(self, path: StrPath) -> None:
         """Write the model as JSON, for `pimfast.load`.
 

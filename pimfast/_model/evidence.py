@@ -64,6 +64,12 @@ class Evidence:
     time_checks: tuple[TimeCheck, ...] = ()
     # One of `HOST_SPANS`, if the model has host time.
     host_span: str = ""
+    # Whether every count, guard and size came from the program's code, and the runs agreed.
+    derived: bool = False
+    # What kept some or all of them from being derived.
+    obstacle: str = ""
+    # The greatest value that any run gave each of the arguments that count a transfer's bytes.
+    largest_B: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def restrictions(self) -> list[Expression]:

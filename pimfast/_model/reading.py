@@ -85,6 +85,9 @@ def _evidence(api: Api, field: Field) -> Evidence:
         "failures",
         "time_checks",
         "host_span",
+        "derived",
+        "obstacle",
+        "largest_B",
     )
     n_runs, n_checks, n_rejected = (int(field.get(key, 0).number(least=0)) for key in counts)
     domain = {key: _parameter(entry) for key, entry in field.get("domain", {}).entries()}
@@ -108,20 +111,17 @@ def _evidence(api: Api, field: Field) -> Evidence:
         failures,
         tuple(_time_check(entry, domain) for entry in field.get("time_checks", []).elements()),
         span,
+        field.get("derived", False).truth(),
+        field.get("obstacle", "").text(),
+        {name: size.number(least=0) for name, size in field.get("largest_B", {}).entries()},
     )
 
 
 def _region(api: Api, name: str, field: Field) -> Region:
     field.allow("parameters", "definitions", *BLOCKS, "next_state", "cpu_times")
     parameters = {key: _parameter(entry) for key, entry in field.get("parameters", {}).entries()}
-    scope, definitions = set(parameters), {}
-    for entry in field.get("definitions", []).elements():
-        entry.allow("name", "value")
-        if (key := entry["name"].text()) in definitions:
-            entry.fail(f"{key!r} is defined twice")
-        definitions[key] = _expression(api, entry["value"])
-        _check_names(entry, names_in(definitions[key]), scope)
-        scope.add(key)
+    definitions = _definitions(api, field, set(parameters))
+    scope = {*parameters, *definitions}
     next_state = {key: _formula(api, e, scope) for key, e in field.get("next_state", {}).entries()}
     _check_names(field.get("next_state", {}), set(next_state), set(parameters))
     return Region(
@@ -132,6 +132,18 @@ def _region(api: Api, name: str, field: Field) -> Region:
         cpu_times=_quantities(api, field.get("cpu_times", {}), scope),
         **{part: _block(api, field.get(part, []), scope, 1, 0) for part in BLOCKS},
     )
+
+
+def _definitions(api: Api, holder: Field, scope: Set[str]) -> dict[str, Expression]:
+    definitions: dict[str, Expression] = {}
+    for entry in holder.get("definitions", []).elements():
+        entry.allow("name", "value")
+        if (name := entry["name"].text()) in definitions:
+            entry.fail(f"{name!r} is defined twice")
+        value = _expression(api, entry["value"])
+        _check_names(entry, names_in(value), scope | definitions.keys())
+        definitions[name] = value
+    return definitions
 
 
 def _parameter(field: Field) -> Parameter:
@@ -169,10 +181,12 @@ def _step(api: Api, field: Field, scope: Set[str], depth: int, n_loops: int) -> 
         )
         return Branch(_quantity(api, field["guard"], scope), *sides)
     if "count" in field:
-        field.allow("index", "count", "body")
+        field.allow("index", "count", "definitions", "body")
         index = field["index"].text()
-        body = _block(api, field.get("body", []), scope | {index}, depth, n_loops + 1)
-        return Loop(index, _quantity(api, field["count"], scope), body)
+        definitions = _definitions(api, field, scope | {index})
+        inside = scope | {index, *definitions}
+        body = _block(api, field.get("body", []), inside, depth, n_loops + 1)
+        return Loop(index, _quantity(api, field["count"], scope), body, definitions)
     field.allow(
         "call",
         "kernel",

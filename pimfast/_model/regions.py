@@ -1,18 +1,19 @@
 """A region of an application: its automaton, kept as a loop nest."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, count
+from itertools import chain, count, islice
 from typing import Any, ClassVar, Literal, Self, cast
 
 from pimfast._api.hardware import Hardware
-from pimfast._formula.expression import Expression, apply, names_in, substitute
-from pimfast._formula.formula import Formula
+from pimfast._formula.expression import Expression, apply, names_in, subexpressions, substitute
+from pimfast._formula.formula import Formula, exact
 from pimfast._io.types import Value
 
 # Where the host's own code runs: since the previous call, after the last one, or as a callback.
 BEFORE, AFTER, CALLBACK = "before", "after", "callback"
 HOST_CODE = BEFORE, AFTER, CALLBACK
+_LONGEST_WRITTEN_OUT = 2000
 
 
 @dataclass(frozen=True)
@@ -97,13 +98,15 @@ class Loop(Control):
     index: str
     count: Formula
     body: "Block"
+    # Named values that change with the index, each over what is known here and those before it.
+    definitions: Mapping[str, Expression] = field(default_factory=dict)
 
     role = "count"
     block_names = ("body",)
 
     @property
     def variables(self) -> tuple[str, ...]:
-        return (self.index,)
+        return (self.index, *self.definitions)
 
     @property
     def expected_iterations(self) -> Expression:
@@ -184,17 +187,22 @@ class Region:
         """Return the parameters that the formulas of a block need."""
         return self.parameters_behind({name for f in formulas_in(block) for name in f.names})
 
-    def parameters_behind(self, names: set[str]) -> set[str]:
-        """Return the parameters that these names stand for, through the definitions."""
-        for name, definition in reversed(list(self.definitions.items())):
-            if name in names:
-                names = names - {name} | names_in(definition)
+    def parameters_behind(self, names: set[str], loops: Sequence[Loop] = ()) -> set[str]:
+        """Return the parameters that these names stand for, within these loops."""
+        for definitions in (*(loop.definitions for loop in reversed(loops)), self.definitions):
+            for name, definition in reversed(list(definitions.items())):
+                if name in names:
+                    names = names - {name} | names_in(definition)
         return names & set(self.parameters)
 
-    def in_parameters(self, expression: Expression) -> Expression:
-        """Write out the definitions that an expression uses."""
-        for name, definition in reversed(list(self.definitions.items())):
-            expression = substitute(expression, {name: definition})
+    def in_parameters(
+        self, expression: Expression, loops: Sequence[Loop] = (), keeping: Container[str] = ()
+    ) -> Expression:
+        """Write out the definitions that an expression uses, also those of the loops around it."""
+        for definitions in (*(loop.definitions for loop in reversed(loops)), self.definitions):
+            for name, definition in reversed(list(definitions.items())):
+                if name not in keeping and name in names_in(expression) and _is_short(expression):
+                    expression = substitute(expression, {name: definition})
         return expression
 
     def defined(self, workload: Mapping[str, Value], machine: Hardware) -> dict[str, Value]:
@@ -204,6 +212,11 @@ class Region:
             if names_in(expression) <= scope.keys():
                 scope[name] = machine.value_of(expression, scope)
         return scope
+
+
+def _is_short(expression: Expression) -> bool:
+    """Definitions that use one another twice can make a formula of any length."""
+    return next(islice(subexpressions(expression), _LONGEST_WRITTEN_OUT, None), None) is None
 
 
 def nested_steps(
@@ -253,13 +266,20 @@ def formulas_in(block: Block) -> Iterator[Formula]:
             yield from filter(None, (step.kernel_time, step.end_B))
         else:
             yield step.formula
+            yield from map(exact, step.definitions.values() if isinstance(step, Loop) else ())
 
 
 def counts_of_steps(region: Region) -> set[str]:
     """Return the parameters that some loop's count uses, and no call's arguments."""
-    counting = (step.count for step in controls_in(region.body) if isinstance(step, Loop))
-    sizing = (formula for call in calls_in(region.body) for formula in call.arguments.values())
-    behind = [
-        region.parameters_behind({n for f in own for n in f.names}) for own in (counting, sizing)
-    ]
-    return behind[0] - behind[1]
+    counting, sizing = set[str](), set[str]()
+    for step, around in nested_steps(region.body):
+        if isinstance(step, Loop):
+            counting |= region.parameters_behind(set(step.count.names), loops_among(around))
+        elif isinstance(step, Call):
+            names = {name for formula in step.arguments.values() for name in formula.names}
+            sizing |= region.parameters_behind(names, loops_among(around))
+    return counting - sizing
+
+
+def loops_among(steps: Sequence[Step | Control]) -> tuple[Loop, ...]:
+    return tuple(step for step in steps if isinstance(step, Loop))

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pimfast._api.default import DEFAULT_API
 from pimfast._api.description import Api
 from pimfast._api.loading import written_api
+from pimfast._formula.expression import Expression
 from pimfast._formula.formula import USUAL_SPREAD, Formula
 from pimfast._formula.syntax import format_expression
 from pimfast._formula.tree import CategorySplit, Leaf, ThresholdSplit, Tree
@@ -35,6 +36,9 @@ def written_checks(evidence: Evidence) -> dict[str, object]:
     return _stated(
         method=evidence.method,
         confirmed=evidence.confirmed,
+        derived=evidence.derived or None,
+        obstacle=evidence.obstacle,
+        largest_B=dict(evidence.largest_B),
         n_runs=evidence.n_runs,
         n_checks=evidence.n_checks,
         n_rejected=evidence.n_rejected,
@@ -73,14 +77,16 @@ def _stated(**fields: object) -> dict[str, object]:
 def _region(region: Region) -> object:
     return _stated(
         parameters=_parameters(region.parameters),
-        # A list, since their order matters and programs that format JSON may sort keys.
-        definitions=[
-            {"name": name, "value": format_expression(e)} for name, e in region.definitions.items()
-        ],
+        definitions=_definitions(region.definitions),
         **{part: _block(getattr(region, part)) for part in BLOCKS},
         next_state=_formulas(region.next_state),
         cpu_times=_formulas(region.cpu_times),
     )
+
+
+def _definitions(definitions: Mapping[str, Expression]) -> list[object]:
+    """Write a list, since their order matters and programs that format JSON may sort keys."""
+    return [{"name": name, "value": format_expression(e)} for name, e in definitions.items()]
 
 
 def _parameters(parameters: Mapping[str, Parameter]) -> dict[str, object]:
@@ -109,8 +115,10 @@ def _step(step: Step) -> object:
             )
         case Branch(guard, then, otherwise):
             return _stated(guard=_formula(guard), then=_block(then), otherwise=_block(otherwise))
-        case Loop(index, count, body):
-            return {"index": index} | _stated(count=_formula(count), body=_block(body))
+        case Loop(index, count, body, definitions):
+            return {"index": index} | _stated(
+                count=_formula(count), definitions=_definitions(definitions), body=_block(body)
+            )
 
 
 def _formulas(formulas: Mapping[str, Formula]) -> dict[str, object]:

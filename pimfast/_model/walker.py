@@ -30,7 +30,7 @@ class Arrivals:
     machine: Hardware
     n_workloads: int
     workloads: NamedArrays
-    # For each row: the number of its workload, how many times it stands for, and its loop indices.
+    # For each row: the number of its workload, how many times it stands for, and loops' variables.
     owners: Positions
     weights: Floats
     indices: NamedArrays = field(default_factory=dict)
@@ -194,7 +194,7 @@ class Walker:
             return
         is_expected = self._loops == "multiply"
         counts = rows.evaluate(loop.expected_iterations if is_expected else loop.iterations)
-        if is_expected and all(loop.index not in f.names for f in formulas_in(loop.body)):
+        if is_expected and all(f.names.isdisjoint(loop.variables) for f in formulas_in(loop.body)):
             yield rows.weighted(counts)
             return
         self._iterations_left -= np.bincount(rows.owners, np.ceil(counts), rows.n_workloads)
@@ -218,12 +218,15 @@ def _sampled(loop: Loop, rows: Arrivals) -> Arrivals:
 
 
 def _inside(loop: Loop, rows: Arrivals, indices: NDArray[Any], weights: Floats) -> Arrivals:
-    return replace(
+    rows = replace(
         rows,
         weights=rows.weights * weights,
         indices={**rows.indices, loop.index: indices},
         order=(*rows.order, indices) if rows.order else (),
     )
+    for name, definition in loop.definitions.items():
+        rows = replace(rows, indices={**rows.indices, name: rows.evaluate(definition)})
+    return rows
 
 
 def _positions(visits: Sequence[Arrivals]) -> list[Positions]:

@@ -7,6 +7,7 @@ import numpy as np
 from pimfast._formula.expression import Expression
 from pimfast._formula.rewriting import length
 from pimfast._learn.exact import GOOD_COST, ExactFinder
+from pimfast._learn.hints import Hints
 from pimfast._learn.scope import Scope
 from pimfast._learn.search import Budget, Wanted
 from pimfast._learn.workloads import TrainingSet
@@ -14,7 +15,6 @@ from pimfast._modelling.domain import Domain
 from pimfast._modelling.runner import Outcome
 from pimfast._parse.lines import pairs_field
 from pimfast._parse.traces import Column
-from pimfast._source.hints import Hints
 from pimfast._trace.grids import Point
 
 _WORK, _SECONDS = 20_000_000, 1

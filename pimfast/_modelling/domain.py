@@ -18,7 +18,7 @@ from pimfast._io.types import Floats, Mask, NamedArrays, Value
 from pimfast._io.units import plain_cells
 from pimfast._model.axes import Axis, axis_of
 from pimfast._model.evidence import required_divisors
-from pimfast._model.notation import Written
+from pimfast._model.notation import Written, parse_values
 from pimfast._model.regions import Parameter
 from pimfast._trace.grids import Grid, Point
 
@@ -125,7 +125,9 @@ def as_domain(ranges: Grid | None, where: str | None, machine: Hardware) -> Doma
     axes = {name: axis_of(name, values).rising() for name, values in given.items()}
     for name, text in given.items():
         has_no_step = isinstance(text, Written) and ".." in text and ":" not in text
-        if has_no_step and not (axes[name].words or isinstance(axes[name].values, range)):
+        if has_no_step and not (
+            axes[name].words or isinstance(parse_values(name, str(text)), range)
+        ):
             raise InputError(
                 f"{name}={text} is no range of whole numbers; add a step, as in 0.1..1:0.1"
             )

@@ -1,7 +1,8 @@
 """A model that has been learnt, and the runs that it still has to survive."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby, islice
 from typing import Any
 
@@ -9,14 +10,15 @@ import numpy as np
 
 from pimfast._formula.expression import Expression, apply, names_in
 from pimfast._formula.rewriting import length
-from pimfast._io.notes import note
+from pimfast._io.notes import Note, note
 from pimfast._io.types import Floats, NamedArrays, Positions, Value
 from pimfast._learn.fits import Fit
+from pimfast._learn.hints import Hints
 from pimfast._learn.learn import LearntRegion
-from pimfast._learn.notes import close_rivals, dispute, shown
+from pimfast._learn.notes import close_rivals, dispute, long_guess, shown
 from pimfast._learn.parts import Part
 from pimfast._model.behaviour import BehaviourModel
-from pimfast._model.regions import Region
+from pimfast._model.regions import Region, calls_in, controls_in
 from pimfast._model.walker import Arrivals
 from pimfast._modelling.choosing import Demand
 from pimfast._modelling.domain import Batch, Domain, is_among, joined, n_rows, rows_of
@@ -24,11 +26,11 @@ from pimfast._modelling.situations import (
     Situation,
     at_edges,
     of_formula,
+    of_large_transfers,
     of_place,
     steps_in_formula,
 )
 from pimfast._modelling.survey import FormulaUse, formula_uses, loads_of
-from pimfast._source.hints import Hints
 
 # Each formula must predict so many runs that it was not learnt from, with values new to it.
 _N_CHECKS = 3
@@ -73,7 +75,33 @@ class Hypothesis:
         }
         self._rivals: dict[int, list[Expression]] = {}
         self._births, self._outline = births, hints.outline
-        self._tests = [test for test in hints.conditions if names_in(test) <= domain.axes.keys()]
+        tests = () if hints.outline and hints.outline.is_certain else hints.conditions
+        self._tests = [test for test in tests if names_in(test) <= domain.axes.keys()]
+
+    @cached_property
+    def lacks_calls(self) -> bool:
+        """Whether the host's code has calls that the model lacks, as no run has made them."""
+        own = {c.site for region in self.app.regions.values() for c in calls_in(region.all_steps)}
+        return bool(self._outline and {call.site for call in calls_in(self._outline.steps)} - own)
+
+    @cached_property
+    def is_derived(self) -> bool:
+        """Whether every count, guard and size is the one that the host's code has."""
+        names = self.app.api.arguments
+        steps = tuple(step for region in self.app.regions.values() for step in region.all_steps)
+        sizes = (
+            f
+            for c in calls_in(steps)
+            for n, f in c.arguments.items()
+            if n in (*names.sizes, *names.amounts)
+        )
+        formulas = (*sizes, *(step.formula for step in controls_in(steps)))
+        is_whole = self._outline and self._outline.is_complete and not self.lacks_calls
+        return bool(is_whole) and all(formula.origin == "derived" for formula in formulas)
+
+    @property
+    def has_nothing_learnt(self) -> bool:
+        return not self._fits
 
     @property
     def n_faults(self) -> int:
@@ -107,14 +135,19 @@ class Hypothesis:
         own, rivals = list(self._tests), list[Expression]()
         for region in self.app.regions.values():
             for use in formula_uses(region.all_steps, self.arrivals(region, bases)):
-                own.append(region.in_parameters(use.formula.expression))
-                rivals += map(region.in_parameters, self._rivals_of(use))
+                if use.formula.origin != "derived":
+                    own.append(region.in_parameters(use.formula.expression))
+                    rivals += map(region.in_parameters, self._rivals_of(use))
         steps = dict.fromkeys(
             step for formula in (*own, *rivals) for step in steps_in_formula(formula)
         )
         return joined(
             [bases, *(at_edges(s, bases, self._domain) for s in islice(steps, _MAX_EDGES))]
         )
+
+    def long_guesses(self) -> Iterator[Note]:
+        """Name the formulas that no number of runs confirms."""
+        return filter(None, map(long_guess, self._fits.values()))
 
     def loads(self, batch: NamedArrays) -> Floats:
         regions = self.app.regions.values()
@@ -142,7 +175,16 @@ class Hypothesis:
         """
         found: dict[object, Situation] = {}
         tests = [test for test in self._tests if names_in(test) <= start.names]
-        uses = list(formula_uses(region.all_steps, start))
+        every_use = list(formula_uses(region.all_steps, start))
+        for position, use in enumerate(every_use):
+            if use.formula.origin == "derived" and use.role != "argument":
+                values = np.minimum(use.rows.evaluate(use.formula.expression), 2)
+                for kind in (0, 1, 2):
+                    yield (
+                        Situation((use.subject, position, kind), use.rows.reached(values == kind)),
+                        1,
+                    )
+        uses = [use for use in every_use if use.formula.origin != "derived"]
         for use in uses:
             expression = region.in_parameters(use.formula.expression)
             yield from self._checks(region.name, use, expression, numbers)
@@ -150,10 +192,19 @@ class Hypothesis:
             for situation in of_formula(expression, use.subject, use.rows, self._domain):
                 other = found.get(situation.key, situation)
                 found[situation.key] = situation._replace(holds=situation.holds | other.holds)
+        for situation in of_large_transfers(region.all_steps, start, len(numbers)):
+            found[situation.key] = situation
         # The outline also has the branches and loops in which no run has made a call.
-        if self._outline and self._domain.axes.keys() <= region.parameters.keys():
-            for position, use in enumerate(formula_uses(self._outline, start)):
-                test = use.formula.expression
+        outline = self._outline
+        if (
+            outline
+            and (self.lacks_calls or not outline.is_certain)
+            and self._domain.axes.keys() <= region.parameters.keys()
+        ):
+            stated = replace(region, definitions=outline.definitions)
+            rows = Arrivals.at_start(start.workloads, start.n_workloads, start.machine, stated)
+            for position, use in enumerate(formula_uses(outline.steps, rows)):
+                test = stated.in_parameters(use.formula.expression)
                 test = apply(">", test, 0) if use.role == "count" else test
                 for situation in of_formula(test, "the source", use.rows, self._domain):
                     if situation.doubt:

@@ -14,7 +14,7 @@ from pimfast._formula.syntax import format_expression
 from pimfast._io.notes import Note, note
 from pimfast._io.types import Mask
 from pimfast._learn.host_state import with_usual_words
-from pimfast._learn.learn import Guidance, in_region, learn_regions
+from pimfast._learn.learn import Guidance, in_region, largest_transfers, learn_regions
 from pimfast._learn.notes import few
 from pimfast._learn.runs import tabulate, workloads_of
 from pimfast._model.behaviour import BehaviourModel
@@ -22,6 +22,7 @@ from pimfast._model.evidence import Evidence
 from pimfast._model.regions import Parameter, Region
 from pimfast._modelling.acceptance import acceptance, unexplained_failures
 from pimfast._modelling.choosing import Allowance, Demand
+from pimfast._modelling.deriving import HostCode
 from pimfast._modelling.domain import Domain
 from pimfast._modelling.hypothesis import Births, Hypothesis, Seen
 from pimfast._modelling.limits import LimitSearch
@@ -32,7 +33,6 @@ from pimfast._parse.lines import pairs_field
 from pimfast._parse.logs import as_traces
 from pimfast._parse.traces import Traces
 from pimfast._report.validation.verdict import exact_parts_hold
-from pimfast._source.hints import Hints, read_hints
 from pimfast._trace.grids import Point
 
 # Shares of the budget for one run: that is merely useful, and that settles a doubt.
@@ -47,6 +47,9 @@ _LEAST_CHECKS, _AMPLE_CHECKS = 6, 32
 # And if the source has calls that no run has reached, or a long formula is a guess. What such a
 # formula misses may show in few workloads, so it gets a larger share of the budget too.
 _SEARCHING_CHECKS, _RUNS_ON_GUESSES = 150, 0.7
+# A derived model is written after the first number of runs, and checked until the second. A run
+# and a batch that only serve that may take these shares of the budget.
+_DERIVED_SEEDS, _DERIVED_RUNS, _DERIVED_RUN, _DERIVED_BATCH = 2, 12, 1 / 600, 1 / 100
 _MAX_FAILURES = 40
 # Terms that the first learning may try. Each further one that has estimates to mend gets more.
 _FIRST_WORK, _WORK_GROWTH, _MAX_WORK = 150_000_000, 2.5, 3_000_000_000
@@ -59,27 +62,21 @@ _PATIENCE = 3
 
 
 class RefinementLoop:
-    """Finds a model within a budget.
-
-    `commands` are the program's and its builds', and `advance` hears of each run.
-    """
+    """Finds a model within a budget. `advance` hears of each run."""
 
     def __init__(
         self,
         domain: Domain,
         runner: ApplicationRunner,
-        commands: Sequence[Sequence[str]],
         budget_s: float,
         advance: Callable[[int], object],
     ) -> None:
-        self._domain, self._runner, self._commands = domain, runner, commands
+        self._domain, self._runner, self._code = domain, runner, HostCode(domain, runner)
         self._budget_s, self._deadline = budget_s, time.monotonic() + budget_s
         self._advance = advance
         self._planner = Planner(domain, runner)
         self.outcomes: list[Outcome] = []
         self._seen: list[Seen] = []
-        self._sites: set[str] = set()
-        self._hints, self._hinted_sites = Hints(), set[str]()
         self._births: Births = {}
         # The runs that the present model gets wrong, and how many it has got right.
         self._refuting: list[Point] = []
@@ -109,7 +106,7 @@ class RefinementLoop:
         if self._should_learn(has_run):
             self._learn()
             return True
-        return has_run or self._retry_stopped_runs()
+        return has_run or (not self._is_derived and self._retry_stopped_runs())
 
     def find_limits(self, seconds: float) -> None:
         """Bisect to the largest settings that build and run, and allow none beyond them."""
@@ -151,6 +148,16 @@ class RefinementLoop:
     def accepted_domain(self) -> Domain:
         """The domain without the workloads that the program is known to reject."""
         return self._domain.narrowed(self._planner.accepted_if)
+
+    @property
+    def _is_derived(self) -> bool:
+        return bool(self.hypothesis and self.hypothesis.is_derived and not self._refuting)
+
+    @property
+    def _is_checked(self) -> bool:
+        """Whether a model that is derived throughout has had all the runs that it gets."""
+        is_whole = self._is_derived and self.hypothesis and self.hypothesis.has_nothing_learnt
+        return bool(is_whole) and len(self._accepted) >= _DERIVED_RUNS
 
     @property
     def _n_seeds(self) -> int:
@@ -205,10 +212,22 @@ class RefinementLoop:
                 _FIRST_RUNS / 2 * self._budget_s,
                 min(_FIRST_BATCH, 2 + len(self.outcomes)),
             )
+        elif self._is_checked:
+            return False
+        elif self._is_derived:
+            n_left = max(_DERIVED_RUNS - len(self._accepted), 0)
+            n_any, run_s = n_left // 2, _DERIVED_RUN * self._budget_s + 2 * self._quickest_s
+            batch_s = _DERIVED_BATCH * self._budget_s + 2 * max(
+                self._runner.build_seconds, default=0
+            )
+            is_done = not n_left or self._used_share > _EXTRA_RUNS
+            allowance = Allowance(
+                0 if is_done else run_s, necessary_s, batch_s, max(n_left, _FIRST_BATCH)
+            )
         else:
             is_guess = self.hypothesis.has_long_guesses
             is_early = self._used_share < (_RUNS_ON_GUESSES if is_guess else _EXTRA_RUNS)
-            ample = _SEARCHING_CHECKS if is_guess or self._hints.has_unseen_calls else _AMPLE_CHECKS
+            ample = _SEARCHING_CHECKS if is_guess or self.hypothesis.lacks_calls else _AMPLE_CHECKS
             n_any = max((ample if is_early else _LEAST_CHECKS) - self._n_checks, 0)
             is_late = self._used_share > _USEFUL_RUNS and not n_any
             allowance = Allowance(
@@ -234,7 +253,7 @@ class RefinementLoop:
         if outcome.log is None:
             return False
         traces = self._traces([outcome])
-        self._sites.update(site.location for site in traces.sites)
+        self._code.add(traces)
         self._seen += [Seen(len(self.outcomes) - 1, run.name, run.workload) for run in traces.runs]
         if self.hypothesis is None:
             return False
@@ -286,11 +305,11 @@ class RefinementLoop:
             anew
             or (expected == np.array([each.was_rejected for each in decided], dtype=bool)).any()
         ):
-            within = list(compress(self.outcomes, self._allowed(self.outcomes, self._limit)))
-            tests = [
-                t for t in (self._limit, acceptance(self._domain, within, self._fresh_hints())) if t
-            ]
-            self._planner.narrow(reduce(partial(apply, "and"), tests) if tests else None)
+            hints = self._code.hints()
+            accepted = self._domain.batch_of([outcome.point for outcome in self._accepted])
+            known = _all_of([self._limit, *self._code.conditions(accepted)])
+            within = list(compress(self.outcomes, self._allowed(self.outcomes, known)))
+            self._planner.narrow(_all_of([known, acceptance(self._domain, within, hints)]))
 
     def _allowed(self, outcomes: Sequence[Outcome], condition: Expression | None) -> Mask:
         batch = self._domain.batch_of([outcome.point for outcome in outcomes])
@@ -299,12 +318,17 @@ class RefinementLoop:
     def _should_learn(self, has_run: bool) -> bool:
         if self.hypothesis is None:
             is_enough = len(self._accepted) >= self._n_seeds or self._used_share > _FIRST_RUNS
+            if len(self._accepted) >= _DERIVED_SEEDS and self._code.can_be_read:
+                outline = self._code.hints().outline
+                is_enough |= bool(outline and outline.is_complete)
             return bool(self._accepted) and (is_enough or not has_run)
         if self._left_s < self._learning_s / 2:
             return False
         n_new = len(self._accepted) - self._n_runs_at_last_attempt
         if self._refuting:
             return n_new > 0
+        if self._code.has_news and n_new > 0:
+            return True
         has_hope = self._n_fruitless < _MAX_FRUITLESS and self._left_s > 3 * self._learning_s
         return (
             bool(self.hypothesis.n_faults) and has_hope and (n_new >= _LEAST_CHECKS or not has_run)
@@ -315,7 +339,7 @@ class RefinementLoop:
         if former and former.n_faults:
             self._repeat_runs()
             self._work = min(self._work * _WORK_GROWTH, _MAX_WORK)
-        start, hints = time.monotonic(), self._fresh_hints()
+        start, hints = time.monotonic(), self._code.hints()
         seconds = max(self._left_s / 4, 0.02 * self._budget_s)
         known = former.short_parts if former else []
         guidance = Guidance(
@@ -338,6 +362,8 @@ class RefinementLoop:
         if is_better:
             self._planner.challenge(learnt, self.outcomes)
             self._refuting, self._n_checks = [], 0
+        if former is None:
+            self._narrow([], anew=True)
         self._learning_s = time.monotonic() - start
         self._n_runs_at_last_attempt = len(self._accepted)
 
@@ -348,18 +374,6 @@ class RefinementLoop:
         if built and len(set(map(pairs_field, points))) == len(points):
             same = [p for p in points if self._runner.build_of(p) == self._runner.build_of(built)]
             self._run_again(same[-_N_REPEATS:], _NECESSARY_RUN * self._budget_s, self._left_s)
-
-    def _fresh_hints(self) -> Hints:
-        if self._hinted_sites != self._sites:
-            self._hinted_sites = set(self._sites)
-            self._hints = read_hints(
-                self._runner.project,
-                sorted(self._sites),
-                self._domain.parameters,
-                self._commands,
-                self._domain.machine.api,
-            )
-        return self._hints
 
     def _traces(self, outcomes: Sequence[Outcome]) -> Traces:
         logs = [outcome.log for outcome in outcomes if outcome.log]
@@ -375,8 +389,13 @@ class RefinementLoop:
             for learnt_region in learnt_regions
             for each in in_region(learnt_region, learnt_regions, learnt_region.faults)
         ]
-        doubts += few(self._planner.doubts(self.outcomes, self._seen))
-        if stopped := still_stopped(self.outcomes):
+        is_settled = self._is_derived and self.hypothesis.has_nothing_learnt
+        unmet = [] if is_settled else self._planner.doubts(self.outcomes, self._seen)
+        # The state of the host's memory changes a call's cost, but not the calls.
+        on_memory = [each for each in unmet if each.kind == "small transfers"]
+        doubts += few([each for each in unmet if each not in on_memory])
+        doubts += few([*self.hypothesis.long_guesses()])
+        if (stopped := still_stopped(self.outcomes)) and not self._is_derived:
             first, n_runs = pairs_field(stopped[0].point), counted(len(stopped), "run")
             budget, where = budget_option(), option("where")
             doubts.append(note("stopped run", first, runs=n_runs, budget=budget, where=where))
@@ -394,13 +413,16 @@ class RefinementLoop:
             "chosen runs",
             confirmed=not doubts,
             n_runs=len(self._accepted),
-            n_checks=self._n_checks,
+            n_checks=len(self._accepted) if self._is_derived else self._n_checks,
             n_rejected=len(rejected),
             domain=self._domain.parameters,
             conditions=narrowed.conditions,
+            largest_B=largest_transfers(traces),
+            derived=self._is_derived and not doubts,
+            obstacle="" if self._is_derived else self._code.obstacle,
             failures=unexplained_failures(narrowed, self.outcomes, self._runner.build_parameters),
         )
-        notes = (*doubts, *self._on_rejections(rejected))
+        notes = (*doubts, *few(on_memory), *self._code.notes, *self._on_rejections(rejected))
         return BehaviourModel(regions, notes, self._domain.machine.api, evidence)
 
     def _on_rejections(self, rejected: Sequence[Outcome]) -> list[Note]:
@@ -434,6 +456,11 @@ class RefinementLoop:
             f"none of {counted(len(self.outcomes), 'run')} succeeded; {remedy}\n"
             f"{pairs_field(first.point)}: {first.failure}"
         )
+
+
+def _all_of(tests: Sequence[Expression | None]) -> Expression | None:
+    given = [test for test in tests if test]
+    return reduce(partial(apply, "and"), given) if given else None
 
 
 def _widened(region: Region, reached: Mapping[str, Parameter]) -> dict[str, Parameter]:

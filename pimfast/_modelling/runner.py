@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
+from pimfast._derive.hosts import ObservedRun
 from pimfast._errors import PimfastError, counted, option, warn
 from pimfast._io.programs import Failure, StartedPrograms
 from pimfast._modelling.domain import Domain
 from pimfast._parse.lines import pairs_field
-from pimfast._source.files import Project, files_below
 from pimfast._trace.grids import Point, mentioned_in_builds
-from pimfast._trace.kept_runs import digest_of, first_change, kept_runs, source_files
+from pimfast._trace.kept_runs import digest_of, files_below, first_change, kept_runs, source_files
 from pimfast._trace.log_file import LogFile, LoggedRun, write_lines
 from pimfast._trace.runs import ProgramRun, TracedProgram
 
@@ -64,8 +64,11 @@ class ApplicationRunner:
         *,
         may_share: bool,
     ) -> None:
-        self.folder, self.project = application.folder, Project(application.folder)
-        self._application, self._programs = application, programs
+        self.folder = application.folder
+        # The runs of this call that succeeded, with how their host was built and started.
+        self.observed: list[ObservedRun] = []
+        self._sources = ""
+        self.application, self._programs = application, programs
         self._log, self._scratch, self._numbers = log, scratch, count()
         self.build_parameters = sorted(mentioned_in_builds(application.builds))
         self.build_seconds: list[float] = []
@@ -88,22 +91,24 @@ class ApplicationRunner:
 
         def id_of(point: Point) -> str | None:
             return (
-                ProgramRun(self._application, point, quiet=True).id if domain.holds(point) else None
+                ProgramRun(self.application, point, quiet=True).id if domain.holds(point) else None
             )
 
         def rerun(point: Point) -> list[str] | Failure:
             self.build(point, deadline)
-            return self._build_failure or self._prepared(point, math.inf, deadline).lines()
+            return self._executed(
+                self._prepared(point, math.inf, deadline), point, ProgramRun.lines
+            )
 
-        files = source_files(self._application.folder)
+        files = source_files(self.application.folder)
         if not self.build_parameters:
             self.build(domain.point(domain.draw(1000, np.random.default_rng(0)), 0), deadline)
-            files += self._application.named_files()
+            files += self.application.named_files()
         digest, logged = digest_of(files), kept_runs(self._log, id_of)
         versions = [run.logged.version for run in logged if run.logged.version.startswith(digest)]
         self._version = versions[-1] if versions else digest
         kept = [run for run in logged if run.logged.version == self._version]
-        change = first_change(kept, _N_RERUNS, rerun, self._application.unsteady_arguments)
+        change = first_change(kept, _N_RERUNS, rerun, self.application.unsteady_arguments)
         if change:
             self._version, kept = f"{digest}.{len(versions)}", []
         if logged and not kept:
@@ -158,7 +163,9 @@ class ApplicationRunner:
         start = time.monotonic()
         self._build_failure = failure = self._prepared(point, math.inf, deadline).build()
         self.built = point
-        if self._application.builds:
+        if self.build_parameters:
+            self._sources = digest_of(source_files(self.folder))
+        if self.application.builds:
             self.build_seconds.append(time.monotonic() - start)
         if failure and not self.build_parameters:
             remedy = f"\nraise {budget_option()}, or build first"
@@ -191,9 +198,9 @@ class ApplicationRunner:
 
     def _watched(self, point: Point, timeout_s: float, deadline: float) -> Outcome:
         """Make a run alone, and see whether it writes files, which other runs would overwrite."""
-        before = _changes(self._application.folder)
+        before = _changes(self.application.folder)
         outcome = self._one(point, timeout_s, deadline)
-        after = _changes(self._application.folder)
+        after = _changes(self.application.folder)
         own = self._log.path.absolute()
         if any(before.get(file) != state for file, state in after.items() if file != own):
             self._is_safe = False
@@ -211,7 +218,7 @@ class ApplicationRunner:
         keeps_stopped: bool = True,
     ) -> Outcome:
         run, start = self._prepared(point, timeout_s, deadline), time.monotonic()
-        result = self._build_failure or execute(run)
+        result = self._executed(run, point, execute)
         seconds = time.monotonic() - start
         if isinstance(result, Failure):
             if keeps_stopped or result.kind != "stopped":
@@ -220,6 +227,12 @@ class ApplicationRunner:
         self._log.add_run(result, run.id, run.summary, None, seconds, self._version)
         return Outcome(point, self._kept(result), None, seconds)
 
+    def _executed(self, run: ProgramRun, point: Point, execute: Execute) -> list[str] | Failure:
+        result = self._build_failure or execute(run)
+        if not isinstance(result, Failure):
+            self.observed.append(ObservedRun(point, run.processes, self._sources))
+        return result
+
     def _as_outcome(self, point: Point, logged: LoggedRun) -> Outcome:
         if logged.end == "stopped":
             return Outcome(point, None, Failure("stopped", "it was stopped"), logged.seconds)
@@ -227,7 +240,7 @@ class ApplicationRunner:
 
     def _prepared(self, point: Point, timeout_s: float, deadline: float) -> ProgramRun:
         allowed_s = round(max(min(timeout_s, deadline - time.monotonic()), 0.1), 1)
-        return ProgramRun(replace(self._application, timeout_s=allowed_s), point, quiet=True)
+        return ProgramRun(replace(self.application, timeout_s=allowed_s), point, quiet=True)
 
     def _kept(self, lines: Sequence[str]) -> Path:
         return write_lines(self._scratch / f"run-{next(self._numbers)}.log", lines)

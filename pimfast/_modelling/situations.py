@@ -20,7 +20,8 @@ from pimfast._formula.operators import COMPARISONS, DIVISIONS
 from pimfast._io.notes import Note, note
 from pimfast._io.types import Mask, NamedArrays
 from pimfast._learn.notes import shown
-from pimfast._model.walker import Arrivals
+from pimfast._model.regions import Block, Call
+from pimfast._model.walker import Arrivals, Walker
 from pimfast._modelling.domain import Batch, Domain, joined, rows_of
 
 _N_BANDS = 8
@@ -28,6 +29,8 @@ _CORNER = 0.15
 _PARAMETERS_PER_EDGE = 2
 _MAX_TESTS_PER_PLACE = 12
 _MAX_HALVINGS = 54
+# Transfers grow by this factor from run to run, until they are large.
+_GROWTH, _LARGE_B = 16, 2**20
 
 
 class Situation(NamedTuple):
@@ -82,6 +85,25 @@ def of_place(
         position = domain.axes[name].position(reach.evaluate(Name(name)))
         for end, rows in enumerate((position < _CORNER, position > 1 - _CORNER)):
             yield Situation((subject, name, end), reach.reached(rows))
+
+
+def of_large_transfers(block: Block, start: Arrivals, n_made: int) -> Iterator[Situation]:
+    """Yield a larger transfer at each call whose memory may then be in another state.
+
+    A small buffer shares pages that are in use, and a large one gets untouched ones. The first
+    `n_made` workloads have been run.
+    """
+    api = start.machine.api
+    for call, rows in Walker("sample").visits(block, start):
+        if not isinstance(call, Call) or api.interchangeable.keys().isdisjoint(call.arguments):
+            continue
+        size = call.arguments.get(api.arguments.unit_bytes)
+        if size and size.origin == "derived" and size.names <= rows.names:
+            sizes_B = rows.evaluate(size.expression)
+            made_B = np.nanmax(sizes_B[rows.owners < n_made], initial=1)
+            least_B = min(_GROWTH * made_B, _LARGE_B, np.nanmax(sizes_B, initial=0) / 2)
+            doubt = note("small transfers", call.where)
+            yield Situation((call.where, least_B), rows.reached(sizes_B >= least_B), doubt)
 
 
 def of_formula(

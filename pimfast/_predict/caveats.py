@@ -22,7 +22,14 @@ from pimfast._lower.paths import Path, total
 from pimfast._lower.timeline import has_queue
 from pimfast._model.evidence import PROCESS, REGION_SPAN, TRANSFERS
 from pimfast._model.workloads import Columns
-from pimfast._predict.domain import beyond_runs, doubts_on_calls, never_varied, outside_domain
+from pimfast._predict.domain import (
+    Distances,
+    beyond_runs,
+    doubts_on_calls,
+    larger_transfers,
+    never_varied,
+    outside_domain,
+)
 
 _UNDEFINED = (
     f"loops that use their index run more than {MAX_LOOP_ITERATIONS:,} times, "
@@ -35,6 +42,8 @@ _LEAST_DOUBT = 0.01
 
 # Exact formulas hold beyond their runs far more often than fitted times do beyond their data.
 _DOUBT_OF_EXACT_FORMULAS = 0.1
+# A transfer that is larger than any run's counts as a parameter would that is this far out.
+_DISTANCE_OF_A_TRANSFER = 2.0
 
 Message = TypeVar("Message")
 
@@ -72,7 +81,7 @@ class Caveats:
 
     def extrapolations(self, columns: Columns) -> NDArray[np.object_]:
         nest, joined = self.costs.nest, np.full(columns.shape, "", dtype=object)
-        found = outside_domain(nest, columns) | beyond_runs(nest, columns)
+        found = outside_domain(nest, columns) | self._beyond_runs(columns)
         found |= self._beyond_fits(columns) | never_varied(nest, columns)
         crowded = {f"{m} may not hold the data": rows for m, rows in self._crowded(columns)}
         for message, amounts in (*found.items(), *crowded.items()):
@@ -102,6 +111,17 @@ class Caveats:
             notes += [*host_notes(nest), *model_notes(nest, HOST_TIME)]
         return weightiest_first([*notes, *others])
 
+    def _beyond_runs(self, columns: Columns) -> Distances:
+        """Add the rows with too large a transfer, though the runs reached each of their values."""
+        nest = self.costs.nest
+        found = beyond_runs(nest, columns)
+        named = (*found.values(), *outside_domain(nest, columns).values())
+        is_left = ~np.any([rows != 0 for rows in (*named, np.zeros(columns.shape))], axis=0)
+        for message, n_calls in self._larger_transfers(columns).items() if is_left.any() else ():
+            if (rows := is_left & (n_calls > 0)).any():
+                found[message], is_left = rows * _DISTANCE_OF_A_TRANSFER, is_left & ~rows
+        return found
+
     def _beyond_fits(self, columns: Columns) -> dict[Extrapolation, Floats]:
         """Return what is at stake for each fitted range, in the rows for which that matters."""
         least = _LEAST_DOUBT * np.nan_to_num(self.runner.run(columns, threads=None)[0])
@@ -113,7 +133,7 @@ class Caveats:
         nest, totals = self.costs.nest, self.runner.run(columns, threads=None)[0]
         doubts = {
             message: _DOUBT_OF_EXACT_FORMULAS * (float(distances.max()) ** DOUBT_POWER - 1)
-            for message, distances in beyond_runs(nest, columns).items()
+            for message, distances in self._beyond_runs(columns).items()
         }
         if beyond := self._beyond_fits(columns):
             amounts, totals = self._in_doubt(columns), np.where(totals > 0, totals, np.inf)
@@ -154,6 +174,15 @@ class Caveats:
             for departure in self.costs.departures(placed)
             if required.issuperset(inputs_of([departure.at_stake, departure.doubt]))
         ]
+
+    @cached_property
+    def _larger_transfers(self) -> _Totals[Extrapolation]:
+        required = set(self.runner.program.inputs)
+        tests = larger_transfers(self.costs.nest)
+        return _Totals(
+            self.costs.nest.graph,
+            (each for each in tests if required.issuperset(inputs_of([each[2]]))),
+        )
 
     @cached_property
     def _at_stake(self) -> _Totals[Extrapolation]:

@@ -10,9 +10,11 @@ from pimfast._formula.expression import names_in
 from pimfast._formula.syntax import format_expression
 from pimfast._io.notes import Note, note
 from pimfast._io.types import Floats, Mask
-from pimfast._io.units import format_number, format_range
+from pimfast._io.units import format_number, format_range, format_size
 from pimfast._lower.costs import Extrapolation
+from pimfast._lower.graph import Node
 from pimfast._lower.nest import Nest
+from pimfast._lower.paths import Path
 from pimfast._model.evidence import avoiding
 from pimfast._model.regions import Parameter
 from pimfast._model.workloads import REGION, Columns
@@ -71,9 +73,22 @@ def never_varied(nest: Nest, columns: Columns) -> Distances:
 
 def beyond_runs(nest: Nest, columns: Columns) -> Distances:
     """Return the rows within the domain, but further out than any run that was affordable."""
+    if nest.app.derived:
+        return {}
     outside = {message.subject for message in outside_domain(nest, columns)}
     found = _beyond_runs(nest, columns, "run") if nest.app.evidence else {}
     return {message: rows for message, rows in found.items() if message.subject not in outside}
+
+
+def larger_transfers(nest: Nest) -> Iterator[tuple[Extrapolation, Path, Node]]:
+    """Yield for each learnt size the test that it is larger than any that a run had."""
+    largest_B = nest.app.evidence.largest_B if nest.app.evidence and not nest.app.derived else {}
+    for name, most_B in largest_B.items():
+        message = Extrapolation(name, f"at most {format_size(int(most_B))} in the runs")
+        for placed in nest.body:
+            formula, size = placed.call.arguments.get(name), placed.arguments.get(name)
+            if formula and formula.origin == "exact" and isinstance(size, Node):
+                yield message, placed.context.path, nest.graph.apply("<", most_B, size)
 
 
 def _in_region(nest: Nest, columns: Columns, name: str) -> Mask:

@@ -127,7 +127,7 @@ def model(
         has_host = host_time or bool(cpus) or (bool(asked) and not (is_timed or kernel_time))
         wanted = WantedTimes(kernels if is_timed or kernel_time else None, has_host, cpus, asked)
         calls_s = budget_s * CALLS_WEIGHT / (CALLS_WEIGHT + wanted.weight)
-        loop = RefinementLoop(domain, runner, [words, *builds], calls_s, advance)
+        loop = RefinementLoop(domain, runner, calls_s, advance)
         loop.conclude()
         app = with_times(wanted, domain, runner, loop, budget_s, deadline)
     app = without_kernels(app) if skips_kernels else app

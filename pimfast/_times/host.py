@@ -115,7 +115,7 @@ def _gap_factors(site: ObservedSite, where: str, columns: NamedArrays) -> Iterat
         for share, values in shares.items()
     }
     in_shares = {name for share in shares for name in names_in(share)}
-    counting = region.parameters_behind({n for loop in site.loops for n in loop.count.names})
+    counting = region.parameters_behind({n for loop in site.plain_loops for n in loop.count.names})
     for name, column in numbers_of(columns).items():
         if name not in region.parameters or name in machine.api.arguments.widths:
             continue
@@ -130,7 +130,7 @@ def _gap_factors(site: ObservedSite, where: str, columns: NamedArrays) -> Iterat
                 yield replace(factor, axis=_STEEP) if is_steep else factor
     yield from cache_factors(data)
     # The first gap in a loop holds what is done before it, and the others the end of an iteration.
-    for loop in site.loops:
+    for loop in site.plain_loops:
         if names_in(loop.iterations) <= columns.keys():
             first = apply("/", 1, apply("max", loop.count.expression, 1))
             shapes = first, apply("-", 1, first)

@@ -22,9 +22,19 @@ from pimfast._formula.expression import (
     substitute,
 )
 from pimfast._formula.rewriting import tidy
+from pimfast._formula.tree import Leaf
 from pimfast._io.types import Floats, NamedArrays, Positions
 from pimfast._model.behaviour import BehaviourModel
-from pimfast._model.regions import Call, Control, Loop, Region, Step, nested_steps, only_calls
+from pimfast._model.regions import (
+    Call,
+    Control,
+    Loop,
+    Region,
+    Step,
+    loops_among,
+    nested_steps,
+    only_calls,
+)
 from pimfast._model.sites import same_site
 from pimfast._model.walker import Arrivals, Walker
 from pimfast._parse.spelling import spelt_as_in
@@ -49,9 +59,9 @@ class ObservedRegion:
 
     @cached_property
     def workloads(self) -> dict[str, NDArray[Any]]:
-        """A column for each parameter and definition that all runs have."""
+        """A column for each parameter and each size of the set that all runs have."""
         scopes = [self.region.defined(run.workload, self.machine) for run in self.runs]
-        names = {*self.region.parameters, *self.region.definitions}.intersection(*scopes)
+        names = {*self.region.parameters, *self.machine.api.arguments.widths}.intersection(*scopes)
         columns = {name: np.array([scope[name] for scope in scopes]) for name in sorted(names)}
         return {n: c if is_words(c) else c.astype(np.float64) for n, c in columns.items()}
 
@@ -76,12 +86,18 @@ class ObservedRegion:
             ]
             if any(map(len, calls)):
                 call, around = own[0]
-                loops = tuple(step for step in around if isinstance(step, Loop))
+                loops = loops_among(around)
                 found.append(ObservedSite(self, call, loops if len(own) == 1 else (), calls))
         return found
 
     def start(self) -> Arrivals:
-        return Arrivals.at_start(self.workloads, len(self.runs), self.machine)
+        others = {n: e for n, e in self.region.definitions.items() if n not in self.workloads}
+        region = replace(self.region, definitions=others)
+        return Arrivals.at_start(self.workloads, len(self.runs), self.machine, region)
+
+    def written_out(self, expression: Expression, loops: Sequence[Loop]) -> Expression:
+        """Return a formula over the columns and the indices of loops alone."""
+        return self.region.in_parameters(expression, loops, keeping=self.workloads)
 
     def predicted(self, time_of: CallTime) -> Floats:
         """Return the model's total of a time for each run, over the calls that the run made."""
@@ -114,6 +130,17 @@ class ObservedSite:
     def n_calls(self) -> Positions:
         return np.array([len(own) for own in self.positions])
 
+    @cached_property
+    def plain_loops(self) -> list[Loop]:
+        """The loops around it, with the definitions in their counts written out."""
+        counts = (
+            self.observed.written_out(loop.count.expression, self.loops) for loop in self.loops
+        )
+        return [
+            replace(loop, count=replace(loop.count, tree=Leaf(count)))
+            for loop, count in zip(self.loops, counts, strict=True)
+        ]
+
     def means(self, values: Floats) -> Floats:
         """Return each run's mean of a measurement, or NaN for a run that has none here."""
         return np.array([values[own].mean() if len(own) else np.nan for own in self.positions])
@@ -145,8 +172,10 @@ class ObservedSite:
         """The number of units that the call goes to."""
         name = self.observed.machine.api.arguments.units
         own = self.call.arguments.get(name)
-        if own and not own.approximate and own.names <= self.observed.workloads.keys():
-            return own.expression
+        if own and not own.approximate:
+            units = self.observed.written_out(own.expression, self.loops)
+            if names_in(units) <= self.observed.workloads.keys():
+                return units
         return Name(name) if name in self.observed.workloads else Number(1)
 
     def shares(self, columns: NamedArrays) -> dict[Expression, Floats]:
@@ -184,11 +213,13 @@ class ObservedSite:
         if not isinstance(step, Call):
             return None
         names = self.observed.machine.api.arguments
-        foreign = (loop for loop in around if not any(loop is own for own in self.loops))
-        known: dict[str, Expression] = {n: Number(0) for loop in foreign for n in loop.variables}
+        loops = loops_among(around)
+        foreign = (loop for loop in loops if not any(loop is own for own in self.loops))
+        known: dict[str, Expression] = {loop.index: Number(0) for loop in foreign}
         for name, formula in step.arguments.items():
             if not formula.approximate:
-                known[f"call.{name}"] = substitute(formula.expression, known)
+                plain = self.observed.written_out(formula.expression, loops)
+                known[f"call.{name}"] = substitute(plain, known)
         size = known.get(f"call.{names.unit_bytes}") or known.get(f"call.{names.single_bytes}")
         return size and tidy(size)
 

@@ -7,7 +7,7 @@ So a few of the runs are made again. A digest of the files adds what those few m
 import hashlib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, product
 from pathlib import Path
@@ -18,11 +18,11 @@ import numpy as np
 from pimfast._io.programs import Failure
 from pimfast._io.types import Value
 from pimfast._parse.lines import pairs_field, pairs_in
-from pimfast._source.files import C_SUFFIXES, Project
 from pimfast._trace.grids import Point
 from pimfast._trace.log_file import LogFile, LoggedRun
 
-_MAX_FILES, _MAX_DIGESTED_B = 5000, 2**26
+_SOURCE_SUFFIXES = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".cu", ".cuh", ".py", ".mk")
+_MAX_LISTED, _MAX_FILES, _MAX_DIGESTED_B = 20_000, 5000, 2**26
 # A difference counts once so many new runs agree with each other, and not with the log.
 _N_ATTEMPTS = 3
 
@@ -37,9 +37,16 @@ class KeptRun(NamedTuple):
 
 def source_files(folder: Path) -> list[Path]:
     """Return the sources and makefiles below a folder."""
-    suffixes = (*C_SUFFIXES, ".py", ".mk")
-    files = (f for f in Project(folder).files if f.suffix in suffixes or f.name == "Makefile")
+    listed = islice(files_below(folder), _MAX_LISTED)
+    files = (file for file in listed if file.suffix in _SOURCE_SUFFIXES or file.name == "Makefile")
     return list(islice(files, _MAX_FILES))
+
+
+def files_below(folder: Path) -> Iterator[Path]:
+    """Yield the files below a folder, but for hidden ones."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
 
 
 def digest_of(files: Iterable[Path]) -> str:

@@ -16,6 +16,7 @@ from pimfast._io.progress import progress_bar
 from pimfast._io.results import Result
 from pimfast._io.types import StrPath
 from pimfast._parse.lines import pairs_field
+from pimfast._trace.builds import HostProcess, processes_in
 from pimfast._trace.commands import fill_in, mentioned, recorder_variables
 from pimfast._trace.conventions import SdkConventions
 from pimfast._trace.grids import Point, mentioned_in_builds
@@ -45,6 +46,10 @@ class TracedProgram:
     # The arguments that may differ between equal runs of one program.
     unsteady_arguments: Collection[str] = ()
     conventions: SdkConventions = field(default_factory=SdkConventions)
+
+    @property
+    def toolchain(self) -> Path:
+        return Path(self.environment["PIMFAST_TOOLCHAIN"])
 
     def named_files(self) -> list[Path]:
         """Return the files that the commands name, such as the program and its data."""
@@ -182,6 +187,8 @@ class ProgramRun:
         self._name = application.name or Path(self._command[0]).name
         self.builds = [fill_in(build, point, is_build=True) for build in application.builds]
         self.summary = pairs_field(point)
+        # Those that made SDK calls, once `lines` has run the program.
+        self.processes: list[HostProcess] = []
         backend = application.environment["PIMFAST_BACKEND"]
         identity = (sorted(point.items()), self._name, self._command, self.builds, backend)
         self.id = hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]
@@ -216,9 +223,12 @@ class ProgramRun:
     def lines(self, variables: Mapping[str, str] | None = None) -> list[str] | Failure:
         """Run with some more `variables`, and return the lines for a log, or how it failed."""
         with temporary_folder() as folder:
+            (processes := folder / "processes").mkdir()
+            variables = {"PIMFAST_PROCESSES": str(processes), **(variables or {})}
             if failure := self._record(folder / "recording", None, variables):
                 recorded = (folder / "recording").read_bytes()
                 return replace(failure, in_kernel=bool(_FAULT.search(recorded)))
+            self.processes = list(processes_in(processes, self._application.toolchain))
             _, lines, failure = self._read(folder / "recording", None)
             return failure or list(lines)
 
@@ -236,8 +246,7 @@ class ProgramRun:
     def _read(
         self, file: Path, failure: Failure | None
     ) -> tuple[int, Iterator[str], Failure | None]:
-        toolchain = Path(self._application.environment["PIMFAST_TOOLCHAIN"])
-        conventions = self._application.conventions
+        toolchain, conventions = self._application.toolchain, self._application.conventions
         recording = Recording(file, self._application.folder.resolve(), toolchain, conventions)
         for calls in recording.missing_calls:
             warn(f"the trace lacks {calls}, so predictions from it will be too low")

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote
@@ -14,7 +15,10 @@ from pimfast._parse.lines import as_word
 from pimfast._trace.conventions import SdkConventions
 
 _StackFrame = tuple[str, str]
+# A frame with the name of its function, which is empty if that is not known.
+_NamedFrame = tuple[_StackFrame, str]
 
+_NO_NAMES = ("??", "operator()")
 _FRAME = re.compile(r"(.+?):(0x[0-9a-f]+|\d+)(?:<|$)")
 # Code that the application includes, and did not write: the system's and the compiler's headers.
 _FOREIGN = re.compile(r"^/usr/(?!local/src|src)|/include/(c\+\+|pybind11|nanobind)/|/sysdeps/")
@@ -31,7 +35,7 @@ def tidy_sites(
         for site in recorded
     }
     addresses = {frame for frames in parsed.values() for frame in frames if _is_address(frame)}
-    sources: dict[_StackFrame, list[_StackFrame]] = {}
+    sources: dict[_StackFrame, list[_NamedFrame]] = {}
     for binary in {binary for binary, _ in addresses}:
         own = tuple(sorted(address for file, address in addresses if file == binary))
         changed_ns = Path(binary).stat().st_mtime_ns if os.path.exists(binary) else 0  # noqa: PTH110
@@ -42,9 +46,21 @@ def tidy_sites(
     }
 
 
+def site_from(
+    lines: Sequence[_NamedFrame],
+    program: Path,
+    folder: Path,
+    toolchain: Path,
+    conventions: SdkConventions,
+) -> str:
+    """Name a call's site as a trace would, from its own line and those of its callers."""
+    call = str(program), "0x0"
+    return _tidy([call], {call: list(lines)}, folder, toolchain, conventions) if lines else ""
+
+
 def _tidy(
     frames: list[_StackFrame],
-    sources: dict[_StackFrame, list[_StackFrame]],
+    sources: dict[_StackFrame, list[_NamedFrame]],
     folder: Path,
     toolchain: Path,
     conventions: SdkConventions,
@@ -54,7 +70,7 @@ def _tidy(
     stack = [frame for frame in frames if _is_address(frame)]
     while len(stack) > 1 and conventions.wrappers and re.search(conventions.wrappers, stack[0][0]):
         del stack[0]  # The SDK's own library, which calls a connector.
-    lines = [line for address in stack for line in sources[address]]
+    lines = _without_recursion([line for address in stack for line in sources[address]])
     if stack and not named:
         lines = _without_wrappers(lines, toolchain, conventions)
         named = (lines[:1] if sources[stack[0]] else []) or [_without_source(*stack[0])]
@@ -80,8 +96,18 @@ def _tidy(
     shown = (
         f"{as_word(_in_project(file, folder, program))}:{line}" for file, line in named + callers
     )
-    # Each line stands once, so that recursion makes no site for each depth.
     return joined_site(dict.fromkeys(shown))
+
+
+def _without_recursion(stack: Sequence[_NamedFrame]) -> list[_StackFrame]:
+    """Skip from each function to its outermost call, so that all depths have one site."""
+    functions = [(file, name or position) for position, ((file, _), name) in enumerate(stack)]
+    outermost = {function: position for position, function in enumerate(functions)}
+    lines, position = [], 0
+    while position < len(stack):
+        lines.append(stack[position][0])
+        position = outermost[functions[position]] + 1
+    return lines
 
 
 def _without_wrappers(
@@ -115,14 +141,19 @@ def _is_address(frame: _StackFrame) -> bool:
 @lru_cache(maxsize=64)
 def _sources_of(
     binary: str, _changed_ns: int, addresses: tuple[str, ...]
-) -> dict[_StackFrame, list[_StackFrame]]:
+) -> dict[_StackFrame, list[_NamedFrame]]:
     """Return the lines of each address: several where functions were inlined, innermost first."""
-    sources: dict[_StackFrame, list[_StackFrame]] = {(binary, address): [] for address in addresses}
+    sources: dict[_StackFrame, list[_NamedFrame]] = {(binary, address): [] for address in addresses}
     if program := shutil.which("llvm-addr2line") or shutil.which("addr2line"):
-        listing = run_tool([program, "-a", "-i", "-e", binary], "\n".join(addresses)).stdout
+        listing = run_tool([program, "-a", "-f", "-i", "-e", binary], "\n".join(addresses)).stdout
         entries = re.split(r"^0x[0-9a-f]+$", listing, flags=re.MULTILINE)[1:]
         for address, entry in zip(addresses, entries, strict=False):
-            sources[binary, address] = re.findall(r"^(.+):([1-9]\d*)\b", entry, re.MULTILINE)
+            found = re.findall(r"^(.+)\n(.+):([1-9]\d*)\b", entry, re.MULTILINE)
+            sources[binary, address] = [
+                # GCC names the parts and the copies of a function like `sort.part.0`.
+                ((file, line), "" if name in _NO_NAMES else name.partition(".")[0])
+                for name, file, line in found
+            ]
     return sources
 
 

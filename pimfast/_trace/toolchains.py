@@ -38,6 +38,7 @@ def prepared_prefix(files: dict[str, bytes], key: object, build: Callable[[Path]
     for name, content in files.items():
         digest.update(name.encode() + content)
     prefix = _toolchains_folder() / digest.hexdigest()[:16]
+    (prefix.parent / "builds").mkdir(mode=0o700, exist_ok=True)
     with prefix.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "ready").exists():

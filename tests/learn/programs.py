@@ -13,10 +13,16 @@ class TooLong(Exception):
     pass
 
 
-def calls_of(block, workload, max_calls=10**7):
+def calls_of(block, workload, max_calls=10**7, definitions=None):
     """Return the calls as rows of line, DPUs and bytes for each DPU."""
     values = {name: np.array([value]) for name, value in workload.items()}
-    return _expand(block, values, 1, max_calls)[1]
+    return _expand(block, _defined(values, definitions or {}, 1), 1, max_calls)[1]
+
+
+def _defined(values, definitions, n_rows):
+    for name, expression in definitions.items():
+        values[name] = np.broadcast_to(default_hardware(UPMEM).evaluate(expression, values), n_rows)
+    return values
 
 
 def _expand(block, values, n_rows, max_calls):
@@ -25,9 +31,11 @@ def _expand(block, values, n_rows, max_calls):
     def column(formula):
         return np.broadcast_to(default_hardware(UPMEM).evaluate(formula.expression, values), n_rows)
 
-    def inside(body, rows, **index):
+    def inside(body, rows, definitions=None, **index):
         inner = {name: value[rows] for name, value in values.items()} | index
-        owners, calls = _expand(body, inner, len(rows), max_calls)
+        owners, calls = _expand(
+            body, _defined(inner, definitions or {}, len(rows)), len(rows), max_calls
+        )
         return rows[owners], calls
 
     parts = [(np.zeros(0, dtype=int), np.zeros((0, 3)))]
@@ -47,7 +55,7 @@ def _expand(block, values, n_rows, max_calls):
                 raise TooLong
             rows = np.repeat(np.arange(n_rows), counts.astype(int))
             index = np.arange(len(rows)) - np.searchsorted(rows, rows)
-            parts.append(inside(step.body, rows, **{step.index: index}))
+            parts.append(inside(step.body, rows, step.definitions, **{step.index: index}))
     owners, calls = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(owners, kind="stable")
     return owners[order], calls[order]

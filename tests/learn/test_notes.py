@@ -176,3 +176,17 @@ def test_a_category_may_have_any_number_of_words(own_sites):
         return [run | {"e_query": f"q{number}"} for number in range(60) for run in chosen]
 
     assert_predicts(learn_host(host, runs(RUNS[:8])), log_of(host, runs(RUNS[8:10])))
+
+
+def test_a_transfer_larger_than_any_runs_is_beyond_them_though_each_parameter_was_reached(tmp_path):
+    shapes = [(3, 9001), (7001, 2), (14, 501), (333, 17), (51, 64), (5, 8), (100, 99), (2, 1234)]
+    lines = (
+        f"[>>] APP | rows={rows} cols={cols}\n"
+        f"[::] dpu_copy_to @ a.c:1 | payload_B={8 * rows * cols} |\n[<<] APP |\n"
+        for rows, cols in shapes
+    )
+    (tmp_path / "runs.log").write_text("".join(lines))
+    predictor = pimfast.Predictor(pimfast.learn(tmp_path / "runs.log"))
+    small, large = predictor.extrapolations({"rows": [30, 2000], "cols": [30, 2000]})
+    assert "in the runs" not in small
+    assert "payload_B was at most" in large

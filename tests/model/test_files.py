@@ -11,6 +11,7 @@ import pimfast
 from pimfast import InputError
 from pimfast._api.upmem.machine import as_hardware
 from pimfast._public.analysis import load_target
+from tests.modelling.hosts import sizes
 from tests.models import app_of, database, formula, loop, push, synthetic_platform
 
 SAVED = Path(__file__).parent.parent / "saved"
@@ -149,6 +150,14 @@ def test_a_model_of_format_version_3_keeps_its_words_notes_and_failures():
     assert [(note.kind, note.size) for note in app.notes] == [("CPU in cache", 0.3)]
     grid = {"n_dpus": [4, 8], "n": 1000, "e_op": "add all"}
     assert pimfast.Predictor(app).sweep(grid).best()["n_dpus"] == 8
+
+
+def test_a_derived_model_of_format_version_3_keeps_its_loops_and_its_wrap():
+    app = pimfast.load(SAVED / "behaviour-derived-v3.json")
+    assert app.derived
+    # These are the sizes in a trace of its host.
+    assert sizes(app, n_dpus=12, n=10) == [24, 24, 32, 48, 72, 112, 5248]
+    assert sizes(app, n_dpus=12, n=2**16 + 10)[-1] == 5248
 
 
 def test_a_saved_machine_target_and_log_open():

@@ -30,9 +30,10 @@ FLAGS = ["-p", "n_dpus=1..256", "-p", "n=1..200k"]
 BUILD = "cc -O2 host.c -o host $(dpu-pkg-config --cflags --libs dpu) -lm"
 
 
-def build(body, *, keep_source=True):
+def build(body, *, keep_source=True, functions=""):
     """Build a host in the current folder. Without its source, only the search can find formulas."""
-    Path("host.c").write_text(f"{PRELUDE}{body}\n  return dpu_free(set);\n}}\n")
+    start = PRELUDE.replace("int main", f"{functions}int main")
+    Path("host.c").write_text(f"{start}{body}\n  return dpu_free(set);\n}}\n")
     Path("kernel.c").write_text("int main(void) { return 0; }\n")
     pimfast.execute(["sh", "-c", f"{BUILD} && dpu-clang kernel.c -o kernel"])
     if not keep_source:

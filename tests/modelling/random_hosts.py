@@ -4,6 +4,7 @@ python -m tests.modelling.random_hosts FIRST_SEED N_PROGRAMS
 """
 
 import math
+import subprocess
 import sys
 import tempfile
 import time
@@ -21,6 +22,8 @@ from pimfast._formula.expression import Apply, Name, Number, Word
 from pimfast._model.regions import Branch, Call, calls_in
 from tests.learn.programs import TooLong, calls_of
 from tests.learn.random_programs import GUARDS, INDEXED_SIZES, SIZES, Author, numbered
+from tests.modelling.hosts import BUILD
+from tests.modelling.idioms import IDIOMS, ORACLE, idioms_file
 
 RANGES = {"n_dpus": range(1, 2561), "n": range(30, 2_000_001), "w": range(1, 201)}
 WORDS = ["read", "scan", "write"]
@@ -55,6 +58,8 @@ static inline long round_up(long x, long to) { return DIV_UP(x, to) * to; }
 static inline long next_pow2(long x) { long p = 1; while (p < x) p *= 2; return p; }
 static void send(long bytes) { PUSH(bytes); }
 static inline void scatter(long bytes) { send(bytes); }
+void send_words(long words) { send(8 * words); }
+void idioms(long n_dpus, long n, long w);
 """
 SPELLINGS = {
     "//": "({} / {})",
@@ -106,7 +111,16 @@ class Writer:
             'DPU_ASSERT(dpu_alloc(n_dpus, NULL, &set));\nDPU_ASSERT(dpu_load(set, "kernel", NULL));'
         )
         main = ["int main(int argc, char **argv) {", start, set_up, *self.lines]
-        return "\n".join([PRELUDE, *self.tables, *main, "DPU_ASSERT(dpu_free(set));", "}\n"])
+        return "\n".join(
+            [
+                PRELUDE,
+                *self.tables,
+                *main,
+                "idioms(n_dpus, n, w);",
+                "DPU_ASSERT(dpu_free(set));",
+                "}\n",
+            ]
+        )
 
     def block(self, block):
         for step in block:
@@ -168,16 +182,27 @@ def program_and_tests(author):
             return program, tests
 
 
-def is_right(app, workload, calls):
+def sizes_of_idioms(folder, workloads):
+    """Run the file of idioms by itself, and return its sizes for each workload."""
+    (folder / "oracle.c").write_text(ORACLE)
+    subprocess.run(["cc", "oracle.c", "idioms.c", "-o", "oracle", "-lm"], cwd=folder, check=True)
+    lines = "".join("{n_dpus} {n} {w}\n".format(**workload) for workload in workloads)
+    printed = subprocess.check_output(folder / "oracle", input=lines, text=True)
+    return [[int(size) for size in line.split()] for line in printed.splitlines()]
+
+
+def is_right(app, workload, calls, further_sizes):
     try:
-        predicted = calls_of(app.regions["host"].body, workload, 10 * MAX_CALLS)
+        region = app.regions["host"]
+        predicted = calls_of(region.body, workload, 10 * MAX_CALLS, region.definitions)
     except TooLong:
         return False
+    expected = [*calls[:, 1:].tolist(), *([workload["n_dpus"], size] for size in further_sizes)]
     # The first two calls are the allocation and the load, and the last is the release.
-    return np.array_equal(predicted[2:-1, 1:], calls[:, 1:])
+    return predicted[2:-1, 1:].tolist() == expected
 
 
-def trial(seed, folder=None):
+def trial(seed, folder=None, idioms=None):
     """Return the verdict on one program, in the words of `main`, and the seconds that it took."""
     author = WideAuthor(seed)
     program, tests = program_and_tests(author)
@@ -185,14 +210,19 @@ def trial(seed, folder=None):
         folder = Path(folder or temporary)
         (folder / "host.c").write_text(Writer(author.random).program(program))
         (folder / "kernel.c").write_text("int main(void) { return 0; }\n")
-        host = "cc -O2 host.c -o host $(dpu-pkg-config --cflags --libs dpu) -lm"
+        names = author.random.sample(list(IDIOMS), 2) if idioms is None else idioms
+        (folder / "idioms.c").write_text(idioms_file(author.random, names))
+        further = sizes_of_idioms(folder, [workload for workload, _ in tests])
+        host = f"cc -O2 -c -g idioms.c && {BUILD} idioms.o"
         pimfast.execute(["sh", "-c", f"{host} && dpu-clang kernel.c -o kernel"], folder=folder)
         start = time.monotonic()
         command = "./host {n_dpus} {n} {w} {e_op}"
         app = pimfast.model(command, RANGES | {"e_op": WORDS}, folder=folder)
         seconds = time.monotonic() - start
         app.save(folder / "app.json")
-    if all(is_right(app, *test) for test in tests):
+    if all(is_right(app, *test, sizes) for test, sizes in zip(tests, further, strict=True)):
+        if app.derived:
+            return "exact and derived", seconds
         return "exact and confirmed" if app.confirmed else "exact, not confirmed", seconds
     return "WRONG BUT CONFIRMED" if app.confirmed else "wrong, not confirmed", seconds
 

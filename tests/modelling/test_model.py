@@ -65,14 +65,21 @@ def test_a_loop_that_few_workloads_enter_is_found_in_the_source():
     assert sizes(app, n_dpus=252, n=7001) == [8, 16, 16]
 
 
-def test_a_bound_beyond_every_affordable_run_leaves_the_model_unconfirmed():
+def test_a_bound_beyond_every_affordable_run_leaves_a_learnt_model_unconfirmed():
     build("for (size_t i = 0; i < n; i++) send(8);\nif (n > 50000000) send(16);")
+    Path("host.c").touch()  # Its code may then differ from the program, and only suggests tests.
     app = pimfast.model(COMMAND, RANGES | {"n": range(1, 10**8)}, budget_s=20)
     assert not app.confirmed
     assert "`n > 50000000`, which held in no run" in app.notes[0]
     assert (
         pimfast.Predictor(app).breakdown({"n_dpus": 1, "n": 9}).notes[0].startswith("Not confirmed")
     )
+
+
+def test_a_range_may_have_two_values(cli):
+    build("send(8 * n);")
+    assert cli("model", "-o", "a.json", *FLAGS[:3], "n=1..2", "--", *COMMAND.split()).status == 0
+    assert sizes("a.json", n_dpus=1, n=2) == [16]
 
 
 def test_a_size_that_depends_on_data_is_named_and_the_others_stay_exact():

@@ -100,6 +100,7 @@ def test_the_planner_meets_a_test_of_the_source_under_the_same_key_each_round(mo
 
     monkeypatch.setattr(Hypothesis, "demands", recorded)
     build("send(8);\nif (n == 77777) { if (n_dpus > 9) exit(3); send(16); }")
+    Path("host.c").touch()  # Its code may then differ from the program, and only suggests tests.
     pimfast.model(COMMAND, RANGES, budget_s=10)
     assert any("77777" in repr(first) for first, _ in rounds)
     assert all(first == second for first, second in rounds)

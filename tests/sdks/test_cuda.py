@@ -1,5 +1,6 @@
 """A CUDA program, built by nvcc and run on the null device."""
 
+import re
 import shutil
 
 import pytest
@@ -45,6 +46,17 @@ def test_the_model_holds_beyond_its_runs_and_says_what_it_skipped(app, cuda_fold
     assert "null device, which skips kernels" in notes
     assert "Kernel time is not included" in notes
     assert "null device" in pimfast.learn(log).notes[-1]
+
+
+def test_a_derived_model_has_seen_the_untouched_pages_of_a_large_buffer(cuda_folder, tmp_path):
+    source = (cuda_folder / "pipeline.cu").read_text()
+    (tmp_path / "fixed.cu").write_text(re.sub(r"n_threads = .*", "n_threads = 256;", source))
+    domain, build = {"n": range(1, 10**8)}, "nvcc fixed.cu -o app"
+    app = pimfast.model("./app {n} 1", domain, build=build, folder=tmp_path, **NULL)
+    with pytest.warns(pimfast.PimfastWarning, match="Kernels skipped"):
+        calls = list(pimfast.list_calls(app, {"n": 10**7}))
+    assert app.derived, app.evidence.obstacle
+    assert any("cudaMemcpy @" in call and "untouched" in call for call in calls)
 
 
 def test_the_timeline_shows_both_streams_at_work(app):

@@ -97,7 +97,7 @@ def test_models_and_platforms_carry_the_description(folder):
 
     text = pimfast.explain(pimfast.load("app.json"))
     assert "range(ceil(n / 1000))" in text
-    assert "n_tiles = 2 * ceil(n / 256)" in text
+    assert "x = ceil(n / 256)" in text
     predictor = pimfast.Predictor("app.json", "machine.json")
     assert "Toy (calibrated) wins" in str(pimfast.place(predictor, {"n": 10**6}, cpu=1e12))
     with pytest.raises(pimfast.InputError, match="SRAM"):

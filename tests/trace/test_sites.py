@@ -29,6 +29,13 @@ def test_each_use_of_a_helper_is_a_site(weave, tmp_path, monkeypatch):
     assert transfer_sites(log) == [f"host.c:10<host.c:{FIRST_LINE + n}" for n in (0, 1)]
 
 
+def test_a_deep_recursion_keeps_its_callers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    build("down(n);", functions="void down(long n) { if (n) down(n - 1); send(8); } ")
+    (site,) = transfer_sites(pimfast.trace("./host 1 1500", "log"))
+    assert site.endswith(f"<host.c:{FIRST_LINE}")
+
+
 def test_equal_calls_in_two_branches_keep_their_callers(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     build("if (n % 2) {\nsend(8 * n);\n} else {\nsend(16);\nsend(8 * n);\n}")

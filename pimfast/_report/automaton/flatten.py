@@ -6,6 +6,7 @@ from one state to the next, and its guard holds the tests on the way.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 
 from pimfast._api.description import Api
 from pimfast._api.hardware import Hardware
@@ -128,6 +129,7 @@ class _StateList:
         facts += (enter.condition,)
         self.code += [enter, _SetIndex(loop.index, Number(0))]
         top = len(self.code)
+        self.code += starmap(_SetIndex, loop.definitions.items())
         if not self._always_calls(loop.body):
             # Without a state here, one transition would have to skip any number of iterations.
             self.add_state(State(f"for {loop.index}"), facts)

@@ -21,7 +21,7 @@ from pimfast._formula.expression import (
     operands_of,
 )
 from pimfast._formula.operators import COMPARISONS, OPERATORS
-from pimfast._model.regions import Region, controls_in, is_flag
+from pimfast._model.regions import Region, controls_in, is_flag, loops_among
 
 _MAX_COMBINATIONS = 4096
 
@@ -43,7 +43,7 @@ class Logic:
                 domains[name] = values
         columns = zip(*itertools.product(*domains.values()), strict=True)
         self._table = dict(zip(domains, map(np.array, columns), strict=True))
-        self._indices = {name for step in controls_in(region.all_steps) for name in step.variables}
+        self._indices = {loop.index for loop in loops_among(controls_in(region.all_steps))}
         self._positive = {name for name, p in region.parameters.items() if p.low > 0}
         for name, definition in region.definitions.items():
             is_positive = self.is_positive(definition)

@@ -269,7 +269,7 @@ class _KernelFit:
         for name in self._parameters:
             if not (self._is_remote(name) or self._is_size_of_a_share(name)):
                 yield from parameter_factors(name, self._columns[name])
-        yield from index_factors(self._site.loops, self._columns)
+        yield from index_factors(self._site.plain_loops, self._columns)
 
     def _steeper_factors(self) -> Iterator[Factor]:
         """Yield those of sorting a share, or of pairing its elements."""

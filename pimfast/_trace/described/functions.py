@@ -9,7 +9,16 @@ from pimfast._io.document import Field
 
 _TRACING_KEYS = (
     *("headers", "hooks", "sources", "library", "static", "prepare", "succeeds", "untraced"),
-    *("wrappers", "stubs", "null_device", "device_files", "compiler", "packages", "variables"),
+    *(
+        "wrappers",
+        "stubs",
+        "null_device",
+        "device_files",
+        "compiler",
+        "packages",
+        "host_code",
+        "variables",
+    ),
     *("library_variables", "microbenchmark", "remedy"),
 )
 _NAME = r"[A-Za-z_]\w*"

@@ -70,6 +70,26 @@ def bridge(functions: list[DescribedFunction]) -> str:
     return "\n".join([*parts, ""])
 
 
+def stand_in(functions: list[DescribedFunction]) -> str:
+    """Return the SDK as a derivation runs it: each function reports its call, and succeeds."""
+    parts = [
+        '#include "derivation/described.hpp"\n#include "described/call.hpp"\n#include "sdk.hpp"'
+    ]
+    for function in functions:
+        result, logged = function.result_type, function.log.items() if function.logged_as else ()
+        is_status = str(function.succeeds is not None).lower()
+        parts += [
+            f"{_head(function)} {{",
+            f'pimfast_call("{function.logged_as}");' if function.logged_as else "",
+            *(_code(f'pimfast::report("{key}", (', value, "));") for key, value in logged),
+            *(f"pimfast::fill_in({name});" for name in function.parameters),
+            f"auto result = pimfast::success<{result}>({is_status});" if result != "void" else "",
+            _code("{ ", function.then, "; }"),
+            "return result;\n}" if result != "void" else "}",
+        ]
+    return "\n".join([*filter(None, parts), ""])
+
+
 def _head(function: DescribedFunction, prefix: str = "") -> str:
     parameters = ", ".join(function.parameters.values())
     return f'extern "C" {function.result_type} {prefix}{function.name}({parameters})'

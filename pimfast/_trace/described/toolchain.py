@@ -17,6 +17,7 @@ from pimfast._io.document import Field
 from pimfast._io.programs import run_tool
 from pimfast._io.shipped import shipped_files
 from pimfast._io.types import StrPath
+from pimfast._trace.builds import HOST_CODE, RECORD_BUILD, STAND_IN_OPTIONS, site_options
 from pimfast._trace.commands import put_first
 from pimfast._trace.conventions import SdkConventions
 from pimfast._trace.described import generating
@@ -65,7 +66,7 @@ def described_environment(api: Api, *, weave: bool, null: bool, wait: bool) -> d
         )
     kit = _toolkit(tracing)
     libraries = [kit / name for name in ("lib64", "lib") if (kit / name).is_dir()] if kit else []
-    prefix = _prepared_prefix(api, libraries)
+    prefix = _prepared_prefix(api, kit, libraries)
     environment = dict(os.environ)
     for variable, folders in {
         "PATH": [prefix / "bin", *([kit / "bin"] if kit else [])],
@@ -135,7 +136,7 @@ def _toolkit(tracing: Field) -> Path | None:
     return None if root in (Path("/usr"), Path("/usr/local")) else root
 
 
-def _prepared_prefix(api: Api, libraries: list[Path]) -> Path:
+def _prepared_prefix(api: Api, kit: Path | None, libraries: list[Path]) -> Path:
     tracing, functions = tracing_of(api), traced_functions(api)
     files = {f"aspects/{name}": text for name, text in shipped_files("_trace/aspects").items()}
     files |= {f"libexec/{name}": text for name, text in shipped_files("_trace/core").items()}
@@ -145,9 +146,15 @@ def _prepared_prefix(api: Api, libraries: list[Path]) -> Path:
         "library.cpp": generating.library(functions, tracing),
         "tracing.ah": generating.aspect(functions),
         "bridge.cpp": generating.bridge(functions),
+        "stand_in.cpp": generating.stand_in(functions),
     }
     files |= {f"generated/{name}": text.encode() for name, text in generated.items()}
     compilers = {name: path for name in _COMPILERS if (path := shutil.which(name))}
+    own_compiler = tracing["compiler"].text() if "host_code" in tracing else ""
+    if own_compiler and (
+        found := kit / "bin" / own_compiler if kit else shutil.which(own_compiler)
+    ):
+        compilers[own_compiler] = str(found)
     # The user's own files may change under the same name.
     named = [tracing[key] for key in ("hooks", "null_device") if key in tracing]
     named += [entry for key in ("headers", "sources") for entry in tracing.get(key, []).elements()]
@@ -191,17 +198,24 @@ def _build(
         wraps = ",".join(f"--wrap={function.name}" for function in functions)
         linking = [f"-Wl,{bridge},--end-group,{wraps},{prefix / _PRELOAD},-lstdc++"]
     for name, path in compilers.items():
-        (prefix / "bin" / name).write_text(_compiler_wrapper(path, linking))
-        (prefix / "bin" / name).chmod(0o755)
+        if name in _COMPILERS:
+            group, added = "-Wl,--start-group " * bool(linking), site_options(path) + linking
+            _write_wrapper(prefix / "bin" / name, path, f'{group}"$@" $marks {shlex.join(added)}')
+            continue
+        # The SDK's own compiler runs one of the others, whose wrapper adds what tracing needs.
+        own = tracing["host_code"]
+        own.allow("suffix", "options", "passing")
+        passing, options = shlex.quote(own["passing"].text()), own["options"].text()
+        _write_wrapper(prefix / "bin" / name, path, f'"$@" ${{marks:+{passing} "$marks"}}')
+        _write_wrapper(prefix / f"{HOST_CODE}{own['suffix'].text()}", path, f'{options} "$@"')
+    stand_in = ["-std=c++17", *flags, *hooks, str(generated / "stand_in.cpp")]
+    (prefix / STAND_IN_OPTIONS).write_text(shlex.join(stand_in))
 
 
-def _compiler_wrapper(compiler: str, linking: list[str]) -> str:
-    """Write a compiler's wrapper, under which no call loses its frame or shares its line."""
-    is_clang = "clang" in Path(compiler).resolve().name
-    flags = ["-g", "-gdwarf-4", "-fno-optimize-sibling-calls"]
-    flags += ["-Qunused-arguments"] if is_clang else ["-fno-crossjumping", "-fno-tree-tail-merge"]
-    start = "-Wl,--start-group " if linking else ""
-    return f'#!/bin/sh\nexec {shlex.quote(compiler)} {start}"$@" {shlex.join(flags + linking)}\n'
+def _write_wrapper(file: Path, compiler: str, arguments: str) -> None:
+    """Write a script that records its command, and then runs a compiler."""
+    file.write_text(f"#!/bin/sh\n{RECORD_BUILD}\nexec {shlex.quote(compiler)} {arguments}\n")
+    file.chmod(0o755)
 
 
 def _file(folder: Path, entry: Field) -> Path:

@@ -16,6 +16,7 @@ from pimfast._io.programs import run_tool
 from pimfast._io.shipped import shipped_files
 from pimfast._io.types import StrPath
 from pimfast._io.units import parse_value
+from pimfast._trace.builds import RECORD_BUILD, STAND_IN_OPTIONS, site_options
 from pimfast._trace.commands import put_first
 from pimfast._trace.toolchains import (
     prepared_prefix,
@@ -25,6 +26,16 @@ from pimfast._trace.toolchains import (
 )
 
 KERNEL_COMPILER = "dpu-upmem-dpurte-clang"
+
+# It takes its own folder off the path, since the next program of its name may be a cache that
+# looks for the compiler in turn.
+_HOST_COMPILER = f"""#!/bin/sh
+{RECORD_BUILD}
+set -f && IFS=: && others=
+for folder in $PATH; do [ "$folder" -ef "${{0%/*}}" ] || others=$others:$folder; done
+unset IFS && PATH=${{others#:}}
+exec "${{0##*/}}" "$@" ${{marks:+$marks OPTIONS}}
+"""
 
 
 @dataclass(frozen=True)
@@ -134,7 +145,7 @@ def _compiler_files() -> dict[str, bytes]:
     python = shlex.quote(os.path.realpath(sys.executable))
     launcher = (
         '#!/bin/sh\nprefix=$(dirname "$(dirname "$(realpath "$0")")")\n'
-        f'exec {python} -IS "$prefix/python" "$prefix" "$@"\n'
+        f'PIMFAST_IN_COMPILER=1 exec {python} -IS "$prefix/python" "$prefix" "$@"\n'
     )
     files |= {f"bin/{name}": launcher.encode() for name in (KERNEL_COMPILER, "dpu-clang")}
     # Builds for link-time optimisation name LLVM's archiver.
@@ -159,3 +170,9 @@ def _build_overlay(prefix: Path, sdk: Sdk, weave: bool) -> None:
         )
         output = (result.stdout + result.stderr)[:2000]
         raise PimfastError(f"the tracing toolchain failed to build{remedy}\n{output}")
+    for name in filter(shutil.which, ("cc", "gcc", "c++", "g++")):
+        for_sites = " ".join(site_options(shutil.which(name) or name))
+        (prefix / "bin" / name).write_text(_HOST_COMPILER.replace("OPTIONS", for_sites))
+        (prefix / "bin" / name).chmod(0o755)
+    stand_in = [f"-I{prefix / 'include/dpu'}", str(prefix / "aspects/derivation/upmem.c")]
+    (prefix / STAND_IN_OPTIONS).write_text(shlex.join(stand_in))

@@ -1,1 +1,0 @@
-"""Reading a host program's C or C++ source for formulas that runs may then bear out."""
