@@ -192,7 +192,7 @@ class HostStudy(ApplicationStudy):
 
     place, _time_of = HOST_TIME, staticmethod(host_us)
     tolerance, slack_us, slack_per_call_us = 0.3, 2000, 3
-    spreading_share = 0.4
+    spreading_share, is_noisy = 0.4, True
 
     def __init__(
         self, domain: Domain, runner: ApplicationRunner, loop: RefinementLoop, *, is_whole: bool

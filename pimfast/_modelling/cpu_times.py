@@ -56,7 +56,7 @@ def run_on_cpu(command: Sequence[str], folder: Path, timeout_s: float) -> CpuRun
 class CpuStudy(TimeStudy):
     """The time of one CPU program, over the parameters that its command mentions."""
 
-    tolerance, slack_us = 0.25, 500
+    tolerance, slack_us, is_noisy = 0.25, 500, True
     spreading_share, n_checks, is_of_device = 0.45, 3, False
 
     def __init__(self, name: str, command: Sequence[str], domain: Domain, folder: Path) -> None:

@@ -29,6 +29,8 @@ _PATIENCE = 3
 _BUILD_SHARE = 0.6
 # The share of the remaining time that a check is planned to take: the last one, and any other.
 _LAST_CHECK, _EARLIER_CHECK = 0.6, 0.25
+# A timed check is repeated if it takes so many times as long as predicted. The last leaves room.
+_SUSPICIOUS, _ROOM_TO_REPEAT, _LAST_NOISY_CHECK = 1.07, 0.9, 0.4
 _MOST_FAILURES, _MOST_REJECTED_CHECKS = 12, 4
 # A check that passes makes up for a failed one if its run had this share of that one's time.
 _CLEARING_SHARE = 0.3
@@ -48,6 +50,8 @@ class TimeStudy(ABC):
     spreading_share, n_checks = 0.6, 2
     # Whether it depends on the device's configuration, and whether one unit's share decides it.
     is_of_device, has_twins = True, False
+    # Whether it is taken by this machine's clock, so that other work disturbs it.
+    is_noisy = False
 
     def __init__(self, chooser: RunChooser) -> None:
         self.chooser = chooser
@@ -113,7 +117,8 @@ class TimeStudy(ABC):
                 return
             fitted = self._quick_fit(app, self.chooser.done)
             left_s = deadline - time.monotonic()
-            run_s = left_s * (_LAST_CHECK if n_left == 1 else _EARLIER_CHECK)
+            last_share = _LAST_NOISY_CHECK if self.is_noisy else _LAST_CHECK
+            run_s = left_s * (last_share if n_left == 1 else _EARLIER_CHECK)
             earlier = [dict(check.workload) for check in self.checks]
             amounts = partial(self.sizes, fitted)
             point = self.chooser.largest(run_s, self.build, amounts, earlier)
@@ -134,9 +139,12 @@ class TimeStudy(ABC):
         others = [trial for trial in self.chooser.done if trial.point != point]
         if others and (fitted is None or len(others) < len(self.chooser.done)):
             fitted = self._quick_fit(app, others)
-        trial = self._try(point, seconds, time.monotonic() + seconds)
+        deadline = time.monotonic() + seconds
+        trial = self._try(point, seconds, deadline)
         if fitted and others and not trial.failure:
             predicted_us = float(np.nan_to_num(self.predicted_us(fitted, [trial])[0]))
+            if self.is_noisy and trial.time_us > _SUSPICIOUS * predicted_us + self.slack_us:
+                trial = self._better_of_two(trial, deadline)
             passed = not self._misses(np.array([predicted_us]), [trial]).item()
             self.checks.append(TimeCheck(self.place, point, predicted_us, trial.time_us, passed))
         return trial
@@ -250,6 +258,14 @@ class TimeStudy(ABC):
     def _try(self, point: Point, timeout_s: float, deadline: float) -> Trial:
         self.chooser.trials.append(trial := self.measure(point, timeout_s, deadline))
         return trial
+
+    def _better_of_two(self, latest: Trial, deadline: float) -> Trial:
+        """Repeat a run if there is time. Other work on the machine can only have slowed it."""
+        if (left_s := deadline - time.monotonic()) > _ROOM_TO_REPEAT * latest.seconds:
+            again = self.measure(latest.point, left_s, deadline)
+            if not again.failure and again.time_us < latest.time_us:
+                self.chooser.trials[-1] = again
+        return self.chooser.trials[-1]
 
     def _quick_fit(self, app: BehaviourModel, trials: Sequence[Trial]) -> BehaviourModel:
         start = time.monotonic()

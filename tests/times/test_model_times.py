@@ -79,6 +79,16 @@ def test_a_cpu_program_is_run_over_its_ranges_and_at_the_asked_workload():
     assert "CPU sh was run" in str(near)
 
 
+def test_a_check_that_other_work_slowed_is_run_again():
+    build()
+    # Its synthetic time is three times as long in the first run of the asked workload.
+    disturbed = "k=1; [ {n} = 77777 ] && mkdir once && k=3; echo cpu_us=$((k * {n}))"
+    ranges, asked = {"n_dpus": [1], "n": range(1, 10**6)}, {"n": 77_777}
+    app = pimfast.model(COMMAND, ranges, cpu=["sh", "-c", disturbed], at=asked, budget_s=10)
+    assert Path("once").exists()
+    assert pimfast.place(app, asked, kernel="1").cpu[0].time_us == pytest.approx(77_777)
+
+
 def test_a_time_that_no_formula_meets_gives_no_clear_winner():
     build()
     cpu = printing("1000000 + {n} * {n} % 1009 * 1000000")
