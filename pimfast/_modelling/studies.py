@@ -31,7 +31,7 @@ _BUILD_SHARE = 0.6
 _LAST_CHECK, _EARLIER_CHECK = 0.6, 0.25
 # A timed check is repeated if it takes so many times as long as predicted. The last leaves room.
 _SUSPICIOUS, _ROOM_TO_REPEAT, _LAST_NOISY_CHECK = 1.07, 0.9, 0.4
-_MOST_FAILURES, _MOST_REJECTED_CHECKS = 12, 4
+_MOST_FAILURES, _MOST_REJECTED_CHECKS, _MOST_REPEATS = 12, 4, 3
 # A check that passes makes up for a failed one if its run had this share of that one's time.
 _CLEARING_SHARE = 0.3
 # A fit is poor if it misses more than this share of the longer half of its runs.
@@ -111,6 +111,7 @@ class TimeStudy(ABC):
         deadline = time.monotonic() + seconds
         # Once a fit has failed its check, large runs tell more than further small ones.
         self._spread(self.spreading_share * seconds / (2 if self.checks else 1), deadline)
+        self.repeat_slow_runs(app, (deadline - time.monotonic()) / 3)
         n_left = self.n_checks
         for _ in range(self.n_checks + _MOST_REJECTED_CHECKS):
             if not (self.chooser.done and n_left):
@@ -128,6 +129,19 @@ class TimeStudy(ABC):
             # A workload that the program rejects has shown a limit, and checked nothing.
             n_left -= not failure or failure.kind == "stopped"
 
+    def repeat_slow_runs(self, app: BehaviourModel, seconds: float) -> None:
+        """While the fit is poor, make those runs again that other work may have slowed."""
+        deadline, trials = time.monotonic() + seconds, self.chooser.trials
+        for _ in range(_MOST_REPEATS if self.is_noisy and self.chooser.done else 0):
+            done = self.chooser.done
+            predicted_us = self.predicted_us(self._quick_fit(app, done), done)
+            if not _is_poor(*self._longer_runs_missed(predicted_us)) or time.monotonic() > deadline:
+                return
+            # The quickest come first, so that one long run does not use up the time.
+            for trial, own_us in sorted(zip(done, predicted_us, strict=True), key=lambda p: p[1]):
+                if self._is_suspicious(trial, own_us):
+                    trials[trials.index(trial)] = self._better_of_two(trial, deadline)
+
     def check(
         self,
         app: BehaviourModel,
@@ -143,8 +157,8 @@ class TimeStudy(ABC):
         trial = self._try(point, seconds, deadline)
         if fitted and others and not trial.failure:
             predicted_us = float(np.nan_to_num(self.predicted_us(fitted, [trial])[0]))
-            if self.is_noisy and trial.time_us > _SUSPICIOUS * predicted_us + self.slack_us:
-                trial = self._better_of_two(trial, deadline)
+            if self._is_suspicious(trial, predicted_us):
+                trial = self.chooser.trials[-1] = self._better_of_two(trial, deadline)
             passed = not self._misses(np.array([predicted_us]), [trial]).item()
             self.checks.append(TimeCheck(self.place, point, predicted_us, trial.time_us, passed))
         return trial
@@ -180,11 +194,9 @@ class TimeStudy(ABC):
             yield note("failed check", self.place, workload=workload, budget=budget, **facts)
         elif not self.checks and any(len(axis) > 1 for axis in domain.axes.values()):
             yield note("time not checked", self.place, budget=budget)
-        times_us = np.array([trial.time_us for trial in done])
-        is_judged = times_us >= np.median(times_us)
-        n_missed = int((self._misses(self.predicted_us(app, done), done) & is_judged).sum())
-        if n_missed > max(_MOST_MISSED * is_judged.sum(), 1):
-            facts = {"count": n_missed, "total": is_judged.sum(), "tolerance": self.tolerance}
+        n_missed, n_judged = self._longer_runs_missed(self.predicted_us(app, done))
+        if _is_poor(n_missed, n_judged):
+            facts = {"count": n_missed, "total": n_judged, "tolerance": self.tolerance}
             yield note("poor fit", self.place, budget=budget, **facts)
         if names := [
             name
@@ -259,13 +271,23 @@ class TimeStudy(ABC):
         self.chooser.trials.append(trial := self.measure(point, timeout_s, deadline))
         return trial
 
-    def _better_of_two(self, latest: Trial, deadline: float) -> Trial:
+    def _is_suspicious(self, trial: Trial, predicted_us: float) -> bool:
+        return self.is_noisy and trial.time_us > _SUSPICIOUS * predicted_us + self.slack_us
+
+    def _better_of_two(self, trial: Trial, deadline: float) -> Trial:
         """Repeat a run if there is time. Other work on the machine can only have slowed it."""
-        if (left_s := deadline - time.monotonic()) > _ROOM_TO_REPEAT * latest.seconds:
-            again = self.measure(latest.point, left_s, deadline)
-            if not again.failure and again.time_us < latest.time_us:
-                self.chooser.trials[-1] = again
-        return self.chooser.trials[-1]
+        if (left_s := deadline - time.monotonic()) > _ROOM_TO_REPEAT * trial.seconds:
+            again = self.measure(trial.point, left_s, deadline)
+            if not again.failure and again.time_us < trial.time_us:
+                return again
+        return trial
+
+    def _longer_runs_missed(self, predicted_us: Floats) -> tuple[int, int]:
+        """Return how many of the longer half of the runs a fit misses, and how many those are."""
+        times_us = np.array([trial.time_us for trial in self.chooser.done])
+        is_judged = times_us >= np.median(times_us)
+        is_missed = self._misses(predicted_us, self.chooser.done) & is_judged
+        return int(is_missed.sum()), int(is_judged.sum())
 
     def _quick_fit(self, app: BehaviourModel, trials: Sequence[Trial]) -> BehaviourModel:
         start = time.monotonic()
@@ -277,3 +299,7 @@ class TimeStudy(ABC):
         measured_us, n_calls = np.array([(trial.time_us, trial.n_calls) for trial in trials]).T
         allowed_us = self.tolerance * measured_us + self.slack_us + self.slack_per_call_us * n_calls
         return np.asarray(~(np.abs(predicted_us - measured_us) <= allowed_us))
+
+
+def _is_poor(n_missed: int, n_judged: int) -> bool:
+    return n_missed > max(_MOST_MISSED * n_judged, 1)

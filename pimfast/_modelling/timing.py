@@ -89,6 +89,8 @@ def with_times(
         for n_left, study in zip(count(len(doubted), -1), doubted, strict=False):
             if left_s() > _LEAST_ROUND * budget_s:
                 _refine(study, weights, calls(), 0.8 * left_s() / n_left)
+    for study in weights:
+        study.repeat_slow_runs(calls(), left_s())
     app = calls()
     for study in weights:
         app = study.concluded(app)

@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import pickle
 import re
@@ -69,7 +70,12 @@ def test_the_tutorial_in_python(tmp_path, analyse, cli, monkeypatch, capfd):
 
 
 def check_decisions(printed):
-    assert re.findall(r"^(\w+) on .* wins by", printed, re.M) == ["PIM"]
+    """Other work on this machine can put a measured time in doubt, but never the better side."""
+    options = re.findall(r"^option .*\n(\w+) .*\n(\w+) ", printed, re.M)
+    assert options == [("PIM", "CPU")]
+    doubts = [note for note in pimfast.load("count.json").notes if note.size == math.inf]
+    assert {doubt.place for doubt in doubts} <= {"CPU cpu", "the host time"}
+    assert doubts or re.search(r"^PIM on .* wins by", printed, re.M)
     assert "This answer was checked" in printed
     assert "Not confirmed" not in printed
     assert "Kernel time is included (modelled)" in printed

@@ -89,6 +89,17 @@ def test_a_check_that_other_work_slowed_is_run_again():
     assert pimfast.place(app, asked, kernel="1").cpu[0].time_us == pytest.approx(77_777)
 
 
+def test_runs_that_other_work_slowed_do_not_spoil_the_fit():
+    build()
+    # Its synthetic time is up to twice as long in the first run of each workload.
+    disturbed = "k=4; mkdir {n} && k=$((4 + {n} % 7 % 3 * 2)); echo cpu_us=$((k * {n}))"
+    ranges = {"n_dpus": [1], "n": range(1000, 10**6)}
+    app = pimfast.model(COMMAND, ranges, cpu=["sh", "-c", disturbed], budget_s=15)
+    assert "poor fit" not in [note.kind for note in app.notes if note.place == "CPU sh"]
+    found = pimfast.place(app, {"n": 500_000}, kernel="1")
+    assert found.cpu[0].time_us == pytest.approx(2_000_000, rel=0.25)
+
+
 def test_a_time_that_no_formula_meets_gives_no_clear_winner():
     build()
     cpu = printing("1000000 + {n} * {n} % 1009 * 1000000")
