@@ -13,6 +13,7 @@ cdef class FastPath:
     cdef dict _slots
     cdef Py_ssize_t _n_inputs
     cdef object _run_row
+    cdef object _run_plain
 
     # `values` has a number or category code for each name in `predictor.parameters`, in that
     # order. A workload that is invalid, or that the machine cannot hold, gives NaN.

@@ -10,10 +10,17 @@ from cpython.unicode cimport PyUnicode_CheckExact
 from libc.math cimport NAN
 from libc.stdint cimport uintptr_t
 
+import numpy as np
+
+from pimfast._evaluate.runner import thread_count
 from pimfast._model.categories import codes_of_numbers
+
+cdef object ndarray = np.ndarray
+cdef object new_array = np.array
 
 cdef enum:
     MAX_INPUTS = 64
+    FEW_ROWS = 4096  # Without loops, they never get a second thread.
     MAX_OUTPUTS = 7  # Those of a decision, which _place/decision_program.py lists.
 
 ctypedef double (*Function)(const void*, const double*, double*) noexcept nogil
@@ -45,9 +52,22 @@ cdef class FastPath:
             return evaluate_for_python(self, values)
         return self._predict_one_slowly(workload)
 
-    def _try_one(self, workload):
+    def _try_plain(self, workloads, threads):
+        """Predict a dict of plain scalars and NumPy arrays. All else gives None."""
         cdef double values[MAX_INPUTS]
-        return evaluate_for_python(self, values) if gather(self, workload, values) else None
+        cdef Py_ssize_t n_rows
+        cdef list columns
+        if threads is not None and not (PyLong_CheckExact(threads) and threads == 1):
+            threads = thread_count(threads)
+        if gather(self, workloads, values):
+            return new_array([evaluate_for_python(self, values)])
+        columns = [None] * self._n_inputs
+        n_rows = gather_columns(self, workloads, columns)
+        if n_rows <= 0:
+            return None
+        if threads is None:
+            threads = 1 if n_rows <= FEW_ROWS and self._run_row is None else thread_count(None)
+        return self._run_plain(columns, n_rows, threads)
 
     def _try_all(self, workload, Py_ssize_t n_outputs):
         cdef double values[MAX_INPUTS]
@@ -63,6 +83,9 @@ cdef class FastPath:
         self._run_row = run_row
         self._function = <Function>function
         self._context = <const void*>context
+
+    def _bind_batches(self, run_plain):
+        self._run_plain = run_plain
 
     def _accept(self, inputs, categories):
         cdef Slot slot
@@ -111,6 +134,29 @@ cdef bint gather(FastPath path, object workload, double* values) except -1:
             values[(<Slot>slot).position] = number
             n_found += 1
     return n_found == path._n_inputs
+
+
+cdef Py_ssize_t gather_columns(FastPath path, object workloads, list columns) except -1:
+    """Fill `columns` with arrays and floats. Return the length of one array, or else 0."""
+    cdef Py_ssize_t n_rows = 0, n_found = 0
+    cdef double number
+    cdef Slot slot
+    if type(workloads) is not dict or path._slots is None:
+        return 0
+    for name, value in (<dict>workloads).items():
+        slot = path._slots.get(name)
+        if slot is None:
+            return 0
+        if type(value) is ndarray and slot.position >= 0 and slot.takes_codes:
+            n_rows = n_rows or value.size
+        elif read(value, slot, &number):
+            value = number
+        else:
+            return 0
+        if slot.position >= 0:
+            columns[slot.position] = value
+            n_found += 1
+    return n_rows if n_found == path._n_inputs else 0
 
 
 cdef inline bint read(object value, Slot slot, double* number) except -1:

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "evaluate/interpreter.hpp"
-#include "evaluate/tape_runner.hpp"
 #include "evaluate/workers.hpp"
 
 namespace pimfast::evaluate {
@@ -61,41 +61,28 @@ class InterpretedRunner {
   Interpreter interpreter_;
 };
 
-// Runs whole tiles from a tape, and leaves the rest, and what the tape refuses, to the interpreter.
-class TiledRunner {
- public:
-  static constexpr std::size_t kLanes = TapeRunner::kLanes;
-
-  TiledRunner(const Schedule& schedule, const Kernels& kernels, const Batch& batch, Tasks& tasks)
-      : tape_(schedule, kernels, batch.inputs), interpreted_(schedule, kernels, tasks) {}
-
-  void run_block(std::span<const Column> columns, std::size_t row, std::size_t n_lanes, double* out,
-                 std::size_t out_stride) {
-    for (std::size_t done = tape_.run_block(columns, row, n_lanes, out, out_stride); done < n_lanes;
-         done += kBlockLanes) {
-      interpreted_.run_block(columns, row + done, std::min(kBlockLanes, n_lanes - done), out + done,
-                             out_stride);
-    }
-  }
-
- private:
-  TapeRunner tape_;
-  InterpretedRunner interpreted_;
-};
-
 // A thread gets its tasks in rising order, so it only ever moves on to later chunks.
-template <typename Runner>
-void run_tasks(Runner runner, const Batch& batch, Tasks& tasks, std::size_t task_rows) {
+void run_tasks(const Schedule& schedule, const Batch& batch, const BatchOptions& options,
+               Tasks& tasks, std::size_t task_rows) {
+  NativeRunner native(options.native, options.kernels, batch.inputs.size(), tasks);
+  std::optional<InterpretedRunner> interpreted;
   std::vector<Column> chunks(batch.inputs.begin(), batch.inputs.end());
+  const std::size_t block_rows = options.native.run ? kMostLanes : kBlockLanes;
   while (const auto task = tasks.take()) {
-    const std::size_t task_end = std::min((*task + 1) * task_rows, batch.n_rows);
-    for (std::size_t row = *task * task_rows, end; row < task_end; row = end) {
-      end = std::min(row + Runner::kLanes, task_end);
+    const std::size_t first = batch.first_row + *task * task_rows;
+    const std::size_t task_end = std::min(first + task_rows, batch.end_row);
+    for (std::size_t row = first, end; row < task_end; row = end) {
+      end = std::min(row + block_rows, task_end);
       for (Column& chunk : chunks) {
         while (chunk.end_row <= row) chunk = *chunk.next_chunk;
         end = std::min(end, chunk.end_row);
       }
-      runner.run_block(chunks, row, end - row, batch.outputs + row, batch.n_rows);
+      if (native.run_block(chunks, row, end - row, batch.outputs + row, batch.n_rows)) continue;
+      if (!interpreted) interpreted.emplace(schedule, options.kernels, tasks);
+      for (; row < end; row += kBlockLanes) {
+        interpreted->run_block(chunks, row, std::min(kBlockLanes, end - row), batch.outputs + row,
+                               batch.n_rows);
+      }
     }
   }
 }
@@ -117,18 +104,12 @@ void evaluate_batch(const Schedule& schedule, const Batch& batch, const BatchOpt
   if (batch.inputs.size() != schedule.program.n_inputs || options.n_threads == 0) {
     throw std::invalid_argument("expected a column for each input, and at least one thread");
   }
-  const std::size_t task_rows = rows_per_task(schedule, batch.n_rows, options.n_threads);
-  Tasks tasks((batch.n_rows + task_rows - 1) / task_rows, options.poll);
-  tasks.run(options.n_threads, [&] {
-    if (options.compiled != nullptr) {
-      run_tasks(CompiledRunner(options.compiled, options.kernels, batch.inputs.size(), tasks),
-                batch, tasks, task_rows);
-    } else if (TapeRunner::suits(schedule, options.kernels, batch.inputs, batch.n_rows)) {
-      run_tasks(TiledRunner(schedule, options.kernels, batch, tasks), batch, tasks, task_rows);
-    } else {
-      run_tasks(InterpretedRunner(schedule, options.kernels, tasks), batch, tasks, task_rows);
-    }
-  });
+  const std::size_t n_rows = batch.end_row - batch.first_row;
+  const std::size_t step = std::max<std::size_t>(options.native.least_rows, 1);
+  const std::size_t task_rows =
+      (rows_per_task(schedule, n_rows, options.n_threads) + step - 1) / step * step;
+  Tasks tasks((n_rows + task_rows - 1) / task_rows, options.poll);
+  tasks.run(options.n_threads, [&] { run_tasks(schedule, batch, options, tasks, task_rows); });
 }
 
 void evaluate_in_turn(const Schedule& schedule, const Batch& batch, std::span<const int> fed_by,

@@ -4,8 +4,8 @@
 #include <functional>
 #include <span>
 
-#include "evaluate/compiled.hpp"
 #include "evaluate/kernels.hpp"
+#include "evaluate/native.hpp"
 #include "evaluate/schedule.hpp"
 
 namespace pimfast::evaluate {
@@ -14,13 +14,15 @@ struct Batch {
   std::span<const Column> inputs;  // The first chunk of each.
   std::size_t n_rows;
   double* outputs;  // All rows of the first output, then those of the second, and so on.
+  // The rows to evaluate.
+  std::size_t first_row = 0, end_row = n_rows;
 };
 
 struct BatchOptions {
   const Kernels& kernels;
   std::size_t n_threads = 1;
-  CompiledBlock compiled = nullptr;  // Runs in place of the interpreter.
-  std::function<void()> poll = {};   // See Tasks.
+  BlockEntry native = {};           // Runs in place of the interpreter, where it can.
+  std::function<void()> poll = {};  // See Tasks.
 };
 
 // Rows never affect each other, so the results do not depend on the number of threads.

@@ -7,7 +7,6 @@
 #ifndef PIMFAST_KERNELS
 #define PIMFAST_KERNELS kBaselineKernels
 #define PIMFAST_KERNELS_NAME "baseline"
-#define PIMFAST_RUN_TAPE nullptr
 #endif
 
 namespace pimfast::evaluate {
@@ -202,8 +201,8 @@ constexpr void add_variants(Kernels& kernels, std::integer_sequence<unsigned, kM
 }
 
 constexpr Kernels all_kernels() {
-  Kernels kernels{PIMFAST_KERNELS_NAME, {},       lookup, ramp,       fill,       load,
-                  load_integers,        range_of, recode, all_within, keep_least, PIMFAST_RUN_TAPE};
+  Kernels kernels{PIMFAST_KERNELS_NAME, {},       lookup, ramp,       fill,      load,
+                  load_integers,        range_of, recode, all_within, keep_least};
 #define X(name, n_operands, value) \
   add_variants<Opcode::name>(kernels, std::make_integer_sequence<unsigned, 1 << kMaxOperands>{});
   PIMFAST_OPERATIONS(X)

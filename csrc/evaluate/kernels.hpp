@@ -6,7 +6,6 @@
 
 #include "evaluate/column.hpp"
 #include "evaluate/opcodes.hpp"
-#include "evaluate/tape.hpp"
 
 namespace pimfast::evaluate {
 
@@ -36,7 +35,6 @@ struct Kernels {
   // Where a term is below `least`, it takes that place, and `index` takes that in `best`.
   void (*keep_least)(const double* terms, bool uniform, double index, double* least, double* best,
                      std::size_t n);
-  RunTape run_tape;  // Null without wide vectors.
 };
 
 extern const Kernels kBaselineKernels;

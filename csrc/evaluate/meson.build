@@ -1,4 +1,4 @@
-# Without contraction, every instruction set rounds alike, and so does compiled C.
+# Without contraction, every instruction set rounds alike, and so does native code.
 arithmetic_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math', '-fopenmp-simd']
 
 kernel_libraries = []
@@ -10,12 +10,10 @@ if host_machine.cpu_family() == 'x86_64'
     kernel_libraries += static_library(
       'kernels' + name,
       'kernels.cpp',
-      'tape_kernel.cpp',
       cpp_args: arithmetic_args + args + [
         '-funroll-loops',
         '-DPIMFAST_KERNELS=k@0@Kernels'.format(name),
         '-DPIMFAST_KERNELS_NAME="@0@"'.format(name.to_lower()),
-        '-DPIMFAST_RUN_TAPE=run_tape_@0@'.format(name.to_lower()),
       ],
       include_directories: csrc,
       gnu_symbol_visibility: 'hidden',
@@ -27,16 +25,16 @@ evaluate = static_library(
   'evaluate',
   'arrow.cpp',
   'batch.cpp',
-  'compiled.cpp',
   'dispatch.cpp',
   'fusion.cpp',
   'interpreter.cpp',
   'interpreter_blocks.cpp',
   'kernels.cpp',
+  'native.cpp',
   'program.cpp',
+  'promotion.cpp',
   'reading.cpp',
   'schedule.cpp',
-  'tape_runner.cpp',
   'timeline.cpp',
   'vocabulary.cpp',
   'workers.cpp',

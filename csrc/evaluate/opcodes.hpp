@@ -120,7 +120,7 @@ static constexpr bool closes_block(Opcode opcode) {
          opcode == Opcode::end;
 }
 
-// The tape has the same names for whole vectors.
+// Exported C has the same names.
 namespace math {
 static inline double fabs(double x) { return __builtin_fabs(x); }
 static inline double floor(double x) { return __builtin_floor(x); }

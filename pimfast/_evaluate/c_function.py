@@ -1,6 +1,5 @@
 """Writing a flat program as a C function that gives the interpreter's results."""
 
-import math
 import re
 import textwrap
 from collections.abc import Iterable
@@ -60,7 +59,7 @@ for (int {v}_first = 0; {v}_sum == {v}_sum && {v}_first < {v}_count; {v}_first +
 _LOOP_END = """\
     {v}_terms[{v}_k] = {term};
   }}
-  for (int {v}_k = 0; {v}_k < {v}_n; ++{v}_k) {v}_sum += {v}_terms[{v}_k];{watch}
+  for (int {v}_k = 0; {v}_k < {v}_n; ++{v}_k) {v}_sum += {v}_terms[{v}_k];
 }}
 const double {result} = {v}_sum;"""
 _LOOP_LANES = 64
@@ -91,7 +90,7 @@ double {v}_before[{n_carried}] = {{0}}, {v}_left[{n_carried}] = {{0}};
 for (double {v} = 0; {v} < {count}; ++{v}) {{
 {passing_on}"""
 _RECURRENCE_END = """\
-    if ({term} != 0{watch}) break;
+    if ({term} != 0) break;
 }}
 const double {result} = {v}_left[0];"""
 _TIMELINE_BLOCKS = {
@@ -106,35 +105,13 @@ double {v}_space[2 * {n_queues} * PIMFAST_CLOCKS_PER_QUEUE];
 const double {v}_work = {work};
 struct pimfast_rounds {v}_rounds;
 pimfast_begin_rounds(&{v}_rounds, &{t}, {v}_space, {count});
-while (pimfast_next_round(&{v}_rounds, &{t})) {{{watch}
+while (pimfast_next_round(&{v}_rounds, &{t})) {{
   (void){v}_work;""",
     "turns": """\
 const double {v}_count = {count} < 0 ? 0 : ceil({count}), {v}_work = {v}_count * {work};
 if (!({v}_work <= {limit})) {t}.origin = NAN;
-for (double {v} = 0; {v} < {v}_count && {t}.origin == {t}.origin; ++{v}) {{{watch}""",
+for (double {v} = 0; {v} < {v}_count && {t}.origin == {t}.origin; ++{v}) {{""",
 }
-# A small integer, from 0 up to 2^52, needs fewer tests.
-_CHECKS_OF_SMALL_INTEGERS = {
-    "check_size": "(({2} >= 0x1p52) | ({1} <= {2})) ? {0} : NAN",
-    "check_index": "{1} <= {2} ? {0} : NAN",
-    "check_count": "(({1} >= 1) & ({1} <= {2})) ? {0} : NAN",
-}
-
-
-def checks_of_inputs(program: Program) -> dict[int, tuple[int, int, float]]:
-    """Return the input, its least value and its limit, by the position of each such check."""
-    first = len(program.constants)
-    return {
-        position: (
-            operands[1] - first,
-            int(opcode == "check_count"),
-            program.constants[operands[2]],
-        )
-        for position, (opcode, operands) in enumerate(program.instructions)
-        if opcode in _CHECKS_OF_SMALL_INTEGERS
-        and operands[2] < first <= operands[1] < first + len(program.inputs)
-        and math.isfinite(program.constants[operands[2]])
-    }
 
 
 def c_prelude(program: Program) -> str:
@@ -143,14 +120,8 @@ def c_prelude(program: Program) -> str:
     return f"{_PRELUDE}\n{Path(__file__).with_name('clocks.h').read_text(encoding='utf-8')}"
 
 
-def c_function(
-    program: Program, function: str, *, watched: bool = False, inputs_are: str = "reals"
-) -> str:
-    """Write a C function that returns the first output, and puts several into `outputs`.
-
-    The inputs may be known to be "small" integers, or "checked" ones that pass `checks_of_inputs`.
-    """
-    settled = checks_of_inputs(program) if inputs_are != "reals" else {}
+def c_function(program: Program, function: str) -> str:
+    """Write a C function that returns the first output, and puts several into `outputs`."""
     names = Identifiers()
     inputs = [names.new(f"in_{name}") for name in program.inputs]
     values = [*map(c_literal, program.constants), *inputs]
@@ -170,8 +141,7 @@ def c_function(
             clocks, outer_loops = f"{result}_clocks", len(loops)
             n_queues = int(program.constants[operands[0]])
         if opcode in _TIMELINE_BLOCKS:
-            watch = f"\n  if (stops(watch)) {clocks}.origin = NAN;" if watched else ""
-            names_in_code = {"v": result, "t": clocks, "count": first, "work": work, "watch": watch}
+            names_in_code = {"v": result, "t": clocks, "count": first, "work": work}
             code = _TIMELINE_BLOCKS[opcode].format(
                 n_queues=n_queues, limit=MAX_LOOP_ITERATIONS, **names_in_code
             )
@@ -189,8 +159,7 @@ def c_function(
             code = _LOOP_START.format(v=result, count=first, work=work, **sizes)
         elif opcode == "sum":
             loop = loops.pop()
-            watch = f"\n  if (stops(watch)) {loop}_sum = NAN;" if watched else ""
-            code = _LOOP_END.format(v=loop, term=first, result=result, watch=watch)
+            code = _LOOP_END.format(v=loop, term=first, result=result)
         elif opcode == "options":
             n_options[result] = count = int(program.constants[operands[0]])
             code = _OPTIONS_START.format(v=result, count=count, work=work, lanes=_LOOP_LANES)
@@ -203,8 +172,7 @@ def c_function(
                 v=result, count=first, work=work, n_carried=n_carried, passing_on="\n".join(copies)
             )
         elif opcode == "until":
-            watch = " || stops(watch)" if watched else ""
-            code = _RECURRENCE_END.format(v=loops.pop(), term=first, result=result, watch=watch)
+            code = _RECURRENCE_END.format(v=loops.pop(), term=first, result=result)
         elif opcode == "carried":
             kept = f"{loops[-1]}_before[{int(program.constants[operands[2]])}]"
             code = f"const double {result} = {first} == 0 ? {values[operands[1]]} : {kept};"
@@ -218,10 +186,7 @@ def c_function(
             entry = f"{first}_first + {first}_k" if is_in_order else entry
             code = f"const double {result} = {function}_table{operands[1]}[{entry}];"
         else:
-            template, written = _VALUES[opcode], [values[operand] for operand in operands]
-            if position in settled:
-                template = "{0}" if inputs_are == "checked" else _CHECKS_OF_SMALL_INTEGERS[opcode]
-            value = template.format(*written)
+            value = _VALUES[opcode].format(*(values[operand] for operand in operands))
             code = f"const double {result} = {value};"
         lines.append(textwrap.indent(code, "  " + "    " * len(loops)))
         if any(opcode == opener for opener, _ in BLOCKS.values()):
@@ -232,7 +197,7 @@ def c_function(
         parameters.append("double* outputs")
         lines += [f"  outputs[{n}] = {values[output]};" for n, output in enumerate(program.outputs)]
     lines.append(f"  return {values[program.outputs[0]]};")
-    signature = ", ".join(["struct watch* watch", *parameters] if watched else parameters) or "void"
+    signature = ", ".join(parameters) or "void"
     return (
         f"{tables}PIMFAST_FUNCTION double {function}({signature}) {{\n" + "\n".join(lines) + "\n}\n"
     )

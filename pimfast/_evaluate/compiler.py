@@ -1,91 +1,92 @@
-"""Building C for this CPU with the system's compiler, once for each distinct source."""
+"""Making native code for a program, for this CPU and in this process, with llvmlite."""
 
-import ctypes
-import hashlib
-import platform
-from functools import cache
-from pathlib import Path
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from typing import Any
 
-from pimfast._errors import InputError, PimfastError
-from pimfast._io.files import atomic_path, cache_folder, temporary_folder
-from pimfast._io.programs import find_compiler, run_tool
+from pimfast._errors import PimfastError
+from pimfast._evaluate.entries_ir import ENTRY, ColumnKind, block_module, row_module
+from pimfast._evaluate.program_ir import TableSet
+from pimfast._lower.program import Program
 
-# Without contraction the code rounds as the interpreter does.
-_FLAGS = (
-    "-O3",
-    "-ffp-contract=off",
-    "-fno-math-errno",
-    "-fno-trapping-math",
-    "-fno-strict-aliasing",
-    "-fPIC",
-    "-xc",
-)
-_X86_FLAGS = ("-march=native", "-mprefer-vector-width=512")
-_GCC_FLAGS = (
-    # These passes move arithmetic into the sides of a choice. Vector code runs both, under masks.
-    *("-fno-tree-pre", "-fno-tree-sink", "-fno-thread-jumps"),
-    # These interleave rows, whose long chains of additions would leave the CPU waiting.
-    *("-funroll-loops", "-fschedule-insns", "-fsched-pressure"),
+# It is held across a fork, so that a child never inherits LLVM in the middle of its work.
+_COMPILING = threading.RLock()
+os.register_at_fork(
+    before=_COMPILING.acquire, after_in_parent=_COMPILING.release, after_in_child=_COMPILING.release
 )
 
 
 class CompilerUnavailable(PimfastError):
-    """There is no working C compiler."""
+    """LLVM is missing, or the system forbids code that is made while a program runs."""
 
 
-def build_library(source: str) -> ctypes.CDLL:
-    command = _compiler_command()
-    key = hashlib.sha256(f"{command}\n{_target(command)}\n{source}".encode()).hexdigest()
-    try:
-        library = cache_folder("compiled") / f"{key}.so"
-        return _load_or_build(command, source, library)
-    except CompilerUnavailable:
-        raise
-    except (OSError, PimfastError):
-        # The cache is read-only or full. A loaded library outlives its file.
-        with temporary_folder() as folder:
-            return _load_or_build(command, source, folder / f"{key}.so")
+class NativeProgram:
+    """Compiles a program's entries, and keeps their code alive."""
 
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._engines: list[object] = []
 
-def address_of(library: ctypes.CDLL, function: str) -> int:
-    return ctypes.cast(library[function], ctypes.c_void_p).value or 0
+    @property
+    def expected_s(self) -> float:
+        """Roughly how long compiling one entry takes."""
+        size = len(self._program.instructions) / 100
+        return 0.03 + 0.03 * size + 0.001 * size**2
 
+    def row_entry(self) -> int:
+        """Return the address of the entry for one row."""
+        with _COMPILING:
+            return self._address_of(row_module(self._program, self._tables))
 
-def _load_or_build(command: tuple[str, ...], source: str, library: Path) -> ctypes.CDLL:
-    if not _is_intact(library):
-        # Each process builds under a name of its own and renames, so none needs a lock.
-        with atomic_path(library) as temporary:
-            _run([*command, "-shared", "-", "-o", str(temporary), "-lm"], source)
-            code = temporary.read_bytes()
-            temporary.write_bytes(code + hashlib.sha256(code).digest())
-    return ctypes.CDLL(str(library))
+    def block_entry(self, kinds: Sequence[tuple[str, int]]) -> tuple[int, int]:
+        """Return the address of the entry for such columns, or else 0, and its least rows."""
+        with _COMPILING, suppress(CompilerUnavailable):
+            columns, n_lanes = [ColumnKind(*kind) for kind in kinds], self._n_lanes()
+            module = block_module(self._program, self._tables, columns, n_lanes)
+            return self._address_of(module), n_lanes
+        return 0, 0
 
+    @cached_property
+    def _tables(self) -> TableSet:
+        return TableSet(self._program)
 
-def _is_intact(library: Path) -> bool:
-    """Check the checksum that ends a library, since loading a damaged one would crash."""
-    contents = library.read_bytes() if library.exists() else b""
-    return hashlib.sha256(contents[:-32]).digest() == contents[-32:]
+    def _n_lanes(self) -> int:
+        """Fill two registers with each value, so that the CPU has work while one waits."""
+        if any(opcode == "timeline" for opcode, _ in self._program.instructions):
+            return 1
+        features = processor()[1].split(",")
+        return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
 
-
-def _compiler_command() -> tuple[str, ...]:
-    if (compiler := find_compiler("CC")) is None:
-        raise CompilerUnavailable("no C compiler was found; install gcc or clang, or set CC")
-    native = _X86_FLAGS if platform.machine() == "x86_64" else ("-mcpu=native",)
-    command = (*compiler, *_FLAGS, *native)
-    return command if "__clang__" in _target(command) else (*command, *_GCC_FLAGS)
+    def _address_of(self, text: str) -> int:
+        llvm, (name, features) = _llvm(), processor()
+        target = llvm.Target.from_triple(llvm.get_process_triple())
+        machine = target.create_target_machine(name, features, opt=2, jit=True)
+        module = llvm.parse_assembly(text, llvm.create_context())
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(1))
+        passes.getModulePassManager().run(module, passes)
+        self._engines.append(engine := llvm.create_mcjit_compiler(module, machine))
+        engine.finalize_object()
+        return int(engine.get_function_address(ENTRY))
 
 
 @cache
-def _target(command: tuple[str, ...]) -> str:
-    """Return the macros that name the compiler and the CPU, as machines may share a cache."""
-    return _run([*command, "-dM", "-E", "-"], "")
+def processor() -> tuple[str, str]:
+    """Return the name and the features of the CPU to compile for."""
+    return _llvm().get_host_cpu_name(), _llvm().get_host_cpu_features().flatten()
 
 
-def _run(command: list[str], source: str) -> str:
+@cache
+def _llvm() -> Any:
     try:
-        done = run_tool(command, source)
-    except InputError as error:
-        raise CompilerUnavailable(str(error)) from error
-    if done.returncode != 0:
-        raise CompilerUnavailable(f"{command[0]} failed: {done.stderr.strip()[-300:]}")
-    return done.stdout
+        from llvmlite import binding
+
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        binding.check_jit_execution()
+    except (ImportError, OSError, RuntimeError) as error:
+        raise CompilerUnavailable(f"native code cannot be made here ({error})") from error
+    return binding

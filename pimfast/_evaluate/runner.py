@@ -12,8 +12,7 @@ from pimfast._api.default import DEFAULT_API
 from pimfast._api.hardware import default_hardware
 from pimfast._errors import warn
 from pimfast._evaluate import _native
-from pimfast._evaluate.c_source import c_library
-from pimfast._evaluate.compiler import CompilerUnavailable, address_of, build_library
+from pimfast._evaluate.compiler import CompilerUnavailable, NativeProgram
 from pimfast._formula.expression import Expression
 from pimfast._io.checks import checked_count
 from pimfast._io.types import Floats, NamedArrays
@@ -30,14 +29,25 @@ RecordedEvent = tuple[int, int, int, float, float]
 
 
 class Runner:
-    """Runs the program of some graph nodes. It is immutable, so threads may share it."""
+    """Runs the program of some graph nodes. Threads may share it.
+
+    Batches go to native code once the interpreter has taken long enough to pay for making that.
+    With `compiled`, all of them do, and single rows too.
+    """
 
     def __init__(self, outputs: Sequence[Node], *, compiled: bool = False) -> None:
         self.outputs = outputs
         self.program = program = flatten(outputs)
         self.schedule = schedule_of(program)
-        self.library = build_library(c_library(program)) if compiled else None
-        self._compiled_block = address_of(self.library, "run_block") if self.library else 0
+        native = NativeProgram(program)
+        self._row_entry = native.row_entry() if compiled else 0
+        self._promotion = _native.Promotion(
+            native.block_entry, 0 if compiled else native.expected_s
+        )
+
+    @property
+    def is_compiled(self) -> bool:
+        return self._row_entry != 0
 
     def run(
         self, columns: Columns, threads: int | None = 1, out: NDArray[np.float64] | None = None
@@ -47,7 +57,7 @@ class Runner:
         columns.require(names)
         columns.check_codes(columns.arrays.keys() - names)
         options = [len(columns.categories[name]) for name in names], columns.n_rows
-        run = partial(self.schedule.run, compiled_block=self._compiled_block, out=out)
+        run = partial(self.schedule.run, promotion=self._promotion, out=out)
         try:
             outputs = run([_in_place(columns, n) for n in names], *options, thread_count(threads))
         except _native.UnknownCode:
@@ -55,6 +65,11 @@ class Runner:
             columns.check_codes(names)
             outputs = run([columns.arrays[n] for n in names], *options, thread_count(threads))
         return outputs.reshape(len(self.outputs), *columns.shape)
+
+    def plain(self, categories: Categories) -> _native.PlainRunner:
+        """Return the shortest way from NumPy's arrays to the one output."""
+        n_categories = [len(categories[name]) for name in self.program.inputs]
+        return _native.PlainRunner(self.schedule, self._promotion, n_categories)
 
     def run_in_turn(
         self, columns: Mapping[str, NDArray[np.float64]], fed: Sequence[str], n_rows: int
@@ -72,7 +87,7 @@ class Runner:
 
     def run_row(self, inputs: Sequence[float]) -> list[float]:
         """Return the outputs for one row. Ctrl-C and other threads need not wait for it."""
-        return self.schedule.run_row(inputs, self._compiled_block)
+        return self.schedule.run_row(inputs, self._row_entry)
 
     def record(self, row: Columns, limit: int) -> list[RecordedEvent]:
         """Return the first events of one row."""
@@ -81,9 +96,7 @@ class Runner:
 
     def single_entry(self) -> tuple[int, int]:
         """Return the address of a `double f(context, inputs, outputs)`, and its context."""
-        if self.library:
-            return address_of(self.library, "run_one"), 0
-        return self.schedule.single_entry()
+        return (self._row_entry, 0) if self._row_entry else self.schedule.single_entry()
 
 
 def _in_place(columns: Columns, name: str) -> NDArray[Any] | _native.StoredColumn:
@@ -95,7 +108,7 @@ def _in_place(columns: Columns, name: str) -> NDArray[Any] | _native.StoredColum
 
 
 def compiled_or_not(runner: Runner) -> Runner:
-    """Return a runner with native code. Without a compiler, warn and return it as it is."""
+    """Return a runner with native code. If none can be made, warn and return it as it is."""
     try:
         return Runner(runner.outputs, compiled=True)
     except CompilerUnavailable as error:

@@ -33,11 +33,10 @@ def allowed_by(check: str, limit: float) -> Bounds:
 
 def narrowed(graph: Graph, roots: Sequence[Node], inputs: Mapping[Node, Bounds]) -> list[Node]:
     """Return nodes that equal the roots wherever the inputs keep their bounds."""
-    bounds: dict[Node, Bounds | None] = {}
     simpler: dict[Node, Node] = {}
-    for node in in_order(roots):
+    bounds = bounds_of(in_order(roots), inputs)
+    for node, found in bounds.items():
         operands = [bounds[operand] for operand in node.operands]
-        bounds[node] = found = inputs.get(node) or _derived(node, operands)
         if found and found.least == found.greatest:
             simpler[node] = graph.constant(found.least)
         elif (winner := _settled_operand(node, operands)) is not None:
@@ -47,12 +46,22 @@ def narrowed(graph: Graph, roots: Sequence[Node], inputs: Mapping[Node, Bounds])
     return [simpler[root] for root in roots]
 
 
+def bounds_of(nodes: Sequence[Node], inputs: Mapping[Node, Bounds]) -> dict[Node, Bounds | None]:
+    """Return the range of each of some ordered nodes."""
+    bounds: dict[Node, Bounds | None] = {}
+    for node in nodes:
+        bounds[node] = inputs.get(node) or _derived(node, [bounds[o] for o in node.operands])
+    return bounds
+
+
 def _derived(node: Node, operands: list[Bounds | None]) -> Bounds | None:
     ranges = [bounds for bounds in operands if bounds]
     if node.constant is not None:
         values = [node.constant]
     elif isinstance(node.detail, tuple):
         values = list(node.detail)
+    elif node.operator == "if" and operands[1] and operands[2]:
+        values = [end for side in ranges[-2:] for end in (side.least, side.greatest)]
     elif len(ranges) == len(operands) and _is_monotonic(node.operator, ranges):
         corners = itertools.product(*((float(r.least), float(r.greatest)) for r in ranges))
         with np.errstate(all="ignore"):

@@ -66,6 +66,14 @@ def without_redundant(checks: Iterable[Check]) -> list[Check]:
     return [check for same_value in by_value.values() for check in same_value]
 
 
+def checks_of_inputs(checks: Iterable[Check]) -> dict[Path, list[Check]]:
+    found = defaultdict(list)
+    for check in checks:
+        if check.value.operator == "input":
+            found[check.path].append(check)
+    return found
+
+
 def bounds_on(path: Path, checks_at: Mapping[Path, list[Check]]) -> dict[Node, Bounds]:
     """Return what may be assumed on a path, because the result is NaN otherwise."""
     bounds: dict[Node, Bounds] = {}

@@ -11,9 +11,17 @@ from pimfast._formula.formula import USUAL_SPREAD, Formula
 from pimfast._io.notes import HOST_TIME
 from pimfast._io.units import LATENCY, format_range
 from pimfast._lower.account import Account
-from pimfast._lower.bounds import narrowed
+from pimfast._lower.bounds import Bounds, narrowed
 from pimfast._lower.capacity import capacity_checks, resident_checks
-from pimfast._lower.checks import Check, bounds_on, input_checks, set_checks, without_redundant
+from pimfast._lower.checks import (
+    Check,
+    bounds_on,
+    checks_of_inputs,
+    input_checks,
+    set_checks,
+    without_redundant,
+)
+from pimfast._lower.coefficients import by_coefficients, small_inputs
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import Context, Nest, PlacedCall
 from pimfast._lower.paths import Path, total
@@ -76,16 +84,20 @@ class Costs:
         """Return one region's calls, kernels and host code; NaN if the machine cannot hold it."""
         graph, terms = self.nest.graph, self._terms(self.nest.body, level)
         checks = self.checks(terms)
-        on_inputs: dict[Path, list[Check]] = defaultdict(list)
-        for check in checks:
-            if check.value.operator == "input":
-                on_inputs[check.path].append(check)
+        on_inputs = checks_of_inputs(checks)
         terms = [
             (path, narrowed(graph, [term], bounds_on(path, on_inputs))[0]) for path, term in terms
         ]
         if self.overlaps(self.nest.body):
             terms = [((), self.total_of(self.nest.body, level))]
-        return total(graph, terms + [(check.path, check.term(graph)) for check in checks])
+        whole = total(graph, terms + [(check.path, check.term(graph)) for check in checks])
+        bounds = bounds_on((), on_inputs)
+        return by_coefficients(graph, whole, bounds, small_inputs(bounds).keys())
+
+    @cached_property
+    def input_bounds(self) -> dict[Node, Bounds]:
+        """The ranges outside of which inputs make the total NaN, whatever the other inputs are."""
+        return bounds_on((), checks_of_inputs(self.checks()))
 
     def total_of(self, calls: Sequence[PlacedCall], level: float | None = None) -> Node:
         """Return the cost of some calls and their kernels until all are done, without checks."""

@@ -195,6 +195,9 @@ class Graph:
                     return self.apply("*", self.apply("*", outer, inner), x)
             case "floor" | "ceil", [x] if x.whole:
                 return x
+            case "floor" | "ceil", [Node("*", (scale, Node(inner, (x,))))] if inner == operator:
+                if is_power_of_two(scale) and (scale.constant or 1) < 1:
+                    return self.apply(operator, self.apply("*", scale, x))
             case "min" | "max", [a, b] if a.is_truth and b.is_truth:
                 known, x = (a, b) if a.constant is not None else (b, a)
                 if known.constant is not None:

@@ -7,7 +7,7 @@ reorders floating-point arithmetic, and so serves costs only, never sizes or cou
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -32,7 +32,7 @@ def add_up(graph: Graph, nodes: Iterable[Node]) -> Node:
 
 def summands(graph: Graph, total: Node) -> list[Node]:
     """Take a sum apart. A check becomes a summand that is either zero or NaN."""
-    collected = _collect([(1.0, total)])
+    collected = collect([(1.0, total)])
     choices = [term for terms in collected.choices.values() for term in terms]
     return [
         *(graph.apply("*", weight, node) for weight, node in _products(graph, collected) + choices),
@@ -41,7 +41,7 @@ def summands(graph: Graph, total: Node) -> list[Node]:
 
 
 def _add_terms(graph: Graph, terms: list[ScaledNode], depth: int) -> Node:
-    collected = _collect(terms)
+    collected = collect(terms)
     parts = _products(graph, collected)
     for condition, choices in collected.choices.items():
         if len(choices) == 1 or depth == _MAX_MERGE_DEPTH:
@@ -67,20 +67,20 @@ def _products(graph: Graph, collected: _Collected) -> list[ScaledNode]:
         if weight != 0:
             unscaled = [_unscaled(graph, factor) for factor in factors]
             weight *= math.prod(scale for scale, _ in unscaled)
-            products.append((weight, _product(graph, [node for _, node in unscaled])))
+            products.append((weight, product_of(graph, [node for _, node in unscaled])))
     return products
 
 
-def _product(graph: Graph, factors: Iterable[Node]) -> Node:
+def product_of(graph: Graph, factors: Iterable[Node]) -> Node:
     return reduce(lambda a, b: graph.apply("*", a, b), factors, graph.one)
 
 
 def _unscaled(graph: Graph, node: Node, depth: int = 0) -> ScaledNode:
     """Write `min(8 * n, 64)` as 8 times `min(n, 8)`, so that multiples of `n` share their work."""
     if node.operator == "*":
-        scale, factors = _factors(node)
+        scale, factors = factors_of(node)
         if factors and is_power_of_two(graph.constant(scale)):
-            return scale, _product(graph, factors)
+            return scale, product_of(graph, factors)
     elif node.operator in ("min", "max", "-") and depth < _MAX_KNEES:
         varying = [operand for operand in node.operands if operand.constant is None]
         scale, inner = _unscaled(graph, varying[0], depth + 1) if len(varying) == 1 else (1, node)
@@ -90,8 +90,9 @@ def _unscaled(graph: Graph, node: Node, depth: int = 0) -> ScaledNode:
     return 1.0, node
 
 
-def _collect(terms: list[ScaledNode]) -> _Collected:
-    """Push weights down from the newest node to the oldest, so that each is visited once."""
+def collect(terms: list[ScaledNode], whole: Container[Node] = ()) -> _Collected:
+    """Sort the parts of a sum by kind. The nodes in `whole` are not taken apart."""
+    # Weights go down from the newest node to the oldest, so that each is visited once.
     collected = _Collected()
     weights: dict[Node, float] = {}
     newest_first: list[tuple[int, Node]] = []
@@ -106,8 +107,10 @@ def _collect(terms: list[ScaledNode]) -> _Collected:
     while newest_first:
         node = heapq.heappop(newest_first)[1]
         weight = weights[node]
-        scale, factors = _factors(node)
-        if len(factors) == 1 and factors[0] is not node:
+        scale, factors = factors_of(node, whole)
+        if node in whole:
+            collected.products[factors] += weight * scale
+        elif len(factors) == 1 and factors[0] is not node:
             push(weight * scale, factors[0])
         elif node.operator == "+":
             for operand in node.operands:
@@ -122,13 +125,15 @@ def _collect(terms: list[ScaledNode]) -> _Collected:
     return collected
 
 
-def _factors(product: Node) -> tuple[float, tuple[Node, ...]]:
+def factors_of(product: Node, whole: Container[Node] = ()) -> tuple[float, tuple[Node, ...]]:
     """Return the constant factor, and the others, with those that loops change last."""
     scale, factors, pending = 1.0, list[Node](), [product]
     while pending:
         node = pending.pop()
         if node.constant is not None:
             scale *= node.constant
+        elif node in whole:
+            factors.append(node)
         elif node.operator == "*" and len(factors) + len(pending) < _MAX_FACTORS:
             pending += node.operands
         elif node.operator == "/" and (divisor := node.operands[1].constant):

@@ -1,7 +1,7 @@
 """A decision as a C header."""
 
 from pimfast._evaluate.c_function import Identifiers, c_table
-from pimfast._evaluate.c_source import c_header
+from pimfast._evaluate.c_header import c_header
 from pimfast._place.decision_program import DecisionProgram
 from pimfast._predict.caveats import kernel_note
 

@@ -7,15 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pimfast._evaluate.runner import Runner
+from pimfast._evaluate.tables import tabulated
 from pimfast._io.types import Floats
 from pimfast._lower.account import Entries, Kept
 from pimfast._lower.bounds import narrowed
+from pimfast._lower.coefficients import by_coefficients, small_inputs
 from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.loops import with_checks_lifted
 from pimfast._model.workloads import Columns
 from pimfast._place.configurations import ConfigurationSpace
 from pimfast._place.problem import ENERGY, TIME, Measure, Problem
-from pimfast._place.tabulating import tabulated
 from pimfast._predict.regions import fill_other_regions
 
 # The number of consecutive operations can be varied like a parameter.
@@ -85,7 +86,17 @@ class DecisionProgram:
 
     def runner_of(self, outputs: list[Node]) -> Runner:
         graph = self._graph
-        return Runner(tabulated(graph, narrowed(graph, outputs, {}), len(self.choices)))
+        return Runner(tabulated(graph, narrowed(graph, outputs, {}), self._codes))
+
+    @cached_property
+    def _codes(self) -> dict[Node, int]:
+        """The last code of each category and flag. Other values of those are errors."""
+        problem = self.problem
+        others = map(self._graph.input, (*problem.widths, *self.choices.values))
+        bounds = dict(problem.costs.input_bounds)
+        for node in others:
+            bounds.pop(node, None)
+        return small_inputs(bounds)
 
     def complete(self, columns: Columns) -> Columns:
         """Stand in for the parameters that only other regions have."""
@@ -120,7 +131,9 @@ class DecisionProgram:
             )
 
         may_run = self._graph.all_of([offloads, problem.allows(self.given)])
-        return apply("if", may_run, repeated.total(self._count, entries_of), np.nan)
+        total = apply("if", may_run, repeated.total(self._count, entries_of), np.nan)
+        small = {*self._codes, *map(self._graph.input, self.choices.values)}
+        return by_coefficients(self._graph, total, problem.costs.input_bounds, small)
 
     def _cpu_total(self, way: str) -> Callable[[Measure], Node]:
         def total(measure: Measure) -> Node:

@@ -8,9 +8,12 @@ import numpy as np
 
 from pimfast._errors import InputError
 from pimfast._evaluate.runner import Runner, compiled_or_not
+from pimfast._evaluate.tables import tabulated
 from pimfast._io.files import input_files
 from pimfast._io.types import Floats, Value
+from pimfast._lower.coefficients import small_inputs
 from pimfast._lower.costs import Costs
+from pimfast._lower.graph import Node
 from pimfast._model.stored import float_arrays
 from pimfast._model.workloads import Columns, Workload, Workloads
 from pimfast._predict.caveats import Caveats
@@ -23,8 +26,8 @@ class LoweredModel:
 
     def __init__(self, costs: Costs, runner: Runner | None = None) -> None:
         self.costs, self.nest = costs, costs.nest
-        self.runner = runner or Runner([costs.region_total()])
-        self.total = self.runner.outputs[0]
+        self.total = costs.region_total()
+        self.runner = runner or _runner_of(costs, [self.total])
         self.caveats = Caveats(costs, self.runner)
         nest, platform = costs.nest, costs.platform
         settings: dict[str, Value] = {"platform": platform.name, "metric": costs.metric}
@@ -37,7 +40,7 @@ class LoweredModel:
 
     @property
     def is_compiled(self) -> bool:
-        return self.runner.library is not None
+        return self.runner.is_compiled
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -49,7 +52,7 @@ class LoweredModel:
         return input_files(self.nest.app, self.costs.platform, self.nest.machine)
 
     def compiled(self) -> "LoweredModel":
-        """Return the model with native code. Without a compiler, warn and return it as it is."""
+        """Return the model with native code. If none can be made, warn and return it as it is."""
         if self.is_compiled:
             return self
         runner = compiled_or_not(self.runner)
@@ -84,7 +87,11 @@ class LoweredModel:
 
 
 def _bounds_runner(costs: Costs, coverage: float) -> Runner:
-    return Runner([costs.region_total((1 + side * coverage) / 2) for side in (-1, 1)])
+    return _runner_of(costs, [costs.region_total((1 + side * coverage) / 2) for side in (-1, 1)])
+
+
+def _runner_of(costs: Costs, totals: list[Node]) -> Runner:
+    return Runner(tabulated(costs.nest.graph, totals, small_inputs(costs.input_bounds)))
 
 
 def _rebuilt(costs: Costs, is_compiled: bool) -> LoweredModel:

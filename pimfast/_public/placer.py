@@ -75,8 +75,8 @@ class Placer(FastPlacer):
 
     @property
     def is_compiled(self) -> bool:
-        """Whether it runs native code, from `compile`."""
-        return self._usual.runner.library is not None
+        """Whether it comes from `compile`, and so runs native code from its first workload on."""
+        return self._usual.runner.is_compiled
 
     def decide(
         self, workloads: Workloads, common: Workload | None = None, *, threads: int | None = None
@@ -117,9 +117,9 @@ class Placer(FastPlacer):
         )
 
     def compile(self) -> "Placer":
-        """Return a placer that runs native code made for this decision, with the same results.
+        """Return a placer that runs native code from the start, as `Predictor.compile` does.
 
-        Without a C compiler it warns, and returns one that uses the interpreter.
+        Where no native code can be made, it warns and returns one that uses the interpreter.
         """
         return self if self.is_compiled else _placer_of(self._deciders.compiled())
 

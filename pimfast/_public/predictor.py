@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pimfast._api.upmem.machine import MachineSource, as_hardware
 from pimfast._errors import warn
-from pimfast._evaluate.c_source import c_header
+from pimfast._evaluate.c_header import c_header
 from pimfast._io.checks import checked_coverage, checked_names, checked_text
 from pimfast._io.files import atomic_write
 from pimfast._io.results import Table
@@ -98,7 +98,7 @@ class Predictor(FastPath):
 
     @property
     def is_compiled(self) -> bool:
-        """Whether it runs native code, from `compile`."""
+        """Whether it comes from `compile`, and so runs native code from its first workload on."""
         return self._model.is_compiled
 
     def predict(
@@ -122,11 +122,10 @@ class Predictor(FastPath):
             The costs in the predictor's metric, as float64 in the workloads' shape, with one
             dimension at least. One that the machine cannot hold is NaN; `refusals` says why.
         """
-        is_plain = threads is None or (type(threads) is int and threads == 1)
         if out is not None:
             return self._model.predict_into(out, workloads, threads)
-        if is_plain and (cost := self._try_one(workloads)) is not None:
-            return np.array([cost])
+        if (costs := self._try_plain(workloads, threads)) is not None:
+            return costs
         return np.asarray(self._model.runner.run(self._model.columns(workloads), threads)[0])
 
     def interval(
@@ -250,9 +249,10 @@ class Predictor(FastPath):
         return Sweep(self._model, stated, where, minimise, threads, client, progress)
 
     def compile(self) -> "Predictor":
-        """Return a predictor that runs native code made for this model, with the same results.
+        """Return a predictor that runs native code from the start, for single workloads too.
 
-        Without a C compiler it warns, and returns one that uses the interpreter.
+        Any predictor does so for batches, once it has seen enough rows. Results are the same.
+        Where no native code can be made, it warns and returns one that uses the interpreter.
         """
         compiled = self._model.compiled()
         return self if compiled is self._model else _predictor_of(compiled)
@@ -290,6 +290,7 @@ class Predictor(FastPath):
         self._model, runner = model, model.runner
         self._accept(model.parameters, model.nest.categories)
         self._bind(*runner.single_entry(), runner.run_row if runner.has_loops else None)
+        self._bind_batches(runner.plain(model.nest.categories).run)
 
     def _predict_one_slowly(self, workload: Workload) -> float:
         return float(self._model.runner.run(self._model.one_row(workload)).item())

@@ -1,7 +1,5 @@
 """Property tests: every fast path gives what the plain reference gives."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -14,8 +12,7 @@ from pimfast._evaluate.runner import evaluate_columns
 from pimfast._model._native import encode_words
 from pimfast._model.made_calls import unroll
 from tests import strategies as random
-from tests.conftest import needs_program
-from tests.models import MACHINE, app_of, call, push, synthetic_platform, when
+from tests.models import MACHINE, app_of, call, push, synthetic_platform
 from tests.reference import Reference
 
 PLATFORM = synthetic_platform()
@@ -64,7 +61,9 @@ def test_threads_instruction_sets_and_column_types_agree_to_the_bit(app, machine
     np.testing.assert_array_equal(predictor.predict(columns, threads=3), expected)
     arrays = [columns[name] for name in predictor.parameters]
     for number in range(len(_native.instruction_sets())):
-        found = predictor._model.runner.schedule.run(arrays, [0] * len(arrays), 1500, 1, 0, number)
+        found = predictor._model.runner.schedule.run(
+            arrays, [0] * len(arrays), 1500, 1, None, number
+        )
         np.testing.assert_array_equal(found[0], expected)
     for dtype in (np.float64, np.int32, np.uint16):
         backwards = {name: column.astype(dtype)[::-1] for name, column in columns.items()}
@@ -73,7 +72,6 @@ def test_threads_instruction_sets_and_column_types_agree_to_the_bit(app, machine
     np.testing.assert_array_equal(predictor.predict(columns | {"n": 5}), predictor.predict(same_n))
 
 
-@needs_program("cc")
 @settings(max_examples=25)
 @given(random.apps, random.machines, random.workloads)
 def test_compiled_code_agrees_to_the_bit(app, machine, row):
@@ -85,7 +83,6 @@ def test_compiled_code_agrees_to_the_bit(app, machine, row):
         np.testing.assert_array_equal(compiled.predict(columns), interpreted.predict(columns))
 
 
-@needs_program("cc")
 @pytest.mark.parametrize(
     "odd", [-1, 2**52 - 1, 2**52, 2**53, 2**53 + 2, -(2**63), -0.0, -0.5, 0.5, np.nan, np.inf]
 )
@@ -103,7 +100,7 @@ def test_one_odd_value_in_a_block_is_judged_as_on_its_own(name, odd):
     assert np.isnan(expected).sum() <= 2
     np.testing.assert_array_equal(interpreted.compile().predict(columns), expected)
     for number in range(len(_native.instruction_sets())):
-        found = interpreted._model.runner.schedule.run(arrays, [0, 0], 2500, 1, 0, number)
+        found = interpreted._model.runner.schedule.run(arrays, [0, 0], 2500, 1, None, number)
         np.testing.assert_array_equal(found[0], expected)
 
 
@@ -138,25 +135,3 @@ def test_listed_calls_match_the_reference(app, row):
         for call, _, arguments, _ in reference.calls(region.body, row)
     ]
     assert [(made.call, made.arguments) for made in unroll(region, row, MACHINE)] == expected
-
-
-@settings(max_examples=150)
-@given(st.randoms(use_true_random=True), st.sampled_from([None, -1, 2561, 2**53]))
-def test_the_tape_agrees_with_single_predictions(chance, stray):
-    """Only a long batch of a program without loops runs on tiles, and a stray value ends that."""
-    program, names = random.RandomProgram(chance), ("n_dpus", "m", "n")
-    steps = [when(program.guard(names), *program.block(names, depth=0)) for _ in range(3)]
-    region = replace(program.app().regions["APP"], before=tuple(steps), repeated=())
-    predictor = pimfast.Predictor(pimfast.BehaviourModel({"APP": region}), PLATFORM)
-    few = {name: many_rows(50)[name] for name in predictor.parameters}
-    rows = [dict(zip(few, map(int, row), strict=True)) for row in zip(*few.values(), strict=True)]
-    expected = np.tile([predictor.predict_one(row) for row in rows], 101)
-    arrays = [np.tile(column, 101) for column in few.values()]
-    if stray is not None:
-        arrays[-1][3000] = stray
-        expected[3000] = predictor.predict_one(rows[0] | {predictor.parameters[-1]: stray})
-    else:
-        arrays = [array.astype(chance.choice(["i8", "i2", "f8", "f4"])) for array in arrays]
-    for number in range(len(_native.instruction_sets())):
-        found = predictor._model.runner.schedule.run(arrays, [0] * len(arrays), 5050, 1, 0, number)
-        np.testing.assert_array_equal(found[0], expected)

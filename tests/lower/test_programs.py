@@ -5,7 +5,8 @@ import pytest
 
 import pimfast
 from pimfast._evaluate._native import Schedule
-from tests.models import app_of, call, formula, loop, push, synthetic_platform, when
+from pimfast._lower.program import flatten
+from tests.models import app_of, call, database, formula, loop, push, synthetic_platform, when
 
 LAUNCH = call("dpu_launch", 1, n_dpus="n_dpus")
 LAUNCH_US = 52
@@ -13,7 +14,7 @@ LAUNCH_US = 52
 
 def lowered(*steps):
     predictor = pimfast.Predictor(app_of(*steps), synthetic_platform())
-    return predictor, [opcode for opcode, _ in predictor._model.runner.program.instructions]
+    return predictor, [opcode for opcode, _ in flatten([predictor._model.total]).instructions]
 
 
 def test_a_loop_of_alike_calls_is_a_multiplication():
@@ -84,3 +85,18 @@ def test_loop_work_beyond_the_limit_is_refused_at_once(compiled):
 def test_the_verifier_refuses_a_malformed_program(instructions, output, message):
     with pytest.raises(ValueError, match=message):
         Schedule([1.0], 1, instructions, [], [output])
+
+
+def test_a_table_holds_what_the_small_parameters_decide():
+    predictor = pimfast.Predictor(database())
+    opcodes = [opcode for opcode, _ in predictor._model.runner.program.instructions]
+    assert opcodes.count("lookup") <= 3 and {"select", "min", "max"}.isdisjoint(opcodes)
+
+
+def test_a_size_that_is_undefined_where_it_is_not_used_costs_nothing():
+    kernel = formula("log2(n - 5) * (min(n_dpus, 9) + max(n_dpus, 20) + sqrt(n_dpus))", "given")
+    launch = call("dpu_launch", 2, kernel_time=kernel, n_dpus="n_dpus")
+    predictor, _ = lowered(call("dpu_alloc", 1, n_dpus="n_dpus"), when("n_dpus > 4", launch))
+    small, large = predictor.predict({"n_dpus": [[4], [16]], "n": [0, 13]})
+    assert small[0] == small[1] > 0
+    assert np.isnan(large[0]) and large[1] > 3 * (9 + 20 + 4)

@@ -124,7 +124,7 @@ def test_every_instruction_set(predictor, plain, number):
     columns = predictor._model.columns({name: stored[name](few[name]) for name in few})
     own = predictor._model.runner
     inputs = [runner._in_place(columns, name) for name in own.program.inputs]
-    found = own.schedule.run(inputs, [0, len(WORDS), 0], N_ROWS, 1, own._compiled_block, number)
+    found = own.schedule.run(inputs, [0, len(WORDS), 0], N_ROWS, 1, own._promotion, number)
     np.testing.assert_array_equal(found[0], predictor.predict(few))
 
 

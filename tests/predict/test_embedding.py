@@ -1,7 +1,6 @@
-"""The compiled predictor's cache, the exported header and the Cython interface."""
+"""The exported header and the Cython interface."""
 
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -64,30 +63,3 @@ def test_a_cython_extension_predicts_without_the_gil(predictor, tmp_path):
     for each in (predictor, predictor.compile()):
         assert client.total(each, rows) == 2 * predictor.predict_one(QUERY)
         assert np.isnan(client.total(each, rows + 1))  # There is no fourth category or rank.
-
-
-def test_the_cache_survives_races_and_damage(predictor, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "first"))
-    with ThreadPoolExecutor(3) as pool:
-        racers = list(pool.map(lambda _: predictor.compile(), range(3)))
-    assert {racer.predict_one(QUERY) for racer in racers} == {predictor.predict_one(QUERY)}
-    (library,) = (tmp_path / "first" / "pimfast" / "compiled").iterdir()
-    built = library.stat().st_ino
-    assert predictor.compile().is_compiled
-    assert library.stat().st_ino == built
-
-    damaged = tmp_path / "second" / library.relative_to(tmp_path / "first")
-    damaged.parent.mkdir(parents=True)
-    damaged.write_bytes(library.read_bytes()[:5000])
-    for cache in (tmp_path / "second", library):  # The second is no folder at all.
-        monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
-        assert predictor.compile().predict_one(QUERY) == predictor.predict_one(QUERY)
-
-
-@pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
-def test_without_a_compiler_the_interpreter_serves(predictor, monkeypatch, compiler):
-    monkeypatch.setenv("CC", compiler)
-    with pytest.warns(pimfast.PimfastWarning, match="the interpreter serves"):
-        fallback = predictor.compile()
-    assert not fallback.is_compiled
-    assert fallback.predict_one(QUERY) == predictor.predict_one(QUERY)
