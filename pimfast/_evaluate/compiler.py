@@ -44,7 +44,8 @@ class NativeProgram:
     def block_entry(self, kinds: Sequence[tuple[str, int]]) -> tuple[int, int]:
         """Return the address of the entry for such columns, or else 0, and its least rows."""
         with _COMPILING, suppress(CompilerUnavailable):
-            columns, n_lanes = [ColumnKind(*kind) for kind in kinds], self._n_lanes()
+            columns = [ColumnKind(*kind) for kind in kinds]
+            n_lanes = self._n_lanes(columns)
             module = block_module(self._program, self._tables, columns, n_lanes)
             return self._address_of(module), n_lanes
         return 0, 0
@@ -53,12 +54,16 @@ class NativeProgram:
     def _tables(self) -> TableSet:
         return TableSet(self._program)
 
-    def _n_lanes(self) -> int:
+    def _n_lanes(self, columns: Sequence[ColumnKind]) -> int:
         """Fill two registers with each value, so that the CPU has work while one waits."""
-        if any(opcode == "timeline" for opcode, _ in self._program.instructions):
+        opcodes, features = {opcode for opcode, _ in self._program.instructions}, processor()[1]
+        if "timeline" in opcodes:
             return 1
-        features = processor()[1].split(",")
-        return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
+        if "+avx512f" in features:
+            return 16
+        # Reading many 64-bit integers would take most of AVX2's 16 registers.
+        is_wide = sum(column.type_name == "int64" for column in columns) > 4
+        return 8 if "+avx" in features and not is_wide else 4
 
     def _address_of(self, text: str) -> int:
         llvm, (name, features) = _llvm(), processor()

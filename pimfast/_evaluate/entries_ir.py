@@ -134,11 +134,12 @@ class _ColumnReader:
             return Value(
                 ir.apply("subtract", offset, ir.constant(2**52)).real, greatest=_MOST_IN_FRACTION
             )
-        if element == "i64":
-            self._note("i64", stored, INT32_MAX)
         resize = {"i64": "trunc", "i32": "bitcast"}.get(element, "zext")
         whole = ir.new(f"{resize} {vector} {stored} to {ir.integers}")
-        self._note("i32", whole, limit)
+        if element == "i64":
+            self._note("i64", stored, 2 ** limit.bit_length() - 1)
+        if element != "i64" or limit & (limit + 1):
+            self._note("i32", whole, limit)
         return ir.small(whole, limit)
 
     def _note(self, element: str, values: str, limit: int) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,31 +11,42 @@ from pimfast._evaluate import _native
 from pimfast._evaluate.vector_ir import Value, VectorWriter
 from pimfast._io.types import Floats
 from pimfast._limits import MAX_LOOP_ITERATIONS
+from pimfast._lower.graph import BLOCKS
 from pimfast._lower.program import Program
 
 # Loops ask after so many iterations whether to stop, as after Ctrl-C.
 _ITERATIONS_PER_QUESTION = 2**16
+_OPENERS, _CLOSERS = map(set, zip(*BLOCKS.values(), strict=True))
 
 
 class TableSet:
     """A program's tables. Those that are read at one position become the columns of one array."""
 
     def __init__(self, program: Program) -> None:
-        self._columns: dict[tuple[int, int], list[int]] = defaultdict(list)
-        for opcode, operands in program.instructions:
+        self.limits = _lookups_of_limits(program)
+        groups: dict[Hashable, dict[int, tuple[float, ...]]] = defaultdict(dict)
+        for number, (opcode, operands) in enumerate(program.instructions, program.n_given):
             if opcode == "lookup":
-                self._columns[operands[0], len(program.tables[operands[1]])].append(operands[1])
-        self._program = program
-        self._arrays: dict[tuple[int, int], Floats] = {}
-        for key, numbers in self._columns.items():
-            # Columns are read in pairs.
-            even = [*numbers, *numbers[: len(numbers) % 2]]
-            self._arrays[key] = np.array([program.tables[n] for n in even]).T.copy()
+                table = program.tables[operands[1]]
+                groups[operands[0], len(table), number in self.limits][number] = table
+        # For the value of each lookup, its array and its column.
+        self.places: dict[int, tuple[Floats, int]] = {}
+        for group in groups.values():
+            columns = list(group.values())
+            array = np.array(columns + columns[: len(columns) % 2]).T.copy()  # Read in pairs.
+            self.places |= {number: (array, column) for column, number in enumerate(group)}
 
-    def find(self, position: int, table: int) -> tuple[Floats, int]:
-        """Return the array that a lookup reads, and its column."""
-        key = position, len(self._program.tables[table])
-        return self._arrays[key], self._columns[key].index(table)
+
+def _lookups_of_limits(program: Program) -> set[int]:
+    """Return the lookups that only give the limit of checks outside all loops."""
+    found, depth = set[int](), 0
+    for number, (opcode, operands) in enumerate(program.instructions, program.n_given):
+        depth += (opcode in _OPENERS) - (opcode in _CLOSERS)
+        is_limited = opcode == "check_size" and depth == 0
+        found.difference_update(operands[: 1 if opcode == "lookup" else 2 if is_limited else None])
+        if opcode == "lookup" and depth == 0 and number not in program.outputs:
+            found.add(number)
+    return found
 
 
 @dataclass
@@ -73,11 +84,15 @@ class ProgramWriter:
             if opcode in openers:
                 self._looked_up = self._looked_up.new_child()
                 values.append(openers[opcode](first))
-            elif opcode in ("sum", "least", "until", "end"):
+            elif opcode in _CLOSERS:
                 self._looked_up = self._looked_up.parents
                 values.append(self._blocks.pop().close(first))
             elif opcode == "lookup":
-                values.append(self._lookup(first, *operands))
+                is_put_off = len(values) in self._tables.limits
+                values.append(first if is_put_off else self._lookup(first, len(values)))
+            elif opcode == "check_size" and operands[2] in self._tables.limits:
+                size, position = values[operands[1]], values[operands[2]]
+                values.append(self._within_limit(first, size, position, operands[2]))
             else:
                 values.append(self._step(opcode, [values[operand] for operand in operands]))
         return [values[output] for output in self._program.outputs]
@@ -99,8 +114,21 @@ class ProgramWriter:
             return operands[0]
         return operands[1] if opcode == "after" else ir.apply(opcode, *operands)
 
-    def _lookup(self, position: Value, number: int, table: int) -> Value:
-        array, column = self._tables.find(number, table)
+    def _within_limit(self, passed: Value, size: Value, position: Value, number: int) -> Value:
+        """Check a size. Most are below all limits of the table, and so need not look theirs up."""
+        ir, (array, column) = self._ir, self._tables.places[number]
+        least = float(array[min(position.least, len(array) - 1) :, column].min())
+        tests = ir.compare("oge", size, ir.constant(0)), ir.compare("ole", size, ir.constant(least))
+
+        def exactly() -> Value:
+            self._looked_up = self._looked_up.new_child()
+            limit, self._looked_up = self._lookup(position, number), self._looked_up.parents
+            return ir.apply("check_size", passed, size, limit)
+
+        return ir.unless(ir.new(f"and {ir.truths} {tests[0]}, {tests[1]}"), passed, exactly)
+
+    def _lookup(self, position: Value, number: int) -> Value:
+        array, column = self._tables.places[number]
         if (key := (id(array), column // 2)) not in self._looked_up:
             rows = self._ir.table_rows(position, len(array), array.ctypes.data, array.strides[0])
             self._looked_up[key] = self._ir.table_pair(rows, column // 2)

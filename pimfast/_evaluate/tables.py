@@ -45,7 +45,7 @@ def tabulated(graph: Graph, roots: Sequence[Node], greatest: Mapping[Node, int])
     tables: dict[Node, tuple[list[Node], tuple[float, ...]]] = {}
     for group in groups.values():
         own = sorted(Keys().union(*map(keys.__getitem__, group)), key=lambda n: n.serial)
-        own.sort(key=lambda key: key not in greatest)
+        own.sort(key=lambda key: greatest.get(key, math.inf))
         n_entries = len(group) * math.prod(last[key] + 1 for key in own)
         is_by_option = greatest.keys().isdisjoint(own)
         cost = 0 if is_by_option else LOOKUP_COST * len(group) + 2 * len(own)

@@ -3,8 +3,8 @@
 import itertools
 import math
 import struct
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from pimfast._evaluate import _native
 
@@ -30,10 +30,7 @@ class Value:
     own: str = "zeroinitializer"
     shared: str = "0"
     own_greatest: int = 0
-
-    @property
-    def is_small(self) -> bool:
-        return self.greatest is not None and self.greatest <= INT32_MAX
+    least: int = 0
 
 
 class VectorWriter:
@@ -105,7 +102,7 @@ class VectorWriter:
         real = f"splat (double 0x{struct.pack('>d', number).hex()})"
         if not (0 <= number <= INT32_MAX and number == int(number)):
             return Value(real, number)
-        return Value(real, number, greatest=int(number), shared=str(int(number)))
+        return Value(real, number, greatest=int(number), shared=str(int(number)), least=int(number))
 
     def small(
         self, own: str, own_greatest: int, shared: str = "0", shared_greatest: int = 0
@@ -148,6 +145,9 @@ class VectorWriter:
             return self.select(self.truth_of(a), b, c)
         if opcode.startswith("check_"):
             return self._checked(opcode, a, b, c)
+        if opcode == "power":
+            is_one = self.compare("oeq", a, self.constant(1))
+            return self.unless(is_one, a, lambda: self._by_the_interpreter(opcode, a, b))
         return self._by_the_interpreter(opcode, a, b)
 
     def _of_truths(self, truths: str) -> Value:
@@ -163,7 +163,8 @@ class VectorWriter:
             own = self.new(f"add {self.integers} {a.own}, {b.own}") if has_own else a.own
             shared = self.new(f"add i32 {a.shared}, {b.shared}")
             shared_greatest += a.greatest - a.own_greatest
-            return self.small(own, a.own_greatest + b.own_greatest, shared, shared_greatest)
+            total = self.small(own, a.own_greatest + b.own_greatest, shared, shared_greatest)
+            return replace(total, least=a.least + b.least)
         if opcode == "multiply" and a.constant and a.greatest * b.greatest <= INT32_MAX:
             scale, own = a.greatest, b.own
             if own != "zeroinitializer":
@@ -185,18 +186,20 @@ class VectorWriter:
         holds = tests.pop()
         for test in tests:
             holds = self.new(f"and {self.truths} {holds}, {test}")
-        # All bits set are a NaN, so one logical operation does what would take a blend.
-        return self.select(holds, passed, Value("splat (double 0xffffffffffffffff)"))
+        return self.select(holds, passed, self.nan)
+
+    def unless(self, is_usual: str, usual: Value, otherwise: Callable[[], Value]) -> Value:
+        """Return `usual` if a truth holds in all lanes. Only if not is the other value computed."""
+        result, rare, done = self.variable(self.reals, usual.real), self.label(), self.label()
+        self.lines += [f"br i1 {self.all_of(is_usual)}, label %{done}, label %{rare}", f"{rare}:"]
+        self.store(self.reals, otherwise().real, result)
+        self.lines += [f"br label %{done}", f"{done}:"]
+        return Value(self.load(self.reals, result))
 
     def _by_the_interpreter(self, opcode: str, a: Value, b: Value) -> Value:
-        """Call the interpreter's own loop, and so the same C library. A power of 1 needs none."""
+        """Call the interpreter's own loop, and so the same C library."""
         first, second = (self.variable(self.reals, operand.real) for operand in (a, b))
-        call, done = self.label(), self.label()
-        is_idle = self.all_of(self.compare("oeq", a, self.constant(1)))
-        self.lines += [f"br i1 {is_idle if opcode == 'power' else 0}, label %{done}, label %{call}"]
-        self.lines.append(f"{call}:")
         self.helper(opcode, "void", f"ptr {first}", f"ptr {second}", f"i64 {self.n_lanes}")
-        self.lines += [f"br label %{done}", f"{done}:"]
         return Value(self.load(self.reals, first))
 
     def table_rows(self, position: Value, n_rows: int, address: int, row_B: int) -> list[str]:

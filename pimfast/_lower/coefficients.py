@@ -1,6 +1,6 @@
 """Writing a total as a short sum of large sizes, with coefficients that small parameters decide.
 
-A database's cost may be `a + b * rows_per_unit`, whatever its operation and its number of ranks:
+A database's cost may be `a + b * rows_per_unit`, whatever its operation and its number of units:
 those only change `a` and `b`. A table can then hold the coefficients, and each workload needs a few
 operations. Like `terms`, this reorders floating-point arithmetic, and so serves costs only.
 """

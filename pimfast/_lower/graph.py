@@ -186,6 +186,8 @@ class Graph:
                 return x
             case ("*", [Node(constant=1), x]) | ("**", [x, Node(constant=1)]):
                 return x
+            case "-", [Node(constant=0), Node("-", (a, b))]:
+                return self.apply("-", b, a)
             case "**", [x, Node(constant=2)]:
                 return self.apply("*", x, x)
             case "/", [x, divisor] if is_power_of_two(divisor):

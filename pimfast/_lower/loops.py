@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pimfast._formula.operators import COMPARISONS
+from pimfast._lower.closed_forms import ClosedForms, Span, clamped
 from pimfast._lower.folds import carrying_sum
 from pimfast._lower.graph import CHECKS, Graph, Node, in_order
-from pimfast._lower.terms import add_up, summands
+from pimfast._lower.terms import add_up, summands, times
 
 # Each test triples the pieces of the index range, and doubles the copies of the term.
 _MAX_INDEX_TESTS = 4
@@ -39,16 +40,19 @@ def sum_over_loop(
         else:
             varying.append(summand)
     parts = [times(graph, count, add_up(graph, fixed)), *piecewise]
-    if varying:
-        parts.append(_iterated(graph, count, index, add_up(graph, varying), guards))
-    return add_up(graph, parts)
 
+    def loop(length: Node, term: Node) -> Node:
+        return _iterated(graph, length, index, term, guards)
 
-def times(graph: Graph, count: Node, term: Node) -> Node:
-    """Multiply so that what never runs costs nothing, even if it could not have run."""
-    if term.constant == 0:
-        return term
-    return graph.apply("if", count, graph.apply("*", count, term), 0)
+    n_whole = graph.apply("floor", count)
+    sums, others = ClosedForms(graph, index, loop).split(Span(graph.zero, n_whole), varying)
+    if sums and not count.whole:  # The last iteration counts by its share.
+        closed = add_up(graph, [term for term in varying if term not in others])
+        last = graph.replace(closed, {index: n_whole})
+        parts.append(times(graph, graph.apply("-", count, n_whole), last))
+    if others:
+        parts.append(loop(count, add_up(graph, others)))
+    return add_up(graph, [*parts, *sums])
 
 
 def with_checks_lifted(graph: Graph, term: Node, index: Node) -> Node:
@@ -153,13 +157,9 @@ def _pieces(
         yield (), graph.apply("-", stop, start)
         return
     test, *others = tests
-    low = start if test.start is graph.zero else _clamp(graph, test.start, start, stop)
-    high = _clamp(graph, test.stop, low, stop)
+    low = start if test.start is graph.zero else clamped(graph, test.start, start, stop)
+    high = clamped(graph, test.stop, low, stop)
     for first, last, is_inside in ((start, low, False), (low, high, True), (high, stop, False)):
         if first is not last:
             for truths, length in _pieces(graph, first, last, others):
                 yield (test.inside == is_inside, *truths), length
-
-
-def _clamp(graph: Graph, value: Node, low: Node, high: Node) -> Node:
-    return graph.apply("min", high, graph.apply("max", low, value))

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from pimfast._lower.graph import Graph, Node
-from pimfast._lower.loops import sum_over_loop, times
-from pimfast._lower.terms import add_up
+from pimfast._lower.loops import sum_over_loop
+from pimfast._lower.terms import add_up, times
 
 
 @dataclass(frozen=True)

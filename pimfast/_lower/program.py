@@ -25,6 +25,11 @@ class Program:
     tables: tuple[tuple[float, ...], ...]
     outputs: tuple[int, ...]
 
+    @property
+    def n_given(self) -> int:
+        """The number of the first instruction's value."""
+        return len(self.constants) + len(self.inputs)
+
 
 def flatten(outputs: Sequence[Node]) -> Program:
     """Order the nodes that the outputs need. Inputs come in sorted order of their names."""

@@ -30,6 +30,13 @@ def add_up(graph: Graph, nodes: Iterable[Node]) -> Node:
     return _add_terms(graph, [(1.0, node) for node in nodes], depth=0)
 
 
+def times(graph: Graph, count: Node, term: Node) -> Node:
+    """Multiply so that what never runs costs nothing, even if it could not have run."""
+    if term.constant == 0:
+        return term
+    return graph.apply("if", count, graph.apply("*", count, term), 0)
+
+
 def summands(graph: Graph, total: Node) -> list[Node]:
     """Take a sum apart. A check becomes a summand that is either zero or NaN."""
     collected = collect([(1.0, total)])

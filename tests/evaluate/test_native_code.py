@@ -108,7 +108,7 @@ def test_tables_and_every_width_of_vector_give_the_same_bits(chance, n_lanes):
         for name, limit in limits.items()
     }
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(NativeProgram, "_n_lanes", lambda _: n_lanes)
+        patch.setattr(NativeProgram, "_n_lanes", lambda *_: n_lanes)
         runner = Runner(predictor._model.runner.outputs, compiled=True)
         found = runner.run(coded_columns(columns, {}))[0]
     np.testing.assert_array_equal(found, interpreted(predictor, columns))

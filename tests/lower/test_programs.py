@@ -31,7 +31,7 @@ def test_first_last_and_threshold_iterations_need_no_loop():
 
 
 def test_what_the_index_does_not_change_is_lifted_out_of_a_loop():
-    _, opcodes = lowered(loop("i", "n", push(2, "i * next_pow2(n)", "from")))
+    _, opcodes = lowered(loop("i", "n", push(2, "sqrt(i) * next_pow2(n)", "from")))
     assert opcodes.index("next_pow2") < opcodes.index("loop")
 
 
