@@ -19,7 +19,7 @@ install_subdir(
   exclude_directories: ['__pycache__'],
 )
 
-subdir('csrc/model')
+subdir('csrc/columns')
 subdir('csrc/parse')
 subdir('csrc/evaluate')
 subdir('csrc/fit')

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
+from pimfast._columns.workloads import Workload
 from pimfast._io.types import Floats
-from pimfast._model.workloads import Workload
 
 class FastPath:
     def predict_one(self, workload: Workload) -> float: ...

@@ -13,7 +13,7 @@ from libc.stdint cimport uintptr_t
 import numpy as np
 
 from pimfast._evaluate.runner import thread_count
-from pimfast._model.categories import codes_of_numbers
+from pimfast._columns.categories import codes_of_numbers
 
 cdef object ndarray = np.ndarray
 cdef object new_array = np.array

@@ -8,6 +8,7 @@ from tests.conftest import ROOT
 from tests.models import database
 
 HEAVY = {"sklearn", "scipy", "matplotlib", "pandas", "pyarrow", "narwhals", "chardet", "dask"}
+HEAVY |= {"polars", "llvmlite"}
 HEAVY |= {"pimfast._kernel", "pimfast._learn", "pimfast._place"}
 WORKLOAD = {"n_ranks": 2, "n_elements": 9999, "e_op": "count", "b_data_on_dpus": 0}
 
@@ -19,7 +20,7 @@ MAY_NAME_UPMEM = ["_cli", "_public", "_demo", "_platforms", "_api/default.py"]
 MAY_NAME_UPMEM += ["__init__.py", "__init__.pyi"]
 # One native module holds both schedulers, with their probes and targets.
 MAY_NAME_UPMEM += ["_kernel/_native.pyi", "_kernel/probes", "_kernel/targets"]
-GENERIC_CORE = ["evaluate", "learn", "model", "parse", "sweep"]
+GENERIC_CORE = ["evaluate", "learn", "columns", "parse", "sweep"]
 
 
 def generic_files():

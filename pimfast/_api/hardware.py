@@ -103,18 +103,28 @@ class Hardware:
         self, columns: Mapping[str, NDArray[Any]], unknown: Mapping[str, Mask], n_rows: int
     ) -> Iterator[tuple[Mask, dict[str, NDArray[Any]]]]:
         """Complete each row from what it knows itself. Yield alike rows, and their columns."""
-        patterns = np.zeros(n_rows, dtype=np.int64)
-        for is_unknown in unknown.values():
-            patterns = 2 * patterns + is_unknown
-        for pattern in np.flatnonzero(np.bincount(patterns)):
-            rows = patterns == pattern
-            lacking = {name for name, is_unknown in unknown.items() if is_unknown[rows.argmax()]}
-            known = {name: column[rows] for name, column in columns.items() if name not in lacking}
+        for rows, known in known_by_row(columns, unknown, n_rows):
             yield rows, self.completed(known)
 
     @cached_property
     def _first_units(self) -> Floats:
         return np.cumsum([0, *self.group_sizes], dtype=np.float64)
+
+
+def known_by_row(
+    columns: Mapping[str, NDArray[Any]], unknown: Mapping[str, Mask], n_rows: int
+) -> Iterator[tuple[Mask, dict[str, NDArray[Any]]]]:
+    """Yield the rows that lack the same values, and the columns that they have."""
+    if n_rows and not any(is_unknown.any() for is_unknown in unknown.values()):
+        yield np.ones(n_rows, dtype=bool), dict(columns)
+        return
+    patterns = np.zeros(n_rows, dtype=np.int64)
+    for is_unknown in unknown.values():
+        patterns = 2 * patterns + is_unknown
+    for pattern in np.flatnonzero(np.bincount(patterns)):
+        rows = patterns == pattern
+        lacking = {name for name, is_unknown in unknown.items() if is_unknown[rows.argmax()]}
+        yield rows, {name: column[rows] for name, column in columns.items() if name not in lacking}
 
 
 @cache

@@ -17,6 +17,7 @@ from pimfast._api.description import Api
 from pimfast._api.hardware import Hardware
 from pimfast._calibrate.measurements import check_names
 from pimfast._calibrate.totals import EqualCalls, Total
+from pimfast._columns.workloads import check_unused_columns
 from pimfast._errors import InputError, option, suggest, warn
 from pimfast._fit.samples import configuration_numbers
 from pimfast._io.checks import checked_names
@@ -26,7 +27,6 @@ from pimfast._model.calls import informative_widths
 from pimfast._model.made_calls import CallCounts, tally
 from pimfast._model.regions import Block, Region, only_calls
 from pimfast._model.selection import selected_calls
-from pimfast._model.workloads import check_unused_columns
 from pimfast._parse.tables import CsvTable, read_table
 
 APP, SITES = "app", "sites"

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pimfast._evaluate import _native
+from pimfast._graph.graph import BLOCKS
+from pimfast._graph.program import Program
 from pimfast._limits import MAX_LOOP_ITERATIONS
-from pimfast._lower.graph import BLOCKS
-from pimfast._lower.program import Program
 
 # The interpreter's own text of each operation, with its operands as {0}, {1} and {2}.
 _VALUES = {

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pimfast._errors import InputError
 from pimfast._evaluate.c_function import Identifiers, c_function, c_prelude
+from pimfast._graph.program import Program
 from pimfast._io.checks import checked_text
-from pimfast._lower.program import Program
 
 _NO_FAST_MATH = """\
 #if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)

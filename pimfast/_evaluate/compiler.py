@@ -10,7 +10,7 @@ from typing import Any
 from pimfast._errors import PimfastError
 from pimfast._evaluate.entries_ir import ENTRY, ColumnKind, block_module, row_module
 from pimfast._evaluate.program_ir import TableSet
-from pimfast._lower.program import Program
+from pimfast._graph.program import Program
 
 # It is held across a fork, so that a child never inherits LLVM in the middle of its work.
 _COMPILING = threading.RLock()

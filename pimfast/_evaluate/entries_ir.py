@@ -7,7 +7,7 @@ import numpy as np
 
 from pimfast._evaluate.program_ir import ProgramWriter, TableSet
 from pimfast._evaluate.vector_ir import INT32_MAX, Value, VectorWriter
-from pimfast._lower.program import Program
+from pimfast._graph.program import Program
 
 ENTRY = "run"
 # An integer up to this becomes a float by being written into the fraction of 2^52.

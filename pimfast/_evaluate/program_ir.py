@@ -9,10 +9,10 @@ import numpy as np
 
 from pimfast._evaluate import _native
 from pimfast._evaluate.vector_ir import Value, VectorWriter
+from pimfast._graph.graph import BLOCKS
+from pimfast._graph.program import Program
 from pimfast._io.types import Floats
 from pimfast._limits import MAX_LOOP_ITERATIONS
-from pimfast._lower.graph import BLOCKS
-from pimfast._lower.program import Program
 
 # Loops ask after so many iterations whether to stop, as after Ctrl-C.
 _ITERATIONS_PER_QUESTION = 2**16

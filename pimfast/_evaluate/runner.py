@@ -8,20 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pimfast._api.default import DEFAULT_API
-from pimfast._api.hardware import default_hardware
+from pimfast._columns.categories import Categories
+from pimfast._columns.stored import Arrays, Stored
+from pimfast._columns.workloads import Columns
 from pimfast._errors import warn
 from pimfast._evaluate import _native
 from pimfast._evaluate.compiler import CompilerUnavailable, NativeProgram
-from pimfast._formula.expression import Expression
+from pimfast._graph.graph import Node
+from pimfast._graph.program import Program, flatten
 from pimfast._io.checks import checked_count
-from pimfast._io.types import Floats, NamedArrays
-from pimfast._lower.graph import Graph, Node
-from pimfast._lower.program import Program, flatten
-from pimfast._lower.translate import Translator
-from pimfast._model.categories import Categories
-from pimfast._model.stored import Arrays, Stored
-from pimfast._model.workloads import Columns, coded_columns
+from pimfast._io.types import Floats
 
 MAX_THREADS = 1024
 # One stretch of work on a timeline: its kind, label, queue, start and end.
@@ -125,19 +121,6 @@ def schedule_of(program: Program) -> _native.Schedule:
         program.tables,
         program.outputs,
     )
-
-
-def evaluate_columns(
-    expression: Expression,
-    columns: NamedArrays,
-    categories: Categories,
-    threads: int | None = 1,
-) -> NDArray[np.float64]:
-    """Evaluate one expression. `categories` has the words of each column; a number has none."""
-    translator = Translator(Graph(), default_hardware(DEFAULT_API))
-    scope = {name: translator.input(name, words) for name, words in categories.items()}
-    runner = Runner([translator.number(expression, scope)])
-    return np.asarray(runner.run(coded_columns(columns, categories), threads)[0])
 
 
 def thread_count(threads: int | None) -> int:

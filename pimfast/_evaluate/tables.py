@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from pimfast._columns.workloads import coded_columns
 from pimfast._evaluate.runner import Runner
 from pimfast._formula.operators import OPERATORS
-from pimfast._lower.coefficients import LOOKUP_COST, MAX_TABLE_ROWS
-from pimfast._lower.graph import CHECKS, Graph, Node, in_order
-from pimfast._model.workloads import coded_columns
+from pimfast._graph.coefficients import LOOKUP_COST, MAX_TABLE_ROWS
+from pimfast._graph.graph import CHECKS, Graph, Node, in_order
 
 _PLAIN = {*OPERATORS, *CHECKS, "lookup"}
 # Larger tables would leave the cache, and swell exported C.

@@ -133,6 +133,8 @@ def plain_cell(name: str, cell: Any) -> Value | None:
 
 def label_cells(name: str, values: Any) -> NDArray[Any]:
     """Return a copy of a column that is only passed on, such as ids, with each cell as it is."""
+    if type(values) is np.ndarray:
+        return values.copy()
     import narwhals
 
     series = narwhals.from_native(values, allow_series=True, pass_through=True)

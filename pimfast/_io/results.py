@@ -1,6 +1,6 @@
 """What every result can do: become a dict or a data frame, print, and show in a notebook."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._errors import InputError, suggest
+from pimfast._io.coded import TableColumns, as_objects
 from pimfast._io.escaping import printable
 from pimfast._io.extras import require
 from pimfast._io.notes import Note, caveat_lines
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     import pandas
 
 Row = Mapping[str, object]
-_ROWS_SHOWN = 60
+_ROWS_SHOWN, _ROWS_AT_ONCE = 60, 4096
 
 
 class TextTable(NamedTuple):
@@ -119,8 +120,7 @@ class Table(Result):
         return (dict(zip(self.columns, row, strict=True)) for row in rows)
 
     def __getitem__(self, column: str) -> Sequence[Any]:
-        if not isinstance(column, str) or column not in self.columns:
-            raise InputError(f"the table has no column {column!r}; {suggest(column, self.columns)}")
+        _require_column(column, self.columns)
         return self.columns[column]
 
     def __repr__(self) -> str:
@@ -128,6 +128,50 @@ class Table(Result):
 
     def _rows(self) -> Iterable[Row]:
         return iter(self)
+
+
+class ArrayTable(Table):
+    """A table that is held as arrays, and makes the lists of its columns only when asked."""
+
+    def __init__(self, arrays: TableColumns, notes: tuple[Note, ...] = ()) -> None:
+        vars(self).update(arrays=arrays, notes=notes, _lists={})
+
+    arrays: TableColumns
+    _lists: dict[str, list[Any]]
+
+    @property
+    def columns(self) -> dict[str, Sequence[Any]]:
+        return {name: self[name] for name in self.arrays}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Table) and (self.columns, self.notes) == (
+            other.columns,
+            other.notes,
+        )
+
+    def __len__(self) -> int:
+        return len(next(iter(self.arrays.values()), ()))
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for first in range(0, len(self), _ROWS_AT_ONCE):
+            parts = self.arrays.items()
+            yield from Table({n: part[first : first + _ROWS_AT_ONCE].tolist() for n, part in parts})
+
+    def __getitem__(self, column: str) -> Sequence[Any]:
+        _require_column(column, self.arrays)
+        if column not in self._lists:
+            self._lists[column] = self.arrays[column].tolist()
+        return self._lists[column]
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        frame = data_frame({name: as_objects(column) for name, column in self.arrays.items()})
+        frame.attrs["notes"] = " ".join(self.notes)
+        return frame
+
+
+def _require_column(column: object, names: Collection[str]) -> None:
+    if not isinstance(column, str) or column not in names:
+        raise InputError(f"the table has no column {column!r}; {suggest(column, names)}")
 
 
 def table_of(rows: Iterable[Row]) -> Table:

@@ -1,20 +1,22 @@
 """Streaming rows to CSV and Parquet files."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._errors import InputError
 from pimfast._io.checks import checked_path
+from pimfast._io.coded import Coded, TableColumns
 from pimfast._io.extras import require
 from pimfast._io.files import atomic_path
 from pimfast._io.frames import is_missing
-from pimfast._io.tables import write_csv
-from pimfast._io.types import NamedArrays, StrPath
+from pimfast._io.large_tables import write_columns
+from pimfast._io.types import StrPath
 
 
 def check_format(path: StrPath) -> str:
@@ -28,45 +30,37 @@ def check_format(path: StrPath) -> str:
 
 def write_rows(
     path: StrPath,
-    chunks: Iterable[NamedArrays],
+    chunks: Iterable[TableColumns],
     remarks: Mapping[str, Any],
     inputs: Iterable[Path] = (),
 ) -> None:
     """Write one chunk of rows or more. Parquet keeps the remarks as metadata."""
     suffix = check_format(path)
     with atomic_path(path, inputs) as temporary:
-        remaining = iter(chunks)
-        first = next(remaining)
         if suffix == ".csv":
-            _write_csv(temporary, first, itertools.chain([first], remaining))
+            with temporary.open("w", encoding="utf-8", newline="") as file:
+                write_columns(file, chunks)
         else:
-            _write_parquet(temporary, first, itertools.chain([first], remaining), remarks)
+            _write_parquet(temporary, iter(chunks), remarks)
 
 
-def _write_csv(path: Path, header: Iterable[str], chunks: Iterable[NamedArrays]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        tables = (
-            zip(*(column.tolist() for column in chunk.values()), strict=True) for chunk in chunks
-        )
-        write_csv(file, header, itertools.chain.from_iterable(tables))
-
-
-def _write_parquet(
-    path: Path, first: NamedArrays, chunks: Iterable[NamedArrays], remarks: Mapping[str, Any]
-) -> None:
+def _write_parquet(path: Path, chunks: Iterator[TableColumns], remarks: Mapping[str, Any]) -> None:
     arrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
+    first = next(chunks)
     types = {name: _as_arrow(column).type for name, column in first.items()}
     schema = arrow.schema(types, metadata={key: str(value) for key, value in remarks.items()})
     with path.open("wb") as file, parquet.ParquetWriter(file, schema) as writer:
-        for chunk in chunks:
+        for chunk in itertools.chain([first], chunks):
             columns = {name: _as_arrow(column) for name, column in chunk.items()}
             if (table := arrow.table(columns, schema=schema)).num_rows:
                 writer.write_table(table)
 
 
-def _as_arrow(column: NDArray[Any]) -> Any:
+def _as_arrow(column: NDArray[Any] | Coded) -> Any:
     """Keep the type that the cells of a label share. Otherwise, write them as text."""
     arrow = require("pyarrow", "tables")
+    if isinstance(column, Coded):
+        return _as_arrow(np.array(column.values, dtype=object)).take(column.codes)
     if column.dtype != object:
         return arrow.array(column)
     cells = [None if is_missing(cell) else cell for cell in column.tolist()]

@@ -36,7 +36,8 @@ def html_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return f"<table><thead>{line('th', header)}</thead><tbody>{body}</tbody></table>"
 
 
-def write_csv(file: TextIO, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+def write_csv(file: TextIO, header: Iterable[str] | None, rows: Iterable[Iterable[object]]) -> None:
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(spreadsheet_safe, header))
+    if header is not None:
+        writer.writerow(map(spreadsheet_safe, header))
     writer.writerows(map(spreadsheet_safe, row) for row in rows)

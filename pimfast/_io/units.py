@@ -104,8 +104,15 @@ def plain_number(number: float) -> int | float:
 
 def plain_cells(array: NDArray[Any]) -> list[Any]:
     """Return a column as Python's values, with whole numbers as ints."""
-    cells: list[Any] = array.tolist()
+    cells: list[Any] = (array := whole_if_possible(array)).tolist()
     return list(map(plain_number, cells)) if array.dtype.kind == "f" else cells
+
+
+def whole_if_possible(array: NDArray[Any]) -> NDArray[Any]:
+    """Return floats as integers, if all of them are whole."""
+    is_float = array.dtype.kind == "f"
+    is_whole = is_float and (np.abs(array) < 2**63).all() and (array == np.floor(array)).all()
+    return array.astype(np.int64) if is_whole else array
 
 
 def format_number(value: float) -> str:

@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
-from pimfast._lower.graph import Node, inputs_of
+from pimfast._graph.graph import Node, inputs_of
 from pimfast._lower.nest import Nest, PlacedCall
 from pimfast._lower.paths import Repeat, nodes_of
 from pimfast._lower.state import StateRules

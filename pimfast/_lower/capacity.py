@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from pimfast._graph.graph import Node, inputs_of
 from pimfast._io.units import format_size
 from pimfast._lower.checks import Check
-from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import Nest, PlacedCall
 from pimfast._lower.paths import Guard, Path, total, with_inputs
 from pimfast._lower.state import StateRules

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from pimfast._columns.workloads import REGION
+from pimfast._graph.bounds import Bounds, allowed_by
+from pimfast._graph.graph import CHECKS, Graph, Node
 from pimfast._limits import MAX_EXACT_INTEGER
-from pimfast._lower.bounds import Bounds, allowed_by
-from pimfast._lower.graph import CHECKS, Graph, Node
 from pimfast._lower.nest import Context, Nest, PlacedCall
 from pimfast._lower.paths import Path
 from pimfast._model.regions import is_flag
-from pimfast._model.workloads import REGION
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Sequence, Set
 
 from pimfast._formula.expression import Expression, names_in
 from pimfast._formula.syntax import format_expression
+from pimfast._graph.graph import Node
 from pimfast._io.notes import Note, note
-from pimfast._lower.graph import Node
 from pimfast._lower.nest import Nest
 from pimfast._model.evidence import avoiding
 

@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 from pimfast._errors import InputError
 from pimfast._formula.formula import USUAL_SPREAD, Formula
+from pimfast._graph.bounds import Bounds, narrowed
+from pimfast._graph.coefficients import by_coefficients, small_inputs
+from pimfast._graph.graph import Node, inputs_of
+from pimfast._graph.translate import Bindings
 from pimfast._io.notes import HOST_TIME
 from pimfast._io.units import LATENCY, format_range
 from pimfast._lower.account import Account
-from pimfast._lower.bounds import Bounds, narrowed
 from pimfast._lower.capacity import capacity_checks, resident_checks
 from pimfast._lower.checks import (
     Check,
@@ -21,12 +24,9 @@ from pimfast._lower.checks import (
     set_checks,
     without_redundant,
 )
-from pimfast._lower.coefficients import by_coefficients, small_inputs
-from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import Context, Nest, PlacedCall
 from pimfast._lower.paths import Path, total
 from pimfast._lower.timeline import CallTimes, has_queue, parted, timeline, unless_detached
-from pimfast._lower.translate import Bindings
 from pimfast._model.calls import (
     bound_factor,
     cost_expression,

@@ -6,18 +6,18 @@ from functools import reduce
 
 from pimfast._api.description import FROM_DEVICE, Api
 from pimfast._api.hardware import Hardware
+from pimfast._columns.categories import checked_word
+from pimfast._columns.workloads import REGION
 from pimfast._errors import InputError
 from pimfast._formula.expression import Expression, Number, Word
 from pimfast._formula.formula import Formula
+from pimfast._graph.graph import Graph, Node
+from pimfast._graph.translate import Bindings, Lowered, Translator
 from pimfast._io.checks import checked_count
-from pimfast._lower.graph import Graph, Node
 from pimfast._lower.paths import Chance, Guard, Path, Repeat
-from pimfast._lower.translate import Bindings, Lowered, Translator
 from pimfast._model.behaviour import BehaviourModel, select_region
 from pimfast._model.calls import call_arguments
-from pimfast._model.categories import checked_word
 from pimfast._model.regions import Block, Branch, Call, Loop, Region
-from pimfast._model.workloads import REGION
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from pimfast._lower.graph import Graph, Node
-from pimfast._lower.loops import sum_over_loop
-from pimfast._lower.terms import add_up, times
+from pimfast._graph.graph import Graph, Node
+from pimfast._graph.loops import sum_over_loop
+from pimfast._graph.terms import add_up, times
 
 
 @dataclass(frozen=True)

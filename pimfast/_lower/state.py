@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 from pimfast._formula.expression import Number
-from pimfast._lower.graph import Node, in_order, inputs_of
+from pimfast._graph.graph import Node, in_order, inputs_of
 from pimfast._lower.nest import Context, Nest, PlacedCall
 from pimfast._lower.paths import nodes_of, total
 

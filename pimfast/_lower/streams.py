@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from pimfast._api.description import FROM_DEVICE, TO_DEVICE
 from pimfast._formula.expression import names_in
-from pimfast._lower.graph import Node
+from pimfast._graph.graph import Node
+from pimfast._graph.translate import Lowered
 from pimfast._lower.modes import AFTER, LINK_WIDTH, SLOWDOWN, Mode
 from pimfast._lower.nest import Nest, PlacedCall
-from pimfast._lower.translate import Lowered
 
 _COPIES_IN, _COPIES_OUT, _DEVICE = 1, 2, 3
 

@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from pimfast._errors import InputError, suggest
-from pimfast._lower.graph import Graph, Node
-from pimfast._lower.loops import alike_stretches
+from pimfast._graph.graph import Graph, Node
+from pimfast._graph.loops import alike_stretches
 from pimfast._lower.modes import LABEL, LINK_WIDTH, Mode
 from pimfast._lower.nest import Nest, PlacedCall
 from pimfast._lower.paths import Chance, Guard, Path, Repeat

@@ -10,14 +10,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._columns.categories import Categories
+from pimfast._columns.workloads import Cells, as_columns
 from pimfast._errors import InputError
 from pimfast._io.checks import is_number
+from pimfast._io.coded import Coded, as_objects
 from pimfast._io.frames import as_array, plain_cell
 from pimfast._io.types import Floats, Positions, Value
 from pimfast._limits import MAX_EXACT_INTEGER
-from pimfast._model.categories import Categories
 from pimfast._model.notation import Written, parse_values
-from pimfast._model.workloads import Cells, as_columns
 
 MAX_GRID_POINTS = 10**13
 
@@ -49,8 +50,11 @@ class Axis:
 
     def shown(self, values: Floats) -> NDArray[Any]:
         """Return some of the axis's values as words, whole numbers or fractions."""
+        return as_objects(self.column_of(values))
+
+    def column_of(self, values: Floats) -> NDArray[Any] | Coded:
         if self.words:
-            return np.array(self.words, dtype=object)[values.astype(np.int64)]
+            return Coded(values.astype(np.int64), self.words)
         return values.astype(np.int64) if self.is_whole else values
 
     @cached_property
@@ -128,7 +132,9 @@ def point_strides(axes: Sequence[Axis]) -> dict[str, int]:
 
 def values_at(axes: Sequence[Axis], points: Positions) -> dict[str, Floats]:
     strides = point_strides(axes)
-    return {axis.name: axis.at(points // strides[axis.name] % len(axis)) for axis in axes}
+    # NumPy divides by a constant several times as fast as it takes a remainder.
+    steps = {axis.name: points // strides[axis.name] for axis in axes}
+    return {a.name: a.at(steps[a.name] - steps[a.name] // len(a) * len(a)) for a in axes}
 
 
 def all_values(axes: Sequence[Axis]) -> dict[str, Floats]:

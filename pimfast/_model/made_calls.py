@@ -1,9 +1,10 @@
 """The calls that one workload makes: listed one by one, or counted."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pimfast._api.hardware import Hardware
 from pimfast._errors import InputError
@@ -41,17 +42,26 @@ def unroll(
             break
         made: dict[int, MadeCall] = {}
         for call, rows, positions in batch:
-            columns = walker.arguments(call, rows)
-            widths = {n: columns[n] for n in machine.api.arguments.widths if n in columns}
-            columns |= machine.completed(widths)
+            columns = logged_arguments(walker, call, rows)
             cells = zip(positions.tolist(), *map(plain_cells, columns.values()), strict=True)
             made |= {n: MadeCall(call, dict(zip(columns, row, strict=True))) for n, *row in cells}
         yield from map(made.__getitem__, range(len(made)))
     if walker.gave_up.any():
-        raise InputError(
-            f"this workload has more than {MAX_LISTED_STEPS:,} loop iterations, too many to "
-            "list one by one; ask for its totals instead"
-        )
+        raise too_many_to_list()
+
+
+def logged_arguments(walker: Walker, call: Call, rows: Arrivals) -> dict[str, NDArray[Any]]:
+    """Return what the tracer would log: the call's own arguments, and both sizes of its set."""
+    columns, machine = walker.arguments(call, rows), rows.machine
+    widths = {name: columns[name] for name in machine.api.arguments.widths if name in columns}
+    return columns | machine.completed(widths)
+
+
+def too_many_to_list() -> InputError:
+    return InputError(
+        f"this workload has more than {MAX_LISTED_STEPS:,} loop iterations, too many to "
+        "list one by one; ask for its totals instead"
+    )
 
 
 def tally(

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from pimfast._columns.categories import Categories
 from pimfast._errors import InputError
 from pimfast._io.checks import checked_count, is_number
 from pimfast._io.types import Floats, Value
 from pimfast._io.units import parse_number, parse_value
-from pimfast._model.categories import Categories
 
 # The length of an axis that is made up in memory. A `range` never is.
 MAX_LISTED_VALUES = 10**7

@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,12 @@ from numpy.typing import NDArray
 
 from pimfast._api.default import DEFAULT_API
 from pimfast._api.description import Api
-from pimfast._api.hardware import Hardware, default_hardware
+from pimfast._api.hardware import known_by_row
+from pimfast._columns.categories import Categories, category_codes, check_codes
+from pimfast._columns.workloads import Cells, common_shape, named_columns
 from pimfast._errors import InputError, option, suggest
+from pimfast._evaluate.formulas import evaluate_columns
+from pimfast._formula.expression import Expression, Name, Number, apply, substitute
 from pimfast._formula.formula import Formula
 from pimfast._formula.pieces import tree_pieces
 from pimfast._formula.tree import tree_categories
@@ -21,12 +25,10 @@ from pimfast._io.checks import checked_text
 from pimfast._io.files import atomic_write
 from pimfast._io.frames import Frame, as_array, as_numbers
 from pimfast._io.results import Table, table_of
-from pimfast._io.types import Floats, Mask, StrPath
+from pimfast._io.types import Floats, Mask, NamedArrays, StrPath
 from pimfast._io.units import LATENCY
-from pimfast._model.calls import lies_outside, numeric_cost
-from pimfast._model.categories import category_words
+from pimfast._model.calls import cost_expression, range_tests
 from pimfast._model.saving import platform_text
-from pimfast._model.workloads import Cells, common_shape, named_columns
 
 Arguments = Mapping[str, Cells] | Frame
 
@@ -73,11 +75,12 @@ class Platform:
         Returns:
             The cost, as float64 in the arguments' shape, with one dimension at least.
         """
-        formula, machine = cost_formula(self, call, metric), default_hardware(self.api)
+        formula = cost_formula(self, call, metric)
         columns, shape = _checked_arguments(self.api, call, formula, arguments)
-        costs = np.empty(math.prod(shape))
-        for rows, known in _completed(machine, columns, len(costs)):
-            costs[rows] = numeric_cost(machine, formula, known, call)
+        try:
+            costs = _by_row(self.api, formula, columns, math.prod(shape), _cost_of)
+        except InputError as error:
+            raise InputError(f"{call} {error}") from None
         # A threshold would take a gap for a large value.
         for name in columns.keys() & {*formula.names, *self.api.arguments.sizes}:
             if columns[name].dtype.kind == "f":
@@ -95,12 +98,10 @@ class Platform:
         Returns:
             Booleans in the arguments' shape, with one dimension at least.
         """
-        formula, machine = cost_formula(self, call, metric), default_hardware(self.api)
+        formula = cost_formula(self, call, metric)
         columns, shape = _checked_arguments(self.api, call, formula, arguments)
-        outside = np.empty(math.prod(shape), dtype=np.bool_)
-        for rows, known in _completed(machine, columns, len(outside)):
-            outside[rows] = lies_outside(machine, formula, known)
-        return outside.reshape(shape)
+        outside = _by_row(self.api, formula, columns, math.prod(shape), _is_outside)
+        return np.asarray(outside != 0).reshape(shape)
 
     def pieces(self, *, metric: str = LATENCY) -> Table:
         """List the pieces and coefficients of every call's tree.
@@ -155,11 +156,37 @@ def cost_formula(platform: Platform, call: str, metric: str = LATENCY) -> Formul
     return formulas[name]
 
 
-def _completed(
-    machine: Hardware, columns: Mapping[str, NDArray[Any]], n_rows: int
-) -> Iterator[tuple[Mask, dict[str, NDArray[Any]]]]:
-    unknown = {name: columns[name] == 0 for name in machine.api.arguments.widths if name in columns}
-    return machine.completed_by_row(columns, unknown, n_rows)
+def _by_row(
+    api: Api,
+    formula: Formula,
+    columns: NamedArrays,
+    n_rows: int,
+    asked: Callable[[Api, Formula, Categories], Expression],
+) -> Floats:
+    """Evaluate what is `asked` of a formula, with the sizes that each row's own ones imply."""
+    unknown = {name: columns[name] == 0 for name in api.arguments.widths if name in columns}
+    words = {name: sorted(known) for name, known in tree_categories(formula.tree).items()}
+    found = np.empty(n_rows)
+    for rows, known in known_by_row(columns, unknown, n_rows):
+        given: dict[str, Expression] = {name: Name(name) for name in sorted(known)}
+        sizes = api.completed(given, substitute)
+        expression = substitute(asked(api, formula, {n: words.get(n, ()) for n in sizes}), sizes)
+        values = evaluate_columns(expression, known, {n: words.get(n, ()) for n in given}, api)
+        if len(values) == n_rows:
+            return values
+        found[rows] = values
+    return found
+
+
+def _cost_of(api: Api, formula: Formula, available: Categories) -> Expression:
+    return cost_expression(api, formula, available, available.__getitem__)
+
+
+def _is_outside(api: Api, formula: Formula, available: Categories) -> Expression:
+    outside: Expression = Number(0)
+    for _, test in range_tests(formula, available):
+        outside = apply("or", outside, test)
+    return outside
 
 
 def _checked_arguments(
@@ -172,7 +199,8 @@ def _checked_arguments(
     try:
         for name, values in given.items():
             if name in categories:
-                columns[name] = category_words(name, values, sorted(categories[name]))
+                columns[name] = category_codes(name, values, sorted(categories[name]))
+                check_codes(name, columns[name], sorted(categories[name]))
             elif name in known:
                 columns[name] = as_numbers(name, values)
             # Other arguments are welcome, unless one looks like a needed one misspelt.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pimfast._api.hardware import Hardware
+from pimfast._columns.workloads import coded_columns
 from pimfast._errors import InputError, option, suggest
 from pimfast._evaluate.runner import Runner
 from pimfast._io.checks import checked_mapping
@@ -21,7 +22,6 @@ from pimfast._lower.paths import total
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.evidence import avoiding
 from pimfast._model.loading import as_platform
-from pimfast._model.workloads import coded_columns
 from pimfast._modelling.domain import Batch, Domain, distinct, is_among, joined, n_rows, rows_of
 from pimfast._modelling.growing import Trial
 from pimfast._modelling.studies import TimeStudy

@@ -4,7 +4,11 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote, unquote
 
+import numpy as np
+
 from pimfast._io.escaping import printable
+from pimfast._io.types import Floats, NamedArrays
+from pimfast._io.units import plain_cells
 
 
 def as_word(text: object) -> str:
@@ -21,6 +25,31 @@ def call_field(name: str, kernel: str, site: str) -> str:
 def pairs_field(values: Mapping[str, object]) -> str:
     """Write `KEY=VALUE` pairs as a log has them."""
     return " ".join(f"{as_word(key)}={as_word(value)}" for key, value in values.items())
+
+
+def lines_of_pairs(
+    start: str, columns: NamedArrays, n_rows: int, end: str = "", last: Floats | None = None
+) -> list[str]:
+    """Write `start` and the pairs of each row. `end` is a format for the row's value in `last`."""
+    fields, cells = [], []
+    for key, column in columns.items():
+        column = np.ravel(column)
+        if (column == column[0]).all():
+            fields.append(pairs_field({key: plain_cells(column[:1])[0]}).replace("%", "%%"))
+            continue
+        fields.append(f"{as_word(key).replace('%', '%%')}=%s")
+        own = plain_cells(column)
+        if column.dtype.kind == "U":
+            own = list(map({word: as_word(word) for word in set(own)}.get, own))
+        cells.append(own)
+    if last is not None and (last == last[0]).all():
+        end = (end % last[0]).replace("%", "%%")
+    elif last is not None:
+        cells.append(last.tolist())
+    template = f"{start.replace('%', '%%')}{' '.join(fields)}{end}"
+    return (
+        list(map(template.__mod__, zip(*cells, strict=True))) if cells else [template % ()] * n_rows
+    )
 
 
 def marker_line(mark: str, name: str, values: Mapping[str, object]) -> str:

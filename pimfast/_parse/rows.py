@@ -40,27 +40,33 @@ class TableRow(NamedTuple):
         )
 
 
-def decode(chunks: Iterable[bytes], file: str) -> str:
-    data = bytearray()
-    line_start = 0
+def read_all(chunks: Iterable[bytes], file: str, limit_B: float = MAX_TABLE_B) -> bytes:
+    data, line_start = io.BytesIO(), 0
     for chunk in chunks:
         first_end = chunk.find(b"\n")
-        if len(data) - line_start + (len(chunk) if first_end < 0 else first_end) > MAX_LINE_BYTES:
-            line = data.count(b"\n") + 1
+        if data.tell() - line_start + (len(chunk) if first_end < 0 else first_end) > MAX_LINE_BYTES:
+            line = data.getvalue().count(b"\n") + 1
             raise InputError(
                 f"{file}:{line}: the line is longer than the limit of {MAX_LINE_BYTES} bytes; "
                 "is this a CSV file?"
             )
         if first_end >= 0:
-            line_start = len(data) + chunk.rfind(b"\n") + 1
-        data += chunk
-        if len(data) > MAX_TABLE_B:
-            raise InputError(f"{file}: is beyond the limit of {MAX_TABLE_B >> 20} MiB; split it")
-    text = decode_table(bytes(data))
+            line_start = data.tell() + chunk.rfind(b"\n") + 1
+        data.write(chunk)
+        if data.tell() > limit_B:
+            raise InputError(f"{file}: is beyond the limit of {limit_B / 2**20:.0f} MiB; split it")
+    return data.getvalue()
+
+
+def as_plain_utf8(data: bytes, file: str) -> bytes:
+    """Return a file's text without colour codes. Most files are that already."""
+    if data.isascii() and b"\0" not in data and b"\x1b" not in data:
+        return data
+    text = decode_table(data)
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{file}:{line}: holds a NUL byte; save the file as text, in CSV form")
-    return _COLOUR_CODE.sub("", text).lstrip("\ufeff")
+    return _COLOUR_CODE.sub("", text).lstrip("\ufeff").encode()
 
 
 def find_delimiter(text: str, file: str) -> str:
@@ -98,6 +104,25 @@ def split_table(
     if not body:
         raise InputError(f"{file}:{header.line}: no rows follow the header; add at least one")
     return header, body
+
+
+def split_start(
+    start: str, delimiter: str, known: Collection[str], file: str
+) -> tuple[TableRow, list[TableRow]]:
+    """Return the header and a few rows below it, from the start of a long file."""
+    rows = list(itertools.islice(_split(start, delimiter, file), _ROWS_SEARCHED))
+    if not rows:
+        raise InputError(f"{file}: begins with no row")
+    first = _find_header(rows, known, file)
+    return rows[first], rows[first + 1 :]
+
+
+def plain_cells(cells: Iterable[str]) -> list[str]:
+    """Return cells without the variants of characters that mean the same."""
+    return [
+        cell if cell.isascii() else unicodedata.normalize("NFC", cell).translate(_TO_PLAIN).strip()
+        for cell in cells
+    ]
 
 
 def _without_comments(
@@ -168,9 +193,7 @@ def _split(text: str, delimiter: str, file: str) -> Iterator[TableRow]:
             if padded:
                 verbatim = [cell if cell in padded else cell.strip() for cell in written]
             if not is_ascii:
-                cells = [
-                    unicodedata.normalize("NFC", c).translate(_TO_PLAIN).strip() for c in cells
-                ]
+                cells = plain_cells(cells)
             if any(cells[1:]) or (any(cells) and not cells[0].startswith(("sep=", "```"))):
                 yield TableRow(line, cells, verbatim)
             line = reader.line_num + 1

@@ -3,25 +3,26 @@
 import contextlib
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._columns.categories import category_words
 from pimfast._errors import InputError, suggest, warn
 from pimfast._io.escaping import spreadsheet_safe
 from pimfast._io.streams import display_name, read_chunks
 from pimfast._io.types import StrPath, Value
 from pimfast._io.units import parse_value
-from pimfast._model.categories import category_words
 from pimfast._parse.cells import find_decimal_mark, parse_cell
 from pimfast._parse.rows import (
     TableRow,
+    as_plain_utf8,
     check_unit,
-    decode,
     find_delimiter,
     match_name,
+    read_all,
     split_table,
 )
 from pimfast._parse.traces import Column
@@ -113,15 +114,31 @@ def read_table(path: StrPath, *, known: Collection[str] = ()) -> CsvTable:
 
 
 def parse_table(chunks: Iterable[bytes], file: str, *, known: Collection[str] = ()) -> CsvTable:
-    text = decode(chunks, file)
+    return table_of_text(as_plain_utf8(read_all(chunks, file), file).decode(), file, known)
+
+
+def table_of_text(text: str, file: str, known: Collection[str]) -> CsvTable:
     delimiter = find_delimiter(text, file)
     header, body = split_table(text, delimiter, known, file)
-    positions = _name_columns(header, body, known, file)
+    positions = name_columns(header, body, known, file)
     cells = {name: [row.cells[n] for row in body] for name, n in positions.items()}
 
     def where(cell: str) -> str:
         return f"{file}:{next(row.line for row in body if cell in row.cells)}"
 
+    columns = to_columns(cells, delimiter, known, file, where)
+    texts = {name: [row.verbatim[n] for row in body] for name, n in positions.items()}
+    return CsvTable(file, columns, np.array([row.line for row in body], dtype=np.int64), texts)
+
+
+def to_columns(
+    cells: Mapping[str, Sequence[str]],
+    delimiter: str,
+    known: Collection[str],
+    file: str,
+    where: Callable[[str], str],
+) -> dict[str, Column]:
+    """Read cells as numbers or words. `where` tells where a cell stands."""
     mark = "."
     if delimiter == ";" or any("," in "".join(column) for column in cells.values()):
         distinct = (
@@ -132,8 +149,7 @@ def parse_table(chunks: Iterable[bytes], file: str, *, known: Collection[str] = 
     for name, column in columns.items():
         if not is_label(name) and (pair := _near_duplicates(column.words)):
             warn(f"{file}: {name} holds both {pair[0]!r} and {pair[1]!r}, which count as different")
-    texts = {name: [row.verbatim[n] for row in body] for name, n in positions.items()}
-    return CsvTable(file, columns, np.array([row.line for row in body], dtype=np.int64), texts)
+    return columns
 
 
 def is_label(name: object) -> bool:
@@ -142,7 +158,7 @@ def is_label(name: object) -> bool:
     return bool(re.fullmatch(pattern, str(name)))
 
 
-def _name_columns(
+def name_columns(
     header: TableRow, body: Sequence[TableRow], known: Collection[str], file: str
 ) -> dict[str, int]:
     named = {i: match_name(heading, known) for i, heading in enumerate(header.cells) if heading}

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from pimfast._columns.workloads import Columns
 from pimfast._errors import InputError, listed, warn
 from pimfast._evaluate.runner import Runner
 from pimfast._io.notes import HOST_TIME, KERNEL_TIME, Note, note
 from pimfast._io.types import Mask
 from pimfast._lower.paths import total
 from pimfast._model.loading import bundled_platform, bundled_platforms
-from pimfast._model.workloads import Columns
 from pimfast._place.decision_program import DecisionProgram
 from pimfast._place.problem import Problem
 from pimfast._place.repetition import MAX_EVOLVING_OPERATIONS

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._api.hardware import Hardware
+from pimfast._columns.categories import Categories
+from pimfast._columns.workloads import coded_columns
 from pimfast._errors import InputError
+from pimfast._graph.graph import Node
 from pimfast._io.types import Floats, Value
 from pimfast._lower.conditions import restrictions_on
-from pimfast._lower.graph import Node
 from pimfast._lower.nest import Nest
 from pimfast._model.axes import Axis, all_values, count_points
-from pimfast._model.categories import Categories
-from pimfast._model.workloads import coded_columns
 
 MAX_CONFIGURATIONS = 100_000
 

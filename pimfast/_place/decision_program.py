@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pimfast._columns.workloads import Columns
 from pimfast._evaluate.runner import Runner
 from pimfast._evaluate.tables import tabulated
+from pimfast._graph.bounds import narrowed
+from pimfast._graph.coefficients import by_coefficients, small_inputs
+from pimfast._graph.graph import Node, inputs_of
+from pimfast._graph.loops import with_checks_lifted
 from pimfast._io.types import Floats
 from pimfast._lower.account import Entries, Kept
-from pimfast._lower.bounds import narrowed
-from pimfast._lower.coefficients import by_coefficients, small_inputs
-from pimfast._lower.graph import Node, inputs_of
-from pimfast._lower.loops import with_checks_lifted
-from pimfast._model.workloads import Columns
 from pimfast._place.configurations import ConfigurationSpace
 from pimfast._place.problem import ENERGY, TIME, Measure, Problem
 from pimfast._predict.regions import fill_other_regions

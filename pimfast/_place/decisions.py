@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._columns.workloads import Columns
 from pimfast._errors import counted
+from pimfast._io.coded import Coded, TableColumns, as_objects
 from pimfast._io.notes import KERNEL_TIME, Note, note
 from pimfast._io.results import Result, Row, data_frame
 from pimfast._io.row_files import remarks, write_rows
 from pimfast._io.types import Floats, Mask, NamedArrays, StrPath, Value
 from pimfast._lower.conditions import restriction_notes
-from pimfast._model.workloads import Columns
 from pimfast._place.caveats import (
     hand_back_notes,
     lacks_kernel_time,
@@ -122,17 +123,19 @@ class Decisions(Result):
             path: A .csv or .parquet file.
         """
         metadata = remarks(self.includes_kernel_time, self.notes)
-        write_rows(path, [self.columns], metadata, self._inputs)
+        write_rows(path, [self._table], metadata, self._inputs)
 
     @property
     def columns(self) -> dict[str, NDArray[Any]]:
         """The table, as flat arrays: labels, parameters, the decisions, and PIM's choices."""
-        given, table = self._given, dict(self._labels)
-        table |= {n: given.shown(n) for n in given.arrays if n not in given.stand_ins}
+        return {name: as_objects(column) for name, column in self._table.items()}
+
+    @property
+    def _table(self) -> TableColumns:
+        table: dict[str, NDArray[Any] | Coded] = {**self._labels, **self._given.table()}
         results = ("pim_wins", "too_close_to_call", "pim_us", "cpu_us", "pim_uJ", "cpu_uJ")
-        table |= {n: getattr(self, n) for n in results if getattr(self, n) is not None}
-        table |= {n: values for n, values in self.configuration.items() if n not in table}
-        return {name: column.ravel() for name, column in table.items()}
+        table |= {n: getattr(self, n).ravel() for n in results if getattr(self, n) is not None}
+        return table | {n: own.ravel() for n, own in self.configuration.items() if n not in table}
 
     def _rows(self) -> Iterable[Row]:
         columns = self.columns

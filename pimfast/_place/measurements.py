@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from pimfast._api.description import Api
+from pimfast._columns.categories import Categories, category_words
+from pimfast._columns.workloads import check_unused_columns, named_columns
 from pimfast._errors import InputError, counted, listed, warn
 from pimfast._io.frames import as_array, durations_us, is_missing, plain_cell
 from pimfast._io.streams import open_file
 from pimfast._io.types import Value
 from pimfast._io.units import MICROSECONDS, is_result, named_units, plain_number
-from pimfast._model.categories import Categories, category_words
-from pimfast._model.workloads import check_unused_columns, named_columns
 from pimfast._parse.benchmarks import (
     FORMATS,
     THREADS,

@@ -6,18 +6,18 @@ from functools import cached_property, partial
 from typing import Any
 
 from pimfast._api.description import Api
+from pimfast._columns.categories import check_words_in
+from pimfast._columns.workloads import REGION
 from pimfast._errors import InputError, suggest
 from pimfast._formula.formula import Formula
 from pimfast._formula.tree import tree_categories
+from pimfast._graph.graph import Graph, Node
 from pimfast._io.frames import as_array
 from pimfast._limits import MAX_EXACT_INTEGER
 from pimfast._lower.costs import Costs, Departure
-from pimfast._lower.graph import Graph, Node
 from pimfast._lower.nest import Nest, PlacedCall
 from pimfast._model.calls import informative_widths
-from pimfast._model.categories import check_words_in
 from pimfast._model.regions import Call, Parameter, Region, calls_in, with_calls
-from pimfast._model.workloads import REGION
 from pimfast._place.times import Times, cpu_formulas, kernel_formulas
 from pimfast._predict.lowered import LoweredModel
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from pimfast._columns.workloads import Columns, coded_columns
 from pimfast._errors import InputError
 from pimfast._evaluate.runner import Runner
 from pimfast._formula.syntax import format_expression
@@ -20,7 +21,6 @@ from pimfast._io.units import format_duration, format_energy
 from pimfast._lower.account import Kept
 from pimfast._lower.conditions import restriction_notes
 from pimfast._model.axes import AxisValues
-from pimfast._model.workloads import Columns, coded_columns
 from pimfast._place.break_even import BreakEven, find_break_even
 from pimfast._place.caveats import (
     check_kernel_time,

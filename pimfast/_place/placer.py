@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from pimfast._columns.workloads import Columns, Workload, Workloads, named_columns
 from pimfast._errors import InputError, counted, warn
 from pimfast._evaluate.runner import Runner, compiled_or_not
 from pimfast._formula.expression import Apply, Name, Word, names_in, subexpressions
 from pimfast._io.files import input_files
 from pimfast._io.frames import as_array
 from pimfast._io.types import Floats
-from pimfast._model.workloads import Columns, Workload, Workloads, named_columns
 from pimfast._place.decision_program import OPERATIONS, DecisionProgram
 from pimfast._place.decisions import Decision, Decisions, as_decisions
 from pimfast._place.problem import Problem, Settings, pose_problem

@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pimfast._columns.workloads import Columns
 from pimfast._errors import InputError
 from pimfast._formula.expression import Expression
+from pimfast._graph.graph import Node, inputs_of
 from pimfast._io.checks import checked_coverage
 from pimfast._io.files import input_files
 from pimfast._lower.account import Entries, Kept, Price
 from pimfast._lower.checks import input_checks
 from pimfast._lower.conditions import is_allowed, restrictions_on
-from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import PlacedCall
 from pimfast._lower.paths import total
 from pimfast._model.axes import Axis, all_values, as_axes
 from pimfast._model.platform import Platform
-from pimfast._model.workloads import Columns
 from pimfast._place.configurations import choices_among
 from pimfast._place.goal import Goal, as_goal
 from pimfast._place.offload_costs import OffloadCosts, checked_time, offload_costs

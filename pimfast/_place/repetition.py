@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 
+from pimfast._graph.graph import Node, inputs_of
+from pimfast._graph.terms import add_up, times
 from pimfast._lower.account import KEPT_AFTER, KEPT_BEFORE, Account, Entries, Kept
-from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import Nest
-from pimfast._lower.terms import add_up, times
 
 # State that still changes after so many operations is held from there on.
 MAX_EVOLVING_OPERATIONS = 10_000

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._columns.workloads import Columns
 from pimfast._errors import InputError
 from pimfast._evaluate.runner import Runner, thread_count
+from pimfast._graph.graph import Node
 from pimfast._io.types import Floats, NamedArrays
 from pimfast._lower.account import KEPT_BEFORE, Kept
-from pimfast._lower.graph import Node
 from pimfast._model.axes import Axis, all_values, point_strides
-from pimfast._model.workloads import Columns
 from pimfast._place import _native
 from pimfast._place.problem import ENERGY, TIME, Measure, Problem
 from pimfast._predict.operations import of_next

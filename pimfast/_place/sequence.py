@@ -8,14 +8,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from pimfast._columns.workloads import Columns, Workloads, named_columns
 from pimfast._errors import InputError
+from pimfast._graph.graph import inputs_of
 from pimfast._io.notes import Note, caveat_lines, note
 from pimfast._io.results import Report, Result, Row, TextTable, flat_row
 from pimfast._io.types import Floats, Value
 from pimfast._io.units import format_duration, format_energy
 from pimfast._lower.conditions import restriction_notes
-from pimfast._lower.graph import inputs_of
-from pimfast._model.workloads import Columns, Workloads, named_columns
 from pimfast._place.caveats import (
     check_kernel_time,
     hand_back_notes,

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pimfast._api.description import CallNames
+from pimfast._columns.workloads import Workload
 from pimfast._errors import InputError, option, warn
 from pimfast._io.figures import COLOURS, Picture, figure_file, label_log_axes, plain
 from pimfast._io.notes import Note, caveat_lines
@@ -18,7 +19,6 @@ from pimfast._io.results import Report, Result, Row, TextTable
 from pimfast._io.types import StrPath
 from pimfast._io.units import format_duration
 from pimfast._model.notation import log_range
-from pimfast._model.workloads import Workload
 from pimfast._place.break_even import find_break_even
 from pimfast._place.caveats import placement_notes
 from pimfast._place.decision_program import OPERATIONS

@@ -12,6 +12,8 @@ from typing import Any
 
 from pimfast._api.description import Api
 from pimfast._api.hardware import Hardware
+from pimfast._columns.categories import Categories
+from pimfast._columns.workloads import Cells
 from pimfast._errors import InputError, listed
 from pimfast._fit.fitting import checked_samples, fit_time
 from pimfast._fit.vocabulary import Grammar
@@ -21,8 +23,6 @@ from pimfast._formula.tree import Leaf
 from pimfast._io.checks import checked_mapping
 from pimfast._io.frames import Frame, durations_us
 from pimfast._io.types import StrPath, Value
-from pimfast._model.categories import Categories
-from pimfast._model.workloads import Cells
 from pimfast._parse.benchmarks import THREADS
 from pimfast._place.measurements import MeasuredTimes, device_settings, read_times, time_columns
 

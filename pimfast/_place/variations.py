@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pimfast._columns.workloads import coded_columns
 from pimfast._errors import InputError, suggest
 from pimfast._io.types import NamedArrays
 from pimfast._model.evidence import required_divisors
-from pimfast._model.workloads import coded_columns
 from pimfast._place.decision_program import OPERATIONS, DecisionProgram
 from pimfast._place.decisions import Decisions, as_decisions
 from pimfast._place.problem import Problem

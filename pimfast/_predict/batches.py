@@ -1,12 +1,13 @@
 """A batch of predictions as a table, with the caveats of each."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+import os
 
+import numpy as np
+
+from pimfast._columns.workloads import Workload, Workloads
 from pimfast._errors import warn
-from pimfast._io.results import Table
-from pimfast._model.workloads import Workload, Workloads
+from pimfast._io.coded import Coded
+from pimfast._io.results import ArrayTable, Table
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.reader import labels_of
 from pimfast._predict.regions import fill_other_regions
@@ -15,21 +16,22 @@ from pimfast._predict.regions import fill_other_regions
 def tabulate(model: LoweredModel, workloads: Workloads, common: Workload | None) -> Table:
     columns, labels = model.reader.labelled_columns(workloads, common, needed=model.parameters)
     columns = fill_other_regions(model.nest, columns, model.total)
-    refusals = model.caveats.refusals(columns).ravel().tolist()
-    warn_of_refusals(refusals)
-    rows = list(columns.rows())
-    table: dict[str, Sequence[Any]] = {
-        **{n: [row[n] for row in rows] for n in columns.arrays if n not in columns.stand_ins},
-        model.costs.metric: model.runner.run(columns, threads=None).ravel().tolist(),
+    totals = model.runner.run(columns, threads=None)[0]
+    warn_of_refusals(refusals := model.caveats.coded_refusals(columns, totals))
+    table = {
+        # The user may change an array long before the table's lists are made of it.
+        **(columns if isinstance(workloads, str | os.PathLike) else columns.copied()).table(),
+        model.costs.metric: totals.ravel(),
         "refusal": refusals,
-        "extrapolation": model.caveats.extrapolations(columns).ravel().tolist(),
-        **{name: cells.tolist() for name, cells in labels_of(labels, columns.shape).items()},
+        "extrapolation": model.caveats.coded_extrapolations(columns),
+        **labels_of(labels, columns.shape),
     }
-    return Table(table, model.caveats.notes(columns, with_extrapolations=False))
+    return ArrayTable(table, model.caveats.notes(columns, with_extrapolations=False))
 
 
-def warn_of_refusals(reasons: Iterable[str]) -> None:
-    listed = list(reasons)
-    for reason, n_rows in Counter(filter(None, listed)).items():
+def warn_of_refusals(reasons: Coded) -> None:
+    refused = np.flatnonzero(reasons.codes)
+    codes, firsts, counts = np.unique(reasons.codes[refused], return_index=True, return_counts=True)
+    for row, code, n_rows in sorted(zip(refused[firsts], codes, counts, strict=True)):
         others = f" and {n_rows - 1} more" if n_rows > 1 else ""
-        warn(f"workload {listed.index(reason) + 1}{others} cannot run: {reason}")
+        warn(f"workload {row + 1}{others} cannot run: {reasons.values[code]}")

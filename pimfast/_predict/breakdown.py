@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from pimfast._columns.workloads import Columns
 from pimfast._errors import InputError
 from pimfast._evaluate.runner import Runner
 from pimfast._io.figures import Picture
@@ -17,7 +18,6 @@ from pimfast._io.units import LATENCY, format_cost, format_number
 from pimfast._lower.costs import Costs
 from pimfast._lower.nest import PlacedCall
 from pimfast._model.calls import upper_end
-from pimfast._model.workloads import Columns
 from pimfast._predict.breakdown_plot import draw_breakdown
 from pimfast._predict.call_costs import CallCost, call_cost
 from pimfast._predict.lowered import LoweredModel

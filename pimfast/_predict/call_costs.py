@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pimfast._api.description import Api
+from pimfast._columns.workloads import Columns
 from pimfast._evaluate.runner import Runner
+from pimfast._graph.graph import Node, inputs_of
 from pimfast._io.results import Result
 from pimfast._lower.costs import Costs
-from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import PlacedCall
 from pimfast._lower.paths import total
-from pimfast._model.workloads import Columns
 
 
 @dataclass(frozen=True)

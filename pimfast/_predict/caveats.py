@@ -3,25 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._columns.workloads import Columns
 from pimfast._errors import InputError, listed, option
 from pimfast._evaluate.runner import Runner
+from pimfast._graph.graph import Graph, Node, inputs_of
+from pimfast._io.coded import Coded, as_objects
 from pimfast._io.notes import HOST_TIME, KERNEL_TIME, Note, as_sentence, note, weightiest_first
-from pimfast._io.types import Floats
+from pimfast._io.types import Floats, Mask
 from pimfast._io.units import LATENCY, format_duration, format_size
 from pimfast._limits import MAX_LOOP_ITERATIONS
 from pimfast._lower.capacity import unplaced_bytes
 from pimfast._lower.costs import DOUBT_POWER, Costs, Departure, Extrapolation
-from pimfast._lower.graph import Graph, Node, inputs_of
 from pimfast._lower.nest import Nest
 from pimfast._lower.paths import Path, total
 from pimfast._lower.timeline import has_queue
 from pimfast._model.evidence import PROCESS, REGION_SPAN, TRANSFERS
-from pimfast._model.workloads import Columns
 from pimfast._predict.domain import (
     Distances,
     beyond_runs,
@@ -30,6 +30,7 @@ from pimfast._predict.domain import (
     never_varied,
     outside_domain,
 )
+from pimfast._predict.row_conditions import Conditions, Message, joined_sentences
 
 _UNDEFINED = (
     f"loops that use their index run more than {MAX_LOOP_ITERATIONS:,} times, "
@@ -45,21 +46,13 @@ _DOUBT_OF_EXACT_FORMULAS = 0.1
 # A transfer that is larger than any run's counts as a parameter would that is this far out.
 _DISTANCE_OF_A_TRANSFER = 2.0
 
-Message = TypeVar("Message")
 
-
-class _Totals(Generic[Message]):
-    """Adds up, for each message, its amounts over their paths."""
-
-    def __init__(self, graph: Graph, amounts: Iterable[tuple[Message, Path, Node]]) -> None:
-        terms = defaultdict(list)
-        for message, path, amount in amounts:
-            terms[message].append((path, amount))
-        self._messages = list(terms)
-        self._runner = Runner([total(graph, own) for own in terms.values()] or [graph.zero])
-
-    def __call__(self, columns: Columns) -> dict[Message, Floats]:
-        return dict(zip(self._messages, self._runner.run(columns, threads=None), strict=False))
+def _totals(graph: Graph, amounts: Iterable[tuple[Message, Path, Node]]) -> dict[Message, Node]:
+    """Add up, for each message, its amounts over their paths."""
+    terms = defaultdict(list)
+    for message, path, amount in amounts:
+        terms[message].append((path, amount))
+    return {message: total(graph, own) for message, own in terms.items()}
 
 
 class Caveats:
@@ -67,28 +60,35 @@ class Caveats:
         self.costs, self.runner = costs, runner
 
     def refusals(self, columns: Columns) -> NDArray[np.object_]:
-        refused = np.isnan(self.runner.run(columns, threads=None)[0])
-        reasons = np.full(columns.shape, "", dtype=object)
-        if refused.any():
-            reasons[refused] = _UNDEFINED
-            for reason, n_failed in reversed(self._failures(columns).items()):
-                reasons[refused & (n_failed > 0)] = reason
-        return reasons
+        return as_objects(self.coded_refusals(columns)).reshape(columns.shape)
+
+    def coded_refusals(self, columns: Columns, totals: Floats | None = None) -> Coded:
+        """Return each row's reason. The code 0 stands for none."""
+        totals = self.runner.run(columns, threads=None)[0] if totals is None else totals
+        refused = np.isnan(totals).ravel()
+        failures = self._failures(columns) if refused.any() else {}
+        codes = refused.astype(np.min_scalar_type(len(failures) + 1))
+        for code, rows in reversed(list(enumerate(failures.values(), start=2))):
+            codes[refused & rows] = code
+        return Coded(codes, ["", _UNDEFINED, *failures])
 
     def require_runnable(self, row: Columns) -> None:
         if reason := self.refusals(row).item():
             raise InputError(f"this workload cannot run: {reason}; change it, or the machine")
 
     def extrapolations(self, columns: Columns) -> NDArray[np.object_]:
-        nest, joined = self.costs.nest, np.full(columns.shape, "", dtype=object)
+        return as_objects(self.coded_extrapolations(columns)).reshape(columns.shape)
+
+    def coded_extrapolations(self, columns: Columns) -> Coded:
+        nest = self.costs.nest
         found = outside_domain(nest, columns) | self._beyond_runs(columns)
-        found |= self._beyond_fits(columns) | never_varied(nest, columns)
-        crowded = {f"{m} may not hold the data": rows for m, rows in self._crowded(columns)}
-        for message, amounts in (*found.items(), *crowded.items()):
-            rows = amounts != 0
-            joined[rows & (joined != "")] += "; "
-            joined[rows] += str(message)
-        return joined
+        rows: dict[object, Mask] = {m: distances.ravel() != 0 for m, distances in found.items()}
+        rows.update(self._beyond_fits(columns).items())
+        rows.update((m, own.ravel() != 0) for m, own in never_varied(nest, columns).items())
+        rows.update(
+            (f"{m} may not hold the data", own.ravel()) for m, own in self._crowded(columns)
+        )
+        return joined_sentences(rows, columns.n_rows)
 
     def notes(
         self,
@@ -115,18 +115,13 @@ class Caveats:
         """Add the rows with too large a transfer, though the runs reached each of their values."""
         nest = self.costs.nest
         found = beyond_runs(nest, columns)
-        named = (*found.values(), *outside_domain(nest, columns).values())
-        is_left = ~np.any([rows != 0 for rows in (*named, np.zeros(columns.shape))], axis=0)
-        for message, n_calls in self._larger_transfers(columns).items() if is_left.any() else ():
-            if (rows := is_left & (n_calls > 0)).any():
-                found[message], is_left = rows * _DISTANCE_OF_A_TRANSFER, is_left & ~rows
+        for message, rows in self._larger_transfers(columns).items():
+            rows = rows.reshape(columns.shape)
+            for other in (*outside_domain(nest, columns).values(), *found.values()):
+                rows = rows & (other == 0)
+            if rows.any():
+                found[message] = np.where(rows, _DISTANCE_OF_A_TRANSFER, 0)
         return found
-
-    def _beyond_fits(self, columns: Columns) -> dict[Extrapolation, Floats]:
-        """Return what is at stake for each fitted range, in the rows for which that matters."""
-        least = _LEAST_DOUBT * np.nan_to_num(self.runner.run(columns, threads=None)[0])
-        found = {m: np.where(x > least, x, 0) for m, x in self._at_stake(columns).items()}
-        return {message: amounts for message, amounts in found.items() if amounts.any()}
 
     def _doubts(self, columns: Columns) -> dict[Extrapolation, float]:
         """Return the greatest share of a row's total that each extrapolation puts in doubt."""
@@ -136,7 +131,9 @@ class Caveats:
             for message, distances in self._beyond_runs(columns).items()
         }
         if beyond := self._beyond_fits(columns):
-            amounts, totals = self._in_doubt(columns), np.where(totals > 0, totals, np.inf)
+            messages, runner = self._in_doubt
+            amounts = dict(zip(messages, runner.run(columns, threads=None), strict=True))
+            totals = np.where(totals > 0, totals, np.inf)
             doubts |= {m: float(np.nan_to_num(amounts[m] / totals).max()) for m in beyond}
         return doubts | dict.fromkeys(never_varied(nest, columns), 1.0)
 
@@ -159,10 +156,11 @@ class Caveats:
         return {memory: Runner([node]) for memory, node in most_B.items()}
 
     @cached_property
-    def _failures(self) -> _Totals[str]:
+    def _failures(self) -> Conditions[str]:
         graph, checks = self.costs.nest.graph, self.costs.checks()
-        return _Totals(
-            graph, ((c.reason, c.path, graph.apply("!=", c.term(graph), 0)) for c in checks)
+        counts = ((c.reason, c.path, graph.apply("!=", c.term(graph), 0)) for c in checks)
+        return Conditions(
+            graph, {m: graph.apply("<", 0, n) for m, n in _totals(graph, counts).items()}
         )
 
     @cached_property
@@ -176,23 +174,28 @@ class Caveats:
         ]
 
     @cached_property
-    def _larger_transfers(self) -> _Totals[Extrapolation]:
-        required = set(self.runner.program.inputs)
+    def _larger_transfers(self) -> Conditions[Extrapolation]:
+        required, graph = set(self.runner.program.inputs), self.costs.nest.graph
         tests = larger_transfers(self.costs.nest)
-        return _Totals(
-            self.costs.nest.graph,
-            (each for each in tests if required.issuperset(inputs_of([each[2]]))),
+        counts = _totals(
+            graph, (each for each in tests if required.issuperset(inputs_of([each[2]])))
         )
+        return Conditions(graph, {message: graph.apply("<", 0, n) for message, n in counts.items()})
 
     @cached_property
-    def _at_stake(self) -> _Totals[Extrapolation]:
+    def _beyond_fits(self) -> Conditions[Extrapolation]:
+        """The rows that leave each fitted range, with enough at stake for that to matter."""
+        graph = self.costs.nest.graph
+        least = graph.apply("*", _LEAST_DOUBT, graph.or_else(self.runner.outputs[0], 0))
         amounts = ((each.extrapolation, path, each.at_stake) for path, each in self._departures)
-        return _Totals(self.costs.nest.graph, amounts)
+        at_stake = _totals(graph, amounts).items()
+        return Conditions(graph, {m: graph.apply("<", least, amount) for m, amount in at_stake})
 
     @cached_property
-    def _in_doubt(self) -> _Totals[Extrapolation]:
+    def _in_doubt(self) -> tuple[list[Extrapolation], Runner]:
         amounts = ((each.extrapolation, path, each.doubt) for path, each in self._departures)
-        return _Totals(self.costs.nest.graph, amounts)
+        totals = _totals(self.costs.nest.graph, amounts)
+        return list(totals), Runner(list(totals.values()))
 
 
 def extrapolation_notes(doubts: Mapping[Extrapolation, float]) -> Iterator[Note]:

@@ -1,23 +1,23 @@
 """What a model's checks say of an answer: whether it is confirmed, and for which workloads."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._columns.workloads import REGION, Columns
 from pimfast._formula.expression import names_in
 from pimfast._formula.syntax import format_expression
+from pimfast._graph.graph import Node
 from pimfast._io.notes import Note, note
 from pimfast._io.types import Floats, Mask
 from pimfast._io.units import format_number, format_range, format_size
 from pimfast._lower.costs import Extrapolation
-from pimfast._lower.graph import Node
 from pimfast._lower.nest import Nest
 from pimfast._lower.paths import Path
 from pimfast._model.evidence import avoiding
 from pimfast._model.regions import Parameter
-from pimfast._model.workloads import REGION, Columns
 from pimfast._parse.lines import pairs_field
 
 # For each row, by what factor it lies beyond a range. Within the range, that is 0.
@@ -46,10 +46,10 @@ def outside_domain(nest: Nest, columns: Columns) -> Distances:
         return {}
     if not evidence.domain:
         return _beyond_runs(nest, columns, "checked")
-    given = _given(nest, columns)
-    found = dict(_beyond(evidence.domain, given, "checked"))
     tests = {f"checked where {format_expression(test)}": test for test in evidence.restrictions}
     tests |= {f"seen to fail for {pairs_field(f)}": avoiding(f) for f in evidence.failures if f}
+    given = _given(nest, columns, _numbers(evidence.domain).union(*map(names_in, tests.values())))
+    found = dict(_beyond(evidence.domain, given, "checked"))
     for known, test in tests.items():
         if names_in(test) <= given.keys():
             fails = nest.machine.evaluate(test, given) == 0
@@ -75,8 +75,8 @@ def beyond_runs(nest: Nest, columns: Columns) -> Distances:
     """Return the rows within the domain, but further out than any run that was affordable."""
     if nest.app.derived:
         return {}
-    outside = {message.subject for message in outside_domain(nest, columns)}
     found = _beyond_runs(nest, columns, "run") if nest.app.evidence else {}
+    outside = {message.subject for message in outside_domain(nest, columns)} if found else set()
     return {message: rows for message, rows in found.items() if message.subject not in outside}
 
 
@@ -98,7 +98,7 @@ def _in_region(nest: Nest, columns: Columns, name: str) -> Mask:
 
 
 def _beyond_runs(nest: Nest, columns: Columns, verb: str) -> Distances:
-    given, found = _given(nest, columns), {}
+    found = {}
     for name, context in nest.regions.items():
         region = context.region
         # One size of the set follows from the other, and a fixed parameter has its own note.
@@ -107,7 +107,7 @@ def _beyond_runs(nest: Nest, columns: Columns, verb: str) -> Distances:
             for key, parameter in region.parameters.items()
             if parameter.low < parameter.high and key not in region.definitions
         }
-        for (key, known), rows in _beyond(varied, given, verb):
+        for (key, known), rows in _beyond(varied, _given(nest, columns, _numbers(varied)), verb):
             subject = f"{key} of {name}" if len(nest.regions) > 1 else key
             found[Extrapolation(subject, known)] = rows * _in_region(nest, columns, name)
     return _held(found, columns)
@@ -117,24 +117,31 @@ def _beyond(
     ranges: Mapping[str, Parameter], given: Mapping[str, NDArray[Any]], verb: str
 ) -> Iterator[tuple[Extrapolation, Floats]]:
     for name, span in ranges.items():
-        if name in given and not span.categories and given[name].dtype.kind != "U":
+        if name not in given or span.categories or given[name].dtype.kind == "U":
+            continue
+        if (is_beyond := (given[name] < span.low) | (given[name] > span.high)).any():
             known = f"{verb} for {format_range(span.low, span.high)}"
-            size, low, high = (np.abs(x) + 1.0 for x in (given[name], span.low, span.high))
-            is_beyond = (given[name] < span.low) | (given[name] > span.high)
+            size, low, high = (np.abs(x * 1.0) + 1 for x in (given[name], span.low, span.high))
             distance = np.fmax(np.fmax(size / high, low / size), 1)
             yield Extrapolation(name, known), np.where(is_beyond, distance, 0)
 
 
-def _given(nest: Nest, columns: Columns) -> dict[str, NDArray[Any]]:
-    """Return the user's columns, with words for codes, and with both sizes of the set."""
-    given = {}
-    for name, values in columns.arrays.items():
-        if name not in columns.stand_ins:
+def _numbers(parameters: Mapping[str, Parameter]) -> set[str]:
+    return {name for name, parameter in parameters.items() if not parameter.categories}
+
+
+def _given(nest: Nest, columns: Columns, wanted: Set[str]) -> dict[str, NDArray[Any]]:
+    """Return some of the user's columns, with words for codes. One size of the set gives both."""
+    given, widths = {}, nest.api.arguments.widths
+    for name in columns.arrays:
+        if name not in columns.stand_ins and name in (*wanted, *widths):
+            values = columns.arrays[name]
             words = np.array([*columns.categories[name], ""])
             codes = np.nan_to_num(values, nan=-1).astype(np.intp) if len(words) > 1 else None
             given[name] = values if codes is None else words[np.clip(codes, -1, len(words) - 1)]
-    widths = {name: given[name] for name in nest.api.arguments.widths if name in given}
-    return nest.machine.completed(widths) | given
+    if wanted.isdisjoint(set(widths) - given.keys()):
+        return given
+    return nest.machine.completed({name: given[name] for name in widths if name in given}) | given
 
 
 def _held(found: Distances, columns: Columns) -> Distances:

@@ -1,29 +1,59 @@
-"""Predicted calls, written in the trace format."""
+"""Predicted calls, written in the trace format.
 
-import math
-from collections.abc import Container, Iterator, Mapping
-from functools import cache, cached_property, lru_cache
+The walker puts the calls of many workloads in order at once. A region's marks go through it as
+calls too, and the lines of each call site are then written from one template.
+"""
 
+import itertools
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pimfast._columns.workloads import (
+    REGION,
+    Columns,
+    Workload,
+    Workloads,
+    as_columns,
+    named_columns,
+)
 from pimfast._errors import InputError, warn
+from pimfast._formula.expression import Expression, Name, Number, Word, apply, names_in
 from pimfast._formula.formula import exact
+from pimfast._formula.tree import tree_categories
 from pimfast._io.checks import checked_text
-from pimfast._io.types import Value
+from pimfast._io.coded import Coded
+from pimfast._io.types import Floats, NamedArrays, Value
 from pimfast._io.units import LATENCY
+from pimfast._limits import MAX_LISTED_STEPS
 from pimfast._lower.account import Account
 from pimfast._lower.costs import Costs
 from pimfast._lower.nest import Nest
 from pimfast._model.calls import call_arguments, numeric_cost, platform_scope
-from pimfast._model.made_calls import unroll
+from pimfast._model.made_calls import logged_arguments, too_many_to_list
 from pimfast._model.platform import Platform, cost_formula
-from pimfast._model.regions import Block, Region
-from pimfast._model.workloads import Columns, Workload, Workloads
-from pimfast._parse.lines import call_field, marker_line, pairs_field
+from pimfast._model.regions import Block, Branch, Call, Loop, Region
+from pimfast._model.walker import Arrivals, CallVisit, Walker
+from pimfast._parse.lines import as_word, call_field, lines_of_pairs
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.sequence import SequenceCost, with_kept
 
-_CACHED_LINES = 65536
-_LEFT_OUT = math.nan
-_Pairs = tuple[tuple[str, Value], ...]
+_WORKLOADS_AT_ONCE = 8192
+# No formula can have these names.
+_KIND, _ONCE, _REPETITION = "kind of workload", "only pass", "number of the repetition"
+
+
+class _Kind(NamedTuple):
+    """What workloads share that are listed alike."""
+
+    region: Region
+    # The parameters that they give, and those that they leave out.
+    given: list[str]
+    left_out: set[str]
 
 
 class TraceWriter:
@@ -31,95 +61,174 @@ class TraceWriter:
 
     def __init__(self, nest: Nest, platform: Platform, metric: str = LATENCY) -> None:
         self._nest, self._platform, self._metric = nest, platform, checked_text("metric", metric)
-        self._call_line = lru_cache(_CACHED_LINES)(self._format_call)
 
-    def read(self, workloads: Workloads, common: Workload | None) -> tuple[Columns, list[str]]:
+    def read(self, workloads: Workloads, common: Workload | None) -> tuple[Columns, Coded]:
         """Return the workloads, and for each why the machine cannot hold it, if that is so."""
         nest = self._nest
         names = {placed.call.name for placed in (*nest.setup, *nest.body)}
         costs = dict.fromkeys([LATENCY, *self._platform.costs], dict.fromkeys(names, exact(0)))
         model = LoweredModel(Costs(nest, Platform("free", costs, api=nest.api)))
-        columns = model.columns(workloads, common)
-        return columns, list(model.caveats.refusals(columns).ravel())
+        columns = model.columns(workloads, common).copied()
+        columns.check_codes(columns.arrays)
+        return columns, model.caveats.coded_refusals(columns)
+
+    def lines(self, columns: Columns) -> Iterator[str]:
+        firsts = range(0, columns.n_rows, _WORKLOADS_AT_ONCE)
+        parts = (columns.part(first, first + _WORKLOADS_AT_ONCE) for first in firsts)
+        return itertools.chain.from_iterable(b for part in parts for b in self._batches(part))
 
     def sequence_lines(self, sequence: SequenceCost) -> Iterator[str]:
         """Yield the lines of consecutive operations, with the calls that they share made once."""
-        not_made = cache(Account(self._nest).not_made)
-        for workload, met, left in with_kept(sequence):
-            shared = {id(placed.call) for placed in not_made(met, left)}
-            yield from self.lines(workload, checked=True, shared=shared)
+        not_made, operations = cache(Account(self._nest).not_made), with_kept(sequence)
+        while part := list(itertools.islice(operations, _WORKLOADS_AT_ONCE)):
+            named = named_columns([workload for workload, _, _ in part])
+            columns = as_columns(named, self._nest.categories, allow_gaps=True)
+            kept = {(met, left): None for _, met, left in part}
+            shared = [{id(placed.call) for placed in not_made(*each)} for each in kept]
+            numbers = np.array([list(kept).index((met, left)) for _, met, left in part])
+            for batch in self._batches(
+                replace(columns, shape=(len(part),)), Coded(numbers, shared)
+            ):
+                yield from batch
 
-    def lines(
-        self, workload: Mapping[str, Value], *, checked: bool = False, shared: Container[int] = ()
-    ) -> Iterator[str]:
-        """Yield the lines of one region, without the calls whose `id` is in `shared`.
+    def _batches(self, columns: Columns, shared: Coded | None = None) -> Iterator[list[str]]:
+        """Yield lists of lines. In a sequence, `shared` has the ids of the calls not made."""
+        n_rows, workloads = columns.n_rows, _with_words(columns)
+        traits = [np.isnan(a) for a in columns.arrays.values() if a.dtype.kind == "f"]
+        traits += [columns.arrays.get(REGION, np.zeros(1)), shared.codes if shared else np.zeros(1)]
+        varied = [own for own in traits if (own != own[0]).any()] or [np.zeros(1)]
+        _, examples, numbers = np.unique(varied, axis=1, return_index=True, return_inverse=True)
+        workloads[_KIND] = np.broadcast_to(numbers.ravel(), n_rows)
+        kinds, block = [], []
+        for number, row in enumerate(examples):
+            kinds.append(kind := self._kind_of(columns.row(row), is_checked=bool(shared)))
+            skipped = shared.values[shared.codes[row]] if shared else ()
+            block.append(self._marked(kind, number, skipped))
+        walker = Walker("expand", np.full(n_rows, MAX_LISTED_STEPS))
+        start = Arrivals.at_start(workloads, n_rows, self._nest.machine)
+        marks = cache(lambda number: _mark_texts(kinds[number], workloads, number))
+        for batch in walker.calls_in_order(tuple(block), start):
+            lines = np.empty(sum(len(visit.rows) for visit in batch), dtype=object)
+            for visit in batch:
+                number = int(workloads[_KIND][visit.rows.owners[0]])
+                if visit.call.name.startswith("["):
+                    lines[visit.positions] = visit.call.name + marks(number)[visit.rows.owners]
+                else:
+                    lines[visit.positions] = self._call_lines(kinds[number], walker, visit)
+            if walker.gave_up.any():
+                first = walker.gave_up.argmax()
+                yield lines[: sum((visit.rows.owners < first).sum() for visit in batch)].tolist()
+                break
+            yield lines.tolist()
+        if walker.gave_up.any():
+            raise too_many_to_list()
 
-        A `checked` workload lacks nothing that matters.
-        """
+    def _kind_of(self, workload: Mapping[str, Value], *, is_checked: bool) -> _Kind:
+        """A workload that `is_checked` lacks nothing that matters."""
         region = self._nest.region_of(workload)
-        workload = {
-            n: value for n, value in workload.items() if n in region.parameters and value == value
-        }
-        missing = sorted(region.parameters_of(region.body) - workload.keys())
-        if missing and not checked:
+        given = [n for n, value in workload.items() if n in region.parameters and value == value]
+        missing = sorted(region.parameters_of(region.body).difference(given))
+        if missing and not is_checked:
             raise InputError(f"the workload lacks {', '.join(missing)}; add it")
-        opening, repeating, closing = (
-            marker_line(mark, region.name, workload) for mark in ("[>>]", "[--]", "[<<]")
-        )
-        workload |= {name: region.parameters[name].extremes[0] for name in missing}
-        yield opening
-        yield from self._block_lines(region, workload, region.before, shared)
-        needs_marks = region.before or region.after or self._nest.repetitions > 1
-        for _ in range(self._nest.repetitions if region.repeated else 0):
-            if needs_marks:
-                yield repeating
-            yield from self._block_lines(region, workload, region.repeated, shared)
-        yield from self._block_lines(region, workload, region.after, shared)
-        yield closing
+        return _Kind(region, given, set(missing))
 
-    def _block_lines(
-        self, region: Region, workload: Mapping[str, Value], block: Block, shared: Container[int]
-    ) -> Iterator[str]:
-        machine = self._nest.machine
-        scope = region.defined(workload, machine)
-        # A parameter that the workload leaves out must not pass for one that the traces lack.
-        scope = dict.fromkeys(region.parameters, _LEFT_OUT) | scope
-        relevant = tuple(pair for pair in scope.items() if pair[0] in self._relevant_names)
-        for made in unroll(region, workload, machine, block):
-            if id(call := made.call) in shared:
-                continue
-            yield self._call_line(
-                region.name,
-                call.name,
-                call_field(call.name, call.kernel, call.site),
-                relevant,
-                tuple({**made.arguments, **call.traits}.items()),
-            )
+    def _marked(self, kind: _Kind, number: int, skipped: Container[int]) -> Loop:
+        """Return a region with its marks, as a loop that only workloads of this kind enter."""
+        region, repetitions = kind.region, self._nest.repetitions
+        known: dict[str, Expression] = {}
+        for name in kind.left_out:
+            value = region.parameters[name].extremes[0]
+            known[name] = Word(value) if isinstance(value, str) else Number(value)
+        for name, definition in region.definitions.items():
+            if names_in(definition) <= {*kind.given, *known}:
+                known[name] = definition
+        needs_marks = region.repeated and (region.before or region.after or repetitions > 1)
+        repeated = (Call("[--]", ""), *region.repeated) if needs_marks else region.repeated
+        if repetitions != 1:
+            repeated = (Loop(_REPETITION, exact(repetitions), repeated),)
+        body = (Call("[>>]", ""), *region.before, *repeated, *region.after, Call("[<<]", ""))
+        is_own = exact(apply("==", Name(_KIND), number))
+        return Loop(_ONCE, is_own, _without(body, skipped), definitions=known)
 
-    @cached_property
-    def _relevant_names(self) -> set[str]:
-        """The parameters that a cost may depend on. Others would only spoil the cache of lines."""
-        formulas = self._platform.costs.get(self._metric, {}).values()
-        return {*self._nest.api.arguments.widths}.union(*(formula.names for formula in formulas))
+    def _call_lines(self, kind: _Kind, walker: Walker, visit: CallVisit) -> Sequence[str]:
+        call, rows, _ = visit
+        logged = logged_arguments(walker, call, rows)
+        logged |= {name: np.array([value]) for name, value in call.traits.items()}
+        start = f"[::] {call_field(call.name, call.kernel, call.site)} | "
+        costs, is_known = self._costs(kind, visit, logged)
+        metric = f" | {self._metric}=".replace("%", "%%")
+        lines = lines_of_pairs(start, logged, len(rows), f"{metric}%.3f", costs)
+        for row in np.flatnonzero(~is_known):
+            lines[row] = f"{lines[row].rpartition(' | ')[0]} |"
+        return lines
 
-    def _format_call(
-        self, region: str, call: str, where: str, scope: _Pairs, logged: _Pairs
-    ) -> str:
+    def _costs(
+        self, kind: _Kind, visit: CallVisit, logged: NamedArrays
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        """Return each row's cost, and whether the platform has one for it."""
+        (call, rows, _), api, machine = visit, self._nest.api, self._nest.machine
+        costs, is_known = np.zeros(len(rows)), np.zeros(len(rows), dtype=bool)
         try:
-            cost = self._cost(self._nest.regions[region].region, call, dict(scope), dict(logged))
-            measured = f" {self._metric}={cost:.3f}"
+            formula = cost_formula(self._platform, call.name, self._metric)
+            has = {*kind.given, *kind.left_out, *rows.indices} & {
+                *formula.names,
+                *api.arguments.widths,
+            }
+            scope = {name: rows.evaluate(Name(name)) for name in has}
+            # A parameter that the workload leaves out must not pass for one that the traces lack.
+            absent = np.full(1, np.nan)
+            scope = dict.fromkeys(kind.region.parameters, absent) | scope
+            arguments = call_arguments(api, kind.region, scope, logged, machine.evaluate)
+            seen = platform_scope(api, kind.region, scope, arguments)
+            if lacking := sorted(name for name in formula.names if seen.get(name) is absent):
+                raise InputError(f"the workload lacks {', '.join(lacking)}; add it")
         except InputError as error:
             warn(f"some calls are listed without a cost: {error}")
-            measured = ""
-        return f"[::] {where} | {pairs_field(dict(logged))} |{measured}"
+            return costs, is_known
+        seen = {name: np.broadcast_to(values, len(rows)) for name, values in seen.items()}
+        words = [seen[name].astype(str) for name in tree_categories(formula.tree) if name in seen]
+        groups = (
+            np.unique(words, axis=1, return_inverse=True)[1].ravel() if words else np.zeros(1, int)
+        )
+        for group in range(groups.max() + 1):
+            own = groups == group if groups.any() else slice(None)
+            try:
+                costs[own] = numeric_cost(
+                    machine, formula, {n: v[own] for n, v in seen.items()}, call.name
+                )
+                is_known[own] = True
+            except InputError as error:
+                warn(f"some calls are listed without a cost: {error}")
+        return costs, is_known
 
-    def _cost(
-        self, region: Region, call: str, scope: dict[str, Value], logged: dict[str, Value]
-    ) -> float:
-        api, machine = self._nest.api, self._nest.machine
-        formula = cost_formula(self._platform, call, self._metric)
-        arguments = call_arguments(api, region, scope, logged, machine.value_of)
-        seen = platform_scope(api, region, scope, arguments)
-        if left_out := sorted(name for name in formula.names if seen.get(name) is _LEFT_OUT):
-            raise InputError(f"the workload lacks {', '.join(left_out)}; add it")
-        return float(numeric_cost(machine, formula, seen, call).item())
+
+def _with_words(columns: Columns) -> dict[str, NDArray[Any]]:
+    """Return the columns as formulas see them."""
+    return {
+        name: np.array(own.values, dtype=str)[own.codes] if isinstance(own, Coded) else own
+        for name, own in columns.table().items()
+    }
+
+
+def _mark_texts(kind: _Kind, workloads: NamedArrays, number: int) -> NDArray[np.object_]:
+    """Return what follows a mark, for the workloads of one kind."""
+    own = workloads[_KIND] == number
+    start = f" {as_word(kind.region.name)} |{' ' if kind.given else ''}"
+    texts = np.empty(len(own), dtype=object)
+    texts[own] = lines_of_pairs(start, {n: workloads[n][own] for n in kind.given}, int(own.sum()))
+    return texts
+
+
+def _without(block: Block, skipped: Container[int]) -> Block:
+    """Leave out the calls whose `id` is in `skipped`."""
+    return tuple(
+        replace(step, body=_without(step.body, skipped))
+        if isinstance(step, Loop)
+        else replace(
+            step, then=_without(step.then, skipped), otherwise=_without(step.otherwise, skipped)
+        )
+        if isinstance(step, Branch)
+        else step
+        for step in block
+        if id(step) not in skipped
+    )

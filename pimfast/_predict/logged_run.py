@@ -13,21 +13,21 @@ from typing import Any
 import numpy as np
 
 from pimfast._api.hardware import Hardware
+from pimfast._columns.workloads import coded_columns
 from pimfast._errors import InputError
 from pimfast._evaluate.runner import RecordedEvent, Runner, play_jobs
 from pimfast._formula.expression import Expression, Name, Number, Word
 from pimfast._formula.formula import Formula, exact
 from pimfast._formula.tree import Leaf
+from pimfast._graph.graph import Node
 from pimfast._io.notes import Note
 from pimfast._io.types import Floats, Positions
 from pimfast._lower.costs import Costs, Extrapolation
-from pimfast._lower.graph import Node
 from pimfast._lower.nest import Nest
 from pimfast._lower.timeline import jobs_of, unless_detached
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.platform import Platform
 from pimfast._model.regions import Call, Parameter, Region
-from pimfast._model.workloads import coded_columns
 from pimfast._parse.traces import Site, Traces
 from pimfast._predict.breakdown import COVERAGE
 from pimfast._predict.caveats import extrapolation_notes

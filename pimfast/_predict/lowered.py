@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from pimfast._columns.stored import float_arrays
+from pimfast._columns.workloads import Columns, Workload, Workloads
 from pimfast._errors import InputError
 from pimfast._evaluate.runner import Runner, compiled_or_not
 from pimfast._evaluate.tables import tabulated
+from pimfast._graph.coefficients import small_inputs
+from pimfast._graph.graph import Node
 from pimfast._io.files import input_files
 from pimfast._io.types import Floats, Value
-from pimfast._lower.coefficients import small_inputs
 from pimfast._lower.costs import Costs
-from pimfast._lower.graph import Node
-from pimfast._model.stored import float_arrays
-from pimfast._model.workloads import Columns, Workload, Workloads
 from pimfast._predict.caveats import Caveats
 from pimfast._predict.reader import WorkloadReader
 from pimfast._predict.regions import fill_other_regions

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from pimfast._columns.workloads import REGION, Columns
 from pimfast._errors import InputError
 from pimfast._evaluate.runner import Runner
 from pimfast._io.types import Floats, Mask
 from pimfast._lower.account import Account, Kept
 from pimfast._lower.nest import Nest
 from pimfast._model.regions import is_flag
-from pimfast._model.workloads import REGION, Columns
 
 # Whether the named parameter matters to an operation with these categories.
 Relevance = Callable[[str, Mapping[str, int]], bool]

@@ -1,6 +1,5 @@
 """Reading workloads in every form that users give them, results and files included."""
 
-import math
 import os
 import re
 from collections.abc import Collection, Container, Iterator, Mapping
@@ -12,14 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._api.hardware import Hardware
-from pimfast._errors import InputError, listed, nearest, suggest, warn
-from pimfast._io.checks import checked_mapping
-from pimfast._io.frames import as_numbers, label_cells
-from pimfast._io.results import Result
-from pimfast._io.types import StrPath, Value
-from pimfast._model.categories import Categories
-from pimfast._model.notation import spelt_out
-from pimfast._model.workloads import (
+from pimfast._columns.categories import Categories
+from pimfast._columns.workloads import (
     REGION,
     SETTINGS,
     Columns,
@@ -30,7 +23,14 @@ from pimfast._model.workloads import (
     common_shape,
     named_columns,
 )
-from pimfast._parse.tables import is_label, read_table
+from pimfast._errors import InputError, listed, nearest, suggest, warn
+from pimfast._io.checks import checked_mapping
+from pimfast._io.frames import as_numbers, label_cells
+from pimfast._io.results import Result
+from pimfast._io.types import StrPath, Value
+from pimfast._model.notation import spelt_out
+from pimfast._parse.tables import is_label
+from pimfast._parse.workload_files import read_workloads
 
 # The columns that `Predictor.tabulate` adds.
 _REMARKS = ("refusal", "extrapolation")
@@ -144,15 +144,15 @@ class WorkloadReader:
 
     def _read_file(self, path: StrPath, allow_gaps: bool) -> tuple[dict[str, Any], dict[str, Any]]:
         """Return all of a CSV file's columns, and those of the parameters."""
-        table = read_table(path, known=self.categories)
-        plain = {n: table.labels(n) if is_passed_on(n) else table[n].tolist() for n in table}
-        columns = {}
-        for name in self._parameters(plain, table.file):
-            cells = table.parameter_cells(name, self.categories[name])
-            if None in cells and not allow_gaps and REGION not in table:
-                raise InputError(f"{table.where(cells.index(None))}: {name} is empty; fill it in")
-            columns[name] = [math.nan if cell is None else cell for cell in cells]
-        return plain, columns
+        file, categories = read_workloads(path, self.categories), self.categories
+        # Of a category, only the name matters here.
+        plain = {
+            n: () if categories.get(n) else file.labels(n) if is_passed_on(n) else file.cells(n)
+            for n in file.columns
+        }
+        allow_gaps = allow_gaps or REGION in plain
+        names = self._parameters(plain, file.name)
+        return plain, {name: file.parameter(name, categories[name], allow_gaps) for name in names}
 
 
 def named_workloads(workloads: Any, known: Container[str] | None = None) -> Any:

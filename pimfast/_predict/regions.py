@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pimfast._lower.graph import Node, inputs_of
+from pimfast._columns.workloads import REGION, Columns
+from pimfast._graph.graph import Node, inputs_of
 from pimfast._lower.nest import Nest
-from pimfast._model.workloads import REGION, Columns
 
 
 def fill_other_regions(nest: Nest, columns: Columns, total: Node) -> Columns:

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pimfast._columns.workloads import Columns, Workload, Workloads, as_columns
 from pimfast._errors import InputError, counted
 from pimfast._evaluate.runner import Runner
+from pimfast._graph.graph import Node, inputs_of
 from pimfast._io.notes import Note, note
 from pimfast._io.results import Result, Row
 from pimfast._io.types import Floats, Value
 from pimfast._io.units import LATENCY, format_cost
 from pimfast._lower.account import KEPT_AFTER, KEPT_BEFORE, Kept
 from pimfast._lower.costs import Costs
-from pimfast._lower.graph import Node, inputs_of
 from pimfast._lower.nest import PlacedCall
-from pimfast._model.workloads import Columns, Workload, Workloads, as_columns
 from pimfast._predict.breakdown import cost_outside_regions
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.operations import (

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from pimfast._api.description import Api
+from pimfast._columns.workloads import Columns
 from pimfast._errors import InputError
 from pimfast._evaluate.runner import RecordedEvent, Runner
+from pimfast._graph.graph import Graph, Node, inputs_of
 from pimfast._io.chrome_traces import ChromeEvent, write_spans
 from pimfast._io.figures import Picture
 from pimfast._io.notes import Note, note
@@ -18,10 +20,8 @@ from pimfast._io.results import Result, Row
 from pimfast._io.types import Floats, StrPath
 from pimfast._io.units import LATENCY, format_duration
 from pimfast._lower.costs import Costs
-from pimfast._lower.graph import Graph, Node, inputs_of
 from pimfast._lower.nest import PlacedCall
 from pimfast._lower.timeline import CallTimes, timeline
-from pimfast._model.workloads import Columns
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.timeline_plot import HOST, draw_timeline
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from pimfast._api.description import Api
 from pimfast._api.upmem.machine import MachineSource
+from pimfast._columns.workloads import Workload
 from pimfast._errors import InputError, option
 from pimfast._io.figures import Picture
 from pimfast._io.results import Report, Result, Row, TextTable
@@ -17,7 +18,6 @@ from pimfast._io.units import LATENCY, format_cost, format_number
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.loading import as_behaviour, as_platform
 from pimfast._model.platform import Platform
-from pimfast._model.workloads import Workload
 from pimfast._predict.breakdown import Breakdown
 from pimfast._public.predictor import Predictor
 from pimfast._report.diff import CallDifference, Ratio, call_differences, site_differences

@@ -1,7 +1,7 @@
 """The regression model tree as a scikit-learn estimator."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import Enum
 from typing import Any, ClassVar, Literal, Self
 
@@ -13,11 +13,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pimfast._errors import InputError, suggest
-from pimfast._evaluate.runner import evaluate_columns
 from pimfast._fit.fitting import checked_samples, fit_tree
+from pimfast._fit.tree_runner import TreeRunner
 from pimfast._fit.vocabulary import Grammar
 from pimfast._formula.pieces import tree_pieces
-from pimfast._formula.tree import format_tree, tree_expression
+from pimfast._formula.tree import format_tree
 from pimfast._io.checks import checked_count
 from pimfast._io.frames import Frame, as_array, is_missing
 from pimfast._io.results import Table, table_of
@@ -84,6 +84,7 @@ class RegressionModelTree(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         relative = self.error != "absolute"
         grammar = Grammar(relative=relative, max_terms=self.max_terms, max_depth=self.max_depth)
         self._tree = fit_tree(checked_samples(columns, values), grammar)
+        self._runner = TreeRunner(self._tree, {n: self.categories_.get(n, ()) for n in names})
         return self
 
     def predict(self, X: ArrayLike | Frame) -> Floats:
@@ -95,6 +96,9 @@ class RegressionModelTree(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         Returns:
             One float64 value for each row.
         """
+        # Checking the table takes longer than predicting it, so that waits for a sign of a fault.
+        if (predicted := self._unchecked(X)) is not None and not np.isnan(predicted.min()):
+            return predicted
         check_is_fitted(self)
         names, cells = self._names(), _word_columns(X)
         words = {names.index(name): list(known) for name, known in self.categories_.items()}
@@ -102,9 +106,7 @@ class RegressionModelTree(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             if words:
                 validate_data(self, X, reset=False, skip_check_array=True)
             table = validate_data(self, _encoded(X, cells, words), dtype=np.float64, reset=False)
-        columns = dict(zip(names, np.ascontiguousarray(table.T), strict=True))
-        categories = {name: self.categories_.get(name, ()) for name in names}
-        predicted = evaluate_columns(tree_expression(self._tree), columns, categories)
+        predicted = self._runner.of_matrix(table)
         if not np.isfinite(predicted).all():
             raise InputError(
                 f"row {np.argmin(np.isfinite(predicted))} is unlike any in training: it has a new "
@@ -138,6 +140,26 @@ class RegressionModelTree(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return table_of(tree_pieces(self._tree))
 
+    def _unchecked(self, table: Any) -> Floats | None:
+        """Predict a table that plainly has the columns of `fit`. Any other gives None."""
+        if not hasattr(self, "_runner"):
+            return None
+        words, has_names = self._runner.categories, hasattr(self, "feature_names_in_")
+        if type(table) is np.ndarray and not has_names:
+            fits = table.shape[1:] == (len(words),) and table.dtype.kind in "iuf" and len(table)
+            return self._runner.of_matrix(table) if fits and not self.categories_ else None
+        frame = narwhals.from_native(table, eager_only=True, pass_through=True)
+        if not (has_names and isinstance(frame, narwhals.DataFrame) and len(frame)):
+            return None
+        columns = {column.name: column for column in frame.iter_columns()}
+        if list(columns) != list(words) or not all(
+            map(_is_alike, columns.values(), words.values())
+        ):
+            return None
+        with suppress(InputError):
+            return self._runner.of_columns(columns)
+        return None
+
     def _names(self) -> list[str]:
         unnamed = [f"x{position}" for position in range(self.n_features_in_)]
         return list(getattr(self, "feature_names_in_", unnamed))
@@ -162,6 +184,14 @@ def _as_input_error() -> Iterator[None]:
         raise InputError(str(error)) from None
     except TypeError as error:
         raise _CellTypeError(f"{error}; give a table of numbers") from None
+
+
+def _is_alike(column: Any, words: tuple[str, ...]) -> bool:
+    """Tell whether a column holds numbers where `fit` saw those, and text where it saw words."""
+    if not words:
+        return bool(column.dtype.is_numeric())
+    is_text = column.dtype in (narwhals.Categorical, narwhals.Enum, narwhals.String)
+    return is_text and type(column.item(0)) is str
 
 
 def _checked_target(y: Any) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from pimfast._api.upmem.machine import MachineSource, as_hardware
+from pimfast._columns.workloads import Workload, Workloads
 from pimfast._errors import InputError, warn
 from pimfast._io.types import StrPath
 from pimfast._io.units import LATENCY
@@ -10,7 +11,6 @@ from pimfast._lower.nest import Nest
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.loading import as_behaviour, as_platform
 from pimfast._model.platform import Platform
-from pimfast._model.workloads import Workload, Workloads
 from pimfast._predict.batches import warn_of_refusals
 from pimfast._predict.domain import doubts_on_calls
 from pimfast._predict.listing import TraceWriter
@@ -44,7 +44,7 @@ def list_calls(
         repetitions: As for `Predictor`.
 
     Returns:
-        The lines of the trace, without line ends. Each is made when it is asked for.
+        The lines of the trace, without line ends. They are made in batches, as they are asked for.
     """
     app = as_behaviour(app)
     nest = Nest(app, as_hardware(machine, app.api), region, repetitions)
@@ -52,10 +52,10 @@ def list_calls(
     if isinstance(workloads, SequenceCost) and common is None:
         return writer.sequence_lines(workloads)
     columns, refusals = writer.read(workloads, common)
-    if isinstance(workloads, Mapping) and len(refusals) == 1 and refusals[0]:
-        raise InputError(f"this workload cannot run: {refusals[0]}; change it, or the machine")
+    if isinstance(workloads, Mapping) and len(refusals) == 1 and (reason := refusals.tolist()[0]):
+        raise InputError(f"this workload cannot run: {reason}; change it, or the machine")
     warn_of_refusals(refusals)
     if app.evidence:
         for note in doubts_on_calls(nest, columns):
             warn(note)
-    return (line for row in columns.rows() for line in writer.lines(row))
+    return writer.lines(columns)

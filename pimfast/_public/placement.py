@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import cast
 
+from pimfast._columns.workloads import Workload, Workloads
 from pimfast._io.checks import checked_count, checked_mapping, checked_text
 from pimfast._io.results import Result
 from pimfast._model.axes import AxisValues
-from pimfast._model.workloads import Workload, Workloads
 from pimfast._place.devices import decide_among
 from pimfast._place.place import Placement, decide
 from pimfast._place.problem import Settings

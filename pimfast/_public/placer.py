@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from copy import deepcopy
 
+from pimfast._columns.workloads import Workload, Workloads
 from pimfast._errors import InputError
 from pimfast._io.checks import checked_count
 from pimfast._io.files import atomic_write
 from pimfast._io.types import StrPath, Value
 from pimfast._model.axes import AxisValues
-from pimfast._model.workloads import Workload, Workloads
 from pimfast._place.c_export import decision_header
 from pimfast._place.caveats import check_kernel_time
 from pimfast._place.decisions import Decision, Decisions

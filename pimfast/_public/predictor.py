@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._api.upmem.machine import MachineSource, as_hardware
+from pimfast._columns.workloads import Workload, Workloads
 from pimfast._errors import warn
 from pimfast._evaluate.c_header import c_header
 from pimfast._io.checks import checked_coverage, checked_names, checked_text
@@ -22,7 +23,6 @@ from pimfast._model.calls import upper_end
 from pimfast._model.loading import as_behaviour, as_platform
 from pimfast._model.platform import Platform
 from pimfast._model.selection import with_selected_calls, without_host_code
-from pimfast._model.workloads import Workload, Workloads
 from pimfast._predict.batches import tabulate
 from pimfast._predict.breakdown import Breakdown, break_down
 from pimfast._predict.caveats import kernel_note

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from pimfast._evaluate.runner import schedule_of
+from pimfast._graph.program import Program
 from pimfast._io.types import Floats
-from pimfast._lower.program import Program
 from pimfast._model.axes import Axis, count_points, values_at
 from pimfast._sweep import _native
 from pimfast._sweep.plan import Plan

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from pimfast._formula.expression import Apply, Expression
 from pimfast._formula.operators import COMPARISONS
-from pimfast._lower.graph import Graph, Node
-from pimfast._lower.translate import Lowered
+from pimfast._graph.graph import Graph, Node
+from pimfast._graph.translate import Lowered
 
 _HIDING = {*COMPARISONS, "not", "min", "max", "clamp", "**"}
 

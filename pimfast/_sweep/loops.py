@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from pimfast._lower.graph import BLOCKS, Node, in_order
+from pimfast._graph.graph import BLOCKS, Node, in_order
 from pimfast._model.axes import Axis, count_points
 from pimfast._sweep._native import BLOCK_LANES
 

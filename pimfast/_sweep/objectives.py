@@ -8,13 +8,13 @@ from functools import partial
 
 import numpy as np
 
+from pimfast._columns.categories import check_words_in
 from pimfast._errors import InputError
 from pimfast._formula.expression import Expression, names_in
+from pimfast._graph.graph import Node
+from pimfast._graph.translate import Bindings, Lowered
 from pimfast._lower.conditions import is_allowed, restrictions_on
-from pimfast._lower.graph import Node
-from pimfast._lower.translate import Bindings, Lowered
 from pimfast._model.axes import Axis
-from pimfast._model.categories import check_words_in
 from pimfast._predict.lowered import LoweredModel
 from pimfast._sweep.definedness import Definedness
 

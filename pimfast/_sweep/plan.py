@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pimfast._columns.workloads import coded_columns
 from pimfast._evaluate.runner import Runner
+from pimfast._graph.bounds import Bounds, narrowed
+from pimfast._graph.graph import Graph, Node, in_order
+from pimfast._graph.program import Program, flatten
 from pimfast._io.types import Floats, Positions
-from pimfast._lower.bounds import Bounds, narrowed
-from pimfast._lower.graph import Graph, Node, in_order
-from pimfast._lower.program import Program, flatten
 from pimfast._model.axes import Axis, all_values, count_points, point_strides
-from pimfast._model.workloads import coded_columns
 from pimfast._sweep import loops
 from pimfast._sweep.loops import LoopNest, axes_behind, axes_to_fold, choose_nest
 

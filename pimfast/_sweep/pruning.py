@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pimfast._evaluate.runner import Runner, schedule_of
-from pimfast._lower.graph import BLOCKS
-from pimfast._lower.program import Program
+from pimfast._graph.graph import BLOCKS
+from pimfast._graph.program import Program
 from pimfast._model.axes import Axis, count_points, point_strides
 from pimfast._sweep import _native
 from pimfast._sweep.loops import axes_behind

@@ -10,19 +10,20 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
+from pimfast._columns.workloads import REGION, Columns, coded_columns
 from pimfast._errors import InputError, suggest
 from pimfast._evaluate.runner import Runner, thread_count
+from pimfast._graph.graph import Node
 from pimfast._io.checks import is_integer
+from pimfast._io.coded import TableColumns, as_objects
 from pimfast._io.extras import require
 from pimfast._io.notes import Note, note, weightiest_first
 from pimfast._io.progress import progress_bar
 from pimfast._io.results import Result, Row
 from pimfast._io.row_files import remarks, write_rows
-from pimfast._io.types import Floats, NamedArrays, Positions, StrPath
+from pimfast._io.types import Floats, Positions, StrPath
 from pimfast._lower.conditions import restriction_notes
-from pimfast._lower.graph import Node
 from pimfast._model.axes import Axis, AxisValues, as_axes, count_points, values_at
-from pimfast._model.workloads import REGION, Columns, coded_columns
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.regions import fill_other_regions
 from pimfast._sweep import pruning
@@ -199,7 +200,7 @@ class Sweep(Result):
     def _all_points(self) -> Configurations:
         _within_limit(len(self), "save it to a file, or reduce it")
         chunks = list(self._all_rows())
-        columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+        columns = {n: np.concatenate([as_objects(chunk[n]) for chunk in chunks]) for n in chunks[0]}
         return Configurations(columns, self.includes_kernel_time, self.notes)
 
     def _grid_for(self, nodes: Sequence[Node]) -> tuple[Axis, ...]:
@@ -264,16 +265,16 @@ class Sweep(Result):
         columns = self._columns(points, nodes)
         values = dict(zip(names, self._runner_of(*nodes).run(columns, self._threads), strict=True))
         notes = self._caveats.notes(columns, self._own_notes)
-        rows = {**self._parameters(points), **values}
+        rows = {name: as_objects(own) for name, own in self._parameters(points).items()} | values
         return Configurations(rows, self.includes_kernel_time, notes, tuple(names), len(self))
 
     def _value_names(self, formulas: Sequence[str]) -> list[str]:
         given = {axis.name for axis in self._axes}
         return list(dict.fromkeys([self._costs.metric, *(f for f in formulas if f not in given)]))
 
-    def _parameters(self, points: Positions) -> NamedArrays:
+    def _parameters(self, points: Positions) -> TableColumns:
         values = values_at(self._axes, points)
-        shown = {axis.name: axis.shown(values[axis.name]) for axis in self._axes}
+        shown = {axis.name: axis.column_of(values[axis.name]) for axis in self._axes}
         return shown | {n: v.astype(np.int64) for n, v in self._taken_width(points).items()}
 
     def _taken_width(self, points: Positions) -> dict[str, Floats]:
@@ -301,7 +302,7 @@ class Sweep(Result):
             f"loosen them{own}"
         )
 
-    def _all_rows(self) -> Generator[NamedArrays, None, None]:
+    def _all_rows(self) -> Generator[TableColumns, None, None]:
         names = self._value_names([self._goal])
         for chunk, values in enumerate(self._all_values([self._goal, *names])):
             kept = np.flatnonzero(~np.isnan(values[0]))

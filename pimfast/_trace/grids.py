@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
+from pimfast._columns.workloads import Cells
 from pimfast._errors import InputError
 from pimfast._io.checks import checked_mapping
 from pimfast._io.types import StrPath, Value
 from pimfast._io.units import plain_cells
 from pimfast._model.axes import all_values, axis_of, count_points
-from pimfast._model.workloads import Cells
 from pimfast._trace.commands import mentioned
 
 MAX_RUNS = 100_000

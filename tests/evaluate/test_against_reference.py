@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import pimfast
 from pimfast._api.upmem.machine import UPMEM
+from pimfast._columns._native import encode_words
 from pimfast._evaluate import _native
-from pimfast._evaluate.runner import evaluate_columns
-from pimfast._model._native import encode_words
+from pimfast._evaluate.formulas import evaluate_columns
 from pimfast._model.made_calls import unroll
 from tests import strategies as random
 from tests.models import MACHINE, app_of, call, push, synthetic_platform

@@ -12,7 +12,7 @@ import pytest
 import pimfast
 from pimfast import InputError
 from pimfast._api.upmem.machine import UPMEM
-from pimfast._evaluate.runner import evaluate_columns
+from pimfast._evaluate.formulas import evaluate_columns
 from pimfast._formula.syntax import format_expression
 from pimfast._model.made_calls import unroll
 from pimfast._model.regions import Loop

@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pimfast
+from pimfast._columns.workloads import coded_columns
 from pimfast._evaluate.compiler import NativeProgram
 from pimfast._evaluate.runner import Runner
-from pimfast._model.workloads import coded_columns
 from tests import strategies as random
 from tests.models import app_of, database, loop, push, synthetic_platform, when
 

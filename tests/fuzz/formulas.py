@@ -7,7 +7,7 @@ import contextlib
 
 import pimfast
 from pimfast._api.upmem.machine import UPMEM
-from pimfast._evaluate.runner import evaluate_columns
+from pimfast._evaluate.formulas import evaluate_columns
 from pimfast._formula.syntax import format_expression
 from tests.fuzz.guided import run_guided
 

@@ -6,8 +6,8 @@ import pytest
 
 import pimfast
 from pimfast._api.upmem.machine import UPMEM, as_hardware
-from pimfast._lower.graph import Graph
-from pimfast._lower.translate import Translator
+from pimfast._graph.graph import Graph
+from pimfast._graph.translate import Translator
 from tests.learn.hosts import (
     REPETITION,
     assert_predicts,

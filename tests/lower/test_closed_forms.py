@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pimfast._api.upmem.machine import UPMEM
+from pimfast._columns.workloads import coded_columns
 from pimfast._evaluate.runner import Runner
-from pimfast._lower.graph import Graph
-from pimfast._lower.loops import sum_over_loop
-from pimfast._lower.translate import Translator
-from pimfast._model.workloads import coded_columns
+from pimfast._graph.graph import Graph
+from pimfast._graph.loops import sum_over_loop
+from pimfast._graph.translate import Translator
 from tests.models import MACHINE
 
 LINES = st.sampled_from(

@@ -5,7 +5,7 @@ import pytest
 
 import pimfast
 from pimfast._evaluate._native import Schedule
-from pimfast._lower.program import flatten
+from pimfast._graph.program import flatten
 from tests.models import app_of, call, database, formula, loop, push, synthetic_platform, when
 
 LAUNCH = call("dpu_launch", 1, n_dpus="n_dpus")

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pytest
 
 from pimfast import InputError, Placer, Predictor
+from pimfast._columns.stored import Stored
 from pimfast._evaluate import runner
 from pimfast._evaluate._native import instruction_sets
 from pimfast._model.regions import Parameter
-from pimfast._model.stored import Stored
 from tests.models import NUMBER, app_of, call, synthetic_platform
 
 N_ROWS = 5003

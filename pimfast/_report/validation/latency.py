@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._api.hardware import Hardware
+from pimfast._columns.workloads import as_columns
 from pimfast._errors import InputError
 from pimfast._evaluate.runner import Runner
+from pimfast._graph.graph import Node
 from pimfast._io.units import LATENCY
 from pimfast._lower.costs import Costs
-from pimfast._lower.graph import Node
 from pimfast._lower.nest import Nest, PlacedCall
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.platform import Platform
 from pimfast._model.regions import Call, calls_in
-from pimfast._model.workloads import as_columns
 from pimfast._parse.traces import Run, Traces, calls_within, on_hardware
 from pimfast._report.validation.results import LatencyAccuracy, SiteLatency
 from pimfast._report.validation.sequences import is_at, one_repetition, workload_for

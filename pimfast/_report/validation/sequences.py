@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pimfast._api.hardware import Hardware
+from pimfast._columns.categories import checked_word
 from pimfast._errors import InputError
 from pimfast._formula.formula import Formula
 from pimfast._io.types import Value
 from pimfast._model.behaviour import BehaviourModel, select_region
-from pimfast._model.categories import checked_word
 from pimfast._model.made_calls import MadeCall, unroll
 from pimfast._model.regions import Block, Call, Region, nested_steps
 from pimfast._parse.traces import Run, Site, Traces

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pimfast._formula.operators import COMPARISONS
-from pimfast._lower.graph import WHOLE_IF_OPERANDS_ARE, Graph, Node, in_order, is_power_of_two
+from pimfast._graph.graph import WHOLE_IF_OPERANDS_ARE, Graph, Node, in_order, is_power_of_two
 
 
 class Line(NamedTuple):

@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pimfast._formula.expression import Apply, Expression, Fold, Name, Number, Word, names_in
+from pimfast._graph.graph import Graph, Node, in_order
 from pimfast._limits import MAX_FOLD_STEPS
-from pimfast._lower.graph import Graph, Node, in_order
 
 Translate = Callable[[Expression, Mapping[str, Node]], Node]
 

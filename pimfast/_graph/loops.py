@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pimfast._formula.operators import COMPARISONS
-from pimfast._lower.closed_forms import ClosedForms, Span, clamped
-from pimfast._lower.folds import carrying_sum
-from pimfast._lower.graph import CHECKS, Graph, Node, in_order
-from pimfast._lower.terms import add_up, summands, times
+from pimfast._graph.closed_forms import ClosedForms, Span, clamped
+from pimfast._graph.folds import carrying_sum
+from pimfast._graph.graph import CHECKS, Graph, Node, in_order
+from pimfast._graph.terms import add_up, summands, times
 
 # Each test triples the pieces of the index range, and doubles the copies of the term.
 _MAX_INDEX_TESTS = 4

@@ -8,9 +8,9 @@ from pimfast._errors import InputError, suggest
 from pimfast._formula.expression import Apply, Expression, Fold, Name, Number, Word, apply
 from pimfast._formula.operators import OPERATORS
 from pimfast._formula.syntax import format_expression, parse_expression
-from pimfast._lower.folds import fold_node
-from pimfast._lower.graph import Graph, Node
-from pimfast._lower.loops import sum_over_loop
+from pimfast._graph.folds import fold_node
+from pimfast._graph.graph import Graph, Node
+from pimfast._graph.loops import sum_over_loop
 
 # A category is held as the condition under which it is each of its words.
 Words = Mapping[str, Node]

@@ -5,5 +5,5 @@ py.extension_module(
   dependencies: pybind11,
   include_directories: csrc,
   install: true,
-  subdir: 'pimfast/_model',
+  subdir: 'pimfast/_columns',
 )

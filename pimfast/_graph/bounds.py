@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pimfast._formula.operators import OPERATORS
-from pimfast._lower.graph import CHECKS, WHOLE_IF_OPERANDS_ARE, Graph, Node, in_order
+from pimfast._graph.graph import CHECKS, WHOLE_IF_OPERANDS_ARE, Graph, Node, in_order
 
 
 class Bounds(NamedTuple):

@@ -1,7 +1,7 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
-#include "model/words.hpp"
+#include "columns/words.hpp"
 
 namespace py = pybind11;
 
@@ -16,7 +16,7 @@ py::array_t<std::int32_t> encode(const py::array& words, const py::array& known)
     throw std::invalid_argument("expected contiguous words of one width");
   }
   py::array_t<std::int32_t> codes(words.size());
-  pimfast::model::encode_words(bytes(words), bytes(known), words.itemsize(), codes.mutable_data());
+  pimfast::columns::encode_words(bytes(words), bytes(known), words.itemsize(), codes.mutable_data());
   return codes;
 }
 

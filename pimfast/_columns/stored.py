@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._columns.categories import codes_of_numbers
 from pimfast._io.types import NamedArrays
-from pimfast._model.categories import codes_of_numbers
 
 # Below so many rows, converting a column takes less time than handing it over.
 _LEAST_ROWS = 256

@@ -1,4 +1,4 @@
-#include "model/words.hpp"
+#include "columns/words.hpp"
 
 #include <array>
 #include <cstring>
@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
-namespace pimfast::model {
+namespace pimfast::columns {
 namespace {
 
 constexpr std::size_t kCharacterB = 4;
@@ -59,4 +59,4 @@ void encode_words(std::span<const char> words, std::span<const char> known, std:
   kEncoders[is_unrolled ? width_B / kCharacterB : 0](words, known, width_B, codes);
 }
 
-}  // namespace pimfast::model
+}  // namespace pimfast::columns

@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pimfast._lower.graph import Graph, Node
-from pimfast._lower.index_forms import IndexForms, Stairs, Switch
-from pimfast._lower.terms import add_up, summands, times
+from pimfast._graph.graph import Graph, Node
+from pimfast._graph.index_forms import IndexForms, Stairs, Switch
+from pimfast._graph.terms import add_up, summands, times
 
 _MAX_DEGREE = 3
 # Each cut copies a term two or three times.

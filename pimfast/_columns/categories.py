@@ -10,11 +10,11 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._columns._native import encode_words
 from pimfast._errors import InputError, suggest
 from pimfast._formula.expression import Apply, Expression, Name, Word, subexpressions
 from pimfast._io.checks import is_number
 from pimfast._io.frames import as_array, is_missing
-from pimfast._model._native import encode_words
 
 # The sorted words of every known name. A number has none.
 Categories = Mapping[str, Sequence[str]]

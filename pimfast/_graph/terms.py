@@ -11,7 +11,7 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from functools import reduce
 
-from pimfast._lower.graph import CHECKS, Graph, Node, is_power_of_two
+from pimfast._graph.graph import CHECKS, Graph, Node, is_power_of_two
 
 ScaledNode = tuple[float, Node]
 _MAX_FACTORS = 8

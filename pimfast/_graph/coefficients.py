@@ -9,9 +9,9 @@ import math
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
-from pimfast._lower.bounds import Bounds, allowed_by, bounds_of
-from pimfast._lower.graph import CHECKS, Graph, Node, in_order
-from pimfast._lower.terms import ScaledNode, collect, factors_of, product_of
+from pimfast._graph.bounds import Bounds, allowed_by, bounds_of
+from pimfast._graph.graph import CHECKS, Graph, Node, in_order
+from pimfast._graph.terms import ScaledNode, collect, factors_of, product_of
 
 # The most combinations of small parameters for which a table is made.
 MAX_TABLE_ROWS = 4096

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pimfast._formula.operators import OPERATORS
+from pimfast._graph.folds import without_folds
+from pimfast._graph.graph import BLOCKS, Node, in_order, inputs_of, too_large
 from pimfast._limits import MAX_PROGRAM_VALUES
-from pimfast._lower.folds import without_folds
-from pimfast._lower.graph import BLOCKS, Node, in_order, inputs_of, too_large
 
 Instruction = tuple[str, tuple[int, ...]]
 

@@ -10,13 +10,14 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._columns.categories import Categories, category_codes, check_codes
+from pimfast._columns.stored import Arrays, Stored, as_stored
 from pimfast._errors import InputError, suggest
+from pimfast._io.coded import Coded, as_objects
 from pimfast._io.frames import Frame, Series, as_array, as_numbers, frame_columns, is_missing
 from pimfast._io.results import Result, Table
 from pimfast._io.types import NamedArrays, StrPath, Value
-from pimfast._io.units import parse_value, plain_cells
-from pimfast._model.categories import Categories, category_codes, check_codes
-from pimfast._model.stored import Arrays, Stored, as_stored
+from pimfast._io.units import parse_value, plain_cells, whole_if_possible
 
 # The workload parameter that says which region runs, if a model has several.
 REGION = "region"
@@ -67,6 +68,11 @@ class Columns:
         """Return columns that no later change to the user's arrays can reach."""
         return replace(self, arrays={name: np.array(own) for name, own in self.arrays.items()})
 
+    def part(self, first: int, stop: int) -> "Columns":
+        """Return some consecutive rows, in one dimension."""
+        arrays = {n: own[first:stop] if len(own) > 1 else own for n, own in self.arrays.items()}
+        return replace(self, arrays=arrays, shape=(min(stop, self.n_rows) - first,))
+
     def extended(self, arrays: Mapping[str, NDArray[Any]]) -> "Columns":
         """Add or replace arrays. A name that is no parameter is that of a number."""
         categories = {**dict.fromkeys(arrays, ()), **self.categories}
@@ -91,21 +97,23 @@ class Columns:
 
     def shown(self, name: str) -> NDArray[Any]:
         """Return a column with a value for each row: words, or whole numbers where all are."""
-        array = np.broadcast_to(self.arrays[name], self.n_rows)
-        if self.categories[name]:
-            return np.array(self._cells(name, array), dtype=object)
-        return _whole_if_possible(array)
+        return as_objects(self._shown(name, np.broadcast_to(self.arrays[name], self.n_rows)))
+
+    def table(self) -> dict[str, NDArray[Any] | Coded]:
+        """Return such a column for each name that was given."""
+        self.check_codes(self.arrays)
+        given = (name for name in self.arrays if name not in self.stand_ins)
+        return {n: self._shown(n, np.broadcast_to(self.arrays[n], self.n_rows)) for n in given}
+
+    def _shown(self, name: str, array: NDArray[Any]) -> NDArray[Any] | Coded:
+        if (words := self.categories[name]) and array.dtype.kind == "f":
+            return Coded(np.nan_to_num(array, nan=len(words)).astype(np.intp), [*words, math.nan])
+        if words:
+            return Coded(array, words)
+        return whole_if_possible(array)
 
     def _cells(self, name: str, array: NDArray[Any]) -> list[Value]:
-        if words := self.categories[name]:
-            codes = np.nan_to_num(array.astype(np.float64), nan=-1).astype(np.intp)
-            return list(np.array([*words, math.nan], dtype=object)[codes].tolist())
-        return plain_cells(_whole_if_possible(array))
-
-
-def _whole_if_possible(array: NDArray[Any]) -> NDArray[Any]:
-    is_whole = array.dtype.kind == "f" and (np.abs(array) < 2**63).all() and not (array % 1).any()
-    return array.astype(np.int64) if is_whole else array
+        return plain_cells(as_objects(self._shown(name, array)))
 
 
 def as_columns(
@@ -117,7 +125,7 @@ def as_columns(
         if name not in categories:
             raise InputError(f"the model has no parameter {name!r}; {suggest(name, categories)}")
         convert = partial(_as_array, name, values, categories[name], allow_gaps)
-        is_plain = allow_gaps or isinstance(values, np.ndarray | list | int | float | str)
+        is_plain = allow_gaps or isinstance(values, np.ndarray | list | int | float | str | Coded)
         arrays[name] = (
             None if is_plain else as_stored(values, categories[name], convert)
         ) or convert()
@@ -139,6 +147,9 @@ def coded_columns(arrays: NamedArrays, categories: Categories) -> Columns:
 
 
 def _as_array(name: str, values: Any, words: Sequence[str], allow_gaps: bool) -> NDArray[Any]:
+    if isinstance(values, Coded):
+        codes = _as_array(name, list(values.values), words, allow_gaps)
+        return codes.take(values.codes)
     if words:
         return _evaluable(category_codes(name, values, words, allow_gaps=allow_gaps), np.int64)
     if values is None and not allow_gaps:

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <span>
 
-namespace pimfast::model {
+namespace pimfast::columns {
 
 // `words` and `known` are rows of `width_B` bytes. A word that is not known gets the code -1.
 void encode_words(std::span<const char> words, std::span<const char> known, std::size_t width_B,
                   std::int32_t* codes);
 
-}  // namespace pimfast::model
+}  // namespace pimfast::columns

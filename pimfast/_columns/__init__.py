@@ -1,0 +1,1 @@
+"""Workloads as columns that the evaluator reads in place, with categories as codes."""

@@ -1,0 +1,1 @@
+"""Graphs of values, the rewrites that make them short, and their order as flat programs."""
