@@ -32,6 +32,8 @@ bench: .venv/installed-bench
 	$(PYTHON) -m venv .venv
 	$(INSTALL) meson-python ninja pybind11 Cython
 	$(EDITABLE) '.[plot]'
+	@# An installation from a wheel does this too, and commands then start faster.
+	"$(BIN)/python" -m compileall -q pimfast
 	touch $@
 
 .venv/installed-%: .venv/installed

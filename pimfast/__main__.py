@@ -1,5 +1,5 @@
 import sys
 
-from pimfast._cli.main import main
+from pimfast._cli.main import command
 
-sys.exit(main())
+sys.exit(command())

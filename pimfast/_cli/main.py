@@ -1,6 +1,7 @@
 """The `pimfast` command: dispatch, warnings and exit statuses."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -53,6 +54,15 @@ def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:
             module.add_arguments(command)
             command.set_defaults(run=module.run, parser=command)
     return parser
+
+
+def command() -> int:
+    """Run `main` as a process of its own."""
+    # Imports and lowering make many objects and little garbage, which Python would search often.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

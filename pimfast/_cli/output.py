@@ -9,7 +9,7 @@ from pathlib import Path
 import pimfast
 from pimfast._io.escaping import printable
 from pimfast._io.large_tables import write_columns
-from pimfast._io.results import ArrayTable, Report, Result, Row, report_lines, table_of
+from pimfast._io.results import Report, Result, Row, arrays_of, report_lines, table_of
 from pimfast._io.tables import write_csv
 
 
@@ -23,8 +23,8 @@ def show(
     if output_format == "json":
         print_json((document or result.to_dict)())
     elif output_format == "csv":
-        if isinstance(source := result if rows is None else rows, ArrayTable):
-            write_columns(sys.stdout, [source.arrays])
+        if arrays := arrays_of(result if rows is None else rows):
+            write_columns(sys.stdout, [arrays])
         else:
             table = table_of(result._rows() if rows is None else rows)  # noqa: SLF001
             write_csv(sys.stdout, table.columns, zip(*table.columns.values(), strict=True))

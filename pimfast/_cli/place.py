@@ -13,7 +13,7 @@ import pimfast
 from pimfast._cli import arguments as shared
 from pimfast._cli.output import print_json, print_report, show
 from pimfast._errors import InputError
-from pimfast._io.results import ArrayTable
+from pimfast._io.results import table_of_arrays
 from pimfast._io.units import parse_number
 from pimfast._model.loading import as_behaviour
 from pimfast._model.notation import NOTATION, Written, spelt_out
@@ -189,7 +189,7 @@ def _decide_file(
     choices = {name: v for name, v in values.items() if not np.isscalar(v) and len(v) > 1}
     placer = pimfast.Placer(predictor, choices=choices, **options)
     found = placer.decide(arguments.workloads, {n: common[n] for n in common if n not in choices})
-    rows = ArrayTable(found._table)  # noqa: SLF001
+    rows = table_of_arrays(found._table)  # noqa: SLF001
     about = {"includes_kernel_time": found.includes_kernel_time, "notes": found.notes}
     show(found, arguments.format, lambda: {"workloads": list(rows)} | about, rows)
 

@@ -149,7 +149,8 @@ def coded_columns(arrays: NamedArrays, categories: Categories) -> Columns:
 def _as_array(name: str, values: Any, words: Sequence[str], allow_gaps: bool) -> NDArray[Any]:
     if isinstance(values, Coded):
         codes = _as_array(name, list(values.values), words, allow_gaps)
-        return codes.take(values.codes)
+        is_same = np.array_equal(codes, np.arange(len(codes)))
+        return values.codes if is_same else codes.take(values.codes)
     if words:
         return _evaluable(category_codes(name, values, words, allow_gaps=allow_gaps), np.int64)
     if values is None and not allow_gaps:

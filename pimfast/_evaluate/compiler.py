@@ -5,12 +5,14 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pimfast._errors import PimfastError
-from pimfast._evaluate.entries_ir import ENTRY, ColumnKind, block_module, row_module
-from pimfast._evaluate.program_ir import TableSet
 from pimfast._graph.program import Program
+
+# Most commands never compile, and so the writers of IR load on first use.
+if TYPE_CHECKING:
+    from pimfast._evaluate.program_ir import TableSet
 
 # It is held across a fork, so that a child never inherits LLVM in the middle of its work.
 _COMPILING = threading.RLock()
@@ -39,22 +41,27 @@ class NativeProgram:
     def row_entry(self) -> int:
         """Return the address of the entry for one row."""
         with _COMPILING:
+            from pimfast._evaluate.entries_ir import row_module
+
             return self._address_of(row_module(self._program, self._tables))
 
     def block_entry(self, kinds: Sequence[tuple[str, int]]) -> tuple[int, int]:
         """Return the address of the entry for such columns, or else 0, and its least rows."""
         with _COMPILING, suppress(CompilerUnavailable):
-            columns = [ColumnKind(*kind) for kind in kinds]
-            n_lanes = self._n_lanes(columns)
+            from pimfast._evaluate.entries_ir import ColumnKind, block_module
+
+            columns, n_lanes = [ColumnKind(*kind) for kind in kinds], self._n_lanes(kinds)
             module = block_module(self._program, self._tables, columns, n_lanes)
             return self._address_of(module), n_lanes
         return 0, 0
 
     @cached_property
-    def _tables(self) -> TableSet:
+    def _tables(self) -> "TableSet":
+        from pimfast._evaluate.program_ir import TableSet
+
         return TableSet(self._program)
 
-    def _n_lanes(self, columns: Sequence[ColumnKind]) -> int:
+    def _n_lanes(self, kinds: Sequence[tuple[str, int]]) -> int:
         """Fill two registers with each value, so that the CPU has work while one waits."""
         opcodes, features = {opcode for opcode, _ in self._program.instructions}, processor()[1]
         if "timeline" in opcodes:
@@ -62,7 +69,7 @@ class NativeProgram:
         if "+avx512f" in features:
             return 16
         # Reading many 64-bit integers would take most of AVX2's 16 registers.
-        is_wide = sum(column.type_name == "int64" for column in columns) > 4
+        is_wide = sum(type_name == "int64" for type_name, _ in kinds) > 4
         return 8 if "+avx" in features and not is_wide else 4
 
     def _address_of(self, text: str) -> int:
@@ -75,7 +82,7 @@ class NativeProgram:
         passes.getModulePassManager().run(module, passes)
         self._engines.append(engine := llvm.create_mcjit_compiler(module, machine))
         engine.finalize_object()
-        return int(engine.get_function_address(ENTRY))
+        return int(engine.get_function_address("run"))
 
 
 @cache

@@ -9,7 +9,6 @@ from pimfast._evaluate.program_ir import ProgramWriter, TableSet
 from pimfast._evaluate.vector_ir import INT32_MAX, Value, VectorWriter
 from pimfast._graph.program import Program
 
-ENTRY = "run"
 # An integer up to this becomes a float by being written into the fraction of 2^52.
 _MOST_IN_FRACTION = 2**52 - 1
 _MODULE = """\

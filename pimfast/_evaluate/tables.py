@@ -14,6 +14,7 @@ from pimfast._evaluate.runner import Runner
 from pimfast._formula.operators import OPERATORS
 from pimfast._graph.coefficients import LOOKUP_COST, MAX_TABLE_ROWS
 from pimfast._graph.graph import CHECKS, Graph, Node, in_order
+from pimfast._graph.powers import with_idle_powers
 
 _PLAIN = {*OPERATORS, *CHECKS, "lookup"}
 # Larger tables would leave the cache, and swell exported C.
@@ -27,7 +28,7 @@ def tabulated(graph: Graph, roots: Sequence[Node], greatest: Mapping[Node, int])
     """Replace by lookups the values that depend only on small inputs and the number of an option.
 
     `greatest` has the last value of each small input. Lookups give NaN for all other values than
-    the whole numbers from 0 to that.
+    the whole numbers from 0 to that. The powers that remain are computed only where they count.
     """
     nodes, last = in_order(roots), dict(greatest)
     for node in nodes:
@@ -59,7 +60,7 @@ def tabulated(graph: Graph, roots: Sequence[Node], greatest: Mapping[Node, int])
             new[node] = graph.lookup(_position(graph, {new[k]: last[k] for k in own}), table)
         else:
             new[node] = graph.rebuilt(node, [new[operand] for operand in node.operands])
-    return [new[root] for root in roots]
+    return with_idle_powers(graph, [new[root] for root in roots])
 
 
 def _keys_behind(nodes: Sequence[Node], last: Mapping[Node, int]) -> dict[Node, Keys]:

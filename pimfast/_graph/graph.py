@@ -29,6 +29,7 @@ BLOCKS = {
     "rounds": ("rounds", "end"),
     "turns": ("turns", "end"),
 }
+_NO_LOOPS = frozenset[int]()
 _COMMUTATIVE = {name for name, operator in OPERATORS.items() if operator.is_commutative}
 WHOLE_IF_OPERANDS_ARE = {name for name, row in OPERATORS.items() if row.whole == "if operands are"}
 _ALWAYS_WHOLE = {"index", "least", *(n for n, row in OPERATORS.items() if row.whole == "always")}
@@ -43,13 +44,14 @@ os.register_at_fork(
 )
 
 
-@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Node:
     """An operator of the expression language, a check, or one of these:
 
     `constant` and `input`, whose `detail` is the number or the name; `index`, of a loop;
     `sum` over (count, index, term); and `lookup` of (position) in the table `detail`.
-    csrc/evaluate/opcodes.hpp has those of the other blocks.
+    csrc/evaluate/opcodes.hpp has those of the other blocks. A node never changes; it is not
+    frozen only because that would double the time to make one.
     """
 
     operator: str
@@ -58,16 +60,8 @@ class Node:
     serial: int  # Larger than that of every operand.
     loops: frozenset[int]  # The serials of the indices that the value depends on.
     whole: bool
-
-    @property
-    def constant(self) -> float | None:
-        return self.detail if isinstance(self.detail, float) else None
-
-    @property
-    def is_truth(self) -> bool:
-        if self.operator in ("min", "max"):
-            return self.detail == "truth"
-        return self.operator in COMPARISONS or self.constant in (0, 1)
+    constant: float | None
+    is_truth: bool
 
 
 class Graph:
@@ -130,14 +124,17 @@ class Graph:
 
     def apply(self, operator: str, *operands: Node | float) -> Node:
         nodes = [x if isinstance(x, Node) else self.constant(x) for x in operands]
-        constants = [node.constant for node in nodes if node.constant is not None]
         if operator in CHECKS:
             return self._check(operator, *nodes)
-        if len(constants) == len(nodes):
-            return self.constant(_folded(operator, *constants))
-        if operator in _COMMUTATIVE:
-            nodes.sort(key=lambda node: (node.constant is None, node.serial))
-        is_logic = operator in ("min", "max") and all(node.is_truth for node in nodes)
+        first, last = nodes[0], nodes[-1]
+        if first.constant is not None:
+            constants = [node.constant for node in nodes if node.constant is not None]
+            if len(constants) == len(nodes):
+                return self.constant(_folded(operator, *constants))
+        # A constant comes first, and otherwise the older operand.
+        elif operator in _COMMUTATIVE and (last.constant is not None or last.serial < first.serial):
+            nodes = [last, first]
+        is_logic = operator in ("min", "max") and first.is_truth and last.is_truth
         return self._simplified(operator, nodes) or self._node(
             operator, tuple(nodes), "truth" if is_logic else None
         )
@@ -148,9 +145,10 @@ class Graph:
 
     def replace_in(self, roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
         new = dict(replacements)
-        for node in in_order(roots, lambda node: () if node in replacements else node.operands):
-            if node not in replacements:
-                new[node] = self.rebuilt(node, [new[operand] for operand in node.operands])
+        for node in in_order(roots, known=replacements):
+            new[node] = (
+                self.rebuilt(node, [new[o] for o in node.operands]) if node.operands else node
+            )
         return [new[root] for root in roots]
 
     def with_inputs(self, roots: Sequence[Node], values: Mapping[str, Node | float]) -> list[Node]:
@@ -181,33 +179,37 @@ class Graph:
         return self.apply(node.operator, *operands)
 
     def _simplified(self, operator: str, operands: list[Node]) -> Node | None:
-        match operator, operands:
-            case ("+", [Node(constant=0), x]) | ("-", [x, Node(constant=0)]):
-                return x
-            case ("*", [Node(constant=1), x]) | ("**", [x, Node(constant=1)]):
-                return x
-            case "-", [Node(constant=0), Node("-", (a, b))]:
-                return self.apply("-", b, a)
-            case "**", [x, Node(constant=2)]:
-                return self.apply("*", x, x)
-            case "/", [x, divisor] if is_power_of_two(divisor):
-                return self.apply("*", self.apply("/", 1, divisor), x)
-            case "*", [outer, Node("*", (inner, x))]:
-                if is_power_of_two(outer) and inner.constant is not None:
-                    return self.apply("*", self.apply("*", outer, inner), x)
-            case "floor" | "ceil", [x] if x.whole:
-                return x
-            case "floor" | "ceil", [Node("*", (scale, Node(inner, (x,))))] if inner == operator:
+        a, b = operands[0], operands[-1]
+        match operator:
+            case "+" if a.constant == 0:
+                return b
+            case "*" if a.constant == 1:
+                return b
+            case "*" if b.operator == "*" and b.operands[0].constant is not None:
+                if is_power_of_two(a):
+                    return self.apply("*", self.apply("*", a, b.operands[0]), b.operands[1])
+            case "if":
+                return self._simplified_choice(*operands)
+            case "-" if b.constant == 0:
+                return a
+            case "-" if a.constant == 0 and b.operator == "-":
+                return self.apply("-", *b.operands[::-1])
+            case "min" | "max" if a.constant is not None and a.is_truth and b.is_truth:
+                return b if (a.constant == 1) == (operator == "min") else a
+            case "min" | "max" if b.constant is not None and a.is_truth and b.is_truth:
+                return self._simplified(operator, [b, a])
+            case "/" if is_power_of_two(b):
+                return self.apply("*", self.apply("/", 1, b), a)
+            case "**" if b.constant in (1, 2):
+                return a if b.constant == 1 else self.apply("*", a, a)
+            case "floor" | "ceil" if a.whole:
+                return a
+            case "floor" | "ceil" if a.operator == "*" and a.operands[1].operator == operator:
+                scale, rounded = a.operands
                 if is_power_of_two(scale) and (scale.constant or 1) < 1:
-                    return self.apply(operator, self.apply("*", scale, x))
-            case "min" | "max", [a, b] if a.is_truth and b.is_truth:
-                known, x = (a, b) if a.constant is not None else (b, a)
-                if known.constant is not None:
-                    return x if (known is self.one) == (operator == "min") else known
-            case "!=", [Node(constant=0), x] if x.is_truth:
-                return x
-            case "if", [condition, then, otherwise]:
-                return self._simplified_choice(condition, then, otherwise)
+                    return self.apply(operator, self.apply("*", scale, *rounded.operands))
+            case "!=" if a.constant == 0 and b.is_truth:
+                return b
         return None
 
     def _simplified_choice(self, condition: Node, then: Node, otherwise: Node) -> Node | None:
@@ -235,15 +237,19 @@ class Graph:
             return node
         if len(self._nodes) > 5 * MAX_PROGRAM_VALUES:
             raise too_large()
-        serial = next(self._serials)
-        loops = frozenset[int]().union(*(operand.loops for operand in operands))
+        serial, loops = next(self._serials), _NO_LOOPS
+        for operand in operands:
+            if operand.loops:
+                loops |= operand.loops
         if operator == "index":
             loops = frozenset([serial])
         elif operator in BLOCKS:
             loops -= operands[1].loops
-        node = Node(
-            operator, operands, detail, serial, loops, _is_whole(operator, operands, detail)
-        )
+        constant = detail if isinstance(detail, float) else None
+        is_logic = detail == "truth" and bool(operands)
+        is_truth = operator in COMPARISONS or constant in (0, 1) or is_logic
+        whole = _is_whole(operator, operands, detail)
+        node = Node(operator, operands, detail, serial, loops, whole, constant, is_truth)
         with _ADDING_NODE:
             return self._nodes.setdefault(key, node)
 
@@ -261,18 +267,30 @@ def too_large() -> InputError:
 
 
 def in_order(
-    roots: Iterable[Node], needs: Callable[[Node], Iterable[Node]] = lambda node: node.operands
+    roots: Iterable[Node],
+    needs: Callable[[Node], Iterable[Node]] | None = None,
+    known: Iterable[Node] = (),
 ) -> list[Node]:
-    """Return what the roots need, depth first, each node after its own needs."""
-    ordered, seen = [], set()
-    pending = [(root, False) for root in reversed(list(roots))]
+    """Return what the roots need, depth first, each node after its own needs.
+
+    By default a node needs its operands. The `known` nodes are left out, with what only they need.
+    """
+    ordered, seen = list[Node](), set(known)
+    path: list[Node] = []
+    pending = [iter(roots)]
     while pending:
-        node, ready = pending.pop()
-        if ready:
-            ordered.append(node)
-        elif node not in seen:
-            seen.add(node)
-            pending += [(node, True), *((need, False) for need in reversed(list(needs(node))))]
+        for node in pending[-1]:
+            if node not in seen:
+                seen.add(node)
+                if own := needs(node) if needs else node.operands:
+                    path.append(node)
+                    pending.append(iter(own))
+                    break
+                ordered.append(node)
+        else:
+            pending.pop()
+            if path:
+                ordered.append(path.pop())
     return ordered
 
 
@@ -292,5 +310,5 @@ def _is_whole(operator: str, operands: tuple[Node, ...], detail: Hashable) -> bo
     if operator == "if":
         return operands[1].whole and operands[2].whole
     if operator in WHOLE_IF_OPERANDS_ARE:
-        return all(operand.whole for operand in operands)
+        return operands[0].whole and operands[-1].whole
     return operator in _ALWAYS_WHOLE

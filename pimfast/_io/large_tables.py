@@ -1,5 +1,6 @@
 """Writing many rows as CSV with Polars, in the form that `tables.write_csv` gives a few."""
 
+import codecs
 import csv
 import io
 import os
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 # Python reads or writes so many rows in the time that importing Polars takes.
 LEAST_ROWS = 10_000
-_ROWS_AT_ONCE = 2**16
+_ROWS_AT_ONCE = 2**18
 _MAY_NEED_ESCAPING = r'^[-=+@\t]|[",\r\n]'
 _forks_with_polars: list[None] = []
 os.register_at_fork(
@@ -42,10 +43,17 @@ def write_columns(file: TextIO, chunks: Iterable[TableColumns]) -> None:
         import polars
 
         write_csv(file, header, ())
+        file.flush()
+        # Polars would report a closed pipe as an error of its own, so only a file is left to it.
+        is_file = isinstance(file, io.TextIOWrapper) and file.seekable()
+        binary = file.buffer if is_file and codecs.lookup(file.encoding).name == "utf-8" else None
         for first in range(0, n_rows, _ROWS_AT_ONCE):
             parts = (column[first : first + _ROWS_AT_ONCE] for column in chunk.values())
             frame = polars.DataFrame({str(n): _as_series(part) for n, part in enumerate(parts)})
-            file.write(frame.write_csv(include_header=False, quote_style="never", null_value="nan"))
+            text = frame.write_csv(
+                binary, include_header=False, quote_style="never", null_value="nan"
+            )
+            file.write(text or "")
 
 
 def _as_series(column: NDArray[Any] | Coded) -> "polars.Series":

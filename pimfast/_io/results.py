@@ -1,8 +1,8 @@
 """What every result can do: become a dict or a data frame, print, and show in a notebook."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -112,66 +112,62 @@ class Table(Result):
     columns: Mapping[str, Sequence[Any]]
     notes: tuple[Note, ...] = ()
 
+    # A long table is held as arrays, and makes the lists of `columns` only when they are asked for.
+    _arrays: ClassVar[TableColumns | None] = None
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name != "columns" or self._arrays is None:
+                raise AttributeError(f"a table has no attribute {name!r}")
+            lists = {name: column.tolist() for name, column in self._arrays.items()}
+            return vars(self).setdefault("columns", lists)
+
     def __len__(self) -> int:
-        return len(next(iter(self.columns.values()), ()))
+        return len(next(iter((self._arrays or self.columns).values()), ()))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        rows = zip(*self.columns.values(), strict=True)
-        return (dict(zip(self.columns, row, strict=True)) for row in rows)
+        if self._arrays is None:
+            rows = zip(*self.columns.values(), strict=True)
+            return (dict(zip(self.columns, row, strict=True)) for row in rows)
+        arrays, parts = self._arrays.items(), range(0, len(self), _ROWS_AT_ONCE)
+        return chain.from_iterable(
+            Table({n: own[first : first + _ROWS_AT_ONCE].tolist() for n, own in arrays})
+            for first in parts
+        )
 
     def __getitem__(self, column: str) -> Sequence[Any]:
-        _require_column(column, self.columns)
+        if not isinstance(column, str) or column not in self.columns:
+            raise InputError(f"the table has no column {column!r}; {suggest(column, self.columns)}")
         return self.columns[column]
 
     def __repr__(self) -> str:
         return str(self)
 
+    def to_pandas(self) -> "pandas.DataFrame":
+        """Return the table as a data frame, with any notes in its `attrs`."""
+        if self._arrays is None:
+            return super().to_pandas()
+        arrays = {name: as_objects(column) for name, column in self._arrays.items()}
+        # Users compute with the frame, and narrow integers would overflow.
+        narrow = {n: a for n, a in arrays.items() if a.dtype.kind in "iu" and a.itemsize < 8}
+        frame = data_frame(arrays | {name: own.astype(np.int64) for name, own in narrow.items()})
+        frame.attrs["notes"] = " ".join(self.notes)
+        return frame
+
     def _rows(self) -> Iterable[Row]:
         return iter(self)
 
 
-class ArrayTable(Table):
-    """A table that is held as arrays, and makes the lists of its columns only when asked."""
-
-    def __init__(self, arrays: TableColumns, notes: tuple[Note, ...] = ()) -> None:
-        vars(self).update(arrays=arrays, notes=notes, _lists={})
-
-    arrays: TableColumns
-    _lists: dict[str, list[Any]]
-
-    @property
-    def columns(self) -> dict[str, Sequence[Any]]:
-        return {name: self[name] for name in self.arrays}
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Table) and (self.columns, self.notes) == (
-            other.columns,
-            other.notes,
-        )
-
-    def __len__(self) -> int:
-        return len(next(iter(self.arrays.values()), ()))
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        for first in range(0, len(self), _ROWS_AT_ONCE):
-            parts = self.arrays.items()
-            yield from Table({n: part[first : first + _ROWS_AT_ONCE].tolist() for n, part in parts})
-
-    def __getitem__(self, column: str) -> Sequence[Any]:
-        _require_column(column, self.arrays)
-        if column not in self._lists:
-            self._lists[column] = self.arrays[column].tolist()
-        return self._lists[column]
-
-    def to_pandas(self) -> "pandas.DataFrame":
-        frame = data_frame({name: as_objects(column) for name, column in self.arrays.items()})
-        frame.attrs["notes"] = " ".join(self.notes)
-        return frame
+def table_of_arrays(arrays: TableColumns, notes: tuple[Note, ...] = ()) -> Table:
+    table = object.__new__(Table)
+    vars(table).update(_arrays=arrays, notes=notes)
+    return table
 
 
-def _require_column(column: object, names: Collection[str]) -> None:
-    if not isinstance(column, str) or column not in names:
-        raise InputError(f"the table has no column {column!r}; {suggest(column, names)}")
+def arrays_of(rows: object) -> TableColumns | None:
+    """Return the arrays of a table that is held as such."""
+    return vars(rows).get("_arrays") if isinstance(rows, Table) else None
 
 
 def table_of(rows: Iterable[Row]) -> Table:
@@ -188,7 +184,7 @@ def data_frame(columns: Mapping[str, Sequence[Any] | NDArray[Any]]) -> "pandas.D
     def column(cells: Sequence[Any] | NDArray[Any]) -> Any:
         if isinstance(cells, np.ndarray) and cells.dtype != object:
             return cells
-        inferred = pandas.Series(list(cells))
+        inferred = pandas.Series(cells.tolist() if isinstance(cells, np.ndarray) else list(cells))
         is_rounded = inferred.dtype.kind == "f" and (inferred.abs() >= MAX_EXACT_INTEGER).any()
         return pandas.Series(list(cells), dtype=object) if is_rounded else inferred
 

@@ -1,7 +1,7 @@
 """What a nest's calls cost on a platform, and where that cost is extrapolated."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -149,7 +149,17 @@ class Costs:
         """Return the SDK's share of one call."""
         formula = cost_formula(self.platform, placed.call.name, self.metric)
         scope = self._scope_of(placed)
+        values = (x if isinstance(x, Node) else tuple(x.items()) for x in scope.values())
+        if (key := (placed.call.name, *scope, *values)) not in self._predictions:
+            self._predictions[key] = self._prediction(placed, formula, scope)
+        return self._at_level(formula, self._predictions[key], scope, level)
 
+    @cached_property
+    def _predictions(self) -> dict[Hashable, Node]:
+        """The cost of each call with its arguments, which many sites and many answers share."""
+        return {}
+
+    def _prediction(self, placed: PlacedCall, formula: Formula, scope: Bindings) -> Node:
         def words_of(name: str) -> Collection[str]:
             return () if isinstance(value := scope[name], Node) else value.keys()
 
@@ -157,7 +167,7 @@ class Costs:
             expression = cost_expression(self.nest.api, formula, scope, words_of)
         except InputError as error:
             raise InputError(f"{placed.where}: platform {self.platform.name} {error}") from None
-        return self._at_level(formula, self.nest.translator.number(expression, scope), scope, level)
+        return self.nest.translator.number(expression, scope)
 
     def of_kernel(self, placed: PlacedCall, level: float | None = None) -> Node:
         """Return the time of one launch's kernel; zero for other calls, or if it is not known."""

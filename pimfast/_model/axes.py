@@ -132,9 +132,23 @@ def point_strides(axes: Sequence[Axis]) -> dict[str, int]:
 
 def values_at(axes: Sequence[Axis], points: Positions) -> dict[str, Floats]:
     strides = point_strides(axes)
-    # NumPy divides by a constant several times as fast as it takes a remainder.
-    steps = {axis.name: points // strides[axis.name] for axis in axes}
-    return {a.name: a.at(steps[a.name] - steps[a.name] // len(a) * len(a)) for a in axes}
+    return {axis.name: axis.at(points // strides[axis.name] % len(axis)) for axis in axes}
+
+
+def values_between(axes: Sequence[Axis], first: int, stop: int) -> dict[str, Floats]:
+    """Return the values of consecutive points, without a division for each."""
+    values = {}
+    for axis, stride in zip(axes, point_strides(axes).values(), strict=True):
+        start, n_steps = first // stride, (stop - 1) // stride - first // stride + 1
+        cycle = axis.at(np.arange(start, start + min(n_steps, len(axis))) % len(axis))
+        own = np.tile(cycle, math.ceil(n_steps / len(cycle)))[:n_steps]
+        if stride > 1:
+            lengths = np.full(n_steps, stride)
+            lengths[0] -= first % stride
+            lengths[-1] -= -stop % stride
+            own = own.repeat(lengths)
+        values[axis.name] = own
+    return values
 
 
 def all_values(axes: Sequence[Axis]) -> dict[str, Floats]:

@@ -1,5 +1,6 @@
 """Opening behaviour models and platforms, from files or by bundled name."""
 
+import json
 import os
 from dataclasses import replace
 from functools import cache
@@ -68,9 +69,15 @@ def _read(path: StrPath) -> BehaviourModel | Platform:
     return read_behaviour(api, document) if kind == "behaviour" else read_platform(api, document)
 
 
-def bundled_platforms() -> list[str]:
-    files = (resources.files("pimfast") / "_platforms").iterdir()
-    return sorted(file.name.removesuffix(".json") for file in files if file.name.endswith(".json"))
+def bundled_platforms(api: str | None = None) -> list[str]:
+    """Return the names of all bundled platforms, or of those for one SDK."""
+    folder = resources.files("pimfast") / "_platforms"
+    return sorted(
+        file.name.removesuffix(".json")
+        for file in folder.iterdir()
+        if file.name.endswith(".json")
+        and (not api or json.loads(file.read_bytes()).get("api", DEFAULT_API.name) == api)
+    )
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Set
+from functools import lru_cache
 from typing import cast, get_args
 
 from pimfast._api.description import Api
@@ -304,10 +305,14 @@ def _tree(api: Api, field: Field, depth: int) -> Tree:
     return CategorySplit(name, children)
 
 
+# The bundled platforms share many formulas, and a placement reads them all.
+_parsed = lru_cache(maxsize=256)(Api.parse)
+
+
 def _expression(api: Api, field: Field) -> Expression:
     text = field.text()
     try:
-        return api.parse(text)
+        return _parsed(api, text)
     except InputError as error:
         field.fail(str(error))
 

@@ -70,7 +70,9 @@ class _Splitter:
     def table(self) -> LargeTable:
         frame, lines = self._without_blank_rows(self._frame())
         first = frame.to_series(0)
-        _require(first.dtype.is_numeric() or not first.unique().str.contains(_NO_DATA).any())
+        _require(
+            first.dtype.is_numeric() or not first.unique().cast(str).str.contains(_NO_DATA).any()
+        )
         columns: dict[str, NDArray[Any] | DistinctCells] = {}
         texts, first_lines, rows = dict[str, list[str]](), {}, {}
         for name, position in self._positions.items():
@@ -92,11 +94,12 @@ class _Splitter:
         return is_label(name) and name not in self._categories
 
     def _frame(self) -> "polars.DataFrame":
-        """Read numbers as such where the first rows have only those, or else all as text."""
+        """Read each column in the type that its first rows suggest, or a wider one, or as text."""
         import polars
 
-        guessed = {n: self._type_of(name, self._first_rows) for name, n in self._positions.items()}
-        for types in (guessed, {}):
+        guesses = {n: self._types_of(name, self._first_rows) for name, n in self._positions.items()}
+        narrow, wide = ({n: both[k] for n, both in guesses.items()} for k in (0, 1))
+        for types in (narrow, wide, {}):
             with suppress(polars.exceptions.PolarsError):
                 return polars.read_csv(
                     self._data,
@@ -109,19 +112,26 @@ class _Splitter:
                 )
         raise _Irregular
 
-    def _type_of(self, name: str, rows: Sequence[TableRow]) -> Any:
+    def _types_of(self, name: str, rows: Sequence[TableRow]) -> tuple[Any, Any]:
+        """Return a narrow and a wide type for a column."""
         import polars
 
-        cells = "".join(row.cells[self._positions[name]] for row in rows)
-        if name not in self._categories or self._categories[name]:
-            return polars.String
-        if re.fullmatch(r"[-0-9]*", cells):
-            return polars.Int64
+        cells, words = (
+            [row.cells[self._positions[name]] for row in rows],
+            self._categories.get(name),
+        )
+        if words is None or words:
+            return polars.Enum(words) if words and {*words} >= {
+                *cells
+            } else polars.String, polars.String
+        if re.fullmatch(r"[-0-9]*", "".join(cells)):
+            return polars.Int32 if max(
+                map(len, cells), default=0
+            ) < 10 else polars.Int64, polars.Int64
         # Only then can no other cell make the point a separator of thousands.
         is_decimal = self._delimiter == "," and not self._has_quotes
-        return (
-            polars.Float64 if is_decimal and re.fullmatch(r"[-+.0-9e]*", cells) else polars.String
-        )
+        are_plain = is_decimal and re.fullmatch(r"[-+.0-9e]*", "".join(cells))
+        return (polars.Float64 if are_plain else polars.String,) * 2
 
     def _without_blank_rows(
         self, frame: "polars.DataFrame"
@@ -148,7 +158,11 @@ class _Splitter:
         """Return a column's distinct texts, the first row of each, and the number of each row's."""
         import polars
 
-        series = series.fill_null("")
+        if isinstance(series.dtype, polars.Enum) and not series.has_nulls():
+            # These are the model's own words, so no message will name their rows.
+            words = series.dtype.categories.to_list()
+            return words, np.zeros(len(words), dtype=np.intp), series.to_physical().to_numpy()
+        series = series.cast(str).fill_null("")
         distinct = series.gather(firsts := series.arg_unique())
         # The general reader keeps spaces within quotes, and counts the lines within them.
         unusual = r'[\r\n]|^\s+"' + (r"|^\s|\s$" if self._has_quotes else "")
@@ -169,4 +183,4 @@ def _as_numbers(series: "polars.Series", is_label: bool) -> NDArray[Any] | None:
             return None
         whole = series.cast(polars.Int64, strict=False)
         return whole.to_numpy() if whole.cast(polars.String).equals(series) else None
-    return series.to_numpy()
+    return series.to_numpy() if series.dtype.is_numeric() else None

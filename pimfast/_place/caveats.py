@@ -2,17 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from pimfast._columns.workloads import Columns
 from pimfast._errors import InputError, listed, warn
 from pimfast._evaluate.runner import Runner
+from pimfast._graph.graph import Node
 from pimfast._io.notes import HOST_TIME, KERNEL_TIME, Note, note
 from pimfast._io.types import Mask
 from pimfast._lower.paths import total
 from pimfast._model.loading import bundled_platform, bundled_platforms
-from pimfast._place.decision_program import DecisionProgram
+from pimfast._model.platform import Platform
+from pimfast._place.decision_program import OPERATIONS, DecisionProgram
 from pimfast._place.problem import Problem
 from pimfast._place.repetition import MAX_EVOLVING_OPERATIONS
 from pimfast._predict.breakdown import break_down
@@ -40,8 +43,9 @@ def check_kernel_time(problem: Problem, columns: Columns | None = None) -> None:
 
 def lacks_kernel_time(problem: Problem, columns: Columns) -> Mask:
     """Tell for each operation whether a kernel's formula is negative or undefined."""
-    terms = [(call.context.path, problem.costs.of_kernel(call)) for call in problem.nest.body]
-    return np.asarray(np.isnan(Runner([total(problem.graph, terms)]).run(columns)[0]))
+    terms = ((call.context.path, problem.costs.of_kernel(call)) for call in problem.nest.body)
+    runner = problem.runner("kernels", lambda: [total(problem.graph, terms)])
+    return np.asarray(np.isnan(runner.run(columns)[0]))
 
 
 def placement_notes(
@@ -114,17 +118,26 @@ def flipping_platforms(
     problem: Problem, operations: int, row: Columns, pim_wins: bool
 ) -> tuple[str, ...] | None:
     """Return the bundled platforms on which the other side wins, or None for the user's own."""
-    own, names = problem.costs.platform, bundled_platforms()
-    if own.name not in names or own != bundled_platform(own.name):
+    others = problem.kept("other platforms", partial(_other_platforms, problem.costs.platform))
+    if not others:
         return None
-    others = [n for n in names if n != own.name and bundled_platform(n).api.name == own.api.name]
 
-    def pim_wins_on(name: str) -> bool:
+    def wins_on_each() -> list[Node]:
         # PIM may choose another configuration on each.
-        other = DecisionProgram(problem.on(bundled_platform(name)), operations)
-        return bool(Runner([other.pim_wins]).run(row).item())
+        problems = (problem.on(bundled_platform(name)) for name in others)
+        return [DecisionProgram(own, operations, given, "winner only").pim_wins for own in problems]
 
-    return tuple(name for name in others if pim_wins_on(name) != pim_wins) if others else None
+    # With the count as an input, one program serves for every count but 1, which is far simpler.
+    given = {OPERATIONS} - problem.categories.keys() if operations > 1 else set()
+    runner = problem.runner(("wins elsewhere", 0 if given else operations), wins_on_each)
+    wins = runner.run(row.extended(dict.fromkeys(given, np.array([float(operations)])))).ravel()
+    return tuple(name for name, own in zip(others, wins, strict=True) if bool(own) != pim_wins)
+
+
+def _other_platforms(own: Platform) -> list[str]:
+    names = bundled_platforms(own.api.name)
+    is_bundled = own.name in names and own == bundled_platform(own.name)
+    return [name for name in names if name != own.name] if is_bundled else []
 
 
 def machines_note(flips_on: Sequence[str], pim_wins: bool, device: str) -> Note:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from functools import cache, cached_property, partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -36,13 +36,22 @@ class OptionCost(NamedTuple):
 class DecisionProgram:
     """Finds PIM's best configuration for each row, and compares it with the CPU.
 
-    `given` names what each workload has a value of, and so is not PIM's to choose.
+    `given` names what each workload has a value of, and so is not PIM's to choose. `purpose` says
+    how much rewriting pays: for a "few rows" no tables are made, which changes no result. For the
+    "winner only", sums also stay as they are, and so may round otherwise.
 
     The program's outputs are: whether PIM wins; whether that is too close to call; PIM's and the
     CPU's time; the number of PIM's configuration, or -1; and with a power, both energies.
     """
 
-    def __init__(self, problem: Problem, operations: int, given: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        operations: int,
+        given: Collection[str] = (),
+        purpose: Literal["batches", "few rows", "winner only"] = "batches",
+    ) -> None:
+        self._purpose = purpose
         self.problem, self.operations, self.given = problem, operations, frozenset(given)
         self.choices: ConfigurationSpace = problem.choices.without(given)
         self._graph = problem.graph
@@ -55,7 +64,7 @@ class DecisionProgram:
         )
 
     def __reduce__(self) -> tuple[object, ...]:
-        return DecisionProgram, (self.problem, self.operations, self.given)
+        return DecisionProgram, (self.problem, self.operations, self.given, self._purpose)
 
     @cached_property
     def runner(self) -> Runner:
@@ -84,8 +93,15 @@ class DecisionProgram:
             for way in self.problem.ways
         ]
 
+    @cached_property
+    def costs_runner(self) -> Runner:
+        """It gives the fields of PIM's `OptionCost`, and then those of each way to use the CPU."""
+        return self.runner_of([node for side in (self.pim, *self.cpu) for node in side])
+
     def runner_of(self, outputs: list[Node]) -> Runner:
         graph = self._graph
+        if self._purpose != "batches":
+            return Runner(outputs)
         return Runner(tabulated(graph, narrowed(graph, outputs, {}), self._codes))
 
     @cached_property
@@ -100,9 +116,11 @@ class DecisionProgram:
 
     def complete(self, columns: Columns) -> Columns:
         """Stand in for the parameters that only other regions have."""
-        return fill_other_regions(
-            self.problem.nest, columns, self._graph.added(self.runner.outputs)
-        )
+        return fill_other_regions(self.problem.nest, columns, self._all_outputs)
+
+    @cached_property
+    def _all_outputs(self) -> Node:
+        return self._graph.added(self.runner.outputs)
 
     def chosen(self, columns: Columns, numbers: Floats) -> Columns:
         """Return workloads with PIM's configurations, and with the first where it cannot run."""
@@ -132,6 +150,8 @@ class DecisionProgram:
 
         may_run = self._graph.all_of([offloads, problem.allows(self.given)])
         total = apply("if", may_run, repeated.total(self._count, entries_of), np.nan)
+        if self._purpose == "winner only":
+            return total
         small = {*self._codes, *map(self._graph.input, self.choices.values)}
         return by_coefficients(self._graph, total, problem.costs.input_bounds, small)
 
@@ -199,7 +219,9 @@ class DecisionProgram:
         if len(self.choices) == 1 or self.choices.values.keys().isdisjoint(inputs_of([score])):
             return graph.zero
         index = graph.new_index()
-        term = with_checks_lifted(graph, self._at(index, [score])[0], index)
+        term = self._at(index, [score])[0]
+        if self._purpose == "batches":
+            term = with_checks_lifted(graph, term, index)
         return graph.least(len(self.choices), index, term)
 
     def _at(self, number: Node, nodes: list[Node]) -> list[Node]:

@@ -1,9 +1,10 @@
 """A behaviour model completed with kernel and CPU times, and what its calls then cost."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 from pimfast._api.description import Api
 from pimfast._columns.categories import check_words_in
@@ -22,6 +23,11 @@ from pimfast._place.times import Times, cpu_formulas, kernel_formulas
 from pimfast._predict.lowered import LoweredModel
 
 _LONGEST_TIME_US = 1e100
+# Callers ask many questions with the same times, and lowering takes far longer than answering.
+_MOST_KEPT_TIMES, _MOST_KEPT_PARTS = 8, 256
+_LATEST = WeakKeyDictionary[LoweredModel, list[tuple[object, "OffloadCosts"]]]()
+
+Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,18 @@ class OffloadCosts(Costs):
     allocated: bool = False
     # Whether a kernel time is that of a whole operation, and so is shared among its launches.
     kernel_is_total: bool = False
+
+    def kept(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        """Return something that was lowered from these costs, and make it only if it is new."""
+        if (found := self._kept.get(key)) is None:
+            if len(self._kept) >= _MOST_KEPT_PARTS:
+                self._kept.clear()
+            found = self._kept[key] = make()
+        return cast(Made, found)
+
+    @cached_property
+    def _kept(self) -> dict[Hashable, object]:
+        return {}
 
     @cached_property
     def _launches_in_turn(self) -> Node:
@@ -96,6 +114,12 @@ def offload_costs(
         if formula.origin == "given":
             check_words_in(formula.expression, nest.categories)
     extra = _extra_parameters(formulas, given, {*known, *nest.categories})
+    named = given.get(REGION) if len(regions) > 1 else None
+    region_name = named if isinstance(named, str) else None
+    key = [*cpu_times.items()], kernels, extra, region_name, allocated
+    latest = _LATEST.get(model, [])
+    if known_costs := next((own for other, own in latest if other == key), None):
+        return known_costs
     completed = {
         region.name: replace(
             with_calls(region, partial(_with_kernel, api, kernels)),
@@ -104,13 +128,10 @@ def offload_costs(
         )
         for region in regions
     }
-    named = given.get(REGION) if len(regions) > 1 else None
-    whole = Nest(
-        replace(nest.app, regions=completed),
-        nest.machine,
-        named if isinstance(named, str) else None,
-    )
-    return OffloadCosts(whole, costs.platform, allocated=allocated, kernel_is_total="" in kernels)
+    whole = Nest(replace(nest.app, regions=completed), nest.machine, region_name)
+    found = OffloadCosts(whole, costs.platform, allocated=allocated, kernel_is_total="" in kernels)
+    _LATEST[model] = [(key, found), *latest][:_MOST_KEPT_TIMES]
+    return found
 
 
 def _with_set_sizes(region: Region, model: LoweredModel) -> Region:

@@ -12,6 +12,7 @@ from pimfast._columns.workloads import Columns, coded_columns
 from pimfast._errors import InputError
 from pimfast._evaluate.runner import Runner
 from pimfast._formula.syntax import format_expression
+from pimfast._graph.graph import Node
 from pimfast._io.checks import checked_mapping
 from pimfast._io.figures import Picture
 from pimfast._io.notes import Note, caveat_lines, note
@@ -208,13 +209,15 @@ def decide(
     given = program.complete(coded_columns(problem.fixed, problem.categories))
     wins, is_close, _, _, number, *_ = program.runner.run(given)
     chosen, pim_wins = program.chosen(given, number), bool(wins.item())
-    costs = program.runner_of([node for side in (program.pim, *program.cpu) for node in side])
-    on_pim, *on_cpu = costs.run(given).reshape(-1, len(OptionCost._fields)).tolist()
+    on_pim, *on_cpu = program.costs_runner.run(given).reshape(-1, len(OptionCost._fields)).tolist()
     ways, notes = _cpu_options(problem, on_cpu, given)
     check_kernel_time(problem, chosen)
     notes += repetition_notes(problem, chosen, operations)
     notes += restriction_notes(problem.restrictions(()))
-    if Runner([problem.account.hand_back(problem.state.count_of)]).run(chosen).any():
+    handing = problem.runner(
+        "hand-back", lambda: [problem.account.hand_back(problem.state.count_of)]
+    )
+    if handing.run(chosen).any():
         notes += hand_back_notes(problem)
     pim, flips_on, cpu = None, None, tuple(ways.values())
     if number.item() >= 0:
@@ -268,12 +271,12 @@ def _cpu_options(
 
 
 def _shared_note(problem: Problem, chosen: Columns) -> list[Note]:
-    alone, later = (
-        problem.on_pim(TIME, Kept.NOTHING, Kept.END),
-        problem.on_pim(TIME, Kept.ALL, Kept.ALL),
-    )
-    shared = problem.graph.apply("-", alone.work, later.work)
-    once_us = Runner([alone.setup, shared, alone.teardown]).run(chosen).sum()
+    def paid_once() -> list[Node]:
+        alone = problem.on_pim(TIME, Kept.NOTHING, Kept.END)
+        later = problem.on_pim(TIME, Kept.ALL, Kept.ALL)
+        return [alone.setup, problem.graph.apply("-", alone.work, later.work), alone.teardown]
+
+    once_us = problem.runner("paid once", paid_once).run(chosen).sum()
     return [note("set-up", problem.device, time=format_duration(once_us))] if once_us else []
 
 

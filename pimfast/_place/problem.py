@@ -1,7 +1,7 @@
 """What every placement starts from: PIM's configurations, and what an operation costs each side."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 
 from pimfast._columns.workloads import Columns
 from pimfast._errors import InputError
+from pimfast._evaluate.runner import Runner
 from pimfast._formula.expression import Expression
 from pimfast._graph.graph import Node, inputs_of
 from pimfast._io.checks import checked_coverage
@@ -24,7 +25,7 @@ from pimfast._model.axes import Axis, all_values, as_axes
 from pimfast._model.platform import Platform
 from pimfast._place.configurations import choices_among
 from pimfast._place.goal import Goal, as_goal
-from pimfast._place.offload_costs import OffloadCosts, checked_time, offload_costs
+from pimfast._place.offload_costs import Made, OffloadCosts, checked_time, offload_costs
 from pimfast._place.options import device_name
 from pimfast._place.repetition import RepeatedOperation
 from pimfast._place.times import Times
@@ -97,12 +98,17 @@ class Problem:
         self.account, self.state, self.ways = costs.account, costs.account.state, costs.ways
         self.categories, self.widths = self.nest.categories, self.api.arguments.widths
         self.levels = ((1 - coverage) / 2, (1 + coverage) / 2)
-        self._prices: dict[tuple[Measure, tuple[int, ...]], Node] = {}
+        self._prices: dict[tuple[Measure, tuple[int, ...]], Node] = costs.kept(
+            ("prices", repr(goal)), dict
+        )
         axes = self._axes(workload)
         single = [a for a in axes if len(a) == 1 and a.name not in self.widths and not all_chosen]
         self.fixed = all_values(single)
         chosen = [axis for axis in axes if axis not in single]
         self.choices = choices_among(chosen, self.nest, self.parameters)
+        options = tuple((name, own.tobytes()) for name, own in self.choices.values.items())
+        # All that lowering depends on, which is all but the values of the fixed parameters.
+        self._form = repr(goal), coverage, given, tuple(self.fixed), options, device, inputs
         self._known = {*given, *self.parameters}
         check_flags(self.nest, {**self.fixed, **self.choices.values})
         if clash := sorted(self.choices.varying.intersection(self.cpu_parameters)):
@@ -114,21 +120,32 @@ class Problem:
     def __reduce__(self) -> tuple[object, ...]:
         return Problem, (self.costs, *self._recipe)
 
+    def kept(self, what: Hashable, make: Callable[[], Made]) -> Made:
+        """Return what is the same for all problems that differ only in their fixed values."""
+        return self.costs.kept((what, self._form), make)
+
+    def runner(self, what: Hashable, nodes: Callable[[], Sequence[Node]]) -> Runner:
+        return self.kept(what, lambda: Runner(nodes()))
+
     def on(self, platform: Platform) -> "Problem":
         """Return the same problem on another platform. It shares all that no cost goes into."""
         other, costs = object.__new__(Problem), replace(self.costs, platform=platform)
         vars(costs).update(account=self.account)
-        vars(other).update(vars(self), costs=costs, _prices={})
-        vars(other).pop("model", None)
+        shared = ("_checks", "repeated_on_pim", "repeated_on_cpu")
+        vars(other).update(vars(self), **{name: getattr(self, name) for name in shared})
+        vars(other).update(costs=costs, _prices={})
         return other
 
-    @cached_property
+    @property
     def model(self) -> LoweredModel:
-        return LoweredModel(self.costs)
+        return self.costs.kept("model", partial(LoweredModel, self.costs))
 
     @cached_property
     def parameters(self) -> list[str]:
         """The parameters on which either side depends."""
+        return self.costs.kept(("parameters", repr(self.goal)), self._parameters)
+
+    def _parameters(self) -> list[str]:
         time, energy = (self.on_pim(measure, Kept.NOTHING, Kept.END) for measure in (TIME, ENERGY))
         on_cpu = [self.on_cpu(TIME, way) for way in self.ways]
         return inputs_of([*time, *energy, *on_cpu, self.state.count_of(self.nest.body)])
@@ -199,12 +216,14 @@ class Problem:
     @cached_property
     def repeated_on_pim(self) -> RepeatedOperation:
         following = self.account.leading_to(self.following)
-        return RepeatedOperation(self.nest, self.account, following, self.state.offloads)
+        make = partial(RepeatedOperation, self.nest, self.account, following, self.state.offloads)
+        return self.kept("repeated on the device", make)
 
     @cached_property
     def repeated_on_cpu(self) -> RepeatedOperation:
         following = self.account.leading_to(self.account.after_cpu(self.following))
-        return RepeatedOperation(self.nest, self.account, following, self.graph.one)
+        make = partial(RepeatedOperation, self.nest, self.account, following, self.graph.one)
+        return self.kept("repeated on the CPU", make)
 
     def require(self, names: Collection[str], workload: Mapping[str, Any]) -> None:
         """Check that an operation has the parameters that its own region needs."""
@@ -224,7 +243,10 @@ class Problem:
 
     @cached_property
     def _checks(self) -> Node:
-        return total(self.graph, [(c.path, c.term(self.graph)) for c in self.costs.checks()])
+        def lowered() -> Node:
+            return total(self.graph, [(c.path, c.term(self.graph)) for c in self.costs.checks()])
+
+        return self.costs.kept("checks", lowered)
 
     def _cost_of(self, calls: Sequence[PlacedCall], measure: Measure) -> Node:
         costs, goal, graph, level = self.costs, self.goal, self.graph, measure.level

@@ -15,8 +15,6 @@ from pimfast._api.hardware import Hardware
 from pimfast._columns.categories import Categories
 from pimfast._columns.workloads import Cells
 from pimfast._errors import InputError, listed
-from pimfast._fit.fitting import checked_samples, fit_time
-from pimfast._fit.vocabulary import Grammar
 from pimfast._formula.expression import Expression, Number
 from pimfast._formula.formula import Formula
 from pimfast._formula.tree import Leaf
@@ -118,5 +116,8 @@ def _given(api: Api, source: Any, side: str) -> Formula:
 @lru_cache(maxsize=16)
 def _fitted(measured: MeasuredTimes, api: Api) -> Formula:
     """Fit measurements, and keep the result, since callers pass the same data again."""
+    from pimfast._fit.fitting import checked_samples, fit_time
+    from pimfast._fit.vocabulary import Grammar
+
     widths = api.arguments.widths
     return fit_time(checked_samples(dict(measured.columns), measured.times_us, widths), Grammar())

@@ -1,7 +1,8 @@
 """The decisions for workloads that differ from a given one in a few parameters."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -18,14 +19,12 @@ from pimfast._place.problem import Problem
 class Variations:
     problem: Problem
     operations: int
-    _programs: dict[frozenset[str], DecisionProgram] = field(default_factory=dict)
 
     def program(self, varied: frozenset[str] = frozenset()) -> DecisionProgram:
         """Return the program for rows that give these names. Fixed parameters need no new one."""
         names = varied.difference(self.problem.fixed)
-        if names not in self._programs:
-            self._programs[names] = DecisionProgram(self.problem, self.operations, names)
-        return self._programs[names]
+        make = partial(DecisionProgram, self.problem, self.operations, names, "few rows")
+        return self.problem.kept(("decision", self.operations, names), make)
 
     def decide(self, varied: NamedArrays) -> Decisions:
         program = self.program(frozenset(varied))

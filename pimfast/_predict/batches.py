@@ -7,7 +7,7 @@ import numpy as np
 from pimfast._columns.workloads import Workload, Workloads
 from pimfast._errors import warn
 from pimfast._io.coded import Coded
-from pimfast._io.results import ArrayTable, Table
+from pimfast._io.results import Table, table_of_arrays
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.reader import labels_of
 from pimfast._predict.regions import fill_other_regions
@@ -18,15 +18,16 @@ def tabulate(model: LoweredModel, workloads: Workloads, common: Workload | None)
     columns = fill_other_regions(model.nest, columns, model.total)
     totals = model.runner.run(columns, threads=None)[0]
     warn_of_refusals(refusals := model.caveats.coded_refusals(columns, totals))
+    extrapolations, notes = model.caveats.of_table(columns)
     table = {
         # The user may change an array long before the table's lists are made of it.
         **(columns if isinstance(workloads, str | os.PathLike) else columns.copied()).table(),
         model.costs.metric: totals.ravel(),
         "refusal": refusals,
-        "extrapolation": model.caveats.coded_extrapolations(columns),
+        "extrapolation": extrapolations,
         **labels_of(labels, columns.shape),
     }
-    return ArrayTable(table, model.caveats.notes(columns, with_extrapolations=False))
+    return table_of_arrays(table, notes)
 
 
 def warn_of_refusals(reasons: Coded) -> None:

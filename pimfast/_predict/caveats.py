@@ -77,39 +77,44 @@ class Caveats:
             raise InputError(f"this workload cannot run: {reason}; change it, or the machine")
 
     def extrapolations(self, columns: Columns) -> NDArray[np.object_]:
-        return as_objects(self.coded_extrapolations(columns)).reshape(columns.shape)
+        coded = self._coded_extrapolations(columns, dict(self._crowded(columns)))
+        return as_objects(coded).reshape(columns.shape)
 
-    def coded_extrapolations(self, columns: Columns) -> Coded:
+    def of_table(self, columns: Columns) -> tuple[Coded, tuple[Note, ...]]:
+        """Return the extrapolations of each row, and the other notes, which all rows share."""
+        crowded = dict(self._crowded(columns))
+        notes = weightiest_first(self._notes(columns, crowded, ()))
+        return self._coded_extrapolations(columns, crowded), notes
+
+    def _coded_extrapolations(self, columns: Columns, crowded: Mapping[str, Mask]) -> Coded:
         nest = self.costs.nest
         found = outside_domain(nest, columns) | self._beyond_runs(columns)
         rows: dict[object, Mask] = {m: distances.ravel() != 0 for m, distances in found.items()}
         rows.update(self._beyond_fits(columns).items())
         rows.update((m, own.ravel() != 0) for m, own in never_varied(nest, columns).items())
-        rows.update(
-            (f"{m} may not hold the data", own.ravel()) for m, own in self._crowded(columns)
-        )
+        rows.update((f"{m} may not hold the data", own.ravel()) for m, own in crowded.items())
         return joined_sentences(rows, columns.n_rows)
 
-    def notes(
-        self,
-        columns: Columns | None,
-        others: Iterable[Note] = (),
-        *,
-        with_extrapolations: bool = True,
-    ) -> tuple[Note, ...]:
+    def notes(self, columns: Columns | None, others: Iterable[Note] = ()) -> tuple[Note, ...]:
         """Return the notes of an answer about these rows, with the weightiest first."""
+        doubts = self._doubts(columns) if columns else {}
+        own = self._notes(columns, dict(self._crowded(columns)), extrapolation_notes(doubts))
+        return weightiest_first([*own, *others])
+
+    def _notes(
+        self, columns: Columns | None, crowded: Iterable[str], extrapolations: Iterable[Note]
+    ) -> list[Note]:
         costs, nest = self.costs, self.costs.nest
         notes = [*doubts_on_calls(nest, columns), kernel_note(costs), *_overlap_notes(costs)]
-        for memory, _ in self._crowded(columns):
+        for memory in crowded:
             capacity = format_size(nest.api.capacities_B[memory])
             notes.append(note("capacity", memory, unit=nest.api.nouns.unit, capacity=capacity))
-        if columns and with_extrapolations:
-            notes += extrapolation_notes(self._doubts(columns))
+        notes += extrapolations
         if costs.includes_kernel_time:
             notes += model_notes(nest, KERNEL_TIME)
         if costs.metric == LATENCY:
             notes += [*host_notes(nest), *model_notes(nest, HOST_TIME)]
-        return weightiest_first([*notes, *others])
+        return notes
 
     def _beyond_runs(self, columns: Columns) -> Distances:
         """Add the rows with too large a transfer, though the runs reached each of their values."""

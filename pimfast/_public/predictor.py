@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,9 +30,11 @@ from pimfast._predict.caveats import kernel_note
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.sequence import SequenceCost, predict_sequence
 from pimfast._predict.timeline import Timeline, list_events
-from pimfast._sweep.cluster import DaskClient
-from pimfast._sweep.sweep import Sweep
 from pimfast.fastpath import FastPath
+
+if TYPE_CHECKING:
+    from pimfast._sweep.cluster import DaskClient
+    from pimfast._sweep.sweep import Sweep
 
 
 class Predictor(FastPath):
@@ -229,9 +232,9 @@ class Predictor(FastPath):
         where: str | Sequence[str] = (),
         minimise: str | None = None,
         threads: int | None = None,
-        client: DaskClient | str | None = None,
+        client: "DaskClient | str | None" = None,
         progress: bool = False,
-    ) -> Sweep:
+    ) -> "Sweep":
         """Describe a grid of workloads. Nothing is predicted until the result is asked.
 
         Args:
@@ -245,6 +248,8 @@ class Predictor(FastPath):
         Returns:
             The grid, whose methods search or save it.
         """
+        from pimfast._sweep.sweep import Sweep
+
         stated = self._model.reader.stated_values("axes", axes)
         return Sweep(self._model, stated, where, minimise, threads, client, progress)
 

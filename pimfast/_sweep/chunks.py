@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from pimfast._evaluate.runner import schedule_of
 from pimfast._graph.program import Program
 from pimfast._io.types import Floats
-from pimfast._model.axes import Axis, count_points, values_at
+from pimfast._model.axes import Axis, count_points, values_between
 from pimfast._sweep import _native
 from pimfast._sweep.plan import Plan
 from pimfast._sweep.reductions import MAX_RESULT_ROWS, Candidates, Reduction
@@ -39,7 +37,7 @@ def evaluate_chunk(
     program: Program, axes: Sequence[Axis], threads: int, n_rows: int, chunk: int
 ) -> Floats:
     """Return each output for consecutive points."""
-    points = np.arange(chunk * n_rows, min((chunk + 1) * n_rows, count_points(axes)))
-    values = values_at(axes, points)
+    first, stop = chunk * n_rows, min((chunk + 1) * n_rows, count_points(axes))
+    values = values_between(axes, first, stop)
     columns = [values[name] for name in program.inputs]
-    return schedule_of(program).run(columns, [0] * len(columns), len(points), threads)
+    return schedule_of(program).run(columns, [0] * len(columns), stop - first, threads)

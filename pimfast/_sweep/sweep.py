@@ -23,7 +23,7 @@ from pimfast._io.results import Result, Row
 from pimfast._io.row_files import remarks, write_rows
 from pimfast._io.types import Floats, Positions, StrPath
 from pimfast._lower.conditions import restriction_notes
-from pimfast._model.axes import Axis, AxisValues, as_axes, count_points, values_at
+from pimfast._model.axes import Axis, AxisValues, as_axes, count_points, values_at, values_between
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.regions import fill_other_regions
 from pimfast._sweep import pruning
@@ -265,30 +265,29 @@ class Sweep(Result):
         columns = self._columns(points, nodes)
         values = dict(zip(names, self._runner_of(*nodes).run(columns, self._threads), strict=True))
         notes = self._caveats.notes(columns, self._own_notes)
-        rows = {name: as_objects(own) for name, own in self._parameters(points).items()} | values
+        parameters = self._parameters(values_at(self._axes, points))
+        rows = {name: as_objects(own) for name, own in parameters.items()} | values
         return Configurations(rows, self.includes_kernel_time, notes, tuple(names), len(self))
 
     def _value_names(self, formulas: Sequence[str]) -> list[str]:
         given = {axis.name for axis in self._axes}
         return list(dict.fromkeys([self._costs.metric, *(f for f in formulas if f not in given)]))
 
-    def _parameters(self, points: Positions) -> TableColumns:
-        values = values_at(self._axes, points)
+    def _parameters(self, values: Mapping[str, Floats]) -> TableColumns:
         shown = {axis.name: axis.column_of(values[axis.name]) for axis in self._axes}
-        return shown | {n: v.astype(np.int64) for n, v in self._taken_width(points).items()}
+        return shown | {n: v.astype(np.int64) for n, v in self._taken_width(values).items()}
 
-    def _taken_width(self, points: Positions) -> dict[str, Floats]:
+    def _taken_width(self, values: Mapping[str, Floats]) -> dict[str, Floats]:
         """Return the size of the set that the model takes, if the axes give the other."""
         given = {axis.name for axis in self._axes}
         lacking = self._objectives.derived.keys() & set(self._model.parameters) - given
-        sizes = self._costs.nest.machine.completed(values_at(self._axes, points)) if lacking else {}
+        sizes = self._costs.nest.machine.completed(values) if lacking else {}
         return {name: sizes[name] for name in lacking}
 
     def _columns(self, points: Positions, nodes: Sequence[Node] = ()) -> Columns:
         axes = self._grid_for([self._objectives.total, *nodes])
-        columns = coded_columns(
-            values_at(axes, points) | self._taken_width(points), self._categories
-        )
+        taken = self._taken_width(values_at(self._axes, points))
+        columns = coded_columns(values_at(axes, points) | taken, self._categories)
         return replace(columns, stand_ins=frozenset(axis.name for axis in axes[len(self._axes) :]))
 
     def _refuse_empty(self) -> NoReturn:
@@ -305,8 +304,10 @@ class Sweep(Result):
     def _all_rows(self) -> Generator[TableColumns, None, None]:
         names = self._value_names([self._goal])
         for chunk, values in enumerate(self._all_values([self._goal, *names])):
-            kept = np.flatnonzero(~np.isnan(values[0]))
-            parameters = self._parameters(kept + chunk * ROWS_PER_CHUNK)
+            first, is_skipped = chunk * ROWS_PER_CHUNK, np.isnan(values[0])
+            kept = ~is_skipped if is_skipped.any() else slice(None)
+            points = values_between(self._axes, first, first + len(is_skipped))
+            parameters = self._parameters({name: own[kept] for name, own in points.items()})
             yield {**parameters, **dict(zip(names, values[1:, kept], strict=True))}
 
     def _all_values(self, formulas: Sequence[str]) -> Iterator[Floats]:

@@ -5,6 +5,7 @@ import pytest
 
 import pimfast
 from pimfast._evaluate._native import Schedule
+from pimfast._evaluate.runner import Runner
 from pimfast._graph.program import flatten
 from tests.models import app_of, call, database, formula, loop, push, synthetic_platform, when
 
@@ -100,3 +101,12 @@ def test_a_size_that_is_undefined_where_it_is_not_used_costs_nothing():
     small, large = predictor.predict({"n_dpus": [[4], [16]], "n": [0, 13]})
     assert small[0] == small[1] > 0
     assert np.isnan(large[0]) and large[1] > 3 * (9 + 20 + 4)
+
+
+def test_intervals_with_tables_and_idle_powers_keep_their_bits():
+    model, draw = pimfast.Predictor(database())._model, np.random.default_rng(0).integers
+    limits = {"b_data_on_dpus": 3, "e_op": 3, "n_elements": 2**29, "n_ranks": 43}
+    columns = model.columns({name: draw(0, limit, 5000) for name, limit in limits.items()})
+    plain = Runner([model.costs.region_total(level) for level in (0.25, 0.75)])
+    assert "power" in dict(model.bounds_runner(0.5).program.instructions)
+    np.testing.assert_array_equal(model.bounds_runner(0.5).run(columns), plain.run(columns))
