@@ -41,7 +41,7 @@ def numba_peer():
     )
     function = dbms.define(source, np)
     compiled = numba.njit(error_model="numpy", fastmath={"contract"})(function)
-    return lambda **columns: compiled(*columns.values(), np.empty(N_ROWS))
+    return lambda **columns: compiled(*columns.values(), np.empty(len(columns["e_op"])))
 
 
 def c_peer():
@@ -70,15 +70,12 @@ def compare_dfatool(folder, in_words, pimfast_seconds):
 def main(dfatool_folder=None):
     workloads = dbms.random_workloads(N_ROWS)
     in_words = workloads | {"e_op": np.array(dbms.OPERATIONS)[workloads["e_op"]]}
-    interpreted = pimfast.Predictor(dbms.model())
-    compiled = interpreted.compile()
+    predictor = pimfast.Predictor(dbms.model())
     peers = {"NumPy": numpy_peer(), "numexpr": numexpr_peer(), "Numba": numba_peer(), "C": c_peer()}
     contenders = {name: lambda peer=peer: peer(**workloads) for name, peer in peers.items()} | {
-        "pimfast": lambda: interpreted.predict(workloads, threads=1),
-        "pimfast, e_op as words": lambda: interpreted.predict(in_words, threads=1),
-        "pimfast, 2 threads": lambda: interpreted.predict(workloads, threads=2),
-        "pimfast compiled": lambda: compiled.predict(workloads, threads=1),
-        "pimfast compiled, 2 threads": lambda: compiled.predict(workloads, threads=2),
+        "pimfast": lambda: predictor.predict(workloads, threads=1),
+        "pimfast, e_op as words": lambda: predictor.predict(in_words, threads=1),
+        "pimfast, 2 threads": lambda: predictor.predict(workloads, threads=2),
     }
     expected = contenders["NumPy"]()
     for name, contender in contenders.items():
@@ -86,8 +83,6 @@ def main(dfatool_folder=None):
 
     seconds = best_seconds(contenders, rounds=15)
     print_rates(f"{N_ROWS:,} random DBMS workloads", seconds, N_ROWS / 1e6, "M rows", "NumPy")
-    fastest = min(("Numba", "C"), key=seconds.get)
-    print(f"  compiled against {fastest}: {seconds[fastest] / seconds['pimfast compiled']:.2f} x")
     print(f"  2 threads against 1: {seconds['pimfast'] / seconds['pimfast, 2 threads']:.2f} x")
     if dfatool_folder:
         compare_dfatool(dfatool_folder, in_words, seconds["pimfast"])

@@ -57,9 +57,10 @@ def c_peers(workloads):
     source = f"{dbms.C_PRELUDE}#define OPERATIONS {OPERATIONS}\n{''.join(functions)}{DECIDE_IN_C}"
 
     def decide(library):
-        results = [np.empty(N_ROWS, kind) for kind in (bool, bool, float, float, np.int64)]
+        n_rows = len(workloads["e_op"])
+        results = [np.empty(n_rows, kind) for kind in (bool, bool, float, float, np.int64)]
         columns = (column.ctypes for column in workloads.values())
-        library.decide(*columns, ctypes.c_int64(N_ROWS), *(result.ctypes for result in results))
+        library.decide(*columns, ctypes.c_int64(n_rows), *(result.ctypes for result in results))
         return results
 
     compilers = dbms.c_compilers().items()
@@ -74,13 +75,11 @@ def as_arrays(found):
 def compare_batches(workloads, placers):
     predictor, rows = pimfast.Predictor(dbms.model()), dbms.random_workloads(N_PREDICTIONS)
     peers = c_peers(workloads)
-    own = {name: partial(placer.decide, workloads, threads=1) for name, placer in placers.items()}
+    own = {n: partial(placers[n].decide, workloads, threads=1) for n in ("pimfast", "with state")}
     own["pimfast, 2 threads"] = partial(placers["pimfast"].decide, workloads, threads=2)
     for name, peer in peers.items():
         for found, expected in zip(as_arrays(own["pimfast"]()), peer(), strict=True):
             np.testing.assert_allclose(found, expected, rtol=1e-12, err_msg=name)
-    for name in ("pimfast", "with state"):
-        np.testing.assert_equal(as_arrays(own[f"{name}, compiled"]()), as_arrays(own[name]()))
 
     seconds = best_seconds(peers | own | {"batch": partial(predictor.predict, rows, threads=1)})
     prediction_s, fastest = seconds.pop("batch") / N_PREDICTIONS, min(peers, key=seconds.get)

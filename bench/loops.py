@@ -42,6 +42,17 @@ void walk(const int64_t* n, const int64_t* n_dpus, double* out, int64_t n_rows) 
   }
 }
 """
+CHUNKS_IN_C = """
+#include <stdint.h>
+void chunks(const int64_t* n, const int64_t* n_dpus, double* out, int64_t n_rows) {
+  for (int64_t row = 0; row < n_rows; ++row) {
+    const int64_t chunk = (n[row] + n_dpus[row] - 1) / n_dpus[row];
+    out[row] = 0;
+    for (int64_t i = 0, left = n[row]; i < n_dpus[row]; ++i, left -= chunk)
+      out[row] += 30.25 + 0.001 * (((left < 0 ? 0 : left < chunk ? left : chunk) + 7) / 8 * 8);
+  }
+}
+"""
 
 
 def wavefront():
@@ -60,16 +71,13 @@ def compare_walks():
     columns = {"n": random.integers(64, 1024, N_ROWS), "n_dpus": random.integers(8, 257, N_ROWS)}
     walk, out = dbms.build_c(WALK_IN_C).walk, np.empty(N_ROWS)
     pointers = [ctypes.c_void_p(array.ctypes.data) for array in (*columns.values(), out)]
-    interpreted = pimfast.Predictor(wavefront(), PLATFORM)
-    compiled = interpreted.compile()
+    predictor = pimfast.Predictor(wavefront(), PLATFORM)
     contenders = {
         "C": lambda: walk(*pointers, ctypes.c_int64(N_ROWS)),
-        "pimfast": lambda: interpreted.predict(columns, threads=1),
-        "pimfast compiled": lambda: compiled.predict(columns, threads=1),
+        "pimfast": lambda: predictor.predict(columns, threads=1),
     }
-    seconds = best_seconds(contenders)
-    for predictor in (interpreted, compiled):
-        np.testing.assert_allclose(predictor.predict(columns), out, rtol=1e-9)
+    seconds = best_seconds(contenders, rounds=15)
+    np.testing.assert_allclose(predictor.predict(columns), out, rtol=1e-9)
     print_rates("Three nested loops with index guards", seconds, N_ROWS / 1e3, "k rows", "C")
 
 
@@ -85,8 +93,27 @@ def compare_counts():
     print_rates("A loop of alike calls", seconds, 1, "M rows", "10 calls")
 
 
+def compare_chunks():
+    """Each DPU gets its own chunk of an array, and the last ones get less, as in PrIM's BFS."""
+    size = "align_up(clamp(n - i * ceil(n / n_dpus), 0, ceil(n / n_dpus)), 8)"
+    predictor = pimfast.Predictor(app_of(loop("i", "n_dpus", push(1, size, n_dpus=1))), PLATFORM)
+    random = np.random.default_rng(0)
+    columns = {"n": random.integers(1, 2**24, 20_000), "n_dpus": random.integers(1, 2561, 20_000)}
+    chunks, out = dbms.build_c(CHUNKS_IN_C).chunks, np.empty(20_000)
+    contenders = {
+        "C": lambda: chunks(
+            *(a.ctypes for a in (*columns.values(), out)), ctypes.c_int64(len(out))
+        ),
+        "pimfast": lambda: predictor.predict(columns, threads=1),
+    }
+    seconds = best_seconds(contenders, rounds=15)
+    np.testing.assert_allclose(predictor.predict(columns), out, rtol=1e-9)
+    print_rates("A chunk for each of up to 2,560 DPUs", seconds, len(out) / 1e6, "M rows", "C")
+
+
 def main():
     compare_walks()
+    compare_chunks()
     compare_counts()
 
 

@@ -3,7 +3,8 @@
 import json
 import math
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 import pimfast
@@ -34,7 +35,13 @@ def show(
 
 
 def print_report(report: Report) -> None:
-    sys.stdout.writelines(f"{line}\n" for line in report_lines(report))
+    print_lines(report_lines(report))
+
+
+def print_lines(lines: Iterator[str]) -> None:
+    """Print many lines with each write, even where Python is told not to buffer."""
+    while some := list(islice(lines, 1024)):
+        sys.stdout.write("\n".join(some) + "\n")
 
 
 def print_notes(notes: Iterable[str]) -> None:

@@ -1,13 +1,12 @@
 """`pimfast predict`: one workload call by call, a file of workloads, or a sequence."""
 
 import argparse
-import sys
 from collections.abc import Mapping
 from typing import Any
 
 import pimfast
 from pimfast._cli import arguments as shared
-from pimfast._cli.output import print_notes, show, write_timeline
+from pimfast._cli.output import print_lines, print_notes, show, write_timeline
 from pimfast._errors import InputError
 from pimfast._io.results import plain_data
 from pimfast._model.loading import as_behaviour
@@ -97,4 +96,4 @@ def _show_workload(
 
 def _print_calls(arguments: argparse.Namespace, *workloads: Any) -> None:
     lines = pimfast.list_calls(arguments.model, *workloads, **shared.predictor_options(arguments))
-    sys.stdout.writelines(f"{line}\n" for line in lines)
+    print_lines(lines)

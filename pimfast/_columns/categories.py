@@ -70,6 +70,11 @@ def category_codes(
     if array.dtype.kind == "f" and are_codes and np.isin(array, range(len(words))).all():
         return array.astype(np.int32)
     cells = list(array.flat) if array.dtype.kind in "mM" else array.ravel().tolist()
+    if set(map(type, cells)) == {str}:
+        known = {
+            cell: words.index(checked_word(name, cell, words)) for cell in dict.fromkeys(cells)
+        }
+        return np.fromiter(map(known.__getitem__, cells), np.int32, len(cells)).reshape(array.shape)
     # With its type in the key, the enum whose value is 0 is not taken for the code 0.
     keys = list(zip(map(type, cells), cells, strict=True))
     try:

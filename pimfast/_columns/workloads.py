@@ -1,5 +1,6 @@
 """Turning a user's workloads into columns that the evaluator reads in place."""
 
+import itertools
 import math
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -175,8 +176,9 @@ def named_columns(source: object) -> Mapping[str, Any]:
         return source
     if isinstance(source, Table):
         return source.columns
-    if isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source):
-        names = dict.fromkeys(name for row in source for name in row)
+    kinds = set(map(type, source)) if isinstance(source, list | tuple) else {object}
+    if isinstance(source, list | tuple) and all(issubclass(kind, Mapping) for kind in kinds):
+        names = dict.fromkeys(itertools.chain.from_iterable(source))
         return {name: [row.get(name, math.nan) for row in source] for name in names}
     if (columns := frame_columns(source)) is not None:
         return columns

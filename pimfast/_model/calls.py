@@ -168,4 +168,5 @@ def lies_outside(machine: Hardware, formula: Formula, scope: Mapping[str, ArrayL
 
 def upper_end(high: ArrayLike) -> Floats:
     """Return the upper ends of intervals, with infinity where a time in them has no bound."""
-    return np.where(np.greater(high, NO_BOUND**0.75), np.inf, high)
+    is_open = np.greater(high, NO_BOUND**0.75)
+    return np.where(is_open, np.inf, high) if is_open.any() else np.asarray(high, np.float64)

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 from urllib.parse import quote, unquote
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pimfast._io.escaping import printable
 from pimfast._io.types import Floats, NamedArrays
@@ -27,29 +29,31 @@ def pairs_field(values: Mapping[str, object]) -> str:
     return " ".join(f"{as_word(key)}={as_word(value)}" for key, value in values.items())
 
 
+def is_uniform(column: NDArray[Any]) -> bool:
+    return not any(column.strides) or bool((column == column.flat[0]).all())
+
+
 def lines_of_pairs(
     start: str, columns: NamedArrays, n_rows: int, end: str = "", last: Floats | None = None
-) -> list[str]:
+) -> NDArray[np.object_]:
     """Write `start` and the pairs of each row. `end` is a format for the row's value in `last`."""
     fields, cells = [], []
     for key, column in columns.items():
-        column = np.ravel(column)
-        if (column == column[0]).all():
-            fields.append(pairs_field({key: plain_cells(column[:1])[0]}).replace("%", "%%"))
+        if is_uniform(column):
+            fields.append(pairs_field({key: plain_cells(column.flat[:1])[0]}).replace("%", "%%"))
             continue
         fields.append(f"{as_word(key).replace('%', '%%')}=%s")
         own = plain_cells(column)
         if column.dtype.kind == "U":
             own = list(map({word: as_word(word) for word in set(own)}.get, own))
         cells.append(own)
-    if last is not None and (last == last[0]).all():
+    if last is not None and is_uniform(last):
         end = (end % last[0]).replace("%", "%%")
     elif last is not None:
         cells.append(last.tolist())
     template = f"{start.replace('%', '%%')}{' '.join(fields)}{end}"
-    return (
-        list(map(template.__mod__, zip(*cells, strict=True))) if cells else [template % ()] * n_rows
-    )
+    rows = zip(*cells, strict=True) if cells else [()] * n_rows
+    return np.fromiter(map(template.__mod__, rows), object, n_rows)
 
 
 def marker_line(mark: str, name: str, values: Mapping[str, object]) -> str:

@@ -27,7 +27,7 @@ from pimfast._formula.formula import exact
 from pimfast._formula.tree import tree_categories
 from pimfast._io.checks import checked_text
 from pimfast._io.coded import Coded
-from pimfast._io.types import Floats, NamedArrays, Value
+from pimfast._io.types import Floats, NamedArrays, Positions, Value
 from pimfast._io.units import LATENCY
 from pimfast._limits import MAX_LISTED_STEPS
 from pimfast._lower.account import Account
@@ -38,11 +38,11 @@ from pimfast._model.made_calls import logged_arguments, too_many_to_list
 from pimfast._model.platform import Platform, cost_formula
 from pimfast._model.regions import Block, Branch, Call, Loop, Region
 from pimfast._model.walker import Arrivals, CallVisit, Walker
-from pimfast._parse.lines import as_word, call_field, lines_of_pairs
+from pimfast._parse.lines import as_word, call_field, is_uniform, lines_of_pairs
 from pimfast._predict.lowered import LoweredModel
 from pimfast._predict.sequence import SequenceCost, with_kept
 
-_WORKLOADS_AT_ONCE = 8192
+_WORKLOADS_AT_ONCE = 2**15
 # No formula can have these names.
 _KIND, _ONCE, _REPETITION = "kind of workload", "only pass", "number of the repetition"
 
@@ -96,9 +96,8 @@ class TraceWriter:
         n_rows, workloads = columns.n_rows, _with_words(columns)
         traits = [np.isnan(a) for a in columns.arrays.values() if a.dtype.kind == "f"]
         traits += [columns.arrays.get(REGION, np.zeros(1)), shared.codes if shared else np.zeros(1)]
-        varied = [own for own in traits if (own != own[0]).any()] or [np.zeros(1)]
-        _, examples, numbers = np.unique(varied, axis=1, return_index=True, return_inverse=True)
-        workloads[_KIND] = np.broadcast_to(numbers.ravel(), n_rows)
+        examples, numbers = _alike_rows(traits)
+        workloads[_KIND] = np.broadcast_to(numbers, n_rows)
         kinds, block = [], []
         for number, row in enumerate(examples):
             kinds.append(kind := self._kind_of(columns.row(row), is_checked=bool(shared)))
@@ -150,16 +149,21 @@ class TraceWriter:
         is_own = exact(apply("==", Name(_KIND), number))
         return Loop(_ONCE, is_own, _without(body, skipped), definitions=known)
 
-    def _call_lines(self, kind: _Kind, walker: Walker, visit: CallVisit) -> Sequence[str]:
+    def _call_lines(self, kind: _Kind, walker: Walker, visit: CallVisit) -> NDArray[np.object_]:
         call, rows, _ = visit
         logged = logged_arguments(walker, call, rows)
         logged |= {name: np.array([value]) for name, value in call.traits.items()}
         start = f"[::] {call_field(call.name, call.kernel, call.site)} | "
         costs, is_known = self._costs(kind, visit, logged)
-        metric = f" | {self._metric}=".replace("%", "%%")
-        lines = lines_of_pairs(start, logged, len(rows), f"{metric}%.3f", costs)
-        for row in np.flatnonzero(~is_known):
-            lines[row] = f"{lines[row].rpartition(' | ')[0]} |"
+        end = f" | {self._metric.replace('%', '%%')}=%.3f"
+        # Most lines of a call repeat, and those of equal cost are likely to be the same.
+        _, firsts, numbers = np.unique(costs, return_index=True, return_inverse=True)
+        varied = {name: own for name, own in logged.items() if not is_uniform(own)}
+        if not all(np.array_equal(own[firsts][numbers], own) for own in varied.values()):
+            firsts = numbers = np.arange(len(rows))
+        distinct = logged | {name: own[firsts] for name, own in varied.items()}
+        lines = lines_of_pairs(start, distinct, len(firsts), end, costs[firsts])[numbers]
+        lines[~is_known] = [f"{line.rpartition(' | ')[0]} |" for line in lines[~is_known]]
         return lines
 
     def _costs(
@@ -185,21 +189,28 @@ class TraceWriter:
         except InputError as error:
             warn(f"some calls are listed without a cost: {error}")
             return costs, is_known
-        seen = {name: np.broadcast_to(values, len(rows)) for name, values in seen.items()}
-        words = [seen[name].astype(str) for name in tree_categories(formula.tree) if name in seen]
-        groups = (
-            np.unique(words, axis=1, return_inverse=True)[1].ravel() if words else np.zeros(1, int)
-        )
-        for group in range(groups.max() + 1):
-            own = groups == group if groups.any() else slice(None)
+        # Only the rows with a word that the platform never saw go without a cost.
+        words = seen.keys() & tree_categories(formula.tree)
+        examples, groups = _alike_rows([seen[name] for name in words])
+        for group, example in enumerate(examples):
+            own = groups == group if len(examples) > 1 else slice(None)
+            whole = {n: np.broadcast_to(values, len(rows)) for n, values in seen.items()}
+            scope = {
+                name: values[example if name in words else own] for name, values in whole.items()
+            }
             try:
-                costs[own] = numeric_cost(
-                    machine, formula, {n: v[own] for n, v in seen.items()}, call.name
-                )
-                is_known[own] = True
+                costs[own], is_known[own] = numeric_cost(machine, formula, scope, call.name), True
             except InputError as error:
                 warn(f"some calls are listed without a cost: {error}")
         return costs, is_known
+
+
+def _alike_rows(columns: Sequence[NDArray[Any]]) -> tuple[Positions, Positions]:
+    """Group equal rows. Return a row of each group, and the group of each row, or of all."""
+    varied = [np.unique(own, return_inverse=True)[1] for own in columns if not is_uniform(own)]
+    table = np.array(varied) if varied else np.zeros((1, 1))
+    _, examples, groups = np.unique(table, axis=1, return_index=True, return_inverse=True)
+    return examples, groups.ravel()
 
 
 def _with_words(columns: Columns) -> dict[str, NDArray[Any]]:

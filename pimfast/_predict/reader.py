@@ -65,7 +65,7 @@ class WorkloadReader:
         if isinstance(source, list) and not source:
             named = {name: [] for name in needed}
         elif isinstance(source, list) and not allow_gaps and REGION not in named:
-            _check_alike(source, named)
+            _check_alike(source, named if min(map(len, source)) < len(given) else ())
         shared = (
             {}
             if common is None
