@@ -48,15 +48,14 @@ def compare(interface, size, ours, peer, theirs, *, rtol=None):
     if rtol:
         np.testing.assert_allclose(found, expected, rtol=rtol, err_msg=interface)
     own_s, other_s = best_seconds({"ours": ours, "theirs": theirs}, rounds).values()
-    print(
-        f"| {interface} | {size} | {format_duration(1e6 * own_s)} | {peer} | {other_s / own_s:.3g} |"
-    )
+    cells = interface, size, format_duration(1e6 * own_s), peer, f"{other_s / own_s:.3g}"
+    print(f"| {' | '.join(cells)} |")
 
 
 def predictions():
     predictor, numba = pimfast.Predictor(dbms.model()), numba_peer()
     numba(**dbms.random_workloads(1))
-    for n_rows in (1000, 2**16, 2**22):
+    for n_rows in (1000, 50_000, 4_000_000):
         wide = dbms.random_workloads(n_rows)
         narrow = {n: own.astype(NARROW_TYPES[n].replace("bool", "int8")) for n, own in wide.items()}
         numba(**narrow)

@@ -74,6 +74,14 @@ def block_module(
     return _module(ir, "i32", parameters, "0")
 
 
+def _fetch_ahead(ir: VectorWriter, place: str) -> None:
+    """Ask for later rows of eight bytes. With many such columns, the CPU itself asks too late."""
+    ir.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
+    for ahead_B in range(512, 512 + 8 * ir.n_lanes, 64):
+        later = ir.new(f"getelementptr i8, ptr {place}, i64 {ahead_B}")
+        ir.lines.append(f"call void @llvm.prefetch.p0(ptr {later}, i32 0, i32 3, i32 1)")
+
+
 def _module(ir: VectorWriter, result: str, parameters: str, failure: str) -> str:
     body, declarations = "\n".join([*ir.variables, *ir.lines]), "\n".join(ir.declarations)
     return _MODULE.format(
@@ -116,6 +124,8 @@ class _ColumnReader:
             ir.vector(element),
         )
         stored = ir.new(f"load {vector}, ptr {place}, align 1")
+        if dtype.itemsize == 8:
+            _fetch_ahead(ir, place)
         if dtype.kind == "f" or limit is None:
             cast = {
                 "f": "bitcast" if element == "double" else "fpext",

@@ -7,13 +7,14 @@ from itertools import combinations
 from pimfast._api.hardware import Hardware
 from pimfast._fit.fitting import checked_samples, fit_time, fit_tree, growth_of, ranges_of
 from pimfast._fit.samples import Samples, numbers_of
-from pimfast._fit.vocabulary import Grammar
-from pimfast._formula.expression import Expression, Name, apply
+from pimfast._fit.vocabulary import Factor, Grammar
+from pimfast._formula.expression import Apply, Expression, Name, apply
 from pimfast._formula.formula import Formula
 from pimfast._formula.tree import Leaf, map_leaves
 from pimfast._io.types import Floats, NamedArrays, Value
 from pimfast._model.evidence import avoiding
 from pimfast._times.factors import (
+    LARGEST_SETTING,
     Stage,
     cache_factors,
     grammar_of,
@@ -36,13 +37,31 @@ def fit_cpu_time(
     # The data may be as large as a parameter, or as the product of two.
     sizes: dict[Expression, Floats] = {Name(name): column for name, column in numbers.items()}
     sizes |= {apply("*", a, b): sizes[a] * sizes[b] for a, b in combinations(sizes, 2)}
-    grammar = grammar_of(factors, len(samples), floor_us)
+    # A few runs that other work slowed look like a small square of a size, which then decides
+    # every large answer. So such a power must mend most of a plain misfit.
+    steep = [factor for factor in factors if _is_power_of_a_size(factor, numbers)]
+    grammar = grammar_of((f for f in factors if f not in steep), len(samples), floor_us)
     # Among many ramps the search can lose a plain law, so it first looks without them.
-    grammar = plainest_grammar(samples, grammar, [Stage([*cache_factors(sizes)], 0, 1)])[0]
+    stages = Stage(steep, 0.05, 0.5), Stage([*cache_factors(sizes)], 0, 1)
+    grammar = plainest_grammar(samples, grammar, stages)[0]
+    if any(factor in steep for factor in grammar.factors or ()):
+        # Behind a line that sets in late, such a power would hide from the checks of large runs.
+        grammar = replace(grammar, factors=[f for f in grammar.factors or () if not _sets_in(f)])
     formula = fit_measured(samples, grammar, assess)
     # A parameter that showed no effect may still have one further out, so it keeps its range.
     growth = growth_of(formula.tree, samples, Grammar())
     return replace(formula, ranges=ranges_of(samples.columns), growth=growth)
+
+
+def _is_power_of_a_size(factor: Factor, numbers: NamedArrays) -> bool:
+    size = Name(factor.axis)
+    powers = (square := apply("*", size, size)), apply("*", square, size)
+    return factor.expression in powers and numbers[factor.axis].max() > LARGEST_SETTING
+
+
+def _sets_in(factor: Factor) -> bool:
+    is_ramp = isinstance(factor.expression, Apply) and factor.expression.operator == "clamp"
+    return is_ramp and factor.axis != "cache"
 
 
 def fit_measured(samples: Samples, grammar: Grammar, assess: bool) -> Formula:

@@ -11,8 +11,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 CSRC = HERE.parent.parent / "csrc"
 STAGES = {"trace_parser": "parse", "program": "evaluate"}
-# These need Python, or vector instructions.
-APART = ("bindings", "tape_kernel")
+# It needs Python.
+APART = ("bindings",)
 FLAGS = ["-std=c++20", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
 
 

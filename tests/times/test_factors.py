@@ -39,6 +39,25 @@ def test_noise_does_not_bend_the_trend(seed):
     assert MACHINE.value_of(formula.expression, FAR) == pytest.approx(expected, rel=0.25)
 
 
+def test_slowed_runs_do_not_pass_for_a_power_of_the_size():
+    random = np.random.default_rng(3)
+    n, q = np.geomspace(1e3, 2e7, 26).round(), np.exp(random.uniform(0, np.log(1000), 26)).round()
+    times_us = (300 + 5e-5 * n * q) * random.lognormal(0, 0.05, 26)
+    is_slowed = (times_us > np.sort(times_us)[-8]) & (random.random(26) < 0.4)
+    times_us *= np.where(is_slowed, random.uniform(1.5, 2.5, 26), 1)
+    formula = fit_cpu_time({"n": n, "q": q}, times_us, MACHINE)
+    assert 2e7 < MACHINE.value_of(formula.expression, {"n": 5e8, "q": 1000}) < 6e7
+
+
+def test_a_power_of_the_size_shows_at_every_setting():
+    """A check of a large run, which has a small setting to be affordable, then finds it out."""
+    formula = fitted(lambda n, q: 1e-4 * n * q + 1e-10 * n * n * np.maximum(q - 50, 0), 0.02)
+    at_low, at_high = (
+        MACHINE.value_of(formula.expression, FAR | {"q": q}) / (4e4 * q) for q in (10, 90)
+    )
+    assert at_high < 1.5 or at_low > 1.1
+
+
 def test_runs_of_a_few_microseconds_do_not_widen_the_interval():
     formula = fitted(lambda n, q: 1e-4 * n * q + 30 * (n < 2000), 0.02)
     assert formula.residual_factor(0.95) < 1.5
