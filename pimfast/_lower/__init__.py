@@ -11,7 +11,11 @@ Take a model of `for i in range(k): push(8 * n bytes)`, and a platform on which 
    multiplies it by `k`. `terms` collects like terms, so that the total is `k * (50 + 0.08 * n)`.
 4. `checks` and `capacity` add terms that are NaN if the machine cannot hold the workload, and
    zero otherwise. `bounds` drops those that a value's range settles.
-5. `program` puts the nodes in order, as the instructions that `_evaluate` runs or writes as C.
+5. `coefficients` writes the total as a few large sizes, each times a coefficient that small
+   parameters decide. `_evaluate` keeps those in a table.
+6. `program` puts the nodes in order, as the instructions that `_evaluate` runs or writes as C.
+
+The modules that know nothing of a model, from `graph` to `program`, are in `_graph`.
 
 If calls overlap, `timeline` and `streams` replace the sum of step 3 by jobs on clocks. For
 consecutive operations, `state` says where the data is, and `account` which calls each one pays.

@@ -83,7 +83,7 @@ class Costs:
     def region_total(self, level: float | None = None) -> Node:
         """Return one region's calls, kernels and host code; NaN if the machine cannot hold it."""
         graph, terms = self.nest.graph, self._terms(self.nest.body, level)
-        checks = self.checks(terms)
+        checks = self.checks if level is None else self._checks_of(terms)
         on_inputs = checks_of_inputs(checks)
         terms = [
             (path, narrowed(graph, [term], bounds_on(path, on_inputs))[0]) for path, term in terms
@@ -97,7 +97,7 @@ class Costs:
     @cached_property
     def input_bounds(self) -> dict[Node, Bounds]:
         """The ranges outside of which inputs make the total NaN, whatever the other inputs are."""
-        return bounds_on((), checks_of_inputs(self.checks()))
+        return bounds_on((), checks_of_inputs(self.checks))
 
     def total_of(self, calls: Sequence[PlacedCall], level: float | None = None) -> Node:
         """Return the cost of some calls and their kernels until all are done, without checks."""
@@ -126,9 +126,12 @@ class Costs:
         """Tell whether these calls need a timeline. Only time does; energy always adds up."""
         return self.metric == LATENCY and any(has_queue(self.nest, placed) for placed in calls)
 
-    def checks(self, terms: Sequence[tuple[Path, Node]] | None = None) -> list[Check]:
+    @cached_property
+    def checks(self) -> list[Check]:
+        return self._checks_of(self._terms(self.nest.body, None))
+
+    def _checks_of(self, terms: Sequence[tuple[Path, Node]]) -> list[Check]:
         nest, graph = self.nest, self.nest.graph
-        terms = self._terms(nest.body, None) if terms is None else terms
         if self.overlaps(nest.body):
             names = nest.api.arguments.queue, nest.api.arguments.asynchronous
             routes = ((p.context.path, p.arguments.get(name)) for p in nest.body for name in names)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,10 @@ class ConfigurationSpace:
             axis = Axis(name, self.values[name], tuple(self.categories.get(name, ())))
             shown.setdefault(name, axis.shown(values[name]))
         return shown
+
+    @cached_property
+    def all_shown(self) -> dict[str, NDArray[Any]]:
+        return self.shown(self.values)
 
     def shown_sizes(self, values: Mapping[str, Floats]) -> dict[str, NDArray[Any]]:
         sizes = set_sizes(values, self.machine).items()

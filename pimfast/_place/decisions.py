@@ -163,14 +163,14 @@ def as_decisions(
     # The number -1 takes the entry that is added to each table.
     configuration = {
         name: np.append(table, "" if table.dtype == object else 0)[positions]
-        for name, table in choices.shown(choices.values).items()
+        for name, table in choices.all_shown.items()
     }
     given = {name: columns.arrays[name] for name in program.given if name in program.problem.widths}
     sizes = {
         name: np.where(
             positions < 0, 0, np.broadcast_to(size, columns.n_rows).reshape(columns.shape)
         )
-        for name, size in choices.shown_sizes(given).items()
+        for name, size in (choices.shown_sizes(given) if given else {}).items()
     }
     return Decisions(
         pim_wins != 0,

@@ -50,7 +50,7 @@ class Decider(FastPath):
     @cached_property
     def configurations(self) -> tuple[dict[str, Any], ...]:
         choices = self.program.choices
-        columns = {n: c.tolist() for n, c in choices.shown(choices.values).items()}
+        columns = {n: c.tolist() for n, c in choices.all_shown.items()}
         return tuple({n: column[k] for n, column in columns.items()} for k in range(len(choices)))
 
     def try_one(self, workload: Any) -> Decision | None:
@@ -88,7 +88,10 @@ class Deciders:
     ) -> None:
         self._recipe = model, settings, operations, choices
         self._model, self._settings, self._operations, self._choices = self._recipe
-        self._compiled = compiled
+        self._compiled, self._is_measured = (
+            compiled,
+            has_measurements(settings.cpu, settings.kernel),
+        )
         # A copy gets these, and so needs neither the files of measurements nor another fit.
         self._problems = dict(problems or {})
         self._decider = lru_cache(_MAX_PROGRAMS)(self._new_decider)
@@ -151,8 +154,7 @@ class Deciders:
 
     def _extras_of(self, source: Any) -> Extras:
         """Return a batch's extras. It may bring new words, or columns that measurements have."""
-        is_measured = has_measurements(self._settings.cpu, self._settings.kernel)
-        has_words = any(words for _, words in self._extras)
+        is_measured, has_words = self._is_measured, any(words for _, words in self._extras)
         if isinstance(source, str | os.PathLike) or not (is_measured or has_words):
             return self._extras
         nest, extras, columns = self._model.nest, dict(self._extras), named_columns(source)

@@ -243,10 +243,7 @@ class Problem:
 
     @cached_property
     def _checks(self) -> Node:
-        def lowered() -> Node:
-            return total(self.graph, [(c.path, c.term(self.graph)) for c in self.costs.checks()])
-
-        return self.costs.kept("checks", lowered)
+        return total(self.graph, [(c.path, c.term(self.graph)) for c in self.costs.checks])
 
     def _cost_of(self, calls: Sequence[PlacedCall], measure: Measure) -> Node:
         costs, goal, graph, level = self.costs, self.goal, self.graph, measure.level

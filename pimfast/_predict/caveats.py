@@ -11,6 +11,7 @@ from pimfast._columns.workloads import Columns
 from pimfast._errors import InputError, listed, option
 from pimfast._evaluate.runner import Runner
 from pimfast._graph.graph import Graph, Node, inputs_of
+from pimfast._graph.powers import with_idle_powers
 from pimfast._io.coded import Coded, as_objects
 from pimfast._io.notes import HOST_TIME, KERNEL_TIME, Note, as_sentence, note, weightiest_first
 from pimfast._io.types import Floats, Mask
@@ -162,7 +163,7 @@ class Caveats:
 
     @cached_property
     def _failures(self) -> Conditions[str]:
-        graph, checks = self.costs.nest.graph, self.costs.checks()
+        graph, checks = self.costs.nest.graph, self.costs.checks
         counts = ((c.reason, c.path, graph.apply("!=", c.term(graph), 0)) for c in checks)
         return Conditions(
             graph, {m: graph.apply("<", 0, n) for m, n in _totals(graph, counts).items()}
@@ -200,7 +201,7 @@ class Caveats:
     def _in_doubt(self) -> tuple[list[Extrapolation], Runner]:
         amounts = ((each.extrapolation, path, each.doubt) for path, each in self._departures)
         totals = _totals(self.costs.nest.graph, amounts)
-        return list(totals), Runner(list(totals.values()))
+        return list(totals), Runner(with_idle_powers(self.costs.nest.graph, list(totals.values())))
 
 
 def extrapolation_notes(doubts: Mapping[Extrapolation, float]) -> Iterator[Note]:
