@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import os
+import platform
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TextIO
@@ -29,8 +30,12 @@ os.register_at_fork(
 
 
 def can_use_polars() -> bool:
-    """Its threads do not survive a fork, and a child would wait for them for ever."""
-    return not _forks_with_polars
+    """Its usual build needs AVX2, and after a fork it would wait for its threads for ever."""
+    simd = np.show_config(mode="dicts").get("SIMD Extensions", {})
+    has_avx2 = not {"AVX2", "X86_V3"}.isdisjoint(
+        [*simd.get("baseline", ()), *simd.get("found", ())]
+    )
+    return (has_avx2 or platform.machine() != "x86_64") and not _forks_with_polars
 
 
 def write_columns(file: TextIO, chunks: Iterable[TableColumns]) -> None:
