@@ -33,7 +33,7 @@ def chained_parameters(function: Function, flow: Flow) -> list[tuple[str, int]]:
         (block.label, own)
         for block in function.ir.blocks
         for raw, own in zip(block.instructions, function.blocks[block.label], strict=True)
-        if raw.is_call and raw.callee == function.ir.symbol
+        if function.is_own_call(raw)
     ]
     labels = {label for label, _ in calls}
     if not calls or len(labels) < len(calls) or any(labels & flow.after(x) for x in labels):

@@ -89,7 +89,10 @@ class Function:
     @cached_property
     def n_own_calls(self) -> int:
         """In how many places it calls itself."""
-        return sum(own.is_call and own.callee == self.ir.symbol for own in self.ir.instructions)
+        return sum(map(self.is_own_call, self.ir.instructions))
+
+    def is_own_call(self, instruction: IrInstruction) -> bool:
+        return instruction.is_call and instruction.callee == self.ir.symbol
 
     def _decoded(self, raw: IrInstruction) -> Instruction:
         reader, own = (

@@ -1,10 +1,11 @@
 """Streaming rows to CSV and Parquet files."""
 
 import itertools
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,9 +40,17 @@ def write_rows(
     with atomic_path(path, inputs) as temporary:
         if suffix == ".csv":
             with temporary.open("w", encoding="utf-8", newline="") as file:
-                write_columns(file, chunks)
+                write_columns(file, _written_meanwhile(file, chunks))
         else:
             _write_parquet(temporary, iter(chunks), remarks)
+
+
+def _written_meanwhile(file: TextIO, chunks: Iterable[TableColumns]) -> Iterator[TableColumns]:
+    """Let the disk take each chunk while the next is made, so that the last wait is short."""
+    for chunk in chunks:
+        yield chunk
+        with suppress(AttributeError, OSError):  # Not every system or file has this advice.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _write_parquet(path: Path, chunks: Iterator[TableColumns], remarks: Mapping[str, Any]) -> None:

@@ -142,7 +142,9 @@ def values_between(axes: Sequence[Axis], first: int, stop: int) -> dict[str, Flo
         start, n_steps = first // stride, (stop - 1) // stride - first // stride + 1
         cycle = axis.at(np.arange(start, start + min(n_steps, len(axis))) % len(axis))
         own = np.tile(cycle, math.ceil(n_steps / len(cycle)))[:n_steps]
-        if stride > 1:
+        if 1 < stride < stop - first:
+            own = own.repeat(stride)[first % stride :][: stop - first]
+        elif stride > 1:
             lengths = np.full(n_steps, stride)
             lengths[0] -= first % stride
             lengths[-1] -= -stop % stride

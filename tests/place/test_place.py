@@ -222,3 +222,25 @@ def test_state_carries_over_when_the_traces_mark_no_repetitions():
         for app in (database(), unmarked)
     )
     assert found == approx(expected)
+
+
+def test_a_used_predictor_answers_as_a_new_one_does(tmp_path):
+    used, times = Predictor(database()), tmp_path / "cpu.csv"
+    query = {"n_elements": 10**8, "e_op": "count", "b_data_on_dpus": 0}
+    questions = [
+        ({}, {}),
+        ({"n_elements": 10**5, "e_op": "select"}, {}),
+        ({}, {"operations": 3}),
+        ({}, {"operations": 5000}),
+        ({"n_ranks": [2, 30]}, {"allocated": True}),
+        ({"n_ranks": [2, 31]}, {"allocated": True, "coverage": 0.5}),
+        ({}, {"minimise": "energy", "watts": {"cpu": 100, "pim": 10}}),
+        ({}, {"minimise": "energy", "watts": {"cpu": 10, "pim": 100}}),
+        ({}, {"cpu": times}),
+        ({}, {"cpu": times}),
+    ]
+    for number, (values, options) in enumerate(questions, start=1):
+        times.write_text(f"n_elements,cpu_ms\n1e7,{number}\n1e8,{10 * number}\n2e8,{20 * number}\n")
+        options = {"cpu": "n_elements / 1000", "kernel": "n_elements / n_dpus / 30"} | options
+        found, expected = (place(own, query | values, **options) for own in (used, database()))
+        assert found == expected and str(found) == str(expected)
