@@ -16,7 +16,8 @@ py::array_t<std::int32_t> encode(const py::array& words, const py::array& known)
     throw std::invalid_argument("expected contiguous words of one width");
   }
   py::array_t<std::int32_t> codes(words.size());
-  pimfast::columns::encode_words(bytes(words), bytes(known), words.itemsize(), codes.mutable_data());
+  pimfast::columns::encode_words(bytes(words), bytes(known), words.itemsize(),
+                                 codes.mutable_data());
   return codes;
 }
 

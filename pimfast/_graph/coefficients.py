@@ -129,7 +129,7 @@ class _Collector:
             for size, limit in inner_sum.limits.items():
                 self._add_limit(found, size, limit)
         else:
-            sizes = tuple(sorted(large, key=lambda node: node.serial))
+            sizes = tuple(sorted(large, key=lambda node: (node.order, node.serial)))
             self._add(found, tuple(self._within(size, depth) for size in sizes), coefficient)
 
     def _within(self, factor: Node, depth: int) -> Node:

@@ -7,6 +7,7 @@ import itertools
 import math
 import os
 import threading
+import zlib
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
@@ -58,6 +59,9 @@ class Node:
     operands: tuple["Node", ...] = field(repr=False)
     detail: Hashable
     serial: int  # Larger than that of every operand.
+    # So is this, which depends only on what the node computes. Sums and products that go by it
+    # round alike, whatever else was lowered before them.
+    order: int
     loops: frozenset[int]  # The serials of the indices that the value depends on.
     whole: bool
     constant: float | None
@@ -249,9 +253,20 @@ class Graph:
         is_logic = detail == "truth" and bool(operands)
         is_truth = operator in COMPARISONS or constant in (0, 1) or is_logic
         whole = _is_whole(operator, operands, detail)
-        node = Node(operator, operands, detail, serial, loops, whole, constant, is_truth)
+        order = _order_of(operator, operands, detail)
+        node = Node(operator, operands, detail, serial, order, loops, whole, constant, is_truth)
         with _ADDING_NODE:
             return self._nodes.setdefault(key, node)
+
+
+def _order_of(operator: str, operands: tuple[Node, ...], detail: Hashable) -> int:
+    """Return a node's depth in the upper bits, and a checksum of its structure in the lower."""
+    if not operands:
+        return zlib.crc32(b"index" if operator == "index" else repr(detail).encode())
+    orders = [operand.order for operand in operands]
+    if operator in _COMMUTATIVE:
+        orders.sort()
+    return (max(orders) >> 32) + 1 << 32 | hash((zlib.crc32(operator.encode()), *orders)) % 2**32
 
 
 @lru_cache(maxsize=4096)

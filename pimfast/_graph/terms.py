@@ -99,20 +99,20 @@ def _unscaled(graph: Graph, node: Node, depth: int = 0) -> ScaledNode:
 
 def collect(terms: list[ScaledNode], whole: Container[Node] = ()) -> _Collected:
     """Sort the parts of a sum by kind. The nodes in `whole` are not taken apart."""
-    # Weights go down from the newest node to the oldest, so that each is visited once.
+    # Weights go down from the deepest node to the leaves, so that each is visited once.
     collected = _Collected()
     weights: dict[Node, float] = {}
-    newest_first: list[tuple[int, Node]] = []
+    deepest_first: list[tuple[int, int, Node]] = []
 
     def push(weight: float, node: Node) -> None:
         if node not in weights:
-            heapq.heappush(newest_first, (-node.serial, node))
+            heapq.heappush(deepest_first, (-node.order, -node.serial, node))
         weights[node] = weights.get(node, 0.0) + weight
 
     for term in terms:
         push(*term)
-    while newest_first:
-        node = heapq.heappop(newest_first)[1]
+    while deepest_first:
+        node = heapq.heappop(deepest_first)[-1]
         weight = weights[node]
         scale, factors = factors_of(node, whole)
         if node in whole:
@@ -148,4 +148,4 @@ def factors_of(product: Node, whole: Container[Node] = ()) -> tuple[float, tuple
             pending.append(node.operands[0])
         else:
             factors.append(node)
-    return scale, tuple(sorted(factors, key=lambda f: (max(f.loops, default=0), f.serial)))
+    return scale, tuple(sorted(factors, key=lambda f: (max(f.loops, default=0), f.order, f.serial)))

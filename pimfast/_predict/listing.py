@@ -135,7 +135,7 @@ class TraceWriter:
         """Return a region with its marks, as a loop that only workloads of this kind enter."""
         region, repetitions = kind.region, self._nest.repetitions
         known: dict[str, Expression] = {}
-        for name in kind.left_out:
+        for name in kind.left_out:  # They decide no call that is made.
             value = region.parameters[name].extremes[0]
             known[name] = Word(value) if isinstance(value, str) else Number(value)
         for name, definition in region.definitions.items():
@@ -174,11 +174,8 @@ class TraceWriter:
         costs, is_known = np.zeros(len(rows)), np.zeros(len(rows), dtype=bool)
         try:
             formula = cost_formula(self._platform, call.name, self._metric)
-            has = {*kind.given, *kind.left_out, *rows.indices} & {
-                *formula.names,
-                *api.arguments.widths,
-            }
-            scope = {name: rows.evaluate(Name(name)) for name in has}
+            wanted = {*formula.names, *api.arguments.widths}
+            scope = {n: rows.evaluate(Name(n)) for n in (*kind.given, *rows.indices) if n in wanted}
             # A parameter that the workload leaves out must not pass for one that the traces lack.
             absent = np.full(1, np.nan)
             scope = dict.fromkeys(kind.region.parameters, absent) | scope

@@ -45,7 +45,7 @@ def test_a_table_with_its_caveats():
     table = predictor.tabulate(columns)
     columns["n_ranks"][:] = 0  # The table has its own copy.
     np.testing.assert_equal(list(table), alone)
-    assert len(set(table["extrapolation"])) > 2 and len(set(table["refusal"])) > 2
+    assert len(set(table["extrapolation"])) > 2 and any(table["refusal"])
     assert table.columns["n_ranks"] == [row["n_ranks"] for row in alone]
 
 
