@@ -7,11 +7,8 @@ exact, so only its call sequences are compared.
 import itertools
 import sys
 
+import pimfast
 from bench import dbms
-from pimfast._api.upmem.machine import as_hardware
-from pimfast._lower.nest import Nest
-from pimfast._model.loading import as_platform
-from pimfast._predict.listing import TraceWriter
 
 TRAINING = ((1, 2, 3, 4), (2**16, 2**18, 2**20, 2**22), dbms.OPERATIONS, (0, 1), (0, 1))
 
@@ -25,7 +22,7 @@ def learn_peer(folder):
     from dfatool.utils import observations_to_by_name, param_dict_to_list
 
     runs = (dict(zip(dbms.PARAMETERS, run, strict=True)) for run in itertools.product(*TRAINING))
-    log = itertools.chain.from_iterable(map(trace_writer().lines, runs))
+    log = pimfast.list_calls(dbms.model(), list(runs))
     automaton = SDKBehaviourModel(*Logfile().load(log, is_trace=True))
     sites, parameters = observations_to_by_name(automaton.meta_observations)
     argument, _ = AnalyticModel(sites, parameters).get_fitted()
@@ -43,12 +40,11 @@ def learn_peer(folder):
 
 
 def check_sequences(peer, workloads):
-    writer = trace_writer()
-    for workload in workloads:
-        calls = [line for line in writer.lines(workload) if line.startswith("[::]")]
-        expected = [line.removeprefix("[::] ").partition(" |")[0] for line in calls]
-        assert [site for site, _ in peer(workload)] == expected, workload
-
-
-def trace_writer():
-    return TraceWriter(Nest(dbms.model(), as_hardware(None)), as_platform(None))
+    expected = []
+    for line in pimfast.list_calls(dbms.model(), workloads):
+        if line.startswith("[>>]"):
+            expected.append([])
+        elif line.startswith("[::]"):
+            expected[-1].append(line.removeprefix("[::] ").partition(" |")[0])
+    for workload, sites in zip(workloads, expected, strict=True):
+        assert [site for site, _ in peer(workload)] == sites, workload

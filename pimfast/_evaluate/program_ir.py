@@ -118,14 +118,18 @@ class ProgramWriter:
         """Check a size. Most are below all limits of the table, and so need not look theirs up."""
         ir, (array, column) = self._ir, self._tables.places[number]
         least = float(array[min(position.least, len(array) - 1) :, column].min())
-        tests = ir.compare("oge", size, ir.constant(0)), ir.compare("ole", size, ir.constant(least))
+        is_below = ir.compare("ole", size, ir.constant(least))
+        if not size.is_unsigned:
+            is_below = ir.new(
+                f"and {ir.truths} {is_below}, {ir.compare('oge', size, ir.constant(0))}"
+            )
 
         def exactly() -> Value:
             self._looked_up = self._looked_up.new_child()
             limit, self._looked_up = self._lookup(position, number), self._looked_up.parents
             return ir.apply("check_size", passed, size, limit)
 
-        return ir.unless(ir.new(f"and {ir.truths} {tests[0]}, {tests[1]}"), passed, exactly)
+        return ir.unless(is_below, passed, exactly)
 
     def _lookup(self, position: Value, number: int) -> Value:
         array, column = self._tables.places[number]

@@ -14,6 +14,7 @@ HELPERS = _native.helpers()
 
 _ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 _COMPARISONS = {"less": "olt", "at_most": "ole", "equal": "oeq", "unequal": "une"}
+_UNSIGNED = {"add", "multiply", "divide", "floor", "ceil", "min", "max"}
 _INTRINSICS = {"abs": "fabs", "floor": "floor", "ceil": "ceil", "sqrt": "sqrt"}
 
 
@@ -31,6 +32,13 @@ class Value:
     shared: str = "0"
     own_greatest: int = 0
     least: int = 0
+    # Whether it was computed from values without a sign, by operations that add none.
+    stays_unsigned: bool = False
+
+    @property
+    def is_unsigned(self) -> bool:
+        """Whether it is sure to be NaN, or from +0 up."""
+        return self.stays_unsigned or self.greatest is not None or (self.constant or 0) > 0
 
 
 class VectorWriter:
@@ -127,7 +135,11 @@ class VectorWriter:
 
     def apply(self, opcode: str, *operands: Value) -> Value:
         """Compute one of the basic operations of csrc/evaluate/opcodes.hpp."""
-        a, b, c = (*operands, operands[0], operands[0])[:3]
+        value = self._computed(opcode, *(*operands, operands[0], operands[0])[:3])
+        is_unsigned = opcode in _UNSIGNED and all(operand.is_unsigned for operand in operands)
+        return replace(value, stays_unsigned=True) if is_unsigned else value
+
+    def _computed(self, opcode: str, a: Value, b: Value, c: Value) -> Value:
         if opcode in _ARITHMETIC:
             return self._in_integers(opcode, a, b) or Value(
                 self.new(f"{_ARITHMETIC[opcode]} {self.reals} {a.real}, {b.real}")
@@ -175,7 +187,7 @@ class VectorWriter:
 
     def _checked(self, check: str, passed: Value, value: Value, limit: Value) -> Value:
         is_natural, tests = value.greatest is not None, []
-        if not is_natural or check == "check_count":
+        if not value.is_unsigned or check == "check_count":
             tests.append(self.compare("oge", value, self.constant(check == "check_count")))
         if value.greatest is None or limit.constant is None or not value.greatest <= limit.constant:
             tests.append(self.compare("ole", value, limit))
