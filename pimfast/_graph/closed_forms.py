@@ -16,7 +16,7 @@ from pimfast._graph.terms import add_up, summands, times
 _MAX_DEGREE = 3
 # Each cut copies a term two or three times.
 _MAX_CUTS = 4
-_MAX_COPIED_NODES = 600
+_MAX_COPIED_NODES = 2000
 
 
 class Span(NamedTuple):

@@ -1,7 +1,7 @@
 """A model, a platform and a machine, lowered once: what every kind of prediction starts from."""
 
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +37,11 @@ class LoweredModel:
 
     def __reduce__(self) -> tuple[object, ...]:
         return _rebuilt, (self.costs, self.is_compiled)
+
+    @cached_property
+    def runner_without_tables(self) -> Runner:
+        """It gives the same bits. A sweep's bounds over a table's rows would be loose."""
+        return Runner([self.total])
 
     @property
     def is_compiled(self) -> bool:

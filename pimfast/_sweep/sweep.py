@@ -64,7 +64,7 @@ class Sweep(Result):
         progress: bool,
     ) -> None:
         self._model, self._caveats, self._costs = model, model.caveats, model.costs
-        self._runner_of = lru_cache(maxsize=16)(lambda *nodes: Runner(nodes))
+        self._runner_of = lru_cache(maxsize=16)(self._new_runner)
         # An open connection cannot be pickled, and changes no result.
         address = client if isinstance(client, str) else None
         self._recipe = model, axes, copy(where), minimise, threads, address, progress
@@ -196,6 +196,9 @@ class Sweep(Result):
 
     def _summary(self) -> str:
         return f"A sweep of {len(self):,} points."
+
+    def _new_runner(self, *nodes: Node) -> Runner:
+        return self._model.runner_without_tables if nodes == (self._model.total,) else Runner(nodes)
 
     def _all_points(self) -> Configurations:
         _within_limit(len(self), "save it to a file, or reduce it")
