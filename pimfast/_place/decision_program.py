@@ -107,12 +107,11 @@ class DecisionProgram:
     @cached_property
     def _codes(self) -> dict[Node, int]:
         """The last code of each category and flag. Other values of those are errors."""
-        problem = self.problem
-        others = map(self._graph.input, (*problem.widths, *self.choices.values))
-        bounds = dict(problem.costs.input_bounds)
-        for node in others:
-            bounds.pop(node, None)
-        return small_inputs(bounds)
+        # Counts begin at 1. One that is too large for the device still has a time on the CPU.
+        codes = {n: own for n, own in self.problem.costs.input_bounds.items() if own.least == 0}
+        return small_inputs(
+            {n: own for n, own in codes.items() if n.detail not in self.choices.values}
+        )
 
     def complete(self, columns: Columns) -> Columns:
         """Stand in for the parameters that only other regions have."""

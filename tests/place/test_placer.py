@@ -214,3 +214,11 @@ def test_measurements_may_have_columns_that_only_the_workloads_give(tmp_path):
     saved = pickle.dumps(placer)
     (tmp_path / "cpu.csv").unlink()
     assert pickle.loads(saved).decide_one(workloads).cpu_us == approx(16500)
+
+
+def test_a_count_that_the_device_cannot_hold_has_a_time_on_the_cpu():
+    app = app_of(call("dpu_alloc", 1, n_dpus="n"), call("dpu_launch", 2, n_dpus="n"))
+    placer = Placer(app, cpu="sqrt(n) + log2(n) + n**1.5 + 1 / n + min(n, 9) + n % 7", kernel=5)
+    found = placer.decide({"n": [64, 4096]})
+    assert np.isnan(found.pim_us).tolist() == [False, True]
+    assert found.cpu_us[1] == pytest.approx(64 + 12 + 64**3 + 1 / 4096 + 9 + 1)
