@@ -93,15 +93,6 @@ double load(const Column& column, std::size_t first_row, double* out, std::size_
   return kNaN;
 }
 
-IntegerRange range_of(const std::int32_t* values, std::size_t n) {
-  std::int32_t least = INT32_MAX, greatest = INT32_MIN;
-  for (std::size_t k = 0; k < n; ++k) {
-    least = values[k] < least ? values[k] : least;
-    greatest = values[k] > greatest ? values[k] : greatest;
-  }
-  return {least, greatest};
-}
-
 template <typename Element>
 bool load_integers_as(const Column& column, std::size_t first_row, std::int32_t* __restrict out,
                       std::size_t n, IntegerRange* range) {
@@ -201,8 +192,8 @@ constexpr void add_variants(Kernels& kernels, std::integer_sequence<unsigned, kM
 }
 
 constexpr Kernels all_kernels() {
-  Kernels kernels{PIMFAST_KERNELS_NAME, {},       lookup, ramp,       fill,      load,
-                  load_integers,        range_of, recode, all_within, keep_least};
+  Kernels kernels{PIMFAST_KERNELS_NAME, {},     lookup,     ramp,      fill, load,
+                  load_integers,        recode, all_within, keep_least};
 #define X(name, n_operands, value) \
   add_variants<Opcode::name>(kernels, std::make_integer_sequence<unsigned, 1 << kMaxOperands>{});
   PIMFAST_OPERATIONS(X)

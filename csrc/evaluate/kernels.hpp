@@ -26,7 +26,6 @@ struct Kernels {
   // Reads numbers or bits, and says whether all are integers that fit.
   bool (*load_integers)(const Column& column, std::size_t first_row, std::int32_t* out,
                         std::size_t n, IntegerRange* range);
-  IntegerRange (*range_of)(const std::int32_t* values, std::size_t n);
   // Replaces each position by the dictionary's entry.
   void (*recode)(const std::int32_t* dictionary, std::size_t size, std::int32_t* values,
                  std::size_t n);

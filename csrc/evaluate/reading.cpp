@@ -6,19 +6,18 @@
 
 namespace pimfast::evaluate {
 
-std::optional<IntegerRange> read_integers(const Kernels& kernels, const Column& column,
-                                          std::size_t row, std::size_t n_lanes,
-                                          std::int32_t* space) {
+bool read_integers(const Kernels& kernels, const Column& column, std::size_t row,
+                   std::size_t n_lanes, std::int32_t* space) {
   IntegerRange range{};
   if (column.type > ElementType::bits) {
     column.vocabulary->encode(column, row, space, n_lanes);
-    return kernels.range_of(space, n_lanes);
+    return true;
   }
-  if (!kernels.load_integers(column, row, space, n_lanes, &range)) return std::nullopt;
-  if (column.dictionary.empty()) return range;
+  if (!kernels.load_integers(column, row, space, n_lanes, &range)) return false;
+  if (column.dictionary.empty()) return true;
   if (range.least < 0 || range.greatest >= std::ssize(column.dictionary)) throw UnknownCode();
   kernels.recode(column.dictionary.data(), column.dictionary.size(), space, n_lanes);
-  return kernels.range_of(space, n_lanes);
+  return true;
 }
 
 Lanes read_reals(const Kernels& kernels, const Column& column, std::size_t row, std::size_t n_lanes,

@@ -1,7 +1,6 @@
 // Reading a block of a column, however it is stored.
 #pragma once
 
-#include <optional>
 #include <stdexcept>
 
 #include "evaluate/column.hpp"
@@ -41,10 +40,9 @@ inline std::uintptr_t later_address(const Column& column, std::size_t row) {
   }
 }
 
-// Returns nothing unless the rows are integers of 32 bits. An unknown word gets the code -1.
-std::optional<IntegerRange> read_integers(const Kernels& kernels, const Column& column,
-                                          std::size_t row, std::size_t n_lanes,
-                                          std::int32_t* space);
+// Returns false unless the rows are integers of 32 bits. An unknown word gets the code -1.
+bool read_integers(const Kernels& kernels, const Column& column, std::size_t row,
+                   std::size_t n_lanes, std::int32_t* space);
 
 // Throws UnknownCode. Of a column with a stride of zero, it reads one lane.
 Lanes read_reals(const Kernels& kernels, const Column& column, std::size_t row, std::size_t n_lanes,

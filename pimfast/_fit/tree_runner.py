@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pimfast._columns.workloads import as_columns
+from pimfast._columns.workloads import as_columns, coded_columns
 from pimfast._evaluate._native import PlainRunner
 from pimfast._evaluate.formulas import formula_node
 from pimfast._evaluate.runner import Runner
@@ -33,15 +33,12 @@ class TreeRunner:
             columns: list[Any] = [table[:, position] for position in self._positions]
             if (found := self._plain.run(columns, len(table), 1)) is not None:
                 return found
-        return self._run(dict(zip(self.categories, table.T, strict=True)), are_codes=True)
+        named = dict(zip(self.categories, table.T, strict=True))
+        return np.asarray(self._runner.run(coded_columns(named, {}))[0])
 
     def of_columns(self, columns: Mapping[str, Any]) -> Floats:
         """Predict the columns of a frame, which are read in place."""
-        return self._run(columns, are_codes=False)
-
-    def _run(self, columns: Mapping[str, Any], *, are_codes: bool) -> Floats:
-        words = dict.fromkeys(columns, ()) if are_codes else self.categories
-        return np.asarray(self._runner.run(as_columns(columns, words))[0])
+        return np.asarray(self._runner.run(as_columns(columns, self.categories))[0])
 
     @cached_property
     def _runner(self) -> Runner:

@@ -89,7 +89,9 @@ class _Collector:
     def _split(self, terms: list[ScaledNode], depth: int) -> _Sum:
         graph, found = self._graph, _Sum()
         if depth > _MAX_DEPTH:
-            return _Sum({(node,): graph.constant(weight) for weight, node in _merged(terms)})
+            for weight, node in terms:
+                self._add(found, (node,), graph.constant(weight))
+            return found
         collected = collect(terms, self._small)
         for factors, weight in collected.products.items():
             self._add_product(found, weight, factors, depth)
@@ -184,8 +186,3 @@ class _Collector:
         for check, value, limit in checks:
             total = graph.apply(check, total, value, limit)
         return total
-
-
-def _merged(terms: list[ScaledNode]) -> list[ScaledNode]:
-    nodes = dict.fromkeys(node for _, node in terms)
-    return [(sum(weight for weight, own in terms if own is node), node) for node in nodes]

@@ -159,11 +159,16 @@ def numeric_cost(
         raise InputError(f"{subject} {error}") from None
 
 
-def lies_outside(machine: Hardware, formula: Formula, scope: Mapping[str, ArrayLike]) -> Mask:
-    outside = np.zeros((), dtype=np.bool_)
-    for _, test in range_tests(formula, scope):
-        outside = outside | (machine.evaluate(test, scope) != 0)
+def outside_test(formula: Formula, available: Container[str]) -> Expression:
+    """Return the condition that any of a formula's sizes lies outside its fitted range."""
+    outside: Expression = Number(0)
+    for _, test in range_tests(formula, available):
+        outside = apply("or", outside, test)
     return outside
+
+
+def lies_outside(machine: Hardware, formula: Formula, scope: Mapping[str, ArrayLike]) -> Mask:
+    return np.asarray(machine.evaluate(outside_test(formula, scope), scope) != 0)
 
 
 def upper_end(high: ArrayLike) -> Floats:

@@ -17,7 +17,7 @@ from pimfast._columns.categories import Categories, category_codes, check_codes
 from pimfast._columns.workloads import Cells, common_shape, named_columns
 from pimfast._errors import InputError, option, suggest
 from pimfast._evaluate.formulas import evaluate_columns
-from pimfast._formula.expression import Expression, Name, Number, apply, substitute
+from pimfast._formula.expression import Expression, Name, substitute
 from pimfast._formula.formula import Formula
 from pimfast._formula.pieces import tree_pieces
 from pimfast._formula.tree import tree_categories
@@ -27,7 +27,7 @@ from pimfast._io.frames import Frame, as_array, as_numbers
 from pimfast._io.results import Table, table_of
 from pimfast._io.types import Floats, Mask, NamedArrays, StrPath
 from pimfast._io.units import LATENCY
-from pimfast._model.calls import cost_expression, range_tests
+from pimfast._model.calls import cost_expression, outside_test
 from pimfast._model.saving import platform_text
 
 Arguments = Mapping[str, Cells] | Frame
@@ -183,10 +183,7 @@ def _cost_of(api: Api, formula: Formula, available: Categories) -> Expression:
 
 
 def _is_outside(api: Api, formula: Formula, available: Categories) -> Expression:
-    outside: Expression = Number(0)
-    for _, test in range_tests(formula, available):
-        outside = apply("or", outside, test)
-    return outside
+    return outside_test(formula, available)
 
 
 def _checked_arguments(

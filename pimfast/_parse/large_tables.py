@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pimfast._columns.categories import Categories
 from pimfast._errors import InputError
 from pimfast._io.large_tables import LEAST_ROWS, can_use_polars
-from pimfast._parse.rows import TableRow, find_delimiter, plain_cells, split_start
+from pimfast._parse.rows import TableRow, find_delimiter, normalised_cells, split_start
 from pimfast._parse.tables import CsvTable, is_label, name_columns, to_columns
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class _Splitter:
             else:
                 texts[name], firsts, rows[name] = self._distinct(series, position)
                 first_lines[name] = lines[firsts]
-        cells = {n: plain_cells(own) for n, own in texts.items() if not self._is_label(n)}
+        cells = {n: normalised_cells(own) for n, own in texts.items() if not self._is_label(n)}
         meanings = to_columns(cells, self._delimiter, self._categories, self._file, lambda _: "")
         for name, own in texts.items():
             column = {name: meanings[name]} if name in meanings else {}
@@ -116,18 +116,15 @@ class _Splitter:
         """Return a narrow and a wide type for a column."""
         import polars
 
-        cells, words = (
-            [row.cells[self._positions[name]] for row in rows],
-            self._categories.get(name),
-        )
+        cells = [row.cells[self._positions[name]] for row in rows]
+        words = self._categories.get(name)
+        if words and set(cells) <= set(words):
+            return polars.Enum(words), polars.String
         if words is None or words:
-            return polars.Enum(words) if words and {*words} >= {
-                *cells
-            } else polars.String, polars.String
+            return polars.String, polars.String
         if re.fullmatch(r"[-0-9]*", "".join(cells)):
-            return polars.Int32 if max(
-                map(len, cells), default=0
-            ) < 10 else polars.Int64, polars.Int64
+            are_short = max(map(len, cells), default=0) < 10
+            return (polars.Int32 if are_short else polars.Int64), polars.Int64
         # Only then can no other cell make the point a separator of thousands.
         is_decimal = self._delimiter == "," and not self._has_quotes
         are_plain = is_decimal and re.fullmatch(r"[-+.0-9e]*", "".join(cells))

@@ -117,7 +117,7 @@ def split_start(
     return rows[first], rows[first + 1 :]
 
 
-def plain_cells(cells: Iterable[str]) -> list[str]:
+def normalised_cells(cells: Iterable[str]) -> list[str]:
     """Return cells without the variants of characters that mean the same."""
     return [
         cell if cell.isascii() else unicodedata.normalize("NFC", cell).translate(_TO_PLAIN).strip()
@@ -193,7 +193,7 @@ def _split(text: str, delimiter: str, file: str) -> Iterator[TableRow]:
             if padded:
                 verbatim = [cell if cell in padded else cell.strip() for cell in written]
             if not is_ascii:
-                cells = plain_cells(cells)
+                cells = normalised_cells(cells)
             if any(cells[1:]) or (any(cells) and not cells[0].startswith(("sep=", "```"))):
                 yield TableRow(line, cells, verbatim)
             line = reader.line_num + 1

@@ -121,9 +121,11 @@ class Caveats:
         """Add the rows with too large a transfer, though the runs reached each of their values."""
         nest = self.costs.nest
         found = beyond_runs(nest, columns)
-        for message, rows in self._larger_transfers(columns).items():
+        larger = self._larger_transfers(columns)
+        outside = outside_domain(nest, columns) if larger else {}
+        for message, rows in larger.items():
             rows = rows.reshape(columns.shape)
-            for other in (*outside_domain(nest, columns).values(), *found.values()):
+            for other in (*outside.values(), *found.values()):
                 rows = rows & (other == 0)
             if rows.any():
                 found[message] = np.where(rows, _DISTANCE_OF_A_TRANSFER, 0)
