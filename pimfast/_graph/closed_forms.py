@@ -124,7 +124,13 @@ class ClosedForms:
         """
         apply, (offset, slope) = self._graph.apply, switch.line
         zero = apply("/", apply("-", 0, offset), slope)
-        rounded = apply("ceil", zero), apply("+", apply("floor", zero), 1)
+        # With fractions, the quotient can round the other way than the test does. So the test
+        # itself settles the index that is nearest to it.
+        nearest = clamped(self._graph, apply("floor", apply("+", zero, 0.5)), *span)
+        left, right = (self._at(side, nearest) for side in switch.sides)
+        falls, gap = apply("<", slope, 0), apply("-", left, right)
+        past_zero = apply("if", falls, apply("-", 0, gap), gap)
+        rounded = (apply("+", nearest, apply(t, past_zero, 0)) for t in ("<", "<="))
         flat = (apply("if", apply(t, offset, 0), span.stop, span.first) for t in ("<", "<="))
         reached, passed = (
             clamped(self._graph, apply("if", slope, *pair), *span)

@@ -20,6 +20,7 @@ class Switch(NamedTuple):
     node: Node
     test: str  # "<", "<=" or "==", of the line and zero.
     line: Line
+    sides: tuple[Node, ...]  # The line is the first of these two, less the second.
     if_true: Node
     if_false: Node
 
@@ -77,7 +78,7 @@ class IndexForms:
                 truths = (
                     (graph.zero, graph.one) if node.operator == "!=" else (graph.one, graph.zero)
                 )
-                return Switch(node, test, line, *forms.get(node.operator, truths))
+                return Switch(node, test, line, sides, *forms.get(node.operator, truths))
         return None
 
     def only_stairs(self, term: Node) -> Stairs | None:

@@ -131,6 +131,13 @@ def _as_index_test(graph: Graph, node: Node, index: Node) -> _IndexTest | None:
     if side is not index or any(loop >= index.serial for loop in bound.loops):
         return None  # The bound changes within this loop.
     first_at_least, first_above = apply("ceil", bound), apply("+", apply("floor", bound), 1)
+    if not bound.whole and index not in node.operands:
+        # Fractions that were moved to the other side round differently there. So the comparison's
+        # own sides settle the index that is nearest to the bound.
+        nearest = apply("floor", apply("+", bound, 0.5))
+        sides = [graph.replace(operand, {index: nearest}) for operand in node.operands]
+        sides = sides if index_on_left else sides[::-1]
+        first_at_least, first_above = (apply("+", nearest, apply(t, *sides)) for t in ("<", "<="))
     if node.operator in ("==", "!="):
         return _IndexTest(node, first_at_least, first_above, node.operator == "==")
     stop = first_at_least if (node.operator == "<") == index_on_left else first_above

@@ -89,6 +89,27 @@ def test_common_sums_need_no_loop(text, expected):
         assert rewritten.run(coded_columns({"n": n, "a": 1001, "b": 10}, {})) == expected(n)
 
 
+@pytest.mark.parametrize(
+    "test",
+    ["i * b < a", "i * b <= a", "i * b == a", "a - i * b > 0", "a - i * b", "a + i * b < 30"],
+)
+def test_a_fractional_step_changes_sides_where_the_loop_does(test):
+    steps = np.round(np.arange(-399, 400) * 0.01, 2)
+    columns = coded_columns({"n": 2000, "a": np.arange(-29, 30)[:, None], "b": steps}, {})
+    rewritten, plain = summed(f"1 if {test} else 0")
+    assert not rewritten.has_loops
+    np.testing.assert_array_equal(rewritten.run(columns), plain.run(columns))
+
+
+@pytest.mark.parametrize("test", ["i + b < a", "i + b <= a", "i + b == a", "a - i > b"])
+def test_a_fractional_offset_changes_sides_where_the_loop_does(test):
+    tenths = np.round(np.arange(1, 400) * 0.1, 1)
+    columns = coded_columns({"n": 200, "a": tenths[:, None], "b": tenths}, {})
+    rewritten, plain = summed(f"1 if {test} else 0")
+    assert not rewritten.has_loops
+    np.testing.assert_array_equal(rewritten.run(columns), plain.run(columns))
+
+
 def test_only_the_chunk_that_is_not_full_keeps_a_loop():
     rewritten, plain = summed("align_up(clamp(a - i * b, 0, b), 8)")
     columns = coded_columns({"n": 2**40, "a": 10 * 2**35 + 3, "b": 10}, {})
