@@ -23,6 +23,9 @@ core = static_library(
 shared_library(
   'pimfast-core',
   'described/call.cpp',
+  'described/ending.cpp',
+  'described/python_frames.cpp',
+  'described/queues.cpp',
   link_whole: core,
   dependencies: [threads, dependency('dl')],
   install: true,

@@ -73,7 +73,7 @@ MATRIX_TRANSFER(dpu_copy_from_wram_for_matrix, DPU_XFER_FROM_DPU, kWram, kWordBy
     static const auto function =                                                        \
         reinterpret_cast<decltype(&unrecorded_##name)>(find_in_sdk(#name));             \
     const Site site = Site::returning_to(__builtin_return_address(0));                  \
-    if (!is_within_sdk(site)) note_missing(#name);                                      \
+    if (!is_within_sdk(site)) note_lack("untraced", #name);                             \
     return function(first, second, third, fourth);                                      \
   }
 

@@ -1,10 +1,11 @@
 // Makes each kind of call of CUDA's runtime, at each size. The tracer times them.
 //
-//   host SIZE...
+//   [PIMFAST_DEVICE=NUMBER_OR_NAME] host SIZE...
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <initializer_list>
+#include <string>
 
 constexpr int kThreads = 256, kLaunches = 20, kMostBlocks = 16;
 
@@ -12,7 +13,25 @@ __global__ void empty() {}
 
 static void check(cudaError_t error) {
   if (error == cudaSuccess) return;
-  fprintf(stderr, "CUDA returned the error %d; is a GPU installed?\n", error);
+  fprintf(stderr, "CUDA returned the error %d: %s\n", error, cudaGetErrorString(error));
+  exit(1);
+}
+
+static void choose_device(const char* wanted) {
+  int n_devices;
+  check(cudaGetDeviceCount(&n_devices));
+  char* end;
+  const long number = strtol(wanted, &end, 10);
+  std::string known;
+  for (int device = 0; device < n_devices; ++device) {
+    cudaDeviceProp properties;
+    check(cudaGetDeviceProperties(&properties, device));
+    if (*end ? strcasestr(properties.name, wanted) != nullptr : device == number) {
+      return check(cudaSetDevice(device));
+    }
+    known += (device ? ", " : "") + std::to_string(device) + " (" + properties.name + ")";
+  }
+  fprintf(stderr, "there is no device %s; choose from %s\n", wanted, known.c_str());
   exit(1);
 }
 
@@ -38,6 +57,7 @@ static void move_data(size_t size_B) {
 }
 
 int main(int argc, char** argv) {
+  if (const char* wanted = getenv("PIMFAST_DEVICE")) choose_device(wanted);
   for (int launch = 0; launch < kLaunches; ++launch) {
     for (int n_blocks = 1; n_blocks <= kMostBlocks; n_blocks *= 4) empty<<<n_blocks, kThreads>>>();
   }

@@ -23,6 +23,9 @@ uint32_t pimfast_all_units(void);
 // A pointer that is not known is taken not to be null.
 int pimfast_is_null(const void* pointer);
 
+// The calls that were reported are not all, for this reason.
+void pimfast_doubt(const char* reason);
+
 // The device writes to this buffer.
 void pimfast_overwrite(const void* buffer);
 

@@ -2,24 +2,26 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
-#include <map>
-#include <mutex>
-#include <set>
 
 #include "../recorder/host_clock.hpp"
 #include "../recorder/log.hpp"
 #include "../recorder/pages.hpp"
+#include "../recorder/process.hpp"
 #include "../recorder/regions.hpp"
 #include "../recorder/sites.hpp"
+#include "ending.hpp"
+#include "python_frames.hpp"
 
 namespace pimfast {
 namespace {
 
 // The SDK calls itself, and a woven call also passes the preloaded library.
-thread_local bool in_call = false;
+thread_local TracedCall* present_call = nullptr;
+std::atomic<bool (*)(const CallLine&)> taker = nullptr;
 
 std::atomic<bool>& awaiting() {
   static std::atomic<bool> is_wanted = getenv("PIMFAST_AWAIT") != nullptr;
@@ -37,61 +39,112 @@ void write_settings() {
   note_activity();
 }
 
-struct Queues {
-  std::mutex mutex;
-  std::map<const void*, int> numbers;
-  std::set<int> freed;
-};
+// Begins the call's line, up to its measurements. `outer` is the site of what replays it.
+void add_call(Line& line, const CallLine& call, const CallLine* outer = nullptr) {
+  constexpr size_t kMaxKernelBytes = 512;
+  line << "[::] " << call.name;
+  if (!call.kernel.empty()) (line << ".").word(call.kernel.substr(0, kMaxKernelBytes));
+  line << " @ " << call.site;
+  if (outer) line << "<<" << outer->site;
+  if (!call.script.empty()) line << "<<" << call.script;
+  line << " |";
+  for (const auto& [key, value] : call.arguments) line << " " << key << "=" << value;
+  line << " |";
+}
 
-// Never destroyed, since the application's own destructors may make calls.
-Queues& queues() {
-  static Queues& instance = *new Queues;
-  return instance;
+void* function_elsewhere(const char* name) {
+  for (const std::string& file : loaded_files()) {
+    void* const opened = dlopen(file.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    void* const function = opened ? dlsym(opened, name) : nullptr;
+    Dl_info found;
+    if (function && dladdr(function, &found) &&
+        std::string_view(found.dli_fname).find("/libpimfast-") == std::string_view::npos) {
+      return function;
+    }
+    if (opened) dlclose(opened);
+  }
+  return nullptr;
 }
 
 }  // namespace
 
 TracedCall::TracedCall(const char* name, Site site)
-    : name_(name), site_(site), is_recorded_(!in_call && is_recording()) {
+    : line_{name, site}, is_recorded_(!present_call && is_recording()) {
   if (!is_recorded_) return;
-  in_call = true;
+  present_call = this;
   host_ns_ = end_gap_ns();
-  site_.callers = callers_on_stack();
+  line_ = CallLine::here(name, site);
+  watch_process();
   write_settings();
 }
 
 TracedCall::~TracedCall() {
   if (!is_recorded_) return;
-  in_call = false;
+  if (present_call == this) present_call = nullptr;
   begin_gap();
+  // The gap before a call that left no line belongs to the next one.
+  if (!is_written_) lengthen_gap(host_ns_);
 }
 
-void TracedCall::log(const char* key, const char* word) {
-  if (word) arguments_.append(" ").append(key).append("=").append(as_word(word));
+TracedCall* TracedCall::present() { return present_call; }
+
+void TracedCall::disown() { present_call = nullptr; }
+
+CallLine CallLine::here(const char* name, Site site) {
+  site.callers = callers_on_stack();
+  return {name, site, is_postprocessed() ? python_frames() : ""};
 }
 
-void TracedCall::log_number(const char* key, double number) {
+void CallLine::log(const char* key, const char* word) {
+  if (word) arguments.emplace_back(key, as_word(word));
+}
+
+void CallLine::log_number(const char* key, double number) {
   char digits[32];
   snprintf(digits, sizeof digits, "%.16g", number);
   for (char& digit : digits) digit = digit == ',' ? '.' : digit;  // The application's locale.
   log(key, digits);
 }
 
+std::string* CallLine::find(std::string_view key) {
+  const auto is_key = [&](const auto& argument) { return argument.first == key; };
+  const auto found = std::find_if(arguments.begin(), arguments.end(), is_key);
+  return found == arguments.end() ? nullptr : &found->second;
+}
+
 void TracedCall::start() { start_ns_ = now_ns(); }
 
-void TracedCall::stop() { latency_ns_ = now_ns() - start_ns_; }
+void TracedCall::stop() { latency_ns_ = std::max(now_ns(), start_ns_ + 1) - start_ns_; }
 
 void TracedCall::write(bool succeeded, std::string_view measurements) {
-  constexpr size_t kMaxKernelBytes = 512;
   Line line;
   if (!succeeded) {
-    // A comment, because a call that failed did not do what its arguments say.
-    return (line << "# " << name_ << " at " << site_ << " failed: it returned an error").write();
+    // A call that failed did not do what its arguments say.
+    line << "[##] pimfast | lacks=failed call=" << line_.name << " site=" << line_.site;
+    return line.write();
   }
-  line << "[::] " << name_;
-  if (!kernel_.empty()) (line << ".").word(kernel_.substr(0, kMaxKernelBytes));
-  line << " @ " << site_ << " |" << arguments_ << " | latency_us=";
-  (line.decimal(latency_ns_) << measurements << " host_us=").decimal(host_ns_).write();
+  if (const auto takes = taker.load(); takes && takes(line_)) return;
+  is_written_ = true;
+  add_call(line, line_);
+  (line << " latency_us=").decimal(latency_ns_) << measurements;
+  (line << " host_us=").decimal(host_ns_).write();
+  for (const CallLine& replayed : replayed_) {
+    Line own;
+    add_call(own, replayed, &line_);
+    if (replayed.latency_ns) (own << " latency_us=").decimal(*replayed.latency_ns);
+    own.write();
+  }
+}
+
+void offer_calls_to(bool (*takes)(const CallLine&)) { taker = takes; }
+
+void note_device(std::string_view name, uint64_t memory_B) {
+  Line line;
+  ((line << "[##] pimfast | device=").word(name) << " memory_B=" << memory_B).write();
+}
+
+void note_untraced(const char* name) {
+  if (!present_call) note_lack("untraced", name);
 }
 
 bool is_awaiting() { return awaiting(); }
@@ -100,24 +153,9 @@ void stop_awaiting() { awaiting() = false; }
 
 void* function_in(const char* library, const char* name) {
   void* opened = library ? dlopen(library, RTLD_LAZY) : nullptr;
-  void* function = opened ? dlsym(opened, name) : nullptr;
+  void* function = opened ? dlsym(opened, name) : function_elsewhere(name);
   if (!function) give_up(name, "no library of the program has this function");
   return function;
-}
-
-int queue_number(const void* handle) {
-  if (!handle) return 0;
-  auto& [mutex, numbers, freed] = queues();
-  const std::lock_guard lock(mutex);
-  const auto [place, is_new] = numbers.try_emplace(handle, static_cast<int>(numbers.size()) + 1);
-  if (is_new && !freed.empty()) place->second = freed.extract(freed.begin()).value();
-  return place->second;
-}
-
-void forget_queue(const void* handle) {
-  auto& [mutex, numbers, freed] = queues();
-  const std::lock_guard lock(mutex);
-  if (const auto entry = numbers.extract(handle)) freed.insert(entry.mapped());
 }
 
 const char* host_memory(const void* buffer, size_t size_B) {

@@ -38,6 +38,11 @@ class Known {
     return *std::prev(after);
   }
 
+  static std::map<const void*, Value> all() {
+    const std::lock_guard lock(table().mutex);
+    return table().values;
+  }
+
  private:
   struct Table {
     std::mutex mutex;

@@ -1,4 +1,4 @@
-// What the description of OpenCL cannot say as data. It builds without OpenCL's headers.
+// What the description of OpenCL cannot say as data.
 #pragma once
 
 #include <algorithm>
@@ -7,20 +7,20 @@
 
 #include "../described/call.hpp"
 #include "../described/known.hpp"
+#include "events.hpp"
+#include "runtime.hpp"
 
 #ifdef PIMFAST_DERIVING
 #include "stand_ins.hpp"
 #endif
 
-using Queue = void*;
-using Buffer = void*;
-using Event = void*;
-
 namespace {
 
-constexpr const char* kLibrary = "libOpenCL.so.1";
 // Of cl_mem_flags.
-constexpr uint64_t kUseHostPointer = 1 << 3, kCopyHostPointer = 1 << 5;
+constexpr uint64_t kUseHostPointer = 1 << 3, kAllocateHostPointer = 1 << 4,
+                   kCopyHostPointer = 1 << 5;
+// Of cl_map_flags.
+constexpr uint64_t kMapToRead = 1, kMapToOverwrite = 1 << 2;
 
 struct BufferState {
   size_t size_B;
@@ -29,15 +29,14 @@ struct BufferState {
   size_t written_B;
 };
 
-using Buffers = pimfast::Known<BufferState>;
-using QueuesOfEvents = pimfast::Known<int, Event>;
-using MappedSizes = pimfast::Known<size_t>;
-using Retentions = pimfast::Known<unsigned>;
+struct Mapping {
+  size_t size_B;
+  bool is_written, is_pinned;
+};
 
-void finish(Queue queue) {
-  static void* const wait = pimfast::real_function("clFinish", kLibrary);
-  reinterpret_cast<int (*)(Queue)>(wait)(queue);
-}
+using Buffers = pimfast::Known<BufferState>;
+using Mappings = pimfast::Known<Mapping>;
+using Retentions = pimfast::Known<unsigned>;
 
 size_t copied_B(uint64_t flags, size_t size_B) { return flags & kCopyHostPointer ? size_B : 0; }
 
@@ -68,23 +67,25 @@ const char* written(Buffer buffer, size_t offset_B, size_t size_B) {
   return is_fresh ? "fresh" : "used";
 }
 
-void note_event(const Event* event, Queue queue) {
-  if (event) QueuesOfEvents::set(*event, pimfast::queue_number(queue));
+void note_mapping(const void* address, Buffer buffer, uint64_t flags, size_t size_B) {
+  const bool is_pinned = state_of(buffer).flags & kAllocateHostPointer;
+  Mappings::set(address, {size_B, flags != kMapToRead, is_pinned});
 }
 
-// Nothing for no events, and -1 for those of several or unknown queues.
-std::optional<int> queue_of(unsigned n_events, const Event* events) {
-  std::optional<int> common;
-  for (unsigned index = 0; events && index < n_events; ++index) {
-    const int queue = QueuesOfEvents::at(events[index]).value_or(-1);
-    common = common.value_or(queue) == queue ? queue : -1;
-  }
-  return common;
+size_t fetched_B(uint64_t flags, size_t size_B) { return flags & kMapToOverwrite ? 0 : size_B; }
+
+size_t written_back_B(const void* address) {
+  const Mapping mapping = Mappings::at(address).value_or(Mapping{});
+  return mapping.is_written ? mapping.size_B : 0;
 }
 
-void note_mapping(const void* address, size_t size_B) { MappedSizes::set(address, size_B); }
-
-size_t mapped_B(const void* address) { return MappedSizes::at(address).value_or(0); }
+// Mapping a buffer that the runtime has allocated on the host is the usual way to pin memory.
+const char* host_memory(const void* address, size_t size_B) {
+  const auto entry = Mappings::at_or_before(address);
+  const auto number = [](const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); };
+  const bool is_mapped = entry && number(address) - number(entry->first) < entry->second.size_B;
+  return is_mapped && entry->second.is_pinned ? "pinned" : pimfast::host_memory(address, size_B);
+}
 
 // 1 where the runtime is left to choose the sizes.
 size_t product(unsigned n_dimensions, const size_t* sizes) {
@@ -100,15 +101,6 @@ size_t n_groups(unsigned n_dimensions, const size_t* global, const size_t* local
     total *= (global[index] + group - 1) / group;
   }
   return total;
-}
-
-std::string kernel_name(void* kernel) {
-  constexpr unsigned kFunctionName = 0x1190;
-  static void* const ask = pimfast::real_function("clGetKernelInfo", kLibrary);
-  char name[512] = "";
-  reinterpret_cast<int (*)(void*, unsigned, size_t, void*, size_t*)>(ask)(
-      kernel, kFunctionName, sizeof name, name, nullptr);
-  return name;
 }
 
 void note_retention(const void* object) {

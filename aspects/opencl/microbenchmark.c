@@ -1,13 +1,14 @@
-// Makes each traced call of OpenCL on the first device, at each size. The tracer times them.
+// Makes each traced call of OpenCL, at each size. The tracer times them.
 //
-//   host SIZE...
+//   [PIMFAST_DEVICE=NUMBER_OR_NAME] host SIZE...
+#define _GNU_SOURCE
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { kThreads = 64, kLaunches = 20, kMostGroups = 16 };
+enum { kThreads = 64, kLaunches = 20, kMostGroups = 16, kMostDevices = 64 };
 
 static cl_context context;
 static cl_command_queue queue;
@@ -63,6 +64,49 @@ static void move_data(size_t size_B) {
   free(host), free(untouched), free(unread);
 }
 
+static void move_pinned_data(size_t size_B) {
+  cl_int error;
+  cl_mem pinned = buffer_of(CL_MEM_ALLOC_HOST_PTR, size_B, NULL);
+  cl_mem buffer = buffer_of(0, size_B, NULL);
+  char* host = clEnqueueMapBuffer(queue, pinned, CL_TRUE, CL_MAP_WRITE_INVALIDATE_REGION, 0, size_B,
+                                  0, NULL, NULL, &error);
+  check(error);
+  memset(host, 1, size_B);
+  write_to(buffer, size_B, host), write_to(buffer, size_B, host), read_from(buffer, size_B, host);
+  check(clEnqueueUnmapMemObject(queue, pinned, host, 0, NULL, NULL));
+  check(clReleaseMemObject(pinned)), check(clReleaseMemObject(buffer));
+}
+
+// Platforms have no fixed order, so the default is the first GPU, or else the first device.
+static cl_device_id chosen_device(const char* wanted) {
+  cl_platform_id platforms[kMostDevices];
+  cl_device_id devices[kMostDevices];
+  cl_uint n_platforms, n_devices = 0, n_more;
+  check(clGetPlatformIDs(kMostDevices, platforms, &n_platforms));
+  for (cl_uint index = 0; index < n_platforms && n_devices < kMostDevices; ++index) {
+    const cl_uint room = kMostDevices - n_devices;
+    if (clGetDeviceIDs(platforms[index], CL_DEVICE_TYPE_ALL, room, devices + n_devices, &n_more))
+      continue;
+    n_devices += n_more < room ? n_more : room;
+  }
+  check(n_devices ? CL_SUCCESS : CL_DEVICE_NOT_FOUND);
+  char names[kMostDevices][256], *end = NULL;
+  const long number = wanted ? strtol(wanted, &end, 10) : 0;
+  for (cl_uint index = 0; index < n_devices; ++index) {
+    cl_device_type type;
+    check(clGetDeviceInfo(devices[index], CL_DEVICE_TYPE, sizeof type, &type, NULL));
+    check(clGetDeviceInfo(devices[index], CL_DEVICE_NAME, sizeof *names, names[index], NULL));
+    if (!wanted && type & CL_DEVICE_TYPE_GPU) return devices[index];
+    if (wanted && (*end ? !!strcasestr(names[index], wanted) : index == number))
+      return devices[index];
+  }
+  if (!wanted) return devices[0];
+  fprintf(stderr, "there is no device %s; choose from", wanted);
+  for (cl_uint index = 0; index < n_devices; ++index)
+    fprintf(stderr, " %u (%s)", index, names[index]);
+  exit(1);
+}
+
 static void launch_nothing(cl_device_id device) {
   const char* source = "kernel void empty(void) {}";
   const size_t n_threads = kThreads;
@@ -81,16 +125,16 @@ static void launch_nothing(cl_device_id device) {
 }
 
 int main(int argc, char** argv) {
-  cl_platform_id platform;
-  cl_device_id device;
+  cl_device_id device = chosen_device(getenv("PIMFAST_DEVICE"));
   cl_int error;
-  check(clGetPlatformIDs(1, &platform, NULL));
-  check(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
   context = clCreateContext(NULL, 1, &device, NULL, NULL, &error);
   check(error);
   queue = clCreateCommandQueue(context, device, 0, &error);
   check(error);
   launch_nothing(device);
-  for (int index = 1; index < argc; ++index) move_data(strtoull(argv[index], NULL, 10));
+  for (int index = 1; index < argc; ++index) {
+    move_data(strtoull(argv[index], NULL, 10));
+    move_pinned_data(strtoull(argv[index], NULL, 10));
+  }
   return 0;
 }

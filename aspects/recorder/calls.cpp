@@ -40,7 +40,7 @@ Call begin(Call::Kind kind, Site site, const char* name, dpu_set_t set, Describe
   Call call;
   if (in_call || !is_recording()) return call;
   if (is_within_sdk(site)) {
-    note_missing("calls that bypass the tracer, as through dlsym or ctypes");
+    note_lack("bypassing", "");
     return call;
   }
   in_call = true;
@@ -311,13 +311,6 @@ Call callback(Site site, dpu_set_t set, CallbackFunction& function, void*& conte
     if (is_single && !call.asynchronous) count_first_rank(call);
     function = WrappedCallback::run;
   });
-}
-
-void note_missing(const char* calls) {
-  static std::mutex mutex;
-  static auto& noted = *new std::set<std::string>;
-  const std::lock_guard lock(mutex);
-  if (is_recording() && noted.insert(calls).second) (Line() << "# missing: " << calls).write();
 }
 
 void prepared(dpu_set_t set, const void* buffer, dpu_error_t result) {

@@ -85,7 +85,5 @@ Call scatter_gather(Site site, dpu_set_t set, dpu_xfer_t direction, Target targe
 Call callback(Site site, dpu_set_t set, CallbackFunction& function, void*& context,
               dpu_callback_flags_t flags);
 void prepared(dpu_set_t set, const void* buffer, dpu_error_t result);
-// Says in the log, once, that the trace lacks these calls.
-void note_missing(const char* calls);
 
 }  // namespace pimfast

@@ -16,6 +16,7 @@ struct Gap {
   // The number of gaps that had ended, on any thread, when this one began.
   uint64_t n_earlier = 0;
   bool shares_processors = false;
+  uint64_t earlier_ns = 0;
 };
 
 thread_local Gap gap;
@@ -41,7 +42,7 @@ uint64_t end_gap_ns() {
   const bool was_alone = gap.start_ns && !gap.shares_processors && n_earlier == gap.n_earlier;
   const uint64_t length_ns =
       was_alone ? now_ns() - gap.start_ns : thread_time_ns() - gap.thread_start_ns;
-  return length_ns - std::min(gap.recorder_ns, length_ns);
+  return gap.earlier_ns + length_ns - std::min(gap.recorder_ns, length_ns);
 }
 
 void begin_gap(bool simulator_is_busy) {
@@ -49,6 +50,8 @@ void begin_gap(bool simulator_is_busy) {
   gap = {0, thread_time_ns(), 0, n_entered, simulator_is_busy || n_entered > n_returned};
   gap.start_ns = now_ns();
 }
+
+void lengthen_gap(uint64_t earlier_ns) { gap.earlier_ns += earlier_ns; }
 
 void shorten_gap(uint64_t own_ns) { gap.recorder_ns += own_ns; }
 

@@ -12,6 +12,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
+#include <set>
 
 namespace pimfast {
 namespace {
@@ -69,6 +71,15 @@ uint64_t time_since_last_line_ns() {
 void give_up(const char* subject, const char* cause) {
   fprintf(stderr, "pimfast: error: cannot trace: %s: %s\n", subject, cause);
   _exit(EXIT_FAILURE);
+}
+
+void note_lack(const char* kind, std::string_view place) {
+  static std::mutex mutex;
+  static auto& noted = *new std::set<std::pair<std::string, std::string>>;
+  const std::lock_guard lock(mutex);
+  if (!is_recording() || !noted.emplace(kind, place).second) return;
+  Line line;
+  (line << "[##] pimfast | lacks=" << kind << " place=").word(place.substr(0, 512)).write();
 }
 
 // `pimfast trace` asks for the origin of each line, "WHO RANK ", to undo the interleaving of

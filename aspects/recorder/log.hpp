@@ -19,6 +19,9 @@ bool on_main_thread();
 // A trace with lines missing would teach a wrong model, so the program ends instead.
 [[noreturn]] void give_up(const char* subject, const char* cause);
 
+// Records, once, that the trace lacks something of a kind that pimfast/_parse/omissions.py knows.
+void note_lack(const char* kind, std::string_view place);
+
 // The callback that this thread is in.
 struct CallbackRun {
   std::string id;

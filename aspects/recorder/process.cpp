@@ -43,11 +43,16 @@ int add_file(dl_phdr_info* object, size_t, void* files) {
 
 }  // namespace
 
+Words loaded_files() {
+  Words files;
+  dl_iterate_phdr(add_file, &files);
+  return files;
+}
+
 void describe_process() {
   if (start().folder.empty()) return;
   const int application_errno = errno;
-  Words files;
-  dl_iterate_phdr(add_file, &files);
+  Words files = loaded_files();
   std::ofstream file(start().folder + "/" + std::to_string(getpid()));
   for (const Words* words : {&files, &start().arguments, &start().environment}) {
     file << std::to_string(words->size()) << '\0';

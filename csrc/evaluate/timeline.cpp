@@ -143,12 +143,15 @@ double play_jobs(std::span<const ListedJob> jobs, int n_queues, Recording& recor
 void record_job(pimfast_clocks& clocks, double mode, double submit, double busy, double kernel,
                 Recording& recording) {
   if (clocks.first == clocks.end) return;
-  const int label = static_cast<int>(mode / static_cast<double>(PIMFAST_MODES));
+  const int label = static_cast<int>(mode / PIMFAST_LABEL);
   const auto add = [&](Event::Kind kind, int queue, double start, double end) {
-    if (end > start) recording.events.push_back({kind, label, queue, start, end});
+    const int shown = queue / pimfast_queues_per_stream(&clocks);
+    if (end > start) recording.events.push_back({kind, label, shown, start, end});
   };
   // A blocking job leaves no clocks behind, so a copy of them takes it as one that does not block.
-  std::vector<double> space(clocks.of_queues, pimfast_queue(&clocks, clocks.n_queues));
+  std::vector<double> space(clocks.of_queues, pimfast_queue(&clocks, clocks.n_used));
+  const int n_needed = std::max(clocks.n_used, clocks.end + PIMFAST_QUEUES_PER_STREAM);
+  space.resize(static_cast<std::size_t>(n_needed) * PIMFAST_CLOCKS_PER_QUEUE);
   pimfast_clocks copy = clocks;
   copy.of_queues = space.data();
   copy.mode &= ~PIMFAST_BLOCKS;
@@ -156,7 +159,9 @@ void record_job(pimfast_clocks& clocks, double mode, double submit, double busy,
   pimfast_job(&copy, submit, busy, kernel);
   pimfast_job(&clocks, submit, busy, kernel);
   add(Event::Kind::host, 0, called, clocks.host);
-  for (int queue = copy.first; queue < copy.end && !(copy.mode & PIMFAST_BYPASSES); ++queue) {
+  const bool only_waits = copy.mode & PIMFAST_IN_STREAM && copy.mode & PIMFAST_ONLY_WAITS;
+  if (only_waits || copy.mode & PIMFAST_BYPASSES) return;
+  for (int queue = copy.first; queue < copy.end; ++queue) {
     const double* own = pimfast_queue(&copy, queue);
     const double end = own[PIMFAST_READY];
     add(Event::Kind::job, queue,

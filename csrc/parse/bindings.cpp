@@ -47,7 +47,8 @@ py::dict take_log(std::unique_ptr<LogParser>& parser) {
   using namespace py::literals;
   const std::unique_ptr<LogParser> finished = std::move(parser);
   Log& log = finished->log();
-  py::list apis;
+  py::list apis, remarks;
+  for (const std::string& pairs : log.remarks) remarks.append(to_text(pairs));
   for (const std::string& name : log.apis) apis.append(to_text(name));
   return py::dict("sites"_a = to_texts(log.sites), "region_names"_a = to_texts(log.region_names),
                   "words"_a = to_texts(log.words),
@@ -56,7 +57,7 @@ py::dict take_log(std::unique_ptr<LogParser>& parser) {
                   "call_events"_a = adopt<std::int32_t>(log.call_events),
                   "call_measurements"_a = adopt_columns(log.call_measurements),
                   "dropped_calls"_a = log.dropped_calls, "simulated"_a = log.simulated.ranges(),
-                  "awaited"_a = log.awaited.ranges(), "apis"_a = apis,
+                  "awaited"_a = log.awaited.ranges(), "apis"_a = apis, "remarks"_a = remarks,
                   "marker_names"_a = adopt<std::int32_t>(log.markers.owners()),
                   "parameters"_a = adopt_columns(log.markers),
                   "run_measurements"_a = adopt_columns(log.run_measurements),

@@ -37,6 +37,8 @@ struct Log {
   // The calls that a simulator made, and those whose time includes the work that they queued.
   Stretches simulated, awaited;
   std::set<std::string> apis;
+  // The pairs of each line that says what a run lacks, or which device it ran on.
+  std::vector<std::string> remarks;
 
   DistinctTable markers{"parameter names"};
   Table run_measurements{"measurement names"};

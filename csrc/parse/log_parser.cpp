@@ -196,9 +196,13 @@ std::int32_t LogParser::read_marker_fields(const TraceLine& line) {
 }
 
 void LogParser::read_setting(std::string_view body) {
+  const std::string_view pairs = trim(body.substr(body.find('|') + 1));
+  if (pairs.starts_with("lacks=") || pairs.starts_with("device=")) {
+    log_.remarks.emplace_back(pairs);
+    return;
+  }
   // These have a line of their own, since dfatool skips a closing marker that holds measurements.
-  if (const std::string_view pairs = trim(body.substr(body.find('|') + 1));
-      pairs.starts_with("host_")) {
+  if (pairs.starts_with("host_")) {
     (host_times_ += ' ') += pairs;
     return;
   }

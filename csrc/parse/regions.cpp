@@ -67,6 +67,7 @@ void RegionTracker::finish() {
 }
 
 void RegionTracker::begin(std::int32_t marker, std::int32_t line) {
+  remarks_before_run_ = log_.remarks.size();
   open_ = Run{};
   open_->opening = marker;
   open_->repetition = -1;
@@ -87,6 +88,7 @@ void RegionTracker::abandon() {
   // Without an opening, no call since the last run is known to lie outside a region.
   drop_calls_from(lacks_opening_ ? gap_start_ : open_->start);
   log_.repetition_starts.resize(open_->repetitions_start);
+  log_.remarks.resize(remarks_before_run_);
   gap_start_ = log_.call_count();
   gap_follows_run_ = lacks_opening_ = false;
   open_.reset();

@@ -34,7 +34,7 @@ class RegionTracker {
   Log& log_;
   Warnings& warnings_;
   std::int32_t file_;
-  std::size_t runs_before_;
+  std::size_t runs_before_, remarks_before_run_ = 0;
   std::optional<Run> open_;
   bool lacks_opening_ = false;
   std::optional<Problem> damage_;

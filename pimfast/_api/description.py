@@ -59,6 +59,15 @@ class ArgumentNames:
     # is negative. An independent stream is not ordered against a default one.
     after_queue: str = ""
     independent: str = ""
+    # Whether a call's end is recorded as an event. A call that waits for an event says how many
+    # records its stream has had since. It may wait for a second event in the same way.
+    records: str = ""
+    later_records: str = ""
+    second_queue: str = ""
+    second_later_records: str = ""
+    # Whether a graph replays a call without the host, and whether it needs no engine to itself.
+    replayed: str = ""
+    concurrent: str = ""
     direction: str = ""
     # Each word of these has a cost of its own, whatever the timings say.
     kinds: tuple[str, ...] = ()
@@ -75,6 +84,12 @@ class ArgumentNames:
     def widths(self) -> tuple[str, ...]:
         """The sizes of the set, the coarser first."""
         return tuple(filter(None, (self.groups, self.units)))
+
+    @cached_property
+    def orderings(self) -> tuple[str, ...]:
+        """These say when a stream's job may start, which its cost does not depend on."""
+        waits = self.after_queue, self.later_records, self.second_queue, self.second_later_records
+        return tuple(filter(None, (*waits, self.records, self.replayed, self.concurrent)))
 
     @cached_property
     def payloads(self) -> tuple[str, ...]:
@@ -116,6 +131,8 @@ class MachineFacts:
     # What the host takes to queue a call.
     submit_us: int = 0
     submit_per_group_us: int = 0
+    # What a call takes at least when a graph replays it.
+    replay_us: int = 0
     # Whether stream 0 waits for the others, and they for it.
     has_default_queue: bool = False
     # By so much a copy takes longer while another goes the opposite way.
@@ -154,6 +171,10 @@ class QueueRule:
     assumes: Mapping[str, Value] = field(default_factory=dict)
     # Whether the host does it without waiting for any queue.
     on_host: bool = False
+    # Whether the bytes that it acquires or releases are the device's memory.
+    holds_memory: bool = False
+    # The argument that says whether a pool serves it, at the cost of an idle wait.
+    pooled: str = ""
 
 
 @dataclass(frozen=True, repr=False)
@@ -177,6 +198,8 @@ class Api:
     queue_rules: Mapping[str, QueueRule]
     # The bundled platform that serves where the user names none.
     default_platform: str
+    # What a program does at its start that no call's cost holds.
+    uncounted_setup: str
     # The description as it was read, with what only the tracer needs.
     document: Field = field(compare=False)
 

@@ -23,7 +23,7 @@ from pimfast._io.types import Value
 # A function with this role is watched by the tracer, and is no call of the model.
 UNLOGGED = "unlogged"
 # These keys of a function hold C. Models do without them.
-TRACING_KEYS = ("signature", "log", "kernel", "succeeds", "awaits", "then")
+TRACING_KEYS = ("signature", "log", "kernel", "instead", "succeeds", "counts", "awaits", "then")
 
 _ROLES = ("acquire", "load", "transfer", "launch", "wait", "release", "other", UNLOGGED)
 _TOP_KEYS = (
@@ -41,6 +41,12 @@ _STREAM_ARGUMENTS = ArgumentNames(
     queue="queue",
     after_queue="after_queue",
     independent="b_independent",
+    records="b_records",
+    later_records="n_later_records",
+    second_queue="second_queue",
+    second_later_records="n_second_later_records",
+    replayed="b_replayed",
+    concurrent="b_concurrent",
     direction="direction",
     kinds=("direction",),
 )
@@ -81,6 +87,7 @@ def api_of(document: Field) -> Api:
         interchangeable={n: _words(e) for n, e in document.get("interchangeable", {}).entries()},
         queue_rules=queue_rules,
         default_platform=document.get("default_platform", "").text(),
+        uncounted_setup=document.get("uncounted_setup", "").text(),
         document=document,
     )
 
@@ -89,7 +96,7 @@ def _functions(document: Field, calls: CallNames) -> tuple[CallNames, dict[str, 
     """Add the roles of the described functions to `calls`."""
     functions, queue_rules = document.get("functions", {}), {}
     for name, entry in functions.entries():
-        entry.allow("role", "logged_as", "queued", "assumes", "on_host", *TRACING_KEYS)
+        entry.allow("role", "logged_as", *QueueRule.__annotations__, *TRACING_KEYS)
         if "logged_as" in entry:
             other = entry["logged_as"].text()
             if other not in functions or "logged_as" in functions[other]:
@@ -132,7 +139,8 @@ def _queue_rule(entry: Field) -> QueueRule:
         logged = {*assumes, *(name for name, _ in entry["log"].entries())}
         if unknown := sorted(names_in(queued) - logged):
             entry["queued"].fail(f"{unknown[0]!r} is not logged; {suggest(unknown[0], logged)}")
-    return QueueRule(queued, assumes, entry.get("on_host", False).truth())
+    on_host, holds_memory = (entry.get(key, False).truth() for key in ("on_host", "holds_memory"))
+    return QueueRule(queued, assumes, on_host, holds_memory, entry.get("pooled", "").text())
 
 
 def _table(document: Field, key: str, defaults: Any) -> Any:

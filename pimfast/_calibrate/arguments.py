@@ -37,7 +37,7 @@ _LEAST_TREND, _CHANCE_DEVIATIONS = 0.3, 3
 def argument_columns(rows: Rows, ignore: Collection[str]) -> NamedArrays:
     """Return the columns that are neither bookkeeping nor results."""
     api = rows.machine.api
-    unwanted = {*ignore, *api.arguments.addresses}
+    unwanted = {*ignore, *api.arguments.addresses, *api.arguments.orderings}
     offered = {
         name: column
         for name, column in rows.columns.items()

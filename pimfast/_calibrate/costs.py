@@ -1,8 +1,8 @@
 """Fitting the cost of one call, afresh or by scaling another platform's."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from pimfast._fit.fitting import Method, assessed, fit_tree, growth_of, predict_
 from pimfast._fit.regression import Scale
 from pimfast._fit.samples import Samples, group_rows, is_words
 from pimfast._fit.vocabulary import Grammar
-from pimfast._formula.expression import names_in
+from pimfast._formula.expression import Expression, Name, Word, apply, names_in
 from pimfast._formula.formula import Formula
 from pimfast._formula.tree import (
     CategorySplit,
@@ -34,6 +34,8 @@ from pimfast._io.types import Floats, NamedArrays
 
 # With fewer configurations, held-out errors say too little to replace a known shape or spread.
 _ENOUGH_CONFIGURATIONS = 12
+# From this size on, a copy's time is that of the link.
+_LARGE_COPY_B = 2**20
 
 
 def fit_cost(
@@ -63,7 +65,29 @@ def fit_cost(
         (name for name, (low, high) in ranges.items() if name not in columns and low < high), 0.0
     )
     growth |= growth_of(tree, samples, grammar)
-    return replace(formula, ranges=ranges, growth={n: growth[n] for n in ranges if n in growth})
+    growth = {name: growth[name] for name in ranges if name in growth}
+    local = dict(_of_large_copies(api, kinds, tree, samples, held_out))
+    return replace(formula, ranges=ranges, growth=growth, local_residuals=local)
+
+
+def _of_large_copies(
+    api: Api, kinds: Sequence[str], tree: Tree, samples: Samples, held_out: Floats
+) -> Iterator[tuple[Expression, tuple[float, ...]]]:
+    """Yield the residuals of each kind's large copies, which vary far less than small ones do."""
+    size = api.arguments.unit_bytes
+    if not (api.has_streams and kinds and size in samples.columns):
+        return
+    for words in sorted(set(zip(*(samples.columns[name].tolist() for name in kinds), strict=True))):
+        if not all(isinstance(word, str) for word in words):
+            return
+        stated = {name: word for name, word in zip(kinds, words, strict=True) if word != UNSTATED}
+        tests = [apply("==", Name(name), Word(word)) for name, word in stated.items()]
+        test = reduce(partial(apply, "and"), [*tests, apply(">=", Name(size), _LARGE_COPY_B)])
+        is_own = samples.evaluate(test, samples.columns) != 0
+        # Where the state of the host decides, programs differ more than a benchmark's repeats do.
+        is_steady = all(w not in api.interchangeable.get(name, ()) for name, w in stated.items())
+        if is_steady and is_own.sum() >= _ENOUGH_CONFIGURATIONS:
+            yield test, assessed(tree, samples.take(is_own), held_out[is_own]).residuals
 
 
 def _by_kinds(api: Api, names: Sequence[str], method: Method, samples: Samples) -> Tree:

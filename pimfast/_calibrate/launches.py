@@ -8,7 +8,7 @@ import numpy as np
 from pimfast._api.hardware import Hardware
 from pimfast._calibrate.attaching import with_launch_times, with_used_ranges, workload_samples
 from pimfast._calibrate.grids import Launches, fit_over_launches
-from pimfast._calibrate.measurements import Rows, charged, rows_at
+from pimfast._calibrate.measurements import Rows, charged, flagged, rows_at
 from pimfast._errors import InputError, warn
 from pimfast._fit.fitting import fit_time
 from pimfast._fit.samples import configuration_numbers, group_medians
@@ -151,7 +151,9 @@ def timed_kernels(traces: Traces, platform: Platform, machine: Hardware) -> tupl
     if not len(rows.values):
         return kernel_us, 0
     overhead_us = platform.latency_us(launch, rows.columns)
-    kernel_us[rows.positions] = np.maximum(rows.values - overhead_us, 0)
+    is_replayed = flagged(traces, traces.api.arguments.replayed)[rows.positions]
+    own_us = np.where(is_replayed, traces.api.machine.replay_us, overhead_us)
+    kernel_us[rows.positions] = np.maximum(rows.values - own_us, 0)
     return kernel_us, float(overhead_us.min())
 
 

@@ -120,9 +120,14 @@ def _without_overlap(traces: Traces, metric: str, values: Floats, queued: Mask) 
     return values
 
 
+def flagged(traces: Traces, name: str) -> Mask:
+    """Tell for each call whether it has an argument, and that is not 0."""
+    return np.asarray(np.nan_to_num(_numbers(traces, name)) != 0)
+
+
 def _are_queued(traces: Traces) -> Mask:
     api = traces.api
-    queued: Mask = np.nan_to_num(_numbers(traces, api.arguments.asynchronous)) != 0
+    queued = flagged(traces, api.arguments.asynchronous)
     for call, queue_rule in api.queue_rules.items():
         positions = np.flatnonzero(are_calls_to(traces, call)[traces.call_events])
         if queue_rule.queued is not None and len(positions):
@@ -160,7 +165,9 @@ def _longest_turn(traces: Traces, shares: Floats, calls: slice, call: str) -> fl
 def rows_by_call(
     traces: Traces, metric: str, values: Floats, machine: Hardware
 ) -> Iterator[tuple[str, Rows]]:
+    # What a graph replays says nothing of the cost of a call.
     sites = sites_of_calls(traces)
+    values = np.where(flagged(traces, traces.api.arguments.replayed), np.nan, values)
     for call in sorted({site.call for site in traces.sites}):
         is_call = np.array([site.call == call for site in traces.sites])
         positions = np.flatnonzero(is_call[sites] & ~np.isnan(values))

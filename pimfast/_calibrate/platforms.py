@@ -110,6 +110,10 @@ def _share_allocation(formulas: dict[str, Formula], allocations: Sequence[str]) 
 
 
 def _price_alike(formulas: dict[str, Formula], api: Api) -> None:
+    # Where only a variant of a call was measured, it stands for the plain one too.
+    for call, like in api.priced_like.items():
+        if call in formulas and call.startswith(like):
+            formulas.setdefault(like, borrowed(formulas[call], call))
     for call, like in api.priced_like.items():
         if like in formulas:
             formulas.setdefault(call, borrowed(formulas[like], like))

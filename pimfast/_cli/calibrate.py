@@ -68,7 +68,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--sizes",
         metavar="BYTES,...",
-        help="bytes to move (default: 8 to 2Mi per DPU, else to 256Mi)",
+        help="bytes to move (default: 8 to 2Mi per DPU, else to 1Gi)",
+    )
+    group.add_argument(
+        "--device", metavar="N|NAME", help="the GPU or OpenCL device (default: the first GPU)"
     )
 
 
@@ -93,10 +96,10 @@ def _check(arguments: argparse.Namespace) -> None:
     if bool(arguments.files) == arguments.measure:
         raise InputError("give either logs or CSV files, or --measure")
     if not arguments.measure and any(
-        (arguments.sdk, arguments.log, arguments.ranks, arguments.sizes)
+        (arguments.sdk, arguments.log, arguments.ranks, arguments.sizes, arguments.device)
     ):
         raise InputError(
-            "--sdk, --log, --ranks and --sizes steer the microbenchmark; add --measure"
+            "--sdk, --log, --ranks, --sizes and --device steer the microbenchmark; add --measure"
         )
     if arguments.measure and arguments.app:
         raise InputError("the microbenchmark runs no application; drop --app")
@@ -131,6 +134,7 @@ def _measure(arguments: argparse.Namespace) -> str:
     pimfast.measure_calls(
         log,
         sdk=arguments.sdk,
+        device=arguments.device,
         machine=None if arguments.sdk else arguments.machine,
         rank_counts=_counts("--ranks", arguments.ranks),
         sizes_B=_counts("--sizes", arguments.sizes),

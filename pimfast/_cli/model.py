@@ -1,6 +1,7 @@
 """`pimfast model`: a command and ranges in, a checked model out."""
 
 import argparse
+import re
 import time
 from pathlib import Path
 
@@ -64,9 +65,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE,...",
         help="check this workload in its best configuration; repeatable",
     )
+    add(
+        "--iterations",
+        action="append",
+        default=[],
+        metavar="[FILE:LINE=]COUNT",
+        help="on the null device, the count of a loop that ends on a kernel's result; "
+        "a new name becomes a parameter",
+    )
     add("--name", help="the name of the region (default: that of the program)")
     add_format(parser, "table", "json")
     toolchain.add_toolchain(parser)
+
+
+def _line_and_count(text: str) -> tuple[str, str]:
+    named = re.fullmatch(r"([^=]+:\d+)=(.*)", text)
+    return (named[1], named[2]) if named else ("", text)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -88,6 +102,7 @@ def run(arguments: argparse.Namespace) -> int:
         costs=stated_costs(arguments.cost),
         at=[split_pairs(text.split(",")) for text in arguments.at],
         name=arguments.name,
+        iterations=dict(map(_line_and_count, arguments.iterations)),
         progress=True,
         **toolchain.toolchain_options(arguments),
     )

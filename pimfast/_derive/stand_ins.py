@@ -38,6 +38,7 @@ class StandIns:
             "pimfast_is_null": self._is_null,
             "pimfast_shadow": self._shadow,
             "pimfast_send": self._mark,
+            "pimfast_doubt": self._doubt,
         }
 
     def _text(self, pointer: Term, state: State) -> str:
@@ -128,6 +129,10 @@ class StandIns:
                 else self._shadows[key].address
             )
         return found
+
+    def _doubt(self, call: Invocation, state: State) -> Term:
+        self.execution.findings.doubts.append(self._text(call.arguments[0], state))
+        return UNDEFINED
 
     def _mark(self, call: Invocation, state: State) -> Term:
         self.execution.findings.doubts.append("it marks regions, repetitions or kernels")

@@ -21,7 +21,8 @@ _COMMAND = (
 # In the order of preference, with the time over which each may be a mean.
 _WINDOWS_S = {"power.draw.instant": 0.0, "power.draw": 1.0, "power.draw.average": 1.0}
 _IDENTITIES = ("index", "uuid", "pci.bus_id", "serial")
-_COLUMNS = ("timestamp", "temperature.gpu", *_WINDOWS_S, *_IDENTITIES)
+_FEWEST_TURNS = 8
+_COLUMNS = ("timestamp", "name", "temperature.gpu", *_WINDOWS_S, *_IDENTITIES)
 _HEADING = re.compile(rb"(?i)\b(power\.draw|temperature\.gpu)\b")
 # A log or a table of regions may hold nvidia-smi's words too.
 _OTHER_FORMAT = re.compile(rb"(?i)\[(::|>>)\]|\b(duration|time|latency)[ _(\[]+[mun]?s\b")
@@ -119,7 +120,7 @@ def _numbers(table: CsvTable, name: str, unit: str) -> NDArray[np.float64]:
 
 
 def _rows_by_gpu(table: CsvTable) -> dict[str, NDArray[np.int64]]:
-    identity = next((table[key].tolist() for key in _IDENTITIES if key in table), None)
+    identity = next((table[key].tolist() for key in (*_IDENTITIES, "name") if key in table), None)
     rows = defaultdict(list)
     for row, gpu in enumerate(identity or [""] * len(table.lines)):
         rows[str(gpu)].append(row)
@@ -136,6 +137,9 @@ def _without_pauses(
         raise InputError(f"{where}: the time goes backwards; split the file there")
     # With two GPUs or more, half of the gaps or more lie within one round of queries.
     is_mixed = np.quantile(gaps_s, 0.25) * _ODD_GAP <= np.quantile(gaps_s, 0.95, method="lower")
+    # Two GPUs that answer slowly still give short and long gaps in turn.
+    short_s, long_s = sorted([gaps_s[::2], gaps_s[1::2]], key=np.sum)
+    is_mixed |= len(gaps_s) >= _FEWEST_TURNS and 2 * np.median(short_s) < np.median(long_s)
     if is_mixed and not any(key in table for key in _IDENTITIES):
         raise InputError(
             f"{table.file}: the times look like those of several GPUs; add index to --query-gpu, "

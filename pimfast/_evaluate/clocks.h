@@ -6,7 +6,9 @@
 #include <math.h>
 #include <string.h>
 
-/* A job's mode is a sum of these, plus PIMFAST_LINK_WIDTH times the queues that share its link. */
+/* A job's mode is a sum of these, plus PIMFAST_LINK_WIDTH times the queues that share its link.
+ * What it has beyond PIMFAST_LABEL is the caller's own. */
+#define PIMFAST_LABEL 17179869184.0
 enum {
   PIMFAST_BLOCKS = 1,        /* The host waits for it. */
   PIMFAST_BESIDE_KERNEL = 2, /* It does not wait for a running kernel. */
@@ -18,7 +20,16 @@ enum {
   PIMFAST_IN_STREAM = 128,    /* It follows the rules of pimfast_stream_job. */
   PIMFAST_JOINS = 256,        /* Its stream takes turns with stream 0. */
   PIMFAST_LINK_WIDTH = 512,
-  PIMFAST_MODES = 1 << 26
+  /* Times 1 if it waits for the latest record of a stream, 2 for the one before, and so on. */
+  PIMFAST_AWAITED_RECORD = 1 << 26
+};
+
+/* For a stream's job, three of those flags have another meaning. */
+enum {
+  PIMFAST_LONG_STREAMS = 2, /* Each stream takes PIMFAST_QUEUES_PER_STREAM, for more records. */
+  PIMFAST_RECORDS = 4,      /* Its end is recorded, as an event's is. */
+  PIMFAST_ONLY_WAITS = 32,  /* The host waits for a record of its stream, which gets no job. */
+  PIMFAST_QUEUES_PER_STREAM = 8
 };
 
 /* In place of a link's width, a stream's job has the sum of
@@ -37,6 +48,7 @@ enum {
   /* Streams have no slots. These take their place. */
   PIMFAST_JOINED_ENDS = PIMFAST_SLOT_FREE,
   PIMFAST_JOB_STARTS,
+  PIMFAST_LATEST_RECORD,
   PIMFAST_SLOTS = 16,
   PIMFAST_CLOCKS_PER_QUEUE = PIMFAST_SLOT_FREE + PIMFAST_SLOTS
 };
@@ -48,7 +60,7 @@ struct pimfast_clocks {
   /* All clocks count from `origin`, so that they keep their precision. */
   double origin, host;
   /* Where the next job goes. */
-  int first, end, mode;
+  int first, end, mode, awaited_record;
 };
 
 static inline double pimfast_later(double a, double b) { return a > b ? a : b; }
@@ -73,7 +85,9 @@ static inline double pimfast_choose(struct pimfast_clocks* clocks, double first,
                                     double mode) {
   clocks->first = pimfast_within(first, 0, clocks->n_queues - 1);
   clocks->end = clocks->first + pimfast_within(ceil(count), 0, clocks->n_queues - clocks->first);
-  clocks->mode = (int)fmod(mode > 0 && mode < 1e15 ? mode : 0, PIMFAST_MODES);
+  const long long bits = (long long)(mode > 0 && mode < 9e15 ? mode : 0);
+  clocks->mode = (int)(bits % PIMFAST_AWAITED_RECORD);
+  clocks->awaited_record = (int)(bits % (long long)PIMFAST_LABEL / PIMFAST_AWAITED_RECORD);
   return 0;
 }
 
@@ -119,22 +133,45 @@ static inline void pimfast_use_queues(struct pimfast_clocks* clocks, int end) {
   }
 }
 
+static inline int pimfast_queues_per_stream(const struct pimfast_clocks* clocks) {
+  const int flags = PIMFAST_IN_STREAM | PIMFAST_LONG_STREAMS;
+  return (clocks->mode & flags) == flags ? PIMFAST_QUEUES_PER_STREAM : 1;
+}
+
+static inline int pimfast_kept_records(const struct pimfast_clocks* clocks) {
+  return pimfast_queues_per_stream(clocks) * PIMFAST_CLOCKS_PER_QUEUE - PIMFAST_LATEST_RECORD;
+}
+
+/* When the work ends that the chosen job awaits in a stream: that before a record, or else all. */
+static inline double pimfast_awaited(const struct pimfast_clocks* clocks, const double* stream) {
+  const int record = clocks->awaited_record, n_kept = pimfast_kept_records(clocks);
+  if (!record) return stream[PIMFAST_KERNEL_ENDS];
+  return stream[PIMFAST_LATEST_RECORD + (record < n_kept ? record : n_kept) - 1];
+}
+
 /* A stream does one job after the other. Copies in, copies out and work on the device each have one
  * engine, which serves in the order of submission. Stream 0 holds the engines' clocks where a queue
  * has those of its link. */
 static inline double pimfast_stream_job(struct pimfast_clocks* clocks, double busy, double kernel) {
   const int mode = clocks->mode, route = mode / PIMFAST_LINK_WIDTH;
   const int engine = route % PIMFAST_AFTER, after = route % PIMFAST_SLOWDOWN / PIMFAST_AFTER;
+  const int stride = pimfast_queues_per_stream(clocks);
   double *own, *shared, end;
-  pimfast_use_queues(clocks, clocks->first + 1);
+  if (clocks->first + stride > clocks->n_queues) return clocks->origin = NAN;
+  pimfast_use_queues(clocks, clocks->first + stride);
   own = pimfast_queue(clocks, clocks->first), shared = pimfast_queue(clocks, 0);
+  if (mode & PIMFAST_ONLY_WAITS) {
+    return clocks->host = pimfast_later(clocks->host, pimfast_awaited(clocks, own)) + busy;
+  }
   end = pimfast_later(clocks->host, own[PIMFAST_KERNEL_ENDS]);
   if (mode & PIMFAST_JOINS) {
     end = pimfast_later(end, shared[own == shared ? PIMFAST_JOINED_ENDS : PIMFAST_KERNEL_ENDS]);
   }
-  for (int queue = 0; after && queue < clocks->n_used; ++queue) {
-    if (after > 1 && after - 2 != queue) continue;
+  for (int queue = 0; after == 1 && queue < clocks->n_used; queue += stride) {
     end = pimfast_later(end, pimfast_queue(clocks, queue)[PIMFAST_KERNEL_ENDS]);
+  }
+  if (after > 1 && (after - 1) * stride <= clocks->n_used) {
+    end = pimfast_later(end, pimfast_awaited(clocks, pimfast_queue(clocks, (after - 2) * stride)));
   }
   if (engine) end = pimfast_later(end, shared[PIMFAST_LINK_READY + engine - 1]);
   if (route >= PIMFAST_SLOWDOWN && (engine == 1 || engine == 2)) {
@@ -147,6 +184,11 @@ static inline double pimfast_stream_job(struct pimfast_clocks* clocks, double bu
   if (engine) shared[PIMFAST_LINK_READY + engine - 1] = end;
   if (mode & PIMFAST_JOINS) {
     shared[PIMFAST_JOINED_ENDS] = pimfast_later(shared[PIMFAST_JOINED_ENDS], end);
+  }
+  if (mode & PIMFAST_RECORDS) {
+    double* records = own + PIMFAST_LATEST_RECORD;
+    memmove(records + 1, records, (size_t)(pimfast_kept_records(clocks) - 1) * sizeof(double));
+    records[0] = end;
   }
   if (mode & PIMFAST_BLOCKS) clocks->host = end;
   return 0;

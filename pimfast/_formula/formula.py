@@ -43,6 +43,8 @@ class Formula:
     spread: float = USUAL_SPREAD
     # Whether it failed its check or lacks a parameter, so that no interval holds it.
     is_unbounded: bool = False
+    # Conditions that exclude one another, each with the `residuals` of its own measurements.
+    local_residuals: Mapping[Expression, tuple[float, ...]] = field(default_factory=dict)
 
     @property
     def expression(self) -> Expression:

@@ -69,9 +69,10 @@ def write_spans(
             ("thread_sort_index", {"sort_index": number}),
         )
     ]
-    events += [
-        {"ph": "X", "pid": 1, "tid": numbers[span.thread], "name": span.name}
-        | {"ts": span.start_us, "dur": span.duration_us, "args": span.arguments}
-        for span in spans
-    ]
+    for span in spans:
+        # Perfetto rounds the start and the duration apart, which would make neighbours cross.
+        start_ns, end_ns = round(1000 * span.start_us), round(1000 * span.end_us)
+        times = {"ts": start_ns / 1000, "dur": (end_ns - start_ns) / 1000}
+        place = {"ph": "X", "pid": 1, "tid": numbers[span.thread]}
+        events.append({**place, "name": span.name, **times, "args": span.arguments})
     atomic_write(path, json.dumps({"traceEvents": events}, allow_nan=False) + "\n", inputs)

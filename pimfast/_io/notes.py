@@ -33,9 +33,37 @@ class Note(str):
         return Note(f"{subject}: {self}", self.kind, self.place, self.size)
 
 
+# The notes which say that work is missing from a trace or a model. No time then has an upper bound.
+OMISSIONS = {
+    "ended early": (
+        "a run ended with {place}, as a failed check of results does on the null device, so any "
+        "later calls are missing; turn that check off"
+    ),
+    "loop on results": (
+        "the loop around {place} ends on a kernel's result, so the null device cannot tell its "
+        "count; give that with {iterations}"
+    ),
+    "follows results": (
+        "a kernel's result decides {place}, and the null device has none; make the model on a GPU"
+    ),
+    "unreached calls": "no run reached {place}, which the host's code has",
+    "failed calls": "{place} failed, and the work that it stands for is missing",
+    "untraced calls": "the program uses {place}, whose work the trace lacks",
+    "own runtime": "{place} holds a runtime of its own, whose copies and kernels the trace lacks",
+    "bypassed tracer": "the trace lacks calls that bypass the tracer, as through dlsym or ctypes",
+    "managed memory": "the trace lacks the pages of managed memory that move on demand",
+    "mapped memory": "the trace lacks what kernels read and write in mapped host memory",
+    "no host calls": (
+        "the profile has only the device's work, and lacks allocations and the host's other calls"
+    ),
+}
+# With these, the real device may also do less than the null device did.
+ON_RESULTS = ("loop on results", "follows results")
+
 # The usual size and the sentence of each kind. Of notes with one size, the earlier kind leads.
 # First come those of a model, which stand in a list and so are not whole sentences.
 _KINDS: dict[str, tuple[float, str]] = {
+    **{kind: (_UNBOUNDED, sentence) for kind, sentence in OMISSIONS.items()},
     "refuted": (
         _UNBOUNDED,
         "the model is wrong for {place}, and the budget ended before it was mended",
@@ -103,6 +131,13 @@ _KINDS: dict[str, tuple[float, str]] = {
         0,
         "a {bits}-bit integer overflows at {place}, first for {workload}; the model follows the "
         "program there, but that is probably a bug in it",
+    ),
+    "unreached on device": (0.1, "no run reached {place}, which the host's code has"),
+    "given count": (0, "the count of the loop around {place} was given as {formula}"),
+    "no local size": (
+        0.1,
+        "{place} leaves the size of its work groups to the runtime, and was timed on round sizes; "
+        "a size with few divisors may be many times slower",
     ),
     "null device": (
         _UNBOUNDED,
@@ -207,6 +242,9 @@ _KINDS: dict[str, tuple[float, str]] = {
     "host time": (0, "Host time is included, {place}."),
     "no kernel": (0, "The model launches no kernel."),
     "CPU time": (0, "CPU time is {origins}."),
+    "uncounted set-up": (0, "{place} is not included."),
+    "other device": (0.5, "Kernel times are those of {place}, on which they were measured."),
+    "own times": (0, "Each call has its measured time. The profile itself spans {place}."),
     "allocated": (0, "Allocation and set-up are not included."),
     "hand-back": (0, "Handing the data to the CPU costs the calls that {place} makes."),
     "allocated anew": (0, "The {unit}s are freed and allocated anew {times}."),
@@ -219,7 +257,10 @@ _KINDS: dict[str, tuple[float, str]] = {
 _POSITIONS = {kind: position for position, kind in enumerate(_KINDS)}
 _ON_KERNELS = ("no kernel time", "some kernel time", "kernel time")
 # Every answer states these, however short it is kept.
-_ALWAYS_SHOWN = (*_ON_KERNELS, "checked answer", "host time", "allocated", "every machine")
+_ALWAYS_SHOWN = (
+    *(*OMISSIONS, *_ON_KERNELS, "checked answer", "host time"),
+    *("allocated", "uncounted set-up", "own times", "every machine"),
+)
 
 
 def note(kind: str, place: str = "", *, size: float | None = None, **facts: object) -> Note:

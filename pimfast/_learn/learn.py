@@ -30,6 +30,7 @@ from pimfast._learn.workloads import Integers, TrainingSet
 from pimfast._model.behaviour import BehaviourModel, without_kernels
 from pimfast._model.evidence import Evidence
 from pimfast._model.regions import Region, formulas_in
+from pimfast._parse.omissions import omissions_in
 from pimfast._parse.traces import Traces
 
 # Region names share the work, which takes some ten seconds if nothing at all can be learnt.
@@ -67,7 +68,7 @@ class LearntRegion:
 def learn_model(parsed: Traces, progress: bool) -> BehaviourModel:
     """Learn each region, and check it on held-out values. docs/learner.md explains the method."""
     learnt_regions = learn_regions(parsed, Guidance(), progress)
-    notes: list[Note] = []
+    notes = omissions_in(parsed.remarks)
     for learnt_region in learnt_regions:
         budget = Budget(max(_CHECKING_WORK // len(learnt_regions), _LEAST_WORK))
         doubts = doubts_on(learnt_region.learnt, learnt_region.workloads, budget)

@@ -90,7 +90,7 @@ class _Completion:
         def settled(step: Step) -> Block:
             if isinstance(step, Call):
                 is_stated = is_sure and all(step.site != site for site, _ in self._outline.causes)
-                return (step,) if is_stated or _site_of(step) in self._traced else ()
+                return (step,) if is_stated or Site.of(step) in self._traced else ()
             step = step.with_blocks(lambda inner: self._settled(inner, is_sure=is_sure))
             if isinstance(step, Branch) and step.guard.expression == Number(1):
                 return step.then
@@ -106,7 +106,7 @@ class _Completion:
             walker = Walker("multiply", most_iterations(steps, self._calls.counts))
             for call, rows in walker.visits((step,), self._start):
                 if isinstance(call, Call):
-                    made[_site_of(call)] += np.bincount(rows.owners, rows.weights, n_runs)
+                    made[Site.of(call)] += np.bincount(rows.owners, rows.weights, n_runs)
         sites = {*made, *self._traced}
         failed = {s for s in sites if not np.array_equal(made[s], self._calls_at([s]).counts)}
         by_step = [_sites_in((step,)) for step in steps]
@@ -125,7 +125,7 @@ class _Completion:
         for batch in walker.calls_in_order(steps, self._start):
             for call, rows, positions in batch:
                 events = calls.events[np.minimum(done + positions, len(calls) - 1)]
-                if (self._traces.event_sites[events] != self._traced.get(_site_of(call))).any():
+                if (self._traces.event_sites[events] != self._traced.get(Site.of(call))).any():
                     return None
                 found[id(call)].append((rows, events))
             done += sum(len(rows) for _, rows, _ in batch)
@@ -258,9 +258,5 @@ def _holes_in(formula: Formula) -> set[str]:
     return {word for word in words if word.startswith(HOLE)}
 
 
-def _site_of(call: Call) -> Site:
-    return Site(call.name, call.kernel, call.site)
-
-
 def _sites_in(block: Block) -> set[Site]:
-    return set(map(_site_of, calls_in(block)))
+    return set(map(Site.of, calls_in(block)))

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import takewhile
+from operator import eq
 
 from pimfast._graph.graph import Node, inputs_of
 from pimfast._io.units import format_size
 from pimfast._lower.checks import Check
 from pimfast._lower.nest import Nest, PlacedCall
-from pimfast._lower.paths import Guard, Path, total, with_inputs
+from pimfast._lower.paths import Guard, Path, Repeat, total, with_inputs
 from pimfast._lower.state import StateRules
 
 
@@ -27,6 +29,42 @@ def capacity_checks(nest: Nest, calls: Iterable[PlacedCall]) -> Iterator[Check]:
                 reason = f"{where}: its bytes and those before them must fit one {api.nouns.unit}"
                 check = Check(path, "check_size", end_B, limit_B, f"{reason}: {limit}")
                 yield _unscaled(_without_base(check, payload_B))
+
+
+def allocation_checks(nest: Nest, calls: Iterable[PlacedCall], limit_B: float) -> Iterator[Check]:
+    """Check what the allocations hold together, wherever a release or the end comes next."""
+    api, graph = nest.api, nest.graph
+    changes: list[tuple[PlacedCall, Node]] = [
+        (placed, graph.apply("*", 1 if placed.call.name in api.calls.acquire else -1, size_B))
+        for placed in calls
+        if limit_B and api.queue_rule_of(placed.call.name).holds_memory
+        if isinstance(size_B := placed.arguments.get(api.arguments.held_bytes), Node)
+    ]
+    for position, (placed, _) in enumerate(changes, 1):
+        path, is_growing = placed.context.path, placed.call.name in api.calls.acquire
+        grows_on = any(
+            p.call.name in api.calls.acquire and p.context.path == path
+            for p, _ in changes[position : position + 1]
+        )
+        if not is_growing or grows_on:
+            continue
+        # Within a loop, this counts the present iteration. What all leave behind counts after it.
+        earlier = [(p.context.path, change) for p, change in changes[:position]]
+        within = [(_beyond(path, own), change) for own, change in earlier]
+        reason = (
+            f"{placed.where}: the allocations up to here must fit the {api.nouns.device}'s "
+            f"memory, {format_size(int(limit_B))}"
+        )
+        yield Check(
+            path, "check_size", graph.apply("max", total(graph, within), 0), limit_B, reason
+        )
+        if any(isinstance(step, Repeat) for step in path):
+            loop = path[: next(n for n, step in enumerate(path, 1) if isinstance(step, Repeat))]
+            later = [(p.context.path, c) for p, c in changes[position:]]
+            left = [*earlier, *((own, c) for own, c in later if own[: len(loop)] == loop)]
+            yield Check(
+                (), "check_size", graph.apply("max", total(graph, left), 0), limit_B, reason
+            )
 
 
 def resident_checks(nest: Nest, state: StateRules) -> Iterator[Check]:
@@ -62,6 +100,11 @@ def unplaced_bytes(nest: Nest, state: StateRules) -> dict[str, Node]:
     all_B = graph.with_inputs([total(graph, terms[memory]) for memory in terms], state.cold)
     pairs = zip(terms, all_B, strict=True)
     return {memory: graph.apply("/", size, n_units) for memory, size in pairs if memory in unplaced}
+
+
+def _beyond(path: Path, other: Path) -> Path:
+    """Return the steps of another path after those that it shares with this one."""
+    return other[sum(1 for _ in takewhile(bool, map(eq, path, other))) :]
 
 
 def _memories(nest: Nest, placed: PlacedCall) -> Iterator[tuple[str, Path]]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -12,10 +12,10 @@ from pimfast._graph.bounds import Bounds, narrowed
 from pimfast._graph.coefficients import by_coefficients, small_inputs
 from pimfast._graph.graph import Node, inputs_of
 from pimfast._graph.translate import Bindings
-from pimfast._io.notes import HOST_TIME
+from pimfast._io.notes import HOST_TIME, OMISSIONS, ON_RESULTS
 from pimfast._io.units import LATENCY, format_range
 from pimfast._lower.account import Account
-from pimfast._lower.capacity import capacity_checks, resident_checks
+from pimfast._lower.capacity import allocation_checks, capacity_checks, resident_checks
 from pimfast._lower.checks import (
     Check,
     bounds_on,
@@ -139,6 +139,7 @@ class Costs:
         calls = [*nest.setup, *nest.body]
         checks = [check for placed in calls for check in set_checks(nest, placed)]
         checks += [*capacity_checks(nest, calls), *resident_checks(nest, self.account.state)]
+        checks += allocation_checks(nest, calls, self.platform.memory_B)
         by_region = defaultdict(list)
         for path, term in [*terms, *((check.path, check.term(graph)) for check in checks)]:
             by_region[path[:1] if len(nest.regions) > 1 else ()].append((path, term))
@@ -150,12 +151,19 @@ class Costs:
 
     def of_call(self, placed: PlacedCall, level: float | None = None) -> Node:
         """Return the SDK's share of one call."""
-        formula = cost_formula(self.platform, placed.call.name, self.metric)
         scope = self._scope_of(placed)
+        formula = cost_formula(self.platform, placed.call.name, self.metric, scope)
         values = (x if isinstance(x, Node) else tuple(x.items()) for x in scope.values())
         if (key := (placed.call.name, *scope, *values)) not in self._predictions:
             self._predictions[key] = self._prediction(placed, formula, scope)
+        if level is not None and self._is_open_at(level):
+            formula = replace(formula, is_unbounded=True)
         return self._at_level(formula, self._predictions[key], scope, level)
+
+    def _is_open_at(self, level: float) -> bool:
+        """Tell whether work that the model lacks, or may have too much of, leaves no such bound."""
+        kinds = {each.kind for each in self.nest.app.notes}
+        return not kinds.isdisjoint(OMISSIONS if level > 0.5 else ON_RESULTS)
 
     @cached_property
     def _predictions(self) -> dict[Hashable, Node]:
@@ -199,7 +207,7 @@ class Costs:
     ) -> Node:
         if level is None:
             return prediction
-        factor = bound_factor(formula, level, _numbers_in(scope))
+        factor = bound_factor(formula, level, _numbers_in(scope), scope)
         return self.nest.graph.apply("*", self.nest.translator.number(factor, scope), prediction)
 
     @property

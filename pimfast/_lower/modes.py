@@ -15,5 +15,9 @@ class Mode(IntFlag):
     JOINS = 256
 
 
-LINK_WIDTH, LABEL = 512, 1 << 26
+LINK_WIDTH, AWAITED_RECORD, LABEL = 512, 1 << 26, 1 << 34
 AFTER, SLOWDOWN = 4, 1024
+# The flags of a stream's job.
+LONG_STREAMS, RECORDS, ONLY_WAITS = 2, 4, 32
+# A stream keeps so many records in one queue's clocks. For more, it takes several queues.
+RECORDS_PER_QUEUE, QUEUES_PER_STREAM = 14, 8

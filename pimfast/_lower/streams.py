@@ -1,15 +1,27 @@
 """Where a call of an SDK with streams goes, and what it waits for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from pimfast._api.description import FROM_DEVICE, TO_DEVICE
 from pimfast._formula.expression import names_in
 from pimfast._graph.graph import Node
 from pimfast._graph.translate import Lowered
-from pimfast._lower.modes import AFTER, LINK_WIDTH, SLOWDOWN, Mode
+from pimfast._lower.modes import (
+    AFTER,
+    AWAITED_RECORD,
+    LINK_WIDTH,
+    LONG_STREAMS,
+    ONLY_WAITS,
+    QUEUES_PER_STREAM,
+    RECORDS,
+    RECORDS_PER_QUEUE,
+    SLOWDOWN,
+    Mode,
+)
 from pimfast._lower.nest import Nest, PlacedCall
 
 _COPIES_IN, _COPIES_OUT, _DEVICE = 1, 2, 3
+_MOST_LATER_RECORDS = 254
 
 
 def is_queued(nest: Nest, placed: PlacedCall) -> Node:
@@ -20,30 +32,65 @@ def is_queued(nest: Nest, placed: PlacedCall) -> Node:
     # A word that is not logged equals none that the rule names.
     unlogged: dict[str, Lowered] = {name: {} for name in nest.api.arguments.kinds}
     scope = {**dict.fromkeys(names_in(rule), graph.zero), **unlogged, **placed.arguments}
-    return graph.apply("!=", nest.translator.number(rule, scope), 0)
+    is_early = graph.apply("!=", nest.translator.number(rule, scope), 0)
+    return graph.apply("max", is_early, is_replayed(nest, placed))
 
 
-def stream_route(nest: Nest, placed: PlacedCall) -> tuple[Node, Node]:
-    """Return the call's stream and its mode."""
+def is_replayed(nest: Nest, placed: PlacedCall) -> Node:
+    return nest.graph.apply("!=", _number(nest, placed, nest.api.arguments.replayed), 0)
+
+
+def queues_per_stream(nest: Nest, calls: Iterable[PlacedCall]) -> int:
+    """Return the room that each stream needs for the oldest record that some call may await."""
+    names = nest.api.arguments.later_records, nest.api.arguments.second_later_records
+    counts = (_number(nest, placed, name).constant for placed in calls for name in names)
+    return 1 if all(n is not None and n < RECORDS_PER_QUEUE for n in counts) else QUEUES_PER_STREAM
+
+
+def stream_routes(nest: Nest, placed: PlacedCall, room: int) -> Iterator[tuple[Node, Node]]:
+    """Yield the queue and mode of the call's job, after those of a wait for any second event."""
     graph, api, apply = nest.graph, nest.api, nest.graph.apply
-    names = api.arguments
+    names, queue = api.arguments, placed.arguments.get(api.arguments.queue)
     if api.queue_rule_of(placed.call.name).on_host:
-        return graph.zero, graph.constant(Mode.BYPASSES)
-    queue = placed.arguments.get(names.queue)
+        yield graph.zero, graph.constant(Mode.BYPASSES)
+        return
     if not isinstance(queue, Node):
-        return graph.zero, graph.constant(Mode.BYPASSES + Mode.WAITS_FOR_ALL)
+        yield graph.zero, graph.constant(Mode.BYPASSES + Mode.WAITS_FOR_ALL)
+        return
+    first = apply("*", room, _kept_stream(nest, queue))
+    flags = Mode.IN_STREAM + Mode.TAKES_NO_SLOT + LONG_STREAMS * (room > 1)
+    if names.second_queue in placed.arguments:
+        wait = _awaiting(nest, placed, names.second_queue, names.second_later_records)
+        yield first, apply("+", flags, wait)
     # A negative number stands for several streams, of which the log does not say more.
-    after = apply("if", apply("<", queue, 0), 1, 0)
-    if isinstance(other := placed.arguments.get(names.after_queue), Node):
-        after = apply("if", apply("<", other, 0), 1, apply("+", _kept_stream(nest, other), 2))
-    route = apply("+", _engine(nest, placed), apply("*", AFTER, after))
-    route = apply("+", route, SLOWDOWN * api.machine.two_way_percent)
-    mode = apply("+", Mode.IN_STREAM + Mode.TAKES_NO_SLOT, apply("*", LINK_WIDTH, route))
-    mode = apply("+", mode, apply("==", is_queued(nest, placed), 0))
+    is_any = apply("<", queue, 0)
+    wait = _awaiting(nest, placed, names.after_queue, names.later_records)
+    route = apply("+", _engine(nest, placed), SLOWDOWN * api.machine.two_way_percent)
+    parts = [
+        graph.constant(flags),
+        apply("if", is_any, LINK_WIDTH * AFTER, wait),
+        apply("*", LINK_WIDTH, route),
+        apply("==", is_queued(nest, placed), 0),
+        apply("*", RECORDS, apply("!=", _number(nest, placed, names.records), 0)),
+    ]
+    if placed.call.name in api.calls.wait and names.later_records in placed.arguments:
+        parts.append(apply("if", is_any, 0, ONLY_WAITS))
     if api.machine.has_default_queue:
         joins = apply("==", _number(nest, placed, names.independent), 0)
-        mode = apply("+", mode, apply("*", Mode.JOINS, joins))
-    return _kept_stream(nest, queue), mode
+        parts.append(apply("*", Mode.JOINS, joins))
+    yield first, graph.added(parts)
+
+
+def _awaiting(nest: Nest, placed: PlacedCall, queue_name: str, records_name: str) -> Node:
+    """Return the part of a mode that says which other stream a job waits for, and how far."""
+    apply, mode = nest.graph.apply, nest.graph.zero
+    if isinstance(other := placed.arguments.get(queue_name), Node):
+        after = apply("if", apply("<", other, 0), 1, apply("+", _kept_stream(nest, other), 2))
+        mode = apply("*", LINK_WIDTH * AFTER, after)
+    if isinstance(n_later := placed.arguments.get(records_name), Node):
+        whole = apply("floor", apply("min", apply("max", n_later, 0), _MOST_LATER_RECORDS))
+        mode = apply("+", mode, apply("*", AWAITED_RECORD, apply("+", whole, 1)))
+    return mode
 
 
 def _kept_stream(nest: Nest, queue: Node) -> Node:
@@ -62,7 +109,7 @@ def _engine(nest: Nest, placed: PlacedCall) -> Node:
     for word, own in ((TO_DEVICE, _COPIES_IN), (FROM_DEVICE, _COPIES_OUT)):
         if isinstance(directions, Mapping) and word in directions:
             engine = apply("if", directions[word], own, engine)
-    return engine
+    return apply("if", apply("!=", _number(nest, placed, api.arguments.concurrent), 0), 0, engine)
 
 
 def _number(nest: Nest, placed: PlacedCall, name: str) -> Node:

@@ -1,6 +1,6 @@
 """Lowering calls that overlap to a timeline. pimfast/_evaluate/clocks.h has its rules."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from pimfast._graph.loops import alike_stretches
 from pimfast._lower.modes import LABEL, LINK_WIDTH, Mode
 from pimfast._lower.nest import Nest, PlacedCall
 from pimfast._lower.paths import Chance, Guard, Path, Repeat
-from pimfast._lower.streams import is_queued, stream_route
+from pimfast._lower.streams import is_queued, is_replayed, queues_per_stream, stream_routes
 
 _DETACHED = "detached"
 # The words of a call's argument `order`. docs/overlap.md says what each stands for.
@@ -51,18 +51,23 @@ def has_queue(nest: Nest, placed: PlacedCall) -> bool:
 
 
 def timeline(
-    nest: Nest, calls: Iterable[PlacedCall], times_of: Callable[[PlacedCall], CallTimes]
+    nest: Nest, calls: Sequence[PlacedCall], times_of: Callable[[PlacedCall], CallTimes]
 ) -> Node:
     """Return when the calls are done. `jobs_of` says how their events are labelled."""
-    graph = nest.graph
-    jobs = [job for n, call in enumerate(calls) for job in jobs_of(nest, call, n, times_of(call))]
+    graph, room = nest.graph, queues_per_stream(nest, calls)
+    jobs = [job for n, c in enumerate(calls) for job in jobs_of(nest, c, n, times_of(c), room)]
     start = graph.new_index()
     last = _Sequencer(graph).block(jobs, 0, start, graph.one, graph.one)
-    return graph.in_timeline("timeline", graph.constant(nest.machine.n_groups), start, last)
+    return graph.in_timeline("timeline", graph.constant(room * nest.machine.n_groups), start, last)
 
 
-def jobs_of(nest: Nest, placed: PlacedCall, position: int, times: CallTimes) -> Iterator[Job]:
-    """Yield a call's job, labelled `2 * position`, amid its host code, which has the next label."""
+def jobs_of(
+    nest: Nest, placed: PlacedCall, position: int, times: CallTimes, room: int
+) -> Iterator[Job]:
+    """Yield a call's job, labelled `2 * position`, amid its host code, which has the next label.
+
+    `room` is what `queues_per_stream` gave for all calls of the timeline.
+    """
     graph, zero = nest.graph, nest.graph.zero
 
     def on_host(time: Node) -> list[Job]:
@@ -72,7 +77,15 @@ def jobs_of(nest: Nest, placed: PlacedCall, position: int, times: CallTimes) -> 
 
     busy = graph.apply("+", times.busy, times.callback)
     yield from on_host(times.before)
-    yield _job(nest, placed, 2 * position, (times.submit, busy, times.kernel))
+    own = (times.submit, busy, times.kernel)
+    if nest.api.has_streams:
+        *waits, (stream, mode) = stream_routes(nest, placed, room)
+        for _, wait in waits:
+            yield Job(placed.context.path, (stream, graph.one, wait, zero, zero, zero))
+        mode = graph.apply("+", mode, LABEL * 2 * position)
+        yield Job(placed.context.path, (stream, graph.one, mode, *own))
+    else:
+        yield _job(nest, placed, 2 * position, own)
     yield from on_host(times.after)
 
 
@@ -89,7 +102,15 @@ def parted(nest: Nest, placed: PlacedCall, time: Node) -> tuple[Node, Node]:
     if not has_queue(nest, placed):
         return graph.zero, time
     if nest.api.has_streams:
-        submit = apply("if", is_queued(nest, placed), apply("min", time, facts.submit_us), 0)
+        # An event or a callback is nothing but its submission.
+        is_work = (
+            placed.call.name == nest.api.calls.launch
+            or nest.api.arguments.unit_bytes in placed.arguments
+        )
+        usual = apply("min", time, facts.submit_us) if is_work else time
+        submit = apply(
+            "if", is_replayed(nest, placed), 0, apply("if", is_queued(nest, placed), usual, 0)
+        )
         return submit, apply("-", time, submit)
     time = unless_detached(nest, placed, time)
     per_queue = apply("*", facts.submit_per_group_us, _count_of_queues(nest, placed))
@@ -101,11 +122,6 @@ def parted(nest: Nest, placed: PlacedCall, time: Node) -> tuple[Node, Node]:
 def _job(nest: Nest, placed: PlacedCall, label: int, times: tuple[Node, Node, Node]) -> Job:
     graph, api, apply = nest.graph, nest.api, nest.graph.apply
     names, arguments = api.arguments, placed.arguments
-    if api.has_streams:
-        stream, mode = stream_route(nest, placed)
-        return Job(
-            placed.context.path, (stream, graph.one, apply("+", mode, LABEL * label), *times)
-        )
     count = _count_of_queues(nest, placed)
     if not has_queue(nest, placed):
         mode = graph.constant(Mode.BLOCKS + Mode.WAITS_FOR_ALL + LABEL * label)

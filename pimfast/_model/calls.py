@@ -4,6 +4,7 @@ Predictions hold values as graph nodes, and listings as numbers. Both go through
 """
 
 from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from dataclasses import replace
 from functools import partial, reduce
 from statistics import NormalDist
 
@@ -102,7 +103,9 @@ def range_tests(formula: Formula, available: Container[str]) -> Iterator[tuple[s
             yield name, apply("or", apply("<", size, low), apply(">", size, high))
 
 
-def bound_factor(formula: Formula, level: float, available: Container[str]) -> Expression:
+def bound_factor(
+    formula: Formula, level: float, available: Collection[str], words: Collection[str] = ()
+) -> Expression:
     """Return what takes a prediction to the quantile `level` of measurements, and never past it.
 
     Beyond the fitted ranges, the cost may grow by another power of a size than the formula has it.
@@ -111,6 +114,10 @@ def bound_factor(formula: Formula, level: float, available: Container[str]) -> E
         return Number(0 if level < 0.5 else NO_BOUND)
     nearest = min if level < 0.5 else max
     factor: Expression = Number(nearest(1, formula.residual_factor(level)))
+    for test, residuals in formula.local_residuals.items():
+        if names_in(test) <= {*available, *words}:
+            local = replace(formula, residuals=residuals).residual_factor(level)
+            factor = apply("if", test, nearest(1, local), factor)
     names = [name for name, _ in range_tests(formula, available) if formula.ranges[name][0] >= 0]
     if not names or not formula.approximate:
         return factor

@@ -2,8 +2,8 @@
 
 import difflib
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,10 @@ from pimfast._columns.categories import Categories, category_codes, check_codes
 from pimfast._columns.workloads import Cells, common_shape, named_columns
 from pimfast._errors import InputError, option, suggest
 from pimfast._evaluate.formulas import evaluate_columns
-from pimfast._formula.expression import Expression, Name, substitute
+from pimfast._formula.expression import Expression, Name, apply, substitute
 from pimfast._formula.formula import Formula
 from pimfast._formula.pieces import tree_pieces
-from pimfast._formula.tree import tree_categories
+from pimfast._formula.tree import Leaf, ThresholdSplit, map_leaves, tree_categories
 from pimfast._io.checks import checked_text
 from pimfast._io.files import atomic_write
 from pimfast._io.frames import Frame, as_array, as_numbers
@@ -40,6 +40,7 @@ class Platform:
     Attributes:
         name: What reports call it.
         description: Where it comes from, and what it must not be taken for.
+        memory_B: The size of the device's memory, or 0 if that is not known.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Platform:
     # As for a behaviour model.
     inputs: tuple[Path, ...] = field(default=(), compare=False)
     own_file: Path | None = field(default=None, compare=False)
+    memory_B: int = 0
 
     def latency_us(self, call: str, arguments: Arguments) -> Floats:
         """Predict one SDK call's latency.
@@ -124,7 +126,7 @@ class Platform:
         Args:
             path: The file. A name that ends in .gz, .xz, .bz2 or .zst makes it compressed.
         """
-        text = platform_text(self.api, self.name, self.description, self.costs)
+        text = platform_text(self.api, self.name, self.description, self.costs, self.memory_B)
         atomic_write(path, text, (file for file in self.inputs if file != self.own_file))
 
     def __repr__(self) -> str:
@@ -139,7 +141,31 @@ def metric_formulas(platform: Platform, metric: str) -> Mapping[str, Formula]:
     return platform.costs[metric]
 
 
-def cost_formula(platform: Platform, call: str, metric: str = LATENCY) -> Formula:
+def cost_formula(
+    platform: Platform, call: str, metric: str = LATENCY, arguments: Container[str] = ()
+) -> Formula:
+    """Return a call's cost. Its `arguments` may say that a pool or a graph serves it."""
+    formula, api = _measured_formula(platform, call, metric), platform.api
+    pooled, replayed = api.queue_rule_of(call).pooled, api.arguments.replayed
+    if pooled in arguments and pooled not in formula.names:
+        idle = _measured_formula(platform, api.calls.wait[0], metric)
+        formula = replace(formula, tree=ThresholdSplit(pooled, 0, formula.tree, idle.tree))
+    if replayed in arguments and metric == LATENCY:
+
+        def without_host(leaf: Leaf) -> Leaf:
+            work = (
+                0
+                if call == api.calls.launch
+                else apply("-", leaf.expression, api.machine.submit_us)
+            )
+            return replace(leaf, expression=apply("max", work, api.machine.replay_us))
+
+        in_graph = map_leaves(formula.tree, without_host)
+        formula = replace(formula, tree=ThresholdSplit(replayed, 0, formula.tree, in_graph))
+    return formula
+
+
+def _measured_formula(platform: Platform, call: str, metric: str) -> Formula:
     formulas = metric_formulas(platform, metric)
     name, _ = platform.api.canonical_call(checked_text("call", call))
     if name not in formulas:

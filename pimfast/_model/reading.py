@@ -40,9 +40,11 @@ def read_behaviour(api: Api, document: Field) -> BehaviourModel:
 
 
 def read_platform(api: Api, document: Field) -> Platform:
-    document.allow("format_version", "kind", "api", "name", "description", "costs")
+    document.allow("format_version", "kind", "api", "name", "description", "memory_B", "costs")
     costs = {metric: _quantities(api, calls, None) for metric, calls in document["costs"].entries()}
-    return Platform(document["name"].text(), costs, document.get("description", "").text(), api)
+    name, description = document["name"].text(), document.get("description", "").text()
+    memory_B = int(document.get("memory_B", 0).number(least=0))
+    return Platform(name, costs, description, api, memory_B=memory_B)
 
 
 def _note(field: Field) -> Note:
@@ -262,6 +264,7 @@ def _full_formula(api: Api, field: Field) -> Formula:
         "error",
         "noise",
         "residuals",
+        "local_residuals",
         "ranges",
         "growth",
         "source",
@@ -276,13 +279,21 @@ def _full_formula(api: Api, field: Field) -> Formula:
         cast(Origin, origin),
         error=field["error"].number(least=0) if "error" in field else None,
         noise=field["noise"].number(least=0) if "noise" in field else None,
-        residuals=tuple(ratio.number(least=0) for ratio in field.get("residuals", []).elements()),
+        residuals=_residuals(field),
+        local_residuals={
+            _expression(api, entry["where"]): _residuals(entry)
+            for entry in field.get("local_residuals", []).elements()
+        },
         ranges={name: _range(entry) for name, entry in field.get("ranges", {}).entries()},
         source=field.get("source", "").text(),
         growth={name: share.number(least=0) for name, share in field.get("growth", {}).entries()},
         spread=field.get("spread", USUAL_SPREAD).number(least=0),
         is_unbounded=field.get("unbounded", False).truth(),
     )
+
+
+def _residuals(field: Field) -> tuple[float, ...]:
+    return tuple(ratio.number(least=0) for ratio in field.get("residuals", []).elements())
 
 
 def _tree(api: Api, field: Field, depth: int) -> Tree:

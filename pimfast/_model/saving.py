@@ -52,10 +52,11 @@ def written_checks(evidence: Evidence) -> dict[str, object]:
 
 
 def platform_text(
-    api: Api, name: str, description: str, costs: Mapping[str, Mapping[str, Formula]]
+    api: Api, name: str, description: str, costs: Mapping[str, Mapping[str, Formula]], memory_B: int
 ) -> str:
     written = {metric: _formulas(formulas) for metric, formulas in costs.items()}
-    return _text("platform", api, name=name, description=description, costs=written)
+    memory = _stated(memory_B=memory_B or None)
+    return _text("platform", api, name=name, description=description, **memory, costs=written)
 
 
 def _text(kind: str, api: Api, **fields: object) -> str:
@@ -135,6 +136,10 @@ def _formula(formula: Formula) -> object:
         error=formula.error,
         noise=formula.noise,
         residuals=tuple(formula.residuals),
+        local_residuals=[
+            {"where": format_expression(test), "residuals": own}
+            for test, own in formula.local_residuals.items()
+        ],
         ranges=dict(formula.ranges),
         growth=dict(formula.growth),
         spread=None if formula.spread == USUAL_SPREAD else formula.spread,

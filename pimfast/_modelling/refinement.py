@@ -13,6 +13,7 @@ from pimfast._formula.expression import Expression, apply
 from pimfast._formula.syntax import format_expression
 from pimfast._io.notes import Note, note
 from pimfast._io.types import Mask
+from pimfast._learn.hints import Outline
 from pimfast._learn.host_state import with_usual_words
 from pimfast._learn.learn import Guidance, in_region, largest_transfers, learn_regions
 from pimfast._learn.notes import few
@@ -31,6 +32,7 @@ from pimfast._modelling.runner import ApplicationRunner, Outcome, budget_option,
 from pimfast._modelling.survey import CALLS
 from pimfast._parse.lines import pairs_field
 from pimfast._parse.logs import as_traces
+from pimfast._parse.omissions import omissions_in
 from pimfast._parse.traces import Traces
 from pimfast._report.validation.verdict import exact_parts_hold
 from pimfast._trace.grids import Point
@@ -143,6 +145,11 @@ class RefinementLoop:
     @property
     def hypothesis(self) -> Hypothesis | None:
         return self._planner.hypothesis
+
+    @property
+    def outline(self) -> Outline | None:
+        """The calls as the host's code has them, if that could be followed."""
+        return self._code.hints().outline
 
     @property
     def accepted_domain(self) -> Domain:
@@ -400,6 +407,9 @@ class RefinementLoop:
             budget, where = budget_option(), option("where")
             doubts.append(note("stopped run", first, runs=n_runs, budget=budget, where=where))
         traces, narrowed = self._traces(self._accepted), self.accepted_domain
+        # A run that made all the calls of the host's code has lost nothing by how it ended.
+        lacks = (r for r in traces.remarks if not (self._is_derived and r.get("lacks") == "ending"))
+        doubts[:0] = omissions_in(lacks)
         runs = tabulate(traces)
         regions = {
             name: replace(

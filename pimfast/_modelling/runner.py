@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, replace
@@ -149,6 +149,14 @@ class ApplicationRunner:
             self.built = None
             return Outcome(point, None, self._build_failure, 0)
         return self._one(point, timeout_s, deadline, execute, keeps_stopped=False)
+
+    def run_aside(
+        self, point: Point, variables: Mapping[str, str], timeout_s: float
+    ) -> Path | None:
+        """Make a run with some more variables, and return its lines. The log does not get it."""
+        self.build(point, math.inf)
+        lines = self._build_failure or self._prepared(point, timeout_s, math.inf).lines(variables)
+        return None if isinstance(lines, Failure) else self._kept(lines)
 
     @property
     def is_built(self) -> bool:

@@ -21,6 +21,7 @@ class Log(TypedDict):
     simulated: list[tuple[int, int]]
     awaited: list[tuple[int, int]]
     apis: list[str]
+    remarks: list[str]
     marker_names: NDArray[np.int32]
     parameters: dict[str, NDArray[np.float64]]
     run_measurements: dict[str, NDArray[np.float64]]

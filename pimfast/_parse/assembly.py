@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pimfast._api.description import Api
 from pimfast._io.types import Value
 from pimfast._io.units import LATENCY, LATENCY_UNITS, in_base_unit, plain_number
+from pimfast._parse.lines import pairs_in
 from pimfast._parse.traces import KERNEL_KEY, Column, Run, Site, Traces
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ def assemble(api: Api, log: "Log", files: Sequence[str]) -> Traces:
         simulated=tuple(log["simulated"]),
         files=tuple(files),
         awaited=tuple(log["awaited"]),
+        remarks=tuple(map(pairs_in, dict.fromkeys(log["remarks"]))),
     )
 
 

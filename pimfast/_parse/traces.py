@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pimfast._api.description import Api
 from pimfast._io.types import Mask, Value
 from pimfast._io.units import plain_number
+from pimfast._model.regions import Call
 
 KERNEL_KEY = "e_kernel"
 
@@ -26,6 +27,10 @@ class Site:
     call: str
     kernel: str
     location: str
+
+    @classmethod
+    def of(cls, call: Call) -> "Site":
+        return cls(call.name, call.kernel, call.site)
 
 
 @dataclass(frozen=True)
@@ -102,12 +107,22 @@ class Traces:
     awaited: tuple[tuple[int, int], ...] = ()
     # The files that held trace lines, which nothing that is made from them may write over.
     inputs: tuple[Path, ...] = ()
+    # The pairs of each distinct line that says what a run `lacks`, or which `device` it ran on.
+    remarks: tuple[Mapping[str, str], ...] = ()
 
     def __repr__(self) -> str:
         return (
             f"<Traces: {len(self.runs)} runs, {len(self.call_events)} calls, "
             f"{len(self.sites)} sites>"
         )
+
+
+def device_of(traces: Traces) -> tuple[str, int]:
+    """Return the devices that the traces name, and the bytes of the largest one's memory or 0."""
+    named = [remark for remark in traces.remarks if "device" in remark]
+    sizes_B = (remark.get("memory_B", "") for remark in named)
+    names = ", ".join(dict.fromkeys(remark["device"] for remark in named))
+    return names, max((int(size) for size in sizes_B if size.isdecimal()), default=0)
 
 
 def sites_of_calls(traces: Traces) -> NDArray[np.int32]:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from pimfast._api.description import Api
 from pimfast._columns.workloads import Columns
 from pimfast._errors import InputError, listed, option
 from pimfast._evaluate.runner import Runner
@@ -110,7 +111,7 @@ class Caveats:
         for memory in crowded:
             capacity = format_size(nest.api.capacities_B[memory])
             notes.append(note("capacity", memory, unit=nest.api.nouns.unit, capacity=capacity))
-        notes += extrapolations
+        notes += [*extrapolations, *setup_notes(nest.api)]
         if costs.includes_kernel_time:
             notes += model_notes(nest, KERNEL_TIME)
         if costs.metric == LATENCY:
@@ -215,6 +216,10 @@ def extrapolation_notes(doubts: Mapping[Extrapolation, float]) -> Iterator[Note]
         # However slight, it is a doubt and no plain fact.
         verb, size = "was" if len(own) == 1 else "were", max(sum(own.values()), 1e-9)
         yield note("extrapolated", listed(own), size=size, verb=verb, known=known)
+
+
+def setup_notes(api: Api) -> list[Note]:
+    return [note("uncounted set-up", api.uncounted_setup)] if api.uncounted_setup else []
 
 
 def model_notes(nest: Nest, place: str) -> list[Note]:

@@ -10,7 +10,7 @@ from pimfast._columns.workloads import REGION, Columns
 from pimfast._formula.expression import names_in
 from pimfast._formula.syntax import format_expression
 from pimfast._graph.graph import Node
-from pimfast._io.notes import Note, note
+from pimfast._io.notes import OMISSIONS, Note, as_sentence, note
 from pimfast._io.types import Floats, Mask
 from pimfast._io.units import format_number, format_range, format_size
 from pimfast._lower.costs import Extrapolation
@@ -31,6 +31,7 @@ def doubts_on_calls(nest: Nest, columns: Columns | None) -> list[Note]:
         notes.append(note("outside the checked domain", "; ".join(map(str, outside))))
     if app.evidence is None:
         return [*notes, note("no checks")]
+    notes += [as_sentence(own) for own in app.notes[1:] if own.kind in OMISSIONS]
     if not app.confirmed:
         more = " `pimfast explain` has more notes." if app.notes[1:] else ""
         cause = app.notes[0] if app.notes else "the file does not say why"

@@ -173,7 +173,7 @@ class TraceWriter:
         (call, rows, _), api, machine = visit, self._nest.api, self._nest.machine
         costs, is_known = np.zeros(len(rows)), np.zeros(len(rows), dtype=bool)
         try:
-            formula = cost_formula(self._platform, call.name, self._metric)
+            formula = cost_formula(self._platform, call.name, self._metric, logged)
             wanted = {*formula.names, *api.arguments.widths}
             scope = {n: rows.evaluate(Name(n)) for n in (*kind.given, *rows.indices) if n in wanted}
             # A parameter that the workload leaves out must not pass for one that the traces lack.

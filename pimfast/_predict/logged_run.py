@@ -24,6 +24,7 @@ from pimfast._io.notes import Note
 from pimfast._io.types import Floats, Positions
 from pimfast._lower.costs import Costs, Extrapolation
 from pimfast._lower.nest import Nest
+from pimfast._lower.streams import queues_per_stream
 from pimfast._lower.timeline import jobs_of, unless_detached
 from pimfast._model.behaviour import BehaviourModel
 from pimfast._model.platform import Platform
@@ -82,12 +83,13 @@ def price_run(
     def played(
         level: float | None, step: int = 0, n_events: int = 0
     ) -> tuple[float, list[RecordedEvent]]:
-        jobs = np.concatenate([group.jobs(n, level, step) for n, group in enumerate(groups)])
+        jobs = np.concatenate([group.jobs(n, level, step, room) for n, group in enumerate(groups)])
         return play_jobs(jobs[order], n_queues, n_events)
 
     # If every call blocks, one queue stands for all.
     overlaps = any(group.costs.overlaps([group.placed]) for group in groups)
-    n_queues = machine.n_groups if overlaps else 1
+    room = max(queues_per_stream(group.costs.nest, [group.placed]) for group in groups)
+    n_queues = room * machine.n_groups if overlaps else 1
     total_us, recorded = played(None, n_events=MOST_EVENTS)
     if not math.isfinite(total_us):
         raise InputError(f"platform {platform.name} has no time for some call; choose another")
@@ -157,11 +159,11 @@ class _AlikeCalls:
 
     def places(self) -> Positions:
         """Return, for each of `jobs`, the position of its call in the log."""
-        return np.repeat(self._positions, len(self._job_values(0, None)))
+        return np.repeat(self._positions, len(self._job_values(0, None, 1)))
 
-    def jobs(self, label: int, level: float | None, step: int) -> Floats:
+    def jobs(self, label: int, level: float | None, step: int, room: int) -> Floats:
         """Return a row for each job of these calls, with so many parts of their times nudged."""
-        values = self._job_values(label, level)
+        values = self._job_values(label, level, room)
         rows = self._run([node for job in values for node in job], step)
         return rows.T.reshape(-1, len(values[0]))
 
@@ -176,10 +178,10 @@ class _AlikeCalls:
         for departure in self.costs.departures(self.placed):
             yield departure.extrapolation, float(np.nansum(self._run([departure.doubt])))
 
-    def _job_values(self, label: int, level: float | None) -> list[tuple[Node, ...]]:
+    def _job_values(self, label: int, level: float | None, room: int) -> list[tuple[Node, ...]]:
         nest = self.costs.nest
         times = nudged(nest.graph, self.costs.times_of(self.placed, level), 0)
-        return [job.values for job in jobs_of(nest, self.placed, label, times)]
+        return [job.values for job in jobs_of(nest, self.placed, label, times, room)]
 
     def _of(self, name: str, values: Floats) -> Expression:
         if not np.ptp(values):

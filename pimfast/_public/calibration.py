@@ -17,7 +17,7 @@ from pimfast._model.behaviour import BehaviourModel, select_region
 from pimfast._model.loading import as_behaviour, as_platform
 from pimfast._model.platform import Platform
 from pimfast._parse.logs import flat_paths
-from pimfast._parse.traces import Traces
+from pimfast._parse.traces import Traces, device_of
 
 Timings = Traces | StrPath | Iterable[StrPath]
 
@@ -73,11 +73,13 @@ def calibrate(
         traces = timed_traces(*sources, api=sdk, force=force, progress=progress)
         hardware = as_hardware(machine, traces.api)
         caveat = "Fitted to a simulator: it says nothing of hardware." if traces.simulated else ""
+        device, memory_B = device_of(traces)
+        caveat = caveat or (device and f"Measured on {device}.")
         chosen = checked_names("metrics", metrics), checked_names("ignore", ignore)
         costs = fit_calls(traces, hardware, known, *chosen, progress)
         inputs = input_files(traces, known, machine, api)
     else:
-        apps, caveat = _named_apps(app), ""
+        apps, caveat, memory_B = _named_apps(app), "", 0
         hardware = as_hardware(machine, next(iter(apps.values())).api)
         others = (sdk, known and known.api, *(model.api for model in apps.values()))
         if names := {other.name for other in others if other} - {hardware.api.name}:
@@ -93,9 +95,11 @@ def calibrate(
         costs = {m: fit_totals(found[m], costs_of(known, m), hardware, m) for m in found}
         inputs = input_files(sources, apps, known, machine, api)
     if known is None:
-        return Platform(name, costs, caveat, hardware.api, inputs)
+        return Platform(name, costs, caveat, hardware.api, inputs, memory_B=memory_B)
     description = f"Adapted from the platform {known.name}. {caveat}".strip()
-    return Platform(name, filled_in(costs, known), description, hardware.api, inputs)
+    return Platform(
+        name, filled_in(costs, known), description, hardware.api, inputs, memory_B=memory_B
+    )
 
 
 def _named_apps(

@@ -10,6 +10,7 @@ from pimfast._api.default import DEFAULT_API
 from pimfast._api.description import Api
 from pimfast._api.upmem.machine import MachineSource, as_hardware
 from pimfast._errors import InputError, PimfastError, option, warn
+from pimfast._formula.expression import Expression
 from pimfast._io.checks import checked_mapping, checked_number, checked_text
 from pimfast._io.files import input_files, temporary_folder
 from pimfast._io.programs import own_programs
@@ -21,6 +22,7 @@ from pimfast._modelling.application_times import KernelStudy, TimedKernelStudy
 from pimfast._modelling.asked import as_asked
 from pimfast._modelling.domain import Domain, as_domain
 from pimfast._modelling.refinement import RefinementLoop
+from pimfast._modelling.results import probe_results, with_findings
 from pimfast._modelling.runner import ApplicationRunner
 from pimfast._modelling.timing import CALLS_WEIGHT, WantedTimes, with_times
 from pimfast._modelling.upmem.kernel_times import CountedKernelStudy
@@ -55,6 +57,7 @@ def model(
     progress: bool = False,
     api: StrPath | None = None,
     null_device: bool | None = None,
+    iterations: str | int | Mapping[str, str | int] | None = None,
 ) -> BehaviourModel:
     """Choose runs of an application, learn from them, and try to refute the result.
 
@@ -80,6 +83,9 @@ def model(
         progress: Whether to show the runs as they are made.
         api: As for `execute`.
         null_device: As for `execute`.
+        iterations: On the null device, the count of a loop that ends on a kernel's result: a
+            number or a formula, whose new names become parameters of the model. For several
+            loops, give each count under the `FILE:LINE` of a call within its loop.
 
     Returns:
         The model. `confirmed` says whether it survived its checks, and `notes` what is open.
@@ -100,7 +106,7 @@ def model(
         raise InputError(
             f"{option('costs', '--cost')} prices a DPU's kernels; add {option('kernel_time')}"
         )
-    target = dpu_target(costs)
+    target, counts = dpu_target(costs), _as_counts(iterations, chosen)
     fixed = {name for cpu_words in cpus.values() for name in mentioned(cpu_words)}
     asked = as_asked(at, domain, mentioned_in_builds(builds), fixed)
     with (
@@ -130,8 +136,23 @@ def model(
         loop = RefinementLoop(domain, runner, calls_s, advance)
         loop.conclude()
         app = with_times(wanted, domain, runner, loop, budget_s, deadline)
+        if chosen.has_streams or counts:
+            outline = loop.outline
+            found = probe_results(runner, domain, loop.outcomes, outline) if skips_kernels else None
+            app = with_findings(app, outline, found, counts)
     app = without_kernels(app) if skips_kernels else app
     return replace(app, inputs=input_files(log, application, machine, api))
+
+
+def _as_counts(iterations: object, api: Api) -> dict[str, Expression]:
+    """Return each count by the line that it is for. That for all loops has no line."""
+    if iterations is None:
+        return {}
+    given = iterations if isinstance(iterations, Mapping) else {"": iterations}
+    try:
+        return {str(line): api.parse(str(count)) for line, count in given.items()}
+    except InputError as error:
+        raise InputError(f"{option('iterations')}: {error}") from None
 
 
 def _region_name(name: str | None, words: Sequence[str]) -> str | None:

@@ -1,5 +1,7 @@
 """Choosing the toolchain that the arguments of `execute`, `trace` and `model` ask for."""
 
+from pathlib import Path
+
 from pimfast._api.default import DEFAULT_API
 from pimfast._api.description import Api
 from pimfast._api.loading import as_api
@@ -47,5 +49,5 @@ def bare_application(
         (),
         environment,
         unsteady_arguments=unsteady,
-        conventions=described_conventions(api, null=null),
+        conventions=described_conventions(api, Path(environment["PIMFAST_TOOLCHAIN"]), null=null),
     )

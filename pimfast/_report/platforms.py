@@ -2,11 +2,13 @@
 
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from pimfast._api.description import Api
 from pimfast._formula.formula import Formula
+from pimfast._formula.syntax import format_expression
 from pimfast._formula.tree import format_tree
 from pimfast._io.escaping import printable
 from pimfast._io.units import LATENCY, format_cost, format_range
@@ -63,6 +65,10 @@ def _facts(api: Api, formula: Formula, metric: str) -> Iterator[tuple[str, str]]
     if formula.residuals:
         low, high = (formula.residual_factor(level) for level in (0.05, 0.95))
         yield "interval", f"90% of measurements are {low:.2f} to {high:.2f} times the prediction"
+    for test, residuals in formula.local_residuals.items():
+        own = replace(formula, residuals=residuals)
+        low, high = (own.residual_factor(level) for level in (0.05, 0.95))
+        yield "interval", f"{low:.2f} to {high:.2f} times where {format_expression(test)}"
     yield (
         "fitted on",
         "; ".join(f"{name} {format_range(*span)}" for name, span in formula.ranges.items()),

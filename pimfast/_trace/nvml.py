@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import os
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from pimfast._errors import InputError, option
 from pimfast._io.types import StrPath
 
 _LIBRARY = "libnvidia-ml.so.1"
-_DIE_SENSOR = 0
+_DIE_SENSOR, _LONGEST_NAME = 0, 96
 # Some reads take several times as long as others, so the period is a median of this many.
 _N_PERIODS = 5
 _PAUSE_S = 0.0005
@@ -24,13 +25,46 @@ _NvmlFunction = Callable[..., None]
 
 
 def gpu_index(choice: StrPath | None) -> int | None:
-    """Return N for `nvml:N`, 0 for `nvml`, and None for a folder."""
+    """Return N for `nvml:N`, the program's own GPU for `nvml`, and None for a folder."""
     name, colon, index = str(choice).partition(":")
     if name.lower() != "nvml":
         return None
     if colon and not re.fullmatch(r"[0-9]{1,9}", index):
         raise InputError(f"{choice}: expected nvml, or nvml:N with an index of `nvidia-smi -L`")
-    return int(index or 0)
+    return int(index) if colon else _first_visible()
+
+
+def _first_visible() -> int:
+    """Return NVML's index of the GPU that CUDA calls device 0."""
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].strip()
+    with _session("nvml") as call:
+        indices = range(_count(call))
+
+        def text_of(function: str, index: int) -> str:
+            text = ctypes.create_string_buffer(_LONGEST_NAME)
+            call(function, _device(call, index), text, _LONGEST_NAME)
+            return text.value.decode(errors="replace")
+
+        if len(indices) <= 1:
+            return 0
+        if not first.isdecimal():
+            found = [
+                n for n in indices if first and text_of("nvmlDeviceGetUUID", n).startswith(first)
+            ]
+        # CUDA puts the fastest GPU first unless it is told otherwise. Equal ones have NVML's order.
+        elif (
+            os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+            or len({text_of("nvmlDeviceGetName", index) for index in indices}) == 1
+        ):
+            found = [int(first)]
+        else:
+            found = []
+    if len(found) != 1:
+        raise InputError(
+            "nvml: CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER do not tell which of the GPUs the "
+            "program gets; write nvml:N with an index of `nvidia-smi -L`"
+        )
+    return found[0]
 
 
 def gpu_count() -> int:

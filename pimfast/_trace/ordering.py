@@ -58,11 +58,6 @@ def ordered_lines(recording: Path) -> Iterator[str]:
     return expanded(_threads_by_group(outside) if has_threads else outside)
 
 
-def as_recorded(text: str) -> str:
-    """Return a line as the recorder would have written it, from the main thread."""
-    return f"main - {text}\n"
-
-
 def _read(recording: Path) -> Iterator[_Line]:
     with recording.open(encoding="utf-8", errors="surrogateescape", newline="\n") as file:
         for line in file:

@@ -3,20 +3,25 @@
 import re
 import time
 from collections.abc import Iterator, Mapping
+from itertools import starmap
 from pathlib import Path
 from urllib.parse import unquote
 
 from pimfast._io.units import HOST_AFTER_US
 from pimfast._parse.lines import marker_line, pairs_in
+from pimfast._parse.omissions import lack_line
 from pimfast._trace.conventions import SdkConventions
+from pimfast._trace.endings import lacks_of_processes
 from pimfast._trace.ordering import ordered_lines
 from pimfast._trace.sensors import combined_readings
 from pimfast._trace.sites import tidy_sites
 
 _MARKERS = ("[>>]", "[--]", "[<<]")
-_BACKEND = re.compile(r"\[##\] pimfast \| (?!host_)")
-MISSING = "# missing: "
-_SITE = re.compile(r"(?<= @ )\S+|(?<= at )\S+(?= failed: )")
+_BACKEND = re.compile(r"\[##\] pimfast \| (?!host_|lacks=|device=)")
+_LACK = "[##] pimfast | lacks="
+_SITE = re.compile(r"(?<= @ )\S+|(?<= at )\S+(?= failed: )|(?<= site=)\S+$")
+# The suffix of the file beside a recording that says how its processes ended.
+ENDINGS = ".endings"
 
 
 class Recording:
@@ -30,20 +35,25 @@ class Recording:
         self._time_after = f"[##] pimfast | {HOST_AFTER_US}={after_us:.3f}"
         self._backend: str | None = None
         self._has_regions, self._n_closed = False, 0
-        self.n_calls = 0
-        self.missing_calls: list[str] = []
+        self.n_calls, self.has_skipped_kernel = 0, False
+        launch, lacks = f"[::] {conventions.skipped_launch}", dict[str, None]()
         sites: set[str] = set()
         for line in ordered_lines(file):
             self.n_calls += line.startswith("[::]")
             self._has_regions |= line.startswith("[>>]")
             self._n_closed += line.startswith("[<<]")
-            if line.startswith(MISSING):
-                self.missing_calls.append(line.removeprefix(MISSING))
+            self.has_skipped_kernel |= bool(conventions.skipped_launch) and line.startswith(launch)
+            if line.startswith(_LACK):
+                lacks[line] = None
             if self._backend is None and _BACKEND.match(line):
                 self._backend = line
             if site := _SITE.search(line):
                 sites.add(site[0])
         self._sites = tidy_sites(sites, folder, toolchain, conventions)
+        of_processes = lacks_of_processes(file.with_suffix(ENDINGS), toolchain, conventions)
+        self._lack_lines = [*map(self._tidy, lacks), *starmap(lack_line, of_processes)]
+        # The pairs of each line that says what the run lacks.
+        self.lacks = list(map(pairs_in, self._lack_lines))
 
     def lines(self, name: str, parameters: Mapping[str, object], *, closed: bool) -> Iterator[str]:
         """Add `parameters` to the program's regions. If it has none, put one round the run."""
@@ -55,7 +65,7 @@ class Recording:
             for line in self._body():
                 n_open -= (closes := line.startswith("[<<]"))
                 if closes and not n_open:
-                    yield self._time_after
+                    yield from (*self._lack_lines, self._time_after)
                 yield _with_pairs(line, pairs)
         elif self.n_calls:
             yield from self._in_one_region(name, pairs, closed)
@@ -63,10 +73,15 @@ class Recording:
     def _body(self) -> Iterator[str]:
         backend = self._backend
         for line in ordered_lines(self._file):
+            if line.startswith(_LACK):
+                continue
             if not _BACKEND.match(line):
-                yield _SITE.sub(lambda site: self._sites[site[0]], line, count=1)
+                yield self._tidy(line)
             elif line != backend:
                 yield (backend := line)
+
+    def _tidy(self, line: str) -> str:
+        return _SITE.sub(lambda site: self._sites[site[0]], line, count=1)
 
     def _in_one_region(self, name: str, pairs: dict[str, str], closed: bool) -> Iterator[str]:
         processes: list[dict[str, float]] = []
@@ -80,6 +95,7 @@ class Recording:
                 processes.append({key: float(text) for key, text in pairs_in(line).items()})
             else:
                 yield line
+        yield from self._lack_lines
         if closed:
             readings = combined_readings(processes)
             measured = " ".join(f"{key}={value:.15g}" for key, value in readings.items())

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,15 +14,16 @@ from pimfast._io.programs import Failure, run_command
 from pimfast._io.progress import progress_bar
 from pimfast._io.results import Result
 from pimfast._io.types import StrPath
+from pimfast._io.units import format_size
 from pimfast._parse.lines import pairs_field
+from pimfast._parse.omissions import omissions_in
 from pimfast._trace.builds import HostProcess, processes_in
 from pimfast._trace.commands import fill_in, mentioned, recorder_variables
 from pimfast._trace.conventions import SdkConventions
 from pimfast._trace.grids import Point, mentioned_in_builds
 from pimfast._trace.kept_runs import digest_of, first_change, kept_runs, source_files
 from pimfast._trace.log_file import LogFile
-from pimfast._trace.ordering import as_recorded
-from pimfast._trace.regions import MISSING, Recording
+from pimfast._trace.regions import ENDINGS, Recording
 
 # The logged runs that a grid makes again: usually, and if a source file has changed.
 _N_RERUNS, _N_RERUNS_AFTER_EDIT = 3, 16
@@ -123,6 +123,8 @@ def trace_runs(
             else:
                 calls_per_run.append(n_calls)
             advance(1)
+    for omission in omissions_in(lack for run in waiting for lack in run.lacks):
+        warn(f"{omission}; predictions from this log may be too low")
     n_skipped = len(runs) - len(waiting)
     return TraceReport(
         os.fspath(output), len(calls_per_run), n_skipped, sum(calls_per_run), tuple(failures)
@@ -189,6 +191,8 @@ class ProgramRun:
         self.summary = pairs_field(point)
         # Those that made SDK calls, once `lines` has run the program.
         self.processes: list[HostProcess] = []
+        # What its trace lacks, once it has run and counts.
+        self.lacks: list[dict[str, str]] = []
         backend = application.environment["PIMFAST_BACKEND"]
         identity = (sorted(point.items()), self._name, self._command, self.builds, backend)
         self.id = hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]
@@ -225,22 +229,21 @@ class ProgramRun:
         with temporary_folder() as folder:
             (processes := folder / "processes").mkdir()
             variables = {"PIMFAST_PROCESSES": str(processes), **(variables or {})}
-            if failure := self._record(folder / "recording", None, variables):
+            failure = self._record(folder / "recording", None, variables)
+            may_count = self._application.conventions.skipped_launch
+            if failure and (failure.kind == "stopped" or not may_count):
                 recorded = (folder / "recording").read_bytes()
                 return replace(failure, in_kernel=bool(_FAULT.search(recorded)))
             self.processes = list(processes_in(processes, self._application.toolchain))
-            _, lines, failure = self._read(folder / "recording", None)
+            _, lines, failure = self._read(folder / "recording", failure)
             return failure or list(lines)
 
     def _record(
         self, file: Path, failure: Failure | None, more: Mapping[str, str] | None = None
     ) -> Failure | None:
-        program = shutil.which(self._command[0]) if "/" not in self._command[0] else None
-        untraced = self._application.conventions.untraced_in(
-            self._application.folder / (program or self._command[0])
-        )
-        file.write_text("".join(as_recorded(f"{MISSING}any calls of {name}") for name in untraced))
+        file.touch()
         variables = recorder_variables(self._application.environment, file)
+        variables["PIMFAST_ENDINGS"] = str(file.with_suffix(ENDINGS))
         return failure or self._execute(self._command, {**variables, **(more or {})})
 
     def _read(
@@ -248,12 +251,8 @@ class ProgramRun:
     ) -> tuple[int, Iterator[str], Failure | None]:
         toolchain, conventions = self._application.toolchain, self._application.conventions
         recording = Recording(file, self._application.folder.resolve(), toolchain, conventions)
-        for calls in recording.missing_calls:
-            warn(f"the trace lacks {calls}, so predictions from it will be too low")
-        if not failure and not recording.n_calls:
-            failure = Failure("failed", f"it made no SDK call; {conventions.remedy}")
-        elif failure and recording.n_calls and conventions.failure_hint:
-            failure = replace(failure, text=f"{failure.text}\n    {conventions.failure_hint}")
+        failure = _judged(recording, failure, conventions)
+        self.lacks = [] if failure else recording.lacks
         lines = recording.lines(self._name, self._point, closed=not failure)
         return recording.n_calls, lines, failure
 
@@ -274,3 +273,27 @@ class ProgramRun:
             if mentioned(self._application.command[:1]) or self.builds:
                 return Failure("failed", str(error))  # The program may exist for other values.
             raise
+
+
+def _judged(
+    recording: Recording, failure: Failure | None, conventions: SdkConventions
+) -> Failure | None:
+    """Return why a run does not count, given how its command ended."""
+    places = {lack["lacks"]: lack.get("place", "") for lack in recording.lacks}
+    if "room" in places:
+        size = format_size(int(places["room"]))
+        return Failure("failed", f"an allocation of {size} does not fit the device's memory")
+    if not failure:
+        return (
+            None
+            if recording.n_calls
+            else Failure("failed", f"it made no SDK call; {conventions.remedy}")
+        )
+    # A check of results must fail where kernels are skipped. The log says that the run ended so.
+    has_failed_check = (
+        recording.has_skipped_kernel and "ending" in places and "failed" not in places
+    )
+    if has_failed_check and failure.kind == "failed":
+        return None
+    hidden = omissions_in(lack for lack in recording.lacks if lack["lacks"] != "ending")
+    return replace(failure, text="\n    ".join([failure.text, *hidden]))

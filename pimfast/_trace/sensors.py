@@ -1,15 +1,18 @@
 """Choosing the sensors that the recorder reads."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pimfast._errors import InputError, option
+from pimfast._errors import InputError, listed, option
 from pimfast._io.types import StrPath
 from pimfast._trace.nvml import check_thermometer, counter_period_s, gpu_index
 
 POWERCAP = "/sys/class/powercap"
 HWMON = "/sys/class/hwmon"
-_CPU_CHIPS = {"coretemp", "k10temp", "zenpower", "cpu_thermal"}
+_CPU_CHIPS = re.compile(r"coretemp|k(8|10)temp|zenpower|(cpu|soc)\w*_thermal")
+# Disks, memory and network cards.
+_OTHER_CHIPS = re.compile(r"nvme|drivetemp|spd5118|jc42|iwlwifi|mlx\d")
 
 
 def sensor_environment(energy: StrPath | None, temperature: StrPath | None) -> dict[str, str]:
@@ -55,14 +58,17 @@ def energy_zones(powercap: Path) -> list[Path]:
 
 
 def thermometers(hwmon: Path) -> list[Path]:
-    """Return the processor's temperature sensors, or else all."""
+    """Return the processor's temperature sensors. In a folder of the user's own, any will do."""
     files = sorted(filter(_holds_number, hwmon.absolute().glob("*/temp*_input")))
-    if not files:
+    own = [file for file in files if _CPU_CHIPS.fullmatch(_name(file.parent))]
+    if not own and hwmon != Path(HWMON):
+        own = [file for file in files if not _OTHER_CHIPS.match(_name(file.parent))]
+    if not own:
+        chips = listed(dict.fromkeys(_name(file.parent) for file in files)) if files else ""
         raise InputError(
-            f"{hwmon}: no temperature sensor there; leave out {option('temperature')}, "
-            "or give it nvml for a GPU"
+            f"{hwmon}: no temperature sensor there{chips and f' but for {chips}'}; leave out "
+            f"{option('temperature')}, or give it nvml for a GPU, or a folder with the right chip"
         )
-    own = [file for file in files if _name(file.parent) in _CPU_CHIPS] or files
     # AMD's Tctl is a value for fan control, above the real temperature by up to 27 degrees.
     return [file for file in own if _label(file) != "Tctl"] or own
 

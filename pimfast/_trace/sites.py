@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import dropwhile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -20,6 +21,8 @@ _NamedFrame = tuple[_StackFrame, str]
 
 _NO_NAMES = ("??", "operator()")
 _FRAME = re.compile(r"(.+?):(0x[0-9a-f]+|\d+)(?:<|$)")
+# Stands between a site and that of the script or of the graph's launch which led there.
+_OUTER = re.compile(r"(?<=[0-9a-f])<<")
 # Code that the application includes, and did not write: the system's and the compiler's headers.
 _FOREIGN = re.compile(r"^/usr/(?!local/src|src)|/include/(c\+\+|pybind11|nanobind)/|/sysdeps/")
 
@@ -29,10 +32,11 @@ def tidy_sites(
 ) -> dict[str, str]:
     """Look addresses up in the debug information, and make files relative to the project."""
     parsed = {
-        site: [
-            (unquote(file, errors="surrogateescape"), line) for file, line in _FRAME.findall(site)
+        part: [
+            (unquote(file, errors="surrogateescape"), line) for file, line in _FRAME.findall(part)
         ]
         for site in recorded
+        for part in _OUTER.split(site)
     }
     addresses = {frame for frames in parsed.values() for frame in frames if _is_address(frame)}
     sources: dict[_StackFrame, list[_NamedFrame]] = {}
@@ -40,10 +44,15 @@ def tidy_sites(
         own = tuple(sorted(address for file, address in addresses if file == binary))
         changed_ns = Path(binary).stat().st_mtime_ns if os.path.exists(binary) else 0  # noqa: PTH110
         sources |= _sources_of(binary, changed_ns, own)
-    return {
-        site: _tidy(own, sources, folder, toolchain, conventions) if own else site
-        for site, own in parsed.items()
-    }
+
+    def tidy(site: str) -> str:
+        parts = [parsed[part] for part in _OUTER.split(site) if parsed[part]]
+        # Where a script's line is known, an extension without lines adds nothing.
+        known = [own for own in parts if any(sources.get(frame, True) for frame in own)]
+        tidied = (_tidy(own, sources, folder, toolchain, conventions) for own in known or parts)
+        return joined_site(tidied) or site
+
+    return {site: tidy(site) for site in recorded}
 
 
 def site_from(
@@ -70,6 +79,9 @@ def _tidy(
     stack = [frame for frame in frames if _is_address(frame)]
     while len(stack) > 1 and conventions.wrappers and re.search(conventions.wrappers, stack[0][0]):
         del stack[0]  # The SDK's own library, which calls a connector.
+    if conventions.wrappers and any(map(sources.get, stack)):
+        # Linked into the program, that library has no lines.
+        stack = list(dropwhile(lambda address: not sources[address], stack))
     lines = _without_recursion([line for address in stack for line in sources[address]])
     if stack and not named:
         lines = _without_wrappers(lines, toolchain, conventions)

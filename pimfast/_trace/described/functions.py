@@ -8,18 +8,10 @@ from pimfast._api.reading import UNLOGGED
 from pimfast._io.document import Field
 
 _TRACING_KEYS = (
-    *("headers", "hooks", "sources", "library", "static", "prepare", "succeeds", "untraced"),
-    *(
-        "wrappers",
-        "stubs",
-        "null_device",
-        "device_files",
-        "compiler",
-        "packages",
-        "host_code",
-        "variables",
-    ),
-    *("library_variables", "microbenchmark", "remedy"),
+    *("headers", "hooks", "sources", "library", "static", "prepare", "succeeds", "suffixes"),
+    *("watched", "untraced", "device_code_section", "wrappers", "stubs"),
+    *("null_device", "unanswered", "device_files", "compiler", "packages", "host_code"),
+    *("variables", "library_variables", "microbenchmark", "remedy"),
 )
 _NAME = r"[A-Za-z_]\w*"
 _SIGNATURE = re.compile(rf"(?as)\s*([^()]*?[\s*&])({_NAME})\s*\((.*)\)\s*;?\s*")
@@ -39,7 +31,9 @@ class DescribedFunction:
     # These hold C expressions.
     log: dict[str, Field]
     kernel: Field | None
+    instead: Field | None
     succeeds: Field | None
+    counts: Field | None
     awaits: Field | None
     then: Field | None
 
@@ -74,7 +68,9 @@ def traced_functions(api: Api) -> list[DescribedFunction]:
                 parameters,
                 log,
                 keys.get("kernel"),
+                keys.get("instead"),
                 keys.get("succeeds", usual),
+                keys.get("counts"),
                 keys.get("awaits"),
                 keys.get("then"),
             )

@@ -29,11 +29,15 @@ def declarations(functions: list[DescribedFunction], tracing: Field) -> str:
 
 
 def library(functions: list[DescribedFunction], tracing: Field) -> str:
-    parts = ['#include "described/call.hpp"\n#include "sdk.hpp"']
+    parts = ['#include "described/watching.hpp"\n#include "sdk.hpp"']
+    suffixes = ["", *(entry.text() for entry in tracing.get("suffixes", []).elements())]
+    found_in = f'"{tracing["library"].text()}"' if "library" in tracing else "nullptr"
     for function in functions:
         parts.append(_tracer(function, tracing))
         if not tracing.get("static", False).truth():
-            parts.append(_interposer(function, tracing))
+            parts += [_interposer(function, suffix, found_in) for suffix in suffixes]
+    for entry in tracing.get("watched", []).elements():
+        parts.append(_placed(entry, f"PIMFAST_WATCH({entry.text()}, {found_in})"))
     return "\n".join([*parts, ""])
 
 
@@ -90,9 +94,9 @@ def stand_in(functions: list[DescribedFunction]) -> str:
     return "\n".join([*filter(None, parts), ""])
 
 
-def _head(function: DescribedFunction, prefix: str = "") -> str:
+def _head(function: DescribedFunction, prefix: str = "", suffix: str = "") -> str:
     parameters = ", ".join(function.parameters.values())
-    return f'extern "C" {function.result_type} {prefix}{function.name}({parameters})'
+    return f'extern "C" {function.result_type} {prefix}{function.name}{suffix}({parameters})'
 
 
 def _tracer_head(function: DescribedFunction) -> str:
@@ -102,25 +106,28 @@ def _tracer_head(function: DescribedFunction) -> str:
 
 def _tracer(function: DescribedFunction, tracing: Field) -> str:
     proceed = "pimfast_proceed(pimfast_state);"
-    after = []
+    after, place = [], f"*static_cast<{function.result_type}*>(const_cast<void*>(pimfast_result))"
+    make_call = _code(f"{place} = (", function.instead, ");") or proceed
     if function.result_type != "void":
         pointer = f"std::add_const_t<{function.result_type}>*"
         after.append(f"const auto result = *static_cast<{pointer}>(pimfast_result);")
     after.append(_code("const bool pimfast_ok(", function.succeeds, ");") or "bool pimfast_ok = 1;")
     then = _code("if (pimfast_ok) { ", function.then, "; }")
     if function.logged_as is None:
-        body = [proceed, *after, then]
+        body = [make_call, *after, then]
     else:
         site = "pimfast::Site::returning_to(__builtin_return_address(0))"
         body = [
             f'pimfast::TracedCall pimfast_call("{function.logged_as}", {site});',
             f"if (!pimfast_call.is_recorded()) return {proceed}",
             _code("", dict(tracing.entries()).get("prepare"), ";"),
-            _code("pimfast_call.name_kernel(", function.kernel, ");"),
-            *(_code(f'pimfast_call.log("{k}", (', v, "));") for k, v in function.log.items()),
+            "pimfast::CallLine& pimfast_line = pimfast_call.line();",
+            _code("pimfast_line.kernel = (", function.kernel, ");"),
+            *(_code(f'pimfast_line.log("{k}", (', v, "));") for k, v in function.log.items()),
             "pimfast_call.start();",
-            proceed,
+            make_call,
             *after,
+            _code("if (pimfast_ok && !(", function.counts, ")) return;"),
             _code("if (pimfast_ok && pimfast::is_awaiting()) { ", function.awaits, "; }"),
             "pimfast_call.stop();",
             then,
@@ -130,21 +137,21 @@ def _tracer(function: DescribedFunction, tracing: Field) -> str:
     return "\n".join([head, *filter(None, body), "}"])
 
 
-def _interposer(function: DescribedFunction, tracing: Field) -> str:
+def _interposer(function: DescribedFunction, suffix: str, found_in: str) -> str:
     name, arguments = function.name, list(function.parameters)
-    found_in = f'"{tracing["library"].text()}"' if "library" in tracing else "nullptr"
     returns = function.result_type != "void"
     proceed = "[](void* real) { (*static_cast<decltype(pimfast_run)*>(real))(); }"
     handed = [proceed, "&pimfast_run", "&pimfast_result" if returns else "nullptr", *arguments]
     body = [
-        f'static void* const pimfast_real = pimfast::real_function("{name}", {found_in});',
+        f'static void* const pimfast_real = pimfast::real_function("{name}{suffix}", {found_in});',
+        f"pimfast::has_suffix = {str(bool(suffix)).lower()};",
         f"{function.result_type} pimfast_result{{}};" if returns else "",
         f"auto pimfast_run = [&] {{ {'pimfast_result = ' if returns else ''}"
         f"reinterpret_cast<decltype(&{name})>(pimfast_real)({', '.join(arguments)}); }};",
         f"pimfast_trace_{name}({', '.join(handed)});",
         "return pimfast_result;" if returns else "",
     ]
-    head = _placed(function.signature, f"{_head(function)} {{")
+    head = _placed(function.signature, f"{_head(function, suffix=suffix)} {{")
     return "\n".join([head, *filter(None, body), "}"])
 
 

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,7 @@ from pimfast._io.shipped import shipped_files
 from pimfast._io.types import StrPath
 from pimfast._trace.builds import HOST_CODE, RECORD_BUILD, STAND_IN_OPTIONS, site_options
 from pimfast._trace.commands import put_first
-from pimfast._trace.conventions import SdkConventions
+from pimfast._trace.conventions import SdkConventions, symbols
 from pimfast._trace.described import generating
 from pimfast._trace.described.functions import DescribedFunction, traced_functions, tracing_of
 from pimfast._trace.toolchains import prepared_prefix, require_linux, required_compiler
@@ -29,10 +30,6 @@ _PRELOAD, _NULL_DEVICE = "libexec/libpimfast-preload.so", "libexec/libpimfast-nu
 _REMEDY = (
     "check its arguments; if the SDK is a static library, set static = true under [tracing] and "
     "build it under `pimfast exec`"
-)
-_NULL_DEVICE_HINT = (
-    "The null device skips kernels, so a check of their results fails; turn that check off, or "
-    "run the program as sh -c 'PROGRAM \"$@\" || true' sh ARGUMENTS"
 )
 
 
@@ -45,8 +42,8 @@ def uses_null_device(api: Api, wanted: bool | None) -> bool:
             raise InputError(f"{api.name} has no null device; trace it on its runtime")
         return False
     if wanted is None:
-        pattern = tracing.get("device_files", "").text().lstrip("/")
-        return not (pattern and any(Path("/").glob(pattern)))
+        patterns = (entry.text().lstrip("/") for entry in _entries(tracing, "device_files"))
+        return not any(pattern and any(Path("/").glob(pattern)) for pattern in patterns)
     return wanted
 
 
@@ -93,19 +90,26 @@ def described_environment(api: Api, *, weave: bool, null: bool, wait: bool) -> d
     }
 
 
-def described_conventions(api: Api, *, null: bool) -> SdkConventions:
+def described_conventions(api: Api, toolchain: Path, *, null: bool) -> SdkConventions:
     tracing = tracing_of(api)
-    untraced, described = _pattern(tracing, "untraced"), api.document["functions"]
+    suffixes = ["", *(entry.text() for entry in _entries(tracing, "suffixes"))]
+    traced = {name + end for name, _ in api.document["functions"].entries() for end in suffixes}
+    untraced, unanswered = (re.compile(_pattern(tracing, k)) for k in ("untraced", "unanswered"))
+    answered = symbols(toolchain / _NULL_DEVICE, "--defined-only") if null else None
 
     def is_untraced(name: str) -> bool:
-        return name not in described and re.fullmatch(untraced, name) is not None
+        if answered is not None and name not in answered and unanswered.fullmatch(name):
+            return True
+        return name not in traced and untraced.fullmatch(name) is not None
 
     return SdkConventions(
         _pattern(tracing, "wrappers"),
         _pattern(tracing, "stubs"),
-        is_untraced if untraced else None,
+        is_untraced if untraced.pattern else None,
+        tracing.get("device_code_section", "").text(),
+        traced,
         tracing.get("remedy", _REMEDY).text(),
-        _NULL_DEVICE_HINT if null else "",
+        api.calls.launch if null else "",
     )
 
 
@@ -114,6 +118,12 @@ def source_folder(api: Api, prefix: Path) -> Path:
     if api.name in bundled_apis():
         return prefix / "aspects" / api.name
     return Path(api.document.file).absolute().parent
+
+
+def _entries(tracing: Field, key: str) -> list[Field]:
+    """Return the texts of a key that takes one or a list."""
+    entry = tracing.get(key, [])
+    return [entry] if isinstance(entry.value, str) else list(entry.elements())
 
 
 def _pattern(tracing: Field, key: str) -> str:
@@ -156,8 +166,8 @@ def _prepared_prefix(api: Api, kit: Path | None, libraries: list[Path]) -> Path:
     ):
         compilers[own_compiler] = str(found)
     # The user's own files may change under the same name.
-    named = [tracing[key] for key in ("hooks", "null_device") if key in tracing]
-    named += [entry for key in ("headers", "sources") for entry in tracing.get(key, []).elements()]
+    keys = ("hooks", "null_device", "headers", "sources")
+    named = [entry for key in keys for entry in _entries(tracing, key)]
     own = [source_folder(api, Path("/")) / entry.text() for entry in named]
     changed = [(path, path.stat().st_mtime_ns) for path in own if path.is_file()]
     key = (tracing.value, compilers, libraries, changed)
@@ -178,9 +188,14 @@ def _build(
     hooks = [f'-DPIMFAST_HOOKS="{_file(folder, tracing["hooks"])}"'] if "hooks" in tracing else []
     sources = [_file(folder, entry) for entry in tracing.get("sources", []).elements()]
     core: list[StrPath] = [prefix / "libexec/libpimfast-core.so", "-Wl,--no-as-needed", "-ldl"]
-    _run(api, [*shared, prefix / _PRELOAD, *hooks, generated / "library.cpp", *sources, *core])
-    if "null_device" in tracing:
-        _run(api, [*shared, prefix / _NULL_DEVICE, _file(folder, tracing["null_device"]), "-ldl"])
+    commands = [[*shared, prefix / _PRELOAD, *hooks, generated / "library.cpp", *sources, *core]]
+    if device := [_file(folder, entry) for entry in _entries(tracing, "null_device")]:
+        # Its functions must not reach one another through the tracer.
+        commands.append(
+            [*shared, prefix / _NULL_DEVICE, "-Wl,-Bsymbolic-functions", *device, *core]
+        )
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(partial(_run, api), commands))
     for name in ("bin", "lib"):
         (prefix / name).mkdir()
     # A toolkit from Python's packages has only libNAME.so.N, which a linker does not look for.
