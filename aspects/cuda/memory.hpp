@@ -139,15 +139,15 @@ struct Destination {
   bool is_device;
   Stream stream;
 
-  static Destination located(uint64_t location, Stream stream) {
-    constexpr uint32_t kDevice = 1;
-    return {static_cast<uint32_t>(location) == kDevice, stream};
+  static Destination located(Location location, Stream stream) {
+    constexpr int kDevice = 1;
+    return {location.kind == kDevice, stream};
   }
 
-  static Destination of(uint64_t where, void* stream_or_flags, Stream stream) {
+  static Destination of(Location where, void* stream_or_flags, Stream stream) {
 #ifndef PIMFAST_DERIVING
     static const bool is_numbered = runtime_major_version() < 13;
-    if (is_numbered) return {static_cast<int>(where) >= 0, stream_or_flags};
+    if (is_numbered) return {where.kind >= 0, stream_or_flags};
 #endif
     return located(where, stream);
   }

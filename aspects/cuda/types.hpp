@@ -63,6 +63,10 @@ struct FillNode {
   size_t width, height;
 };
 
+struct Location {
+  int kind, number;
+};
+
 struct HostNode {
   void (*function)(void*);
   void* data;

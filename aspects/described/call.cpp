@@ -41,7 +41,7 @@ void write_settings() {
 
 // Begins the call's line, up to its measurements. `outer` is the site of what replays it.
 void add_call(Line& line, const CallLine& call, const CallLine* outer = nullptr) {
-  constexpr size_t kMaxKernelBytes = 512;
+  constexpr size_t kMaxKernelBytes = 1024;
   line << "[::] " << call.name;
   if (!call.kernel.empty()) (line << ".").word(call.kernel.substr(0, kMaxKernelBytes));
   line << " @ " << call.site;

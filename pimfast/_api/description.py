@@ -89,7 +89,8 @@ class ArgumentNames:
     def orderings(self) -> tuple[str, ...]:
         """These say when a stream's job may start, which its cost does not depend on."""
         waits = self.after_queue, self.later_records, self.second_queue, self.second_later_records
-        return tuple(filter(None, (*waits, self.records, self.replayed, self.concurrent)))
+        flags = self.independent, self.records, self.replayed, self.concurrent
+        return tuple(filter(None, (*waits, *flags)))
 
     @cached_property
     def payloads(self) -> tuple[str, ...]:

@@ -1,7 +1,9 @@
 """Parting a launch's time into overhead, for the platform, and kernel time, for the application."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -18,12 +20,13 @@ from pimfast._formula.formula import Formula
 from pimfast._formula.tree import map_leaves
 from pimfast._io.notes import KERNEL_TIME
 from pimfast._io.types import Floats, Mask, Value
-from pimfast._io.units import LATENCY
-from pimfast._model.behaviour import BehaviourModel, without_checks_of
+from pimfast._io.units import KERNEL_US, LATENCY
+from pimfast._model.behaviour import BehaviourModel, select_region, without_checks_of
 from pimfast._model.loading import as_platform
 from pimfast._model.platform import Platform
 from pimfast._model.regions import Region, calls_in, counts_of_steps
-from pimfast._model.sites import same_site
+from pimfast._model.sites import file_and_line, same_site
+from pimfast._parse.profiles.reading import PROFILE_REGION
 from pimfast._parse.spelling import spelt_as_in
 from pimfast._parse.traces import Traces, are_calls_to, sites_of_calls
 
@@ -38,6 +41,11 @@ _FEWEST_FOR_A_TREND = 4
 
 def overhead_rows(traces: Traces, metric: str, launches: Rows) -> Rows | None:
     """Choose the launches that show the overhead, or return None if none does."""
+    if traces.api.has_streams and metric == LATENCY and KERNEL_US in traces.measurements:
+        # A profile times each kernel by itself.
+        overhead_us = launches.values - traces.measurements[KERNEL_US][launches.positions]
+        if (is_known := overhead_us > 0).any():
+            return replace(launches, columns={}, values=overhead_us).take(is_known)
     kernels = np.array([site.kernel for site in traces.sites])[
         sites_of_calls(traces)[launches.positions]
     ]
@@ -83,12 +91,13 @@ def with_kernel_times(
     # For each region and site: the workload of each run, and the positions of its launches.
     found: dict[str, dict[int, list[Launches]]] = {}
     for run in traces.runs:
-        if run.name not in app.regions:
+        name = select_region(app, None).name if run.name == PROFILE_REGION else run.name
+        if name not in app.regions:
             continue
         timed = run.start + np.flatnonzero(~np.isnan(kernel_us[run.start : run.stop]))
         for site in np.unique(sites[timed]):
             launches = Launches(run.workload, timed[sites[timed] == site])
-            found.setdefault(run.name, {}).setdefault(site, []).append(launches)
+            found.setdefault(name, {}).setdefault(site, []).append(launches)
 
     def fit(region: Region, runs: list[Launches]) -> Formula:
         if traces.api.has_streams:
@@ -101,12 +110,19 @@ def with_kernel_times(
 
     regions = dict(app.regions)
     for name, by_site in found.items():
-        sites_of_model = {call.site for call in calls_in(regions[name].body)}
-        formulas = {
-            (site.location, site.kernel): fit(regions[name], runs)
-            for site, runs in ((traces.sites[number], runs) for number, runs in by_site.items())
-            if any(same_site(site.location, own) for own in sites_of_model)
-        }
+        calls = [call for call in calls_in(regions[name].body) if call.name == app.api.calls.launch]
+        formulas, by_kernel = {}, defaultdict[str, list[Launches]](list)
+        for site, runs in ((traces.sites[number], runs) for number, runs in by_site.items()):
+            if any(same_site(site.location, call.site) for call in calls):
+                formulas[site.location, site.kernel] = fit(regions[name], runs)
+            elif site.kernel and not file_and_line(site.location)[1]:
+                by_kernel[site.kernel] += runs
+        # A profile has no lines, and knows a launch by its kernel alone.
+        for kernel, runs in by_kernel.items():
+            if own := [call.site for call in calls if call.kernel == kernel]:
+                formulas = (
+                    dict.fromkeys(product(own, [kernel]), fit(regions[name], runs)) | formulas
+                )
         regions[name] = with_launch_times(app.api, regions[name], formulas)
     if regions == app.regions:
         raise InputError(
@@ -154,6 +170,8 @@ def timed_kernels(traces: Traces, platform: Platform, machine: Hardware) -> tupl
     is_replayed = flagged(traces, traces.api.arguments.replayed)[rows.positions]
     own_us = np.where(is_replayed, traces.api.machine.replay_us, overhead_us)
     kernel_us[rows.positions] = np.maximum(rows.values - own_us, 0)
+    if traces.api.has_streams and (stated := traces.measurements.get(KERNEL_US)) is not None:
+        kernel_us = np.where(np.isnan(stated), kernel_us, stated)
     return kernel_us, float(overhead_us.min())
 
 

@@ -53,10 +53,17 @@ OMISSIONS = {
     "bypassed tracer": "the trace lacks calls that bypass the tracer, as through dlsym or ctypes",
     "managed memory": "the trace lacks the pages of managed memory that move on demand",
     "mapped memory": "the trace lacks what kernels read and write in mapped host memory",
+    "lost records": (
+        "the profile shows an idle device for {place} although work was queued; it has lost "
+        "records, or another program used the device"
+    ),
+    "unsized calls": "the profile has no sizes for {place}, whose time counts as the host's own",
     "no host calls": (
         "the profile has only the device's work, and lacks allocations and the host's other calls"
     ),
 }
+# The time of these is in that of the host's code, where an answer has that.
+IN_HOST_TIME = ("unsized calls", "no host calls")
 # With these, the real device may also do less than the null device did.
 ON_RESULTS = ("loop on results", "follows results")
 

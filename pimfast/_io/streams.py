@@ -20,6 +20,7 @@ _CHUNK_B = 2**18
 _TABLE_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _NOT_TEXT = {
     rb"PK\x03\x04": "a zip archive or a spreadsheet; unpack it, or save it as CSV",
+    rb"NVIDIA Tegra Profiler Report": "a report of Nsight Systems; run `nsys export --type sqlite`",
     rb"\xd0\xcf\x11\xe0": "a spreadsheet; save it as CSV",
     rb"(?s).{257}ustar[\x00 ]": "a tar archive; unpack it",
 }

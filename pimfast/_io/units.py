@@ -18,6 +18,8 @@ LATENCY = "latency_us"
 # What a log says of the application's own code. docs/formats.md defines each.
 HOST_US, HOST_BEFORE_US, HOST_AFTER_US = "host_us", "host_before_us", "host_after_us"
 CALLBACK_US, KERNEL_US = "callback_us", "kernel_us"
+# What a call took in a profile: on the host, and then in its queue, apart from any kernel.
+SUBMIT_US, QUEUED_US = "submit_us", "queued_us"
 
 _MULTIPLIERS = {"": 1, "k": 10**3, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12} | {
     prefix: 1024**power for power, prefix in enumerate(("Ki", "Mi", "Gi", "Ti"), start=1)
@@ -74,8 +76,10 @@ def is_result(name: str) -> bool:
 
 
 def is_applications_own(name: str) -> bool:
-    """Tell whether a measurement is of the host's code or of a kernel, and not of the SDK."""
-    return name in (HOST_US, CALLBACK_US, KERNEL_US) or name.startswith("counted_")
+    """Tell whether a measurement is of the host's code or of a kernel, or a mere part of a cost."""
+    return name in (HOST_US, CALLBACK_US, KERNEL_US, SUBMIT_US, QUEUED_US) or name.startswith(
+        "counted_"
+    )
 
 
 def is_additive(name: str) -> bool:

@@ -27,13 +27,14 @@ _MOST_LATER_RECORDS = 254
 def is_queued(nest: Nest, placed: PlacedCall) -> Node:
     """Tell whether a call returns before its work is done. If its log is silent, it blocks."""
     graph, rule = nest.graph, nest.api.queue_rule_of(placed.call.name).queued
+    is_stated = graph.apply("!=", _number(nest, placed, nest.api.arguments.asynchronous), 0)
     if rule is None:
-        return graph.apply("!=", _number(nest, placed, nest.api.arguments.asynchronous), 0)
+        return is_stated
     # A word that is not logged equals none that the rule names.
     unlogged: dict[str, Lowered] = {name: {} for name in nest.api.arguments.kinds}
     scope = {**dict.fromkeys(names_in(rule), graph.zero), **unlogged, **placed.arguments}
     is_early = graph.apply("!=", nest.translator.number(rule, scope), 0)
-    return graph.apply("max", is_early, is_replayed(nest, placed))
+    return graph.any_of([is_early, is_stated, is_replayed(nest, placed)])
 
 
 def is_replayed(nest: Nest, placed: PlacedCall) -> Node:

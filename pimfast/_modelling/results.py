@@ -131,7 +131,9 @@ def with_findings(
         app = replace(app, regions=regions)
         facts.append(note("given count", place, formula=format_expression(count)))
     in_loops = {site for sites, _ in counts for site in sites}
-    if decided := [site for site in findings.decided if site in made - in_loops]:
+    # Whether a program tidies up after a check of its results is no matter.
+    working = {site for site in made - in_loops if site.call not in app.api.calls.release}
+    if decided := [site for site in findings.decided if site in working]:
         doubts.append(note("follows results", some_of(map(_where, decided))))
     if unreached:
         doubts.append(note("unreached calls", some_of(unreached)))

@@ -29,8 +29,8 @@ _CORNER = 0.15
 _PARAMETERS_PER_EDGE = 2
 _MAX_TESTS_PER_PLACE = 12
 _MAX_HALVINGS = 54
-# Transfers grow by this factor from run to run, until they are large.
-_GROWTH, _LARGE_B = 16, 2**20
+# Transfers grow by this factor from run to run, until malloc surely gives them new pages.
+_GROWTH, _LARGE_B = 16, 2**25
 
 
 class Situation(NamedTuple):

@@ -1,6 +1,7 @@
 """Writing the lines of a trace."""
 
 import re
+import zlib
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote
@@ -12,6 +13,8 @@ from pimfast._io.escaping import printable
 from pimfast._io.types import Floats, NamedArrays
 from pimfast._io.units import plain_cells
 
+_LONGEST_KERNEL = 80
+
 
 def as_word(text: object) -> str:
     """Write %XX for the characters that structure a trace line, as the recorder does."""
@@ -22,6 +25,16 @@ def call_field(name: str, kernel: str, site: str) -> str:
     """Write `CALL.KERNEL @ SITE`. A site is kept as its log spelt it."""
     label = f"{name}.{as_word(kernel)}" if kernel else name
     return _escaped(printable(f"{label} @ {site}" if site else label), r"\|")
+
+
+def short_kernel(name: str) -> str:
+    """Shorten a name of hundreds of characters, as templates make them. A digest keeps it apart."""
+    if len(name) <= _LONGEST_KERNEL:
+        return name
+    library, digest = re.match(r"\w+::|", name), zlib.crc32(name.encode(errors="replace"))
+    assert library
+    plain = library[0] + re.sub(r"(?:\w+|\(anonymous namespace\))::", "", name)
+    return f"{plain[: _LONGEST_KERNEL - 24]}~{digest:08x}"
 
 
 def pairs_field(values: Mapping[str, object]) -> str:

@@ -32,6 +32,7 @@ from pimfast._parse.benchmarks import (
 )
 from pimfast._parse.call_tables import is_call_table, read_calls
 from pimfast._parse.lines import as_word
+from pimfast._parse.profiles.reading import PROFILE_API, is_profile, profile_lines
 from pimfast._parse.traces import Traces
 
 Paths = StrPath | Iterable[StrPath]
@@ -134,6 +135,8 @@ def _named_api(files: Iterator[OpenedFile]) -> tuple[Api, Iterator[OpenedFile]]:
     seen: list[OpenedFile] = []
     for file in islice(files, _MAX_PEEKED_FILES):
         seen.append(file)
+        if is_profile(file.start):
+            return bundled_api(PROFILE_API), chain(seen, files)
         if named := _API_SETTING.search(file.start):
             if (name := named[1].decode()) not in bundled_apis():
                 raise InputError(
@@ -174,7 +177,9 @@ def _read_file(api: Api, parser: LogParser, opened: OpenedFile) -> bool:
     """Add one file to the parser, and return whether it held anything."""
     file, text, chunks = opened
     try:
-        if is_chrome_trace(text):
+        if is_profile(text):
+            parser.feed("".join(f"{line}\n" for line in profile_lines(text, chunks, file)).encode())
+        elif is_chrome_trace(text):
             spans = read_spans(Field(parse_json(chunks, file), file))
             for number, (name, arguments, time_us) in enumerate(profiled_calls(spans, file), 1):
                 parser.add_call(

@@ -7,7 +7,7 @@ jobs then go through the clocks in the order of the log.
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from pimfast._formula.tree import Leaf
 from pimfast._graph.graph import Node
 from pimfast._io.notes import Note
 from pimfast._io.types import Floats, Positions
+from pimfast._io.units import LATENCY, QUEUED_US, SUBMIT_US
 from pimfast._lower.costs import Costs, Extrapolation
 from pimfast._lower.nest import Nest
 from pimfast._lower.streams import queues_per_stream
@@ -71,9 +72,18 @@ class PricedRun:
 
 
 def price_run(
-    traces: Traces, positions: Positions, own: OwnTimes, platform: Platform, machine: Hardware
+    traces: Traces,
+    positions: Positions,
+    own: OwnTimes,
+    platform: Platform | None,
+    machine: Hardware,
 ) -> PricedRun:
-    """Play the calls at these positions of a log on a platform."""
+    """Play the calls at these positions of a log on a platform, or at a profile's own times."""
+    if platform is None:
+        # Those times hold what the rules would add to a cost, or take from it.
+        facts, names = replace(machine.api.machine, two_way_percent=0), machine.api.arguments
+        api = replace(machine.api, machine=facts, arguments=replace(names, replayed=""))
+        machine = replace(machine, api=api)
     groups = [
         _AlikeCalls(traces, each, own, platform, machine) for each in _alike(traces, positions)
     ]
@@ -92,7 +102,7 @@ def price_run(
     n_queues = room * machine.n_groups if overlaps else 1
     total_us, recorded = played(None, n_events=MOST_EVENTS)
     if not math.isfinite(total_us):
-        raise InputError(f"platform {platform.name} has no time for some call; choose another")
+        raise InputError("the platform has no time for some call; choose another")
     nudged_us = [played(None, step)[0] for step in range(1, N_PARTS + 1)]
     sdk_us, kernel_us, host_us = critical_shares(np.array([total_us, *nudged_us])).tolist()
     low, high = (played((1 + side * COVERAGE) / 2)[0] for side in (-1, 1))
@@ -131,7 +141,7 @@ class _AlikeCalls:
         traces: Traces,
         positions: Positions,
         own: OwnTimes,
-        platform: Platform,
+        platform: Platform | None,
         machine: Hardware,
     ) -> None:
         self._positions, self._columns = positions, dict[str, Floats]()
@@ -153,6 +163,12 @@ class _AlikeCalls:
             Formula(Leaf(kernel), "modelled", residuals=own.kernel_residuals),
             host_times={k: exact(self._of(f" {k}", t[positions])) for k, t in own.host_us.items()},
         )
+        self._submit = None
+        if platform is None:
+            submit_us, busy_us = (traces.measurements[k][positions] for k in (SUBMIT_US, QUEUED_US))
+            cost = self._of(" SDK", submit_us + busy_us)
+            self._submit = exact(self._of(" submission", submit_us))
+            platform = Platform("measured", {LATENCY: {call.name: exact(cost)}}, api=machine.api)
         region = Region("run", dict.fromkeys(self._columns, Parameter()), repeated=(call,))
         nest = Nest(BehaviourModel({region.name: region}, api=machine.api), machine)
         self.costs, (self.placed,) = Costs(nest, platform), nest.body
@@ -180,7 +196,12 @@ class _AlikeCalls:
 
     def _job_values(self, label: int, level: float | None, room: int) -> list[tuple[Node, ...]]:
         nest = self.costs.nest
-        times = nudged(nest.graph, self.costs.times_of(self.placed, level), 0)
+        times = self.costs.times_of(self.placed, level)
+        if self._submit:
+            submit = nest.number(self._submit, self.placed.context)
+            busy = nest.graph.apply("-", self.costs.of_call(self.placed), submit)
+            times = times._replace(submit=submit, busy=busy)
+        times = nudged(nest.graph, times, 0)
         return [job.values for job in jobs_of(nest, self.placed, label, times, room)]
 
     def _of(self, name: str, values: Floats) -> Expression:

@@ -16,10 +16,10 @@ from pimfast._calibrate.launches import timed_kernels
 from pimfast._errors import InputError, PimfastError, listed, option
 from pimfast._io.checks import checked_mapping, checked_names
 from pimfast._io.files import input_files, temporary_folder
-from pimfast._io.notes import Note, as_sentence, note, weightiest_first
+from pimfast._io.notes import IN_HOST_TIME, Note, as_sentence, note, weightiest_first
 from pimfast._io.programs import Failure, own_programs
 from pimfast._io.types import Floats, Positions, StrPath, Value
-from pimfast._io.units import HOST_AFTER_US, HOST_US, KERNEL_US, LATENCY
+from pimfast._io.units import HOST_AFTER_US, HOST_US, KERNEL_US, LATENCY, SUBMIT_US, format_duration
 from pimfast._kernel.upmem.counting import KernelCounter
 from pimfast._kernel.upmem.target import DpuTarget
 from pimfast._model.loading import as_platform
@@ -29,9 +29,17 @@ from pimfast._model.selection import selected_calls
 from pimfast._modelling.cpu_times import CpuRun, run_on_cpu, whole_process_note
 from pimfast._parse.gaps import host_span, host_times
 from pimfast._parse.logs import as_traces
-from pimfast._parse.traces import Traces, are_calls_to, calls_within, on_hardware, sites_of_calls
+from pimfast._parse.omissions import omissions_in
+from pimfast._parse.traces import (
+    Traces,
+    are_calls_to,
+    calls_within,
+    device_of,
+    on_hardware,
+    sites_of_calls,
+)
 from pimfast._place.options import device_name
-from pimfast._predict.caveats import host_decides_note, host_span_note
+from pimfast._predict.caveats import host_decides_note, host_span_note, setup_notes
 from pimfast._predict.estimate import Estimate
 from pimfast._predict.logged_run import OwnTimes, price_run
 from pimfast._predict.timeline import Timeline
@@ -68,10 +76,11 @@ def estimate(
     For example, `estimate(["./host", "graph.txt"], cpu=["./cpu", "graph.txt"]).total_us`.
 
     Args:
-        command: The program and its arguments. Or the path of a log, which is priced instead.
+        command: The program and its arguments. Or the path of a log or of a GPU's profile, which
+            is priced instead.
         build: A command, or a list of them, to run first.
         cpu: A program that does the same work on the CPU, or several by name. Each is timed here.
-        platform: As for `Predictor`.
+        platform: As for `Predictor`. Without one, a profile is played at its own times.
         machine: As for `execute`.
         parameters: As for `execute`.
         costs: Operations' issue slots, over the bundled DPU's.
@@ -97,7 +106,12 @@ def estimate(
                     "a log is priced as it is; leave out what builds or runs a program"
                 )
             traces = as_traces(source, api=api)
-            hardware, prices = as_hardware(machine, traces.api), as_platform(platform, traces.api)
+            submit_us = traces.measurements.get(SUBMIT_US)
+            is_replayed = (
+                platform is None and submit_us is not None and np.isfinite(submit_us).all()
+            )
+            hardware = as_hardware(machine, traces.api)
+            prices = None if is_replayed else as_platform(platform, traces.api)
         else:
             assert not isinstance(command, Traces)
             given = [command] if isinstance(command, os.PathLike) else command
@@ -148,7 +162,7 @@ def _time_on_cpu(name: str, command: Sequence[str], folder: Path) -> CpuRun:
 
 def _priced(
     traces: Traces,
-    platform: Platform,
+    platform: Platform | None,
     machine: Hardware,
     target: DpuTarget,
     on_cpu: Mapping[str, CpuRun],
@@ -159,8 +173,12 @@ def _priced(
     is_whole = 0 < len(whole) == len(on_cpu)
     span, notes = host_span(traces, is_whole=is_whole), list[Note]()
     host_us = _without(host_times(traces, span), traces, left_out)
-    is_counted = KERNEL_US in traces.measurements
-    kernel_us = traces.measurements[KERNEL_US] if is_counted else _timed(traces, platform, machine)
+    is_counted = KERNEL_US in traces.measurements and not traces.api.has_streams
+    kernel_us = (
+        traces.measurements.get(KERNEL_US, np.zeros(len(traces.call_events)))
+        if is_counted or platform is None
+        else _timed(traces, platform, machine)
+    )
     residuals = with_hardware_ratio((), target.measured_ratio) if is_counted else ()
     priced = price_run(
         traces, positions, OwnTimes(kernel_us, residuals, host_us), platform, machine
@@ -176,7 +194,19 @@ def _priced(
     if (n_runs := sum(HOST_AFTER_US in run.measurements for run in traces.runs)) > 1:
         notes.append(note("several runs", count=n_runs))
     notes += [as_sentence(whole_process_note(f"CPU {name}", is_whole)) for name in whole]
-    total_us, device = math.fsum(priced.parts_us), device_name(platform)
+    measured_on, total_us = device_of(traces)[0], math.fsum(priced.parts_us)
+    device = device_name(platform) if platform else measured_on
+    if platform is None:
+        span_us = sum(float(remark.get("span_us", 0)) for remark in traces.remarks)
+        notes.append(note("own times", format_duration(span_us)))
+    elif (
+        measured_on and has_kernels and is_launch.any() and measured_on not in platform.description
+    ):
+        notes.append(note("other device", measured_on))
+    omissions = omissions_in(traces.remarks)
+    notes += [*map(as_sentence, omissions), *setup_notes(traces.api)]
+    if traces.api.has_streams and not on_hardware(traces).all():
+        notes.append(note("kernels skipped", cause=note("null device")))
     sites: tuple[dict[str, Any], ...] = tuple(
         {"call": Call(site.call, kernel=site.kernel).label, "site": site.location, "count": int(n)}
         | dict(zip(("sdk_us", "kernel_us", "host_us"), map(float, times), strict=True))
@@ -187,7 +217,9 @@ def _priced(
         notes.append(host_decides_note(device, priced.parts_us[2], gaps))
     ordered = weightiest_first([*notes, *priced.notes])
     timeline = Timeline(priced.events, total_us, ordered, traces.inputs, _has_setup=True)
-    interval = (min(priced.interval[0], total_us), max(priced.interval[1], total_us))
+    is_open = any(omission.kind not in IN_HOST_TIME for omission in omissions)
+    high_us = math.inf if is_open else max(priced.interval[1], total_us)
+    interval = (min(priced.interval[0], total_us), high_us)
     return Estimate(
         *priced.parts_us, total_us, interval, cpu_us, sites, has_kernels, device, ordered, timeline
     )

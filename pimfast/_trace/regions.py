@@ -3,12 +3,13 @@
 import re
 import time
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import starmap
 from pathlib import Path
 from urllib.parse import unquote
 
 from pimfast._io.units import HOST_AFTER_US
-from pimfast._parse.lines import marker_line, pairs_in
+from pimfast._parse.lines import as_word, marker_line, pairs_in, short_kernel
 from pimfast._parse.omissions import lack_line
 from pimfast._trace.conventions import SdkConventions
 from pimfast._trace.endings import lacks_of_processes
@@ -20,6 +21,7 @@ _MARKERS = ("[>>]", "[--]", "[<<]")
 _BACKEND = re.compile(r"\[##\] pimfast \| (?!host_|lacks=|device=)")
 _LACK = "[##] pimfast | lacks="
 _SITE = re.compile(r"(?<= @ )\S+|(?<= at )\S+(?= failed: )|(?<= site=)\S+$")
+_LONG_KERNEL = re.compile(r"^(\[::\] \w+\.)(\S{80,})")
 # The suffix of the file beside a recording that says how its processes ended.
 ENDINGS = ".endings"
 
@@ -81,6 +83,7 @@ class Recording:
                 yield (backend := line)
 
     def _tidy(self, line: str) -> str:
+        line = _LONG_KERNEL.sub(lambda found: _short_launch(found[1], found[2]), line)
         return _SITE.sub(lambda site: self._sites[site[0]], line, count=1)
 
     def _in_one_region(self, name: str, pairs: dict[str, str], closed: bool) -> Iterator[str]:
@@ -101,6 +104,11 @@ class Recording:
             measured = " ".join(f"{key}={value:.15g}" for key, value in readings.items())
             yield self._time_after
             yield marker_line("[<<]", name, pairs) + (f" | {measured}" if measured else "")
+
+
+@lru_cache(maxsize=1024)
+def _short_launch(call: str, kernel: str) -> str:
+    return call + as_word(short_kernel(unquote(kernel)))
 
 
 def _with_pairs(line: str, pairs: dict[str, str]) -> str:

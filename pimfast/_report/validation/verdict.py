@@ -10,7 +10,11 @@ from pimfast._model.platform import Platform
 from pimfast._parse.spelling import spelt_as_in, with_sites_of
 from pimfast._parse.traces import Run, Traces
 from pimfast._report.validation.latency import latency_error, timed_runs
-from pimfast._report.validation.results import ArgumentAccuracy, LatencyAccuracy, Validation
+from pimfast._report.validation.results import (
+    ArgumentAccuracy,
+    LatencyAccuracy,
+    Validation,
+)
 from pimfast._report.validation.sequences import SequenceCheck
 
 
@@ -36,7 +40,7 @@ def judge(
         raise InputError(f"{note} Give timed traces, or set no bound on the latency error.")
 
     n_runs, n_wrong = len(traces.runs), len(check.divergences)
-    failures = [_argument_failure(argument) for argument in arguments if not argument.passed]
+    failures = [_argument_failure(a) for a in arguments if not (a.passed or _is_hosts(app, a))]
     if (n_runs - n_wrong) / n_runs < min_exact:
         failures.insert(0, f"{n_wrong} of {n_runs} runs do not make the predicted calls")
     if latency and max_latency_error is not None and latency.median_error > max_latency_error:
@@ -56,6 +60,12 @@ def judge(
         latency=latency,
         notes=(note,),
     )
+
+
+def _is_hosts(app: BehaviourModel, argument: ArgumentAccuracy) -> bool:
+    """Tell whether a mismatch is between words that the state of the host decides."""
+    alike, worst = app.api.interchangeable.get(argument.argument, ()), argument.worst
+    return worst is not None and worst.predicted in alike and worst.traced in alike
 
 
 def exact_parts_hold(app: BehaviourModel, traces: Traces, machine: Hardware) -> bool:

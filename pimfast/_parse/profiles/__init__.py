@@ -1,0 +1,1 @@
+"""Reading the profiles of CUDA programs, from PyTorch's profiler and from Nsight Systems."""
