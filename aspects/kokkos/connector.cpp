@@ -165,7 +165,7 @@ void kokkosp_begin_deep_copy(Space to, const char* target, const void* target_da
                              const char* source, const void* source_data, uint64_t size_B) {
   if (Work* work = open_work("kokkos_deep_copy", __builtin_return_address(0))) {
     // Kokkos skips a copy of a View to itself, as to its mirror on a host back end.
-    work->call.line().log("payload_B", target_data == source_data ? 0 : size_B);
+    work->call.line().log("payload_B", target_data && target_data == source_data ? 0 : size_B);
     work->call.line().log("direction", direction(to, from, source));
     start_work(*work, std::string("deep_copy to ") + target);
   }

@@ -36,15 +36,16 @@ static void read_from(cl_mem buffer, size_t size_B, char* host) {
 
 static void move_data(size_t size_B) {
   char *host = malloc(size_B), *untouched = malloc(size_B), *unread = malloc(size_B);
+  char* unread_too = malloc(size_B);
   const char zero = 0;
   cl_int error;
-  check(host && untouched && unread ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY);
+  check(host && untouched && unread && unread_too ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY);
   memset(host, 1, size_B);
   cl_mem buffers[] = {buffer_of(0, size_B, NULL), buffer_of(0, size_B, NULL),
                       buffer_of(0, size_B, NULL), buffer_of(CL_MEM_COPY_HOST_PTR, size_B, host),
                       buffer_of(CL_MEM_USE_HOST_PTR, size_B, host)};
   cl_mem sink = buffer_of(0, size_B, NULL);
-  write_to(sink, size_B, unread);
+  write_to(sink, size_B, unread), write_to(sink, size_B, unread_too);
   check(clReleaseMemObject(sink));
   // The first round meets fresh memory, and the second does not.
   for (int round = 0; round < 2; ++round) {
@@ -61,7 +62,7 @@ static void move_data(size_t size_B) {
   for (size_t index = 0; index < sizeof buffers / sizeof *buffers; ++index) {
     check(clReleaseMemObject(buffers[index]));
   }
-  free(host), free(untouched), free(unread);
+  free(host), free(untouched), free(unread), free(unread_too);
 }
 
 static void move_pinned_data(size_t size_B) {

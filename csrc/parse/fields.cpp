@@ -3,10 +3,17 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cerrno>
 #include <charconv>
+#include <clocale>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
+
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
 
 #include "parse/errors.hpp"
 #include "parse/lines.hpp"
@@ -96,9 +103,21 @@ std::pair<std::string_view, std::string_view> take_pair(std::string_view& text) 
 
 std::optional<double> parse_number(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+#ifdef _LIBCPP_VERSION
+  // Before LLVM 20 and macOS 26, libc++ has no from_chars for doubles. strtod accepts more.
+  static const locale_t plain = newlocale(LC_NUMERIC_MASK, "C", nullptr);
+  if (text.empty() || text.front() == '+' || text.find_first_of("xX \t") != text.npos) return {};
+  const std::string ended(text);
+  char* end;
+  errno = 0;
+  const double number = strtod_l(ended.c_str(), &end, plain);
+  const bool is_out_of_range = errno == ERANGE && std::fpclassify(number) != FP_SUBNORMAL;
+  if (is_out_of_range || end != ended.c_str() + ended.size()) return std::nullopt;
+#else
   double number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+#endif
   return number;
 }
 

@@ -252,7 +252,8 @@ class _Edge:
         wide = samples.take(
             (samples.columns[self.name] >= self.sizes[first]) & (samples.values > 0)
         )
-        others = {name: column for name, column in wide.columns.items() if name != self.name}
+        alike = wide.columns.keys() - {self.name, *self._twins}
+        others = {name: column for name, column in wide.columns.items() if name in alike}
         groups, logs = configuration_numbers(others, len(wide)), np.log(wide.columns[self.name])
         # Only samples that are alike in all else are compared.
         logs -= (np.bincount(groups, logs) / np.bincount(groups))[groups]

@@ -47,9 +47,9 @@ OMISSIONS = {
         "a kernel's result decides {place}, and the null device has none; make the model on a GPU"
     ),
     "unreached calls": "no run reached {place}, which the host's code has",
-    "failed calls": "{place} failed, and the work that it stands for is missing",
+    "failed calls": "the trace lacks the work of {place}, which failed",
     "untraced calls": "the program uses {place}, whose work the trace lacks",
-    "own runtime": "{place} holds a runtime of its own, whose copies and kernels the trace lacks",
+    "own runtime": "the trace lacks the copies and kernels of {place}, which has its own runtime",
     "bypassed tracer": "the trace lacks calls that bypass the tracer, as through dlsym or ctypes",
     "managed memory": "the trace lacks the pages of managed memory that move on demand",
     "mapped memory": "the trace lacks what kernels read and write in mapped host memory",
@@ -143,8 +143,8 @@ _KINDS: dict[str, tuple[float, str]] = {
     "given count": (0, "the count of the loop around {place} was given as {formula}"),
     "no local size": (
         0.1,
-        "{place} leaves the size of its work groups to the runtime, and was timed on round sizes; "
-        "a size with few divisors may be many times slower",
+        "{place} was taken on round sizes, since the runtime chooses the work groups of "
+        "{launches}; a size with few divisors may be many times slower",
     ),
     "null device": (
         _UNBOUNDED,

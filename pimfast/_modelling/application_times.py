@@ -1,5 +1,6 @@
 """The times that runs of the application itself give: its kernels', and its host code's."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,14 +9,15 @@ from statistics import median
 
 import numpy as np
 
-from pimfast._calibrate.launches import timed_kernels, with_kernel_times
+from pimfast._calibrate.launches import timed_kernels
 from pimfast._calibrate.platforms import launch_platform
-from pimfast._errors import InputError
-from pimfast._io.notes import HOST_TIME, KERNEL_TIME, note
+from pimfast._errors import InputError, listed
+from pimfast._formula.expression import Number
+from pimfast._io.notes import HOST_TIME, KERNEL_TIME, Note, note
 from pimfast._io.types import Floats, Mask
 from pimfast._io.units import LATENCY
 from pimfast._model.behaviour import BehaviourModel
-from pimfast._model.regions import Call, with_calls
+from pimfast._model.regions import Call, calls_in, with_calls
 from pimfast._model.walker import Arrivals, Walker
 from pimfast._modelling.domain import Batch, Domain, n_rows
 from pimfast._modelling.growing import RunChooser, Trial
@@ -27,6 +29,7 @@ from pimfast._parse.gaps import host_span, host_times
 from pimfast._parse.logs import as_traces
 from pimfast._parse.traces import Traces, are_calls_to, calls_within
 from pimfast._times.host import with_host_times
+from pimfast._times.launches import with_kernel_times
 from pimfast._times.observed import CallTime, host_us, kernel_us, observed_regions, with_regions
 from pimfast._trace.grids import Point
 
@@ -48,9 +51,16 @@ class ApplicationStudy(TimeStudy):
         loop: RefinementLoop,
         *,
         few_units: bool = False,
+        round_sizes: bool = False,
     ) -> None:
         self._runner, self._loop, self._machine = runner, loop, domain.machine
-        chooser = RunChooser(domain, runner.build_parameters, self._fits, few_units=few_units)
+        chooser = RunChooser(
+            domain,
+            runner.build_parameters,
+            self._fits,
+            few_units=few_units,
+            round_sizes=round_sizes,
+        )
         super().__init__(chooser)
 
     @abstractmethod
@@ -171,7 +181,16 @@ class TimedKernelStudy(KernelStudy):
         loop: RefinementLoop,
         empty_launches: Sequence[Path],
     ) -> None:
-        super().__init__(domain, runner, loop)
+        assert loop.hypothesis
+        # A launch with one thread to a block has left the choice to its runtime.
+        self._without_local_size = [
+            call.where
+            for region in loop.hypothesis.app.regions.values()
+            for call in calls_in(region.body)
+            if "n_threads" in call.arguments and call.arguments["n_threads"].expression == Number(1)
+            if call.arguments.get("n_blocks", call.arguments["n_threads"]).names
+        ]
+        super().__init__(domain, runner, loop, round_sizes=bool(self._without_local_size))
         logs = empty_launches or [outcome.log for outcome in loop.outcomes if outcome.log]
         self._overheads = launch_platform(as_traces(logs, api=self._machine.api))
 
@@ -182,6 +201,14 @@ class TimedKernelStudy(KernelStudy):
             return with_kernel_times(app, self._traces(trials), self._overheads, self._machine)
         except InputError as error:
             return self.without_runs(app, str(error))
+
+    def doubts(self, app: BehaviourModel) -> Iterator[Note]:
+        for doubt in super().doubts(app):
+            # On a real device, a run that is far slower than foreseen has refuted the fit.
+            is_stopped = doubt.kind == "stopped timing"
+            yield Note(doubt, doubt.kind, doubt.place, math.inf) if is_stopped else doubt
+        if self._without_local_size:
+            yield note("no local size", self.place, launches=listed(self._without_local_size))
 
     def _measured_us(self, traces: Traces) -> Floats:
         return timed_kernels(traces, self._overheads, self._machine)[0]

@@ -17,6 +17,8 @@ _N_CANDIDATES = 6000
 # A run may take this power of its growth in each parameter, until runs have shown otherwise.
 # Nothing is tried that could then take more than so many times as long as it is allowed to.
 _WORST_POWER, _WORST_OVERRUN = 1.5, 8
+# Runs show a higher power, up to this one, if they take so long and are not far the shortest.
+_GREATEST_POWER, _LONG_RUN_S, _LONG_RUN_SPAN = 3, 0.05, 30
 # How far the wall clock is off for the shortest runs.
 _NOISE_S, _NOISE_SHARE = 0.001, 0.15
 # A stopped run is taken to need so many times as long as it had.
@@ -26,6 +28,8 @@ _LEAST_SHARE, _SHORT_RUN_PERIOD = 0.25, 4
 # A check may be so much smaller than the largest, if that makes it differ from earlier checks.
 _NEARLY_LARGEST = 0.4
 _MOST_FACTORS = 4
+# So many round sizes lie between two powers of two.
+_ROUND_STEPS = 8
 # For a time that one unit decides: the places on the axis of units, and how often each is drawn.
 _FEW_UNITS, _FEW_UNITS_SHARES = (0, 1, 2, 6, 66, 10**9), (0.4, 0.25, 0.15, 0.1, 0.05, 0.05)
 
@@ -50,6 +54,7 @@ class RunChooser:
 
     `is_possible` tells which workloads may be tried at all. With `few_units`, most get one or two
     units, since a kernel's time follows one unit's share and every further unit costs as much.
+    With `round_sizes`, each size is a small multiple of a power of two.
     """
 
     def __init__(
@@ -59,12 +64,13 @@ class RunChooser:
         is_possible: Callable[[Batch], Mask],
         *,
         few_units: bool = False,
+        round_sizes: bool = False,
     ) -> None:
         self.domain, self.trials = domain, list[Trial]()
         self.build_parameters = [n for n in build_parameters if len(domain.axes.get(n, ())) > 1]
         self._is_possible = is_possible
         widths = [name for name in domain.machine.api.arguments.widths if name in domain.quantities]
-        self._few = widths if few_units else []
+        self._few, self._has_round_sizes = widths if few_units else [], round_sizes
         self._candidates = self._drawn(np.random.default_rng(1))
 
     @property
@@ -171,11 +177,14 @@ class RunChooser:
         for trial in (trial for trial in self.trials if trial.failure):
             assert trial.failure
             failed = self._log_sizes(self._batch_of([trial]))
-            is_stopped = trial.failure.kind == "stopped"
+            least_s = np.inf
+            if trial.failure.kind == "stopped":
+                growth = np.exp(np.maximum(sizes - failed, 0).sum(axis=1))
+                least_s = _STOPPED_FACTOR * trial.seconds * growth
             # A failure may have a cause that larger runs do not have, if a larger one succeeded.
             is_beyond = not (done >= failed).all(axis=1).any()
-            if is_beyond and (not is_stopped or _STOPPED_FACTOR * trial.seconds > run_s):
-                allowed &= ~(sizes >= failed - 0.2).all(axis=1)
+            if is_beyond:
+                allowed &= ~((sizes >= failed - 0.2).all(axis=1) & np.greater_equal(least_s, run_s))
         return np.asarray(allowed)
 
     def _worst_seconds(self, batch: Batch, saving_power: float) -> Floats:
@@ -184,10 +193,21 @@ class RunChooser:
         work_s = taken - (1 - _NOISE_SHARE) * taken.min() + _NOISE_S
         growth = self._log_sizes(batch)[:, None] - self._log_sizes(self._batch_of(self.done))
         is_size = [axis.high > LARGEST_SETTING for axis in self.domain.quantities.values()]
-        powers = np.where(growth > 0, _WORST_POWER, np.multiply(is_size, saving_power))
+        powers = np.where(
+            growth > 0, self._worst_powers(work_s), np.multiply(is_size, saving_power)
+        )
         return np.asarray(
             taken.min() + (work_s * np.exp((powers * growth).sum(axis=2))).min(axis=1)
         )
+
+    def _worst_powers(self, work_s: Floats) -> Floats:
+        """Return for each parameter the usual worst power, or a higher one that long runs show."""
+        is_long = work_s > max(_LONG_RUN_S, work_s.max() / _LONG_RUN_SPAN)
+        sizes = self._log_sizes(self._batch_of(self.done))[is_long]
+        if len(sizes) < sizes.shape[1] + 2:
+            return np.full(sizes.shape[1], _WORST_POWER)
+        slopes = np.linalg.lstsq(sizes - sizes.mean(axis=0), np.log(work_s[is_long]), rcond=None)[0]
+        return np.asarray(np.clip(slopes, _WORST_POWER, _GREATEST_POWER))
 
     def _fitted(self, batch: Batch, trials: Sequence[Trial], amounts: Sequence[float]) -> Floats:
         """Fit amounts of the trials to products of the parameters, and evaluate that."""
@@ -199,7 +219,8 @@ class RunChooser:
             np.bincount(group, minlength=n_axes) if group else np.zeros(n_axes) for group in groups
         ]
         squared = [p + np.eye(n_axes)[axis] for p in plain for axis in np.flatnonzero(p)]
-        powers = np.array([*plain, *squared]).reshape(len(plain) + len(squared), n_axes).T
+        terms = [*plain, *squared, *_GREATEST_POWER * np.eye(n_axes)]
+        powers = np.array(terms).reshape(len(terms), n_axes).T
         design = np.exp(self._log_sizes(self._batch_of(trials)) @ powers) / np.c_[amounts]
         scales = design.max(axis=0)
         # A slight price on each term keeps noise from being read as steep growth.
@@ -227,6 +248,9 @@ class RunChooser:
             elif axis.high <= LARGEST_SETTING:
                 anywhere = axis.at(random.integers(len(axis), size=size))
                 changed[name] = np.where(random.random(size) < 0.5, anywhere, batch[name])
+            elif self._has_round_sizes:
+                step = 2 ** np.floor(np.log2(np.fmax(batch[name] / _ROUND_STEPS, 1)))
+                changed[name] = axis.at_least(batch[name] // step * step)
         changed = self.domain.mended(changed)
         changed = rows_of(changed, self.domain.allows(changed))
         # The domain's conditions may leave little but what it drew itself.

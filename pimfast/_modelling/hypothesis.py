@@ -63,7 +63,10 @@ class Hypothesis:
         domain: Domain,
         births: Births,
         n_runs: int,
+        *,
+        skips_kernels: bool,
     ) -> None:
+        self._skips_kernels = skips_kernels
         self.learnt_regions, self.n_learnt_from, self._domain = learnt_regions, n_runs, domain
         self.app = BehaviourModel(
             {s.region.name: s.region for s in learnt_regions}, api=domain.machine.api
@@ -192,7 +195,9 @@ class Hypothesis:
             for situation in of_formula(expression, use.subject, use.rows, self._domain):
                 other = found.get(situation.key, situation)
                 found[situation.key] = situation._replace(holds=situation.holds | other.holds)
-        for situation in of_large_transfers(region.all_steps, start, len(numbers)):
+        for situation in of_large_transfers(
+            region.all_steps, start, len(numbers), skips_kernels=self._skips_kernels
+        ):
             found[situation.key] = situation
         # The outline also has the branches and loops in which no run has made a call.
         outline = self._outline

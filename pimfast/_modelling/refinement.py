@@ -359,7 +359,14 @@ class RefinementLoop:
             seconds=seconds,
         )
         learnt_regions = learn_regions(self._traces(self._accepted), guidance)
-        learnt = Hypothesis(learnt_regions, hints, self._domain, self._births, len(self.outcomes))
+        learnt = Hypothesis(
+            learnt_regions,
+            hints,
+            self._domain,
+            self._births,
+            len(self.outcomes),
+            skips_kernels=bool(self._runner.application.conventions.skipped_launch),
+        )
         # A refuted model gives way to one with more estimates, unless those are due to haste.
         is_due = bool(self._refuting) and (
             time.monotonic() - start < seconds or self._left_s > 4 * seconds / 3

@@ -29,8 +29,9 @@ _CORNER = 0.15
 _PARAMETERS_PER_EDGE = 2
 _MAX_TESTS_PER_PLACE = 12
 _MAX_HALVINGS = 54
-# Transfers grow by this factor from run to run, until malloc surely gives them new pages.
-_GROWTH, _LARGE_B = 16, 2**25
+# Transfers grow by this factor from run to run, until malloc mostly gives them new pages. Where
+# kernels take no time, they grow until it surely does.
+_GROWTH, _LARGE_B, _SURELY_LARGE_B = 16, 2**20, 2**25
 
 
 class Situation(NamedTuple):
@@ -87,13 +88,15 @@ def of_place(
             yield Situation((subject, name, end), reach.reached(rows))
 
 
-def of_large_transfers(block: Block, start: Arrivals, n_made: int) -> Iterator[Situation]:
+def of_large_transfers(
+    block: Block, start: Arrivals, n_made: int, *, skips_kernels: bool
+) -> Iterator[Situation]:
     """Yield a larger transfer at each call whose memory may then be in another state.
 
     A small buffer shares pages that are in use, and a large one gets untouched ones. The first
     `n_made` workloads have been run.
     """
-    api = start.machine.api
+    api, large_B = start.machine.api, _SURELY_LARGE_B if skips_kernels else _LARGE_B
     for call, rows in Walker("sample").visits(block, start):
         if not isinstance(call, Call) or api.interchangeable.keys().isdisjoint(call.arguments):
             continue
@@ -101,7 +104,7 @@ def of_large_transfers(block: Block, start: Arrivals, n_made: int) -> Iterator[S
         if size and size.origin == "derived" and size.names <= rows.names:
             sizes_B = rows.evaluate(size.expression)
             made_B = np.nanmax(sizes_B[rows.owners < n_made], initial=1)
-            least_B = min(_GROWTH * made_B, _LARGE_B, np.nanmax(sizes_B, initial=0) / 2)
+            least_B = min(_GROWTH * made_B, large_B, np.nanmax(sizes_B, initial=0) / 2)
             doubt = note("small transfers", call.where)
             yield Situation((call.where, least_B), rows.reached(sizes_B >= least_B), doubt)
 

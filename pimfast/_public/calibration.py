@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from pimfast._api.loading import as_api
 from pimfast._api.upmem.machine import MachineSource, as_hardware
-from pimfast._calibrate.launches import with_kernel_times
 from pimfast._calibrate.phases import read_totals
 from pimfast._calibrate.platforms import costs_of, filled_in, fit_calls, timed_traces
 from pimfast._calibrate.totals import fit_totals
@@ -18,6 +17,7 @@ from pimfast._model.loading import as_behaviour, as_platform
 from pimfast._model.platform import Platform
 from pimfast._parse.logs import flat_paths
 from pimfast._parse.traces import Traces, device_of
+from pimfast._times.launches import with_kernel_times
 
 Timings = Traces | StrPath | Iterable[StrPath]
 

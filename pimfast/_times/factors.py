@@ -7,6 +7,7 @@ ones are cheap. `tests/times/test_factors.py` holds the shapes that these must f
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,12 @@ def steep_stage(factors: Iterable[Factor]) -> Stage:
     return Stage([replace(factor, axis="steep") for factor in factors], 0.25, 0.5)
 
 
+def misfit(samples: Samples, floor: float, tree: Tree) -> float:
+    """Return the relative error of a fit on its own samples, as a root of the mean square."""
+    losses = Scale(relative=True, unit=floor).losses(samples.values, samples.predict(tree))
+    return float(np.sqrt(np.mean(losses**2)))
+
+
 def plainest_grammar(
     samples: Samples, grammar: Grammar, stages: Sequence[Stage]
 ) -> tuple[Grammar, Tree]:
@@ -63,11 +70,7 @@ def plainest_grammar(
 
     A steep term that mends a slight misfit would decide every answer far beyond the samples.
     """
-
-    def error_of(tree: Tree) -> float:
-        scale = Scale(relative=True, unit=grammar.floor)
-        return float(np.sqrt(np.mean(scale.losses(samples.values, samples.predict(tree)) ** 2)))
-
+    error_of = partial(misfit, samples, grammar.floor)
     best, tree = grammar, fit_tree(samples, grammar)
     for stage in stages:
         if stage.factors and error_of(tree) > stage.enough:

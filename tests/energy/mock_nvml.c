@@ -6,6 +6,7 @@
 // period, and $MOCK_NVML_FAULT is "driver", "counter", "stuck" or "thermometer".
 #include <stdatomic.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -81,5 +82,15 @@ int nvmlDeviceGetTemperature(const int* device, int sensor, unsigned* temperatur
   if (sensor != 0) return INVALID_ARGUMENT;
   if (has_fault("thermometer")) return NOT_SUPPORTED;
   *temperature_C = 10 * *device + (busy_ms_until(last_move_ms()) ? BUSY_C : IDLE_C);
+  return SUCCESS;
+}
+
+int nvmlDeviceGetName(const int* device, char* text, unsigned size) {
+  snprintf(text, size, "Mock %d", has_fault("unlike") ? *device : 0);
+  return SUCCESS;
+}
+
+int nvmlDeviceGetUUID(const int* device, char* text, unsigned size) {
+  snprintf(text, size, "GPU-%d0-mock", *device);
   return SUCCESS;
 }

@@ -1,6 +1,7 @@
 """Tracing a program on Debian's Kokkos, which runs its kernels on the host."""
 
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -33,12 +34,12 @@ def test_kernels_and_copies_are_logged_in_order_at_their_lines(program, tmp_path
     pattern = r"\[::\] kokkos_(\w+)\S* @ \S*kokkos_app.cpp:(\d+) \| (.*) \|"
     copy = "payload_B=800 direction=on_host"
     assert re.findall(pattern, Path(log).read_text()) == [
-        *[("launch", line_of('x("x", n)'), "pattern=for")] * 2,
+        *[("launch", line_of('x("x", n)'), "pattern=for runs_on=host")] * 2,
         ("deep_copy", line_of("deep_copy(x, 1.0)"), copy),
         ("deep_copy", line_of("deep_copy(y, x)"), copy),
-        *[("launch", line_of("parallel_for"), "pattern=for")] * 2,
-        ("launch", line_of("parallel_reduce"), "pattern=reduce"),
-        ("launch", line_of("parallel_scan"), "pattern=scan"),
+        *[("launch", line_of("parallel_for"), "pattern=for runs_on=host")] * 2,
+        ("launch", line_of("parallel_reduce"), "pattern=reduce runs_on=host"),
+        ("launch", line_of("parallel_scan"), "pattern=scan runs_on=host"),
     ]
     regions = pimfast.read_energy(log, watts=10).regions
     assert all(region.estimated for region in regions)
@@ -113,3 +114,40 @@ def test_copies_of_a_device_have_a_direction_and_are_awaited(tmp_path):
     directions, times_us = zip(*re.findall(pattern, Path(log).read_text()), strict=True)
     assert directions == ("to_device", "from_device", "on_device", "on_device")
     assert min(map(int, times_us)) >= 10_000
+
+
+def traced_source(program, folder, body):
+    start = "#include <Kokkos_Core.hpp>\n#include <thread>\nint main(int argc, char** argv) {\n"
+    start += 'Kokkos::ScopeGuard guard(argc, argv); Kokkos::View<double*> a("a", 100);\n'
+    (folder / "app.cpp").write_text(f"{start}{body}}}")
+    build = f"c++ -w -I{HEADERS} app.cpp -o app -ltrilinos_kokkoscore -pthread"
+    return Path(
+        pimfast.trace("./app", folder / "run.log", build=build, folder=folder, api="kokkos")
+    ).read_text()
+
+
+def test_a_copy_to_itself_moves_nothing_and_may_end_on_another_thread(program, tmp_path):
+    body = """Kokkos::deep_copy(a, Kokkos::create_mirror_view(a));
+    auto host = Kokkos::Profiling::make_space_handle("Host");
+    Kokkos::Profiling::beginDeepCopy(host, "b", a.data() + 1, host, "a", a.data(), 8);
+    std::thread([] { Kokkos::Profiling::endDeepCopy(); }).join();
+    for (int i = 0; i < 5; i++) Kokkos::parallel_for("later", 1, KOKKOS_LAMBDA(int) {});"""
+    log = traced_source(program, tmp_path, body)
+    assert re.findall(r"payload_B=(\d+)", log) == ["0", "8"]
+    assert log.count("kokkos_launch.later") == 5
+
+
+def test_a_static_kokkos_of_today_leaves_the_users_line_and_no_old_variable(tmp_path):
+    (tmp_path / "library.c").write_text("""#include <dlfcn.h>
+    #include <stdlib.h>
+    int launch(void) {
+      void* tool = dlopen(getenv("KOKKOS_TOOLS_LIBS"), RTLD_NOW); long id;
+      ((void (*)(char*, int, long*))dlsym(tool, "kokkosp_begin_parallel_for"))("k", 2 << 24, &id);
+      ((void (*)(long))dlsym(tool, "kokkosp_end_parallel_for"))(id);
+      return getenv("KOKKOS_PROFILE_LIBRARY") != 0;
+    }""")
+    (tmp_path / "app.c").write_text("int launch(void);\nint main(void) { return launch(); }")
+    subprocess.run(["cc", "-c", "library.c"], cwd=tmp_path, check=True)
+    options = {"build": "cc app.c library.o -o app -ldl", "folder": tmp_path, "api": "kokkos"}
+    log = pimfast.trace(["sh", "-c", "./app"], tmp_path / "run.log", **options)
+    assert "kokkos_launch.k @ app.c:2 | pattern=for runs_on=device" in Path(log).read_text()

@@ -109,3 +109,14 @@ def test_appended_recordings_are_averaged(read, column):
 def test_faulty_samples(read, text, message):
     with pytest.raises(pimfast.InputError, match=message):
         read(text)
+
+
+def test_two_gpus_without_an_index_are_not_taken_for_one(read):
+    times = (
+        f"2025/01/31 12:00:00.{100 * turn + 15 * gpu:03}" for turn in range(9) for gpu in (0, 1)
+    )
+    rows = [f"{time}, {'AB'[n % 2]}100, {100 + 200 * (n % 2)} W\n" for n, time in enumerate(times)]
+    regions = read("".join(["timestamp, name, power.draw [W]\n", *rows]))
+    assert [round(region.energy_J) for region in regions] == [80, 240]
+    with pytest.raises(pimfast.InputError, match="several GPUs"):
+        read("".join(["timestamp, pstate, power.draw [W]\n", *rows]))

@@ -10,7 +10,7 @@ import pytest
 
 import pimfast
 from pimfast._parse.tables import read_table
-from pimfast._trace.nvml import counter_period_s
+from pimfast._trace.nvml import counter_period_s, gpu_index
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*comes from the simulator")
 
@@ -119,3 +119,17 @@ def test_a_read_that_fails_in_the_run_ends_it(program, gpu, cli, tmp_path):
     done = cli("trace", "--energy", "nvml", "-o", tmp_path / "run.log", "--", *command)
     assert done.status == 1
     assert "nvmlDeviceGetTotalEnergyConsumption: Not Supported" in done.err
+
+
+@pytest.mark.parametrize(("visible", "index"), [("0", 0), ("1,0", 1), ("GPU-10", 1)])
+def test_plain_nvml_is_the_gpu_that_cuda_gives_the_program(gpu, monkeypatch, visible, index):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert gpu_index("nvml") == index
+
+
+def test_unlike_gpus_need_an_index_unless_their_order_is_known(gpu, monkeypatch):
+    monkeypatch.setenv("MOCK_NVML_FAULT", "unlike")
+    with pytest.raises(pimfast.InputError, match="write nvml:N"):
+        gpu_index("nvml")
+    monkeypatch.setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+    assert gpu_index("nvml") == 0

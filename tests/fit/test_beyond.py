@@ -120,3 +120,11 @@ def test_a_size_that_matters_only_in_one_corner_is_kept(tmp_path):
     times_us = noisy(4 + rows * width / 1500, 0.02)
     platform = calibrated(tmp_path, rows=rows, width=width, latency_us=times_us)
     assert platform.latency_us("work", {"rows": 512, "width": 128}) == pytest.approx(47.7, rel=0.1)
+
+
+def test_a_column_that_follows_a_size_does_not_hide_its_power():
+    """The times are synthetic."""
+    n = np.geomspace(10, 2000, 24).round()
+    times = 1e-3 * n**3 * np.exp(0.1 * np.sin(np.arange(24) * 2.5) + 0.2 * (n > 700))
+    fit = pimfast.RegressionModelTree().fit(np.c_[n, np.ceil(n / 8) ** 2], times)
+    assert fit.predict([[6000, 750**2]])[0] > 0.4 * 1e-3 * 6000**3

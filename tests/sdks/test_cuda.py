@@ -83,17 +83,18 @@ def test_null_timings_calibrate_nothing(cuda_folder, tmp_path):
 
 
 def test_a_failed_check_of_results_names_the_null_device(cuda_folder, tmp_path):
-    with pytest.raises(pimfast.PimfastError, match=r"(?s)status 1.*null device skips kernels"):
+    with pytest.warns(pimfast.PimfastWarning, match=r"status 1.*on the null device"):
         pimfast.trace("./app 10 1 check", tmp_path / "run.log", folder=cuda_folder, **NULL)
 
 
-def test_calls_that_are_not_traced_are_named(cuda_folder, tmp_path):
+def test_polling_counts_as_a_wait(cuda_folder, tmp_path):
     source = (cuda_folder / "pipeline.cu").read_text()
     polling = source.replace("cudaDeviceSynchronize();", "while (cudaStreamQuery(streams[0])) {}")
     (tmp_path / "polling.cu").write_text(polling)
     pimfast.execute("nvcc polling.cu -o app", api="cuda", folder=tmp_path)
-    with pytest.warns(pimfast.PimfastWarning, match="lacks any calls of cudaStreamQuery"):
-        pimfast.trace("./app 10 1", tmp_path / "run.log", folder=tmp_path, **NULL)
+    log = pimfast.trace("./app 10 1", tmp_path / "run.log", folder=tmp_path, **NULL)
+    waits = [own for name, _, own in calls_in_log(log) if name == "cudaStreamSynchronize"]
+    assert waits == [{"queue": "1"}]
 
 
 def test_a_program_that_makes_no_traced_call_gets_the_remedy(tmp_path):

@@ -72,7 +72,7 @@ def build_shared(folder):
 def test_only_the_applications_own_successful_calls_are_logged(folder):
     build_shared(folder)
     assert calls_in_log(pimfast.trace("./app 300", "run.log", api="toy.toml")) == EXPECTED
-    assert "# toy_send at app.c:5 failed" in (folder / "run.log").read_text()
+    assert "lacks=failed call=toy_send site=app.c:5" in (folder / "run.log").read_text()
 
 
 @needs_program("ag++")

@@ -164,3 +164,11 @@ def test_absent_sensor_is_refused(trace, tmp_path, flag):
     result = trace(flags=[flag, tmp_path])
     assert result.status == 2
     assert f"leave out {flag}" in result.err
+
+
+def test_a_disks_temperature_is_not_taken_for_the_processors(tmp_path):
+    (tmp_path / "hwmon0").mkdir()
+    (tmp_path / "hwmon0/name").write_text("nvme\n")
+    (tmp_path / "hwmon0/temp1_input").write_text("35000\n")
+    with pytest.raises(pimfast.InputError, match="no temperature sensor there but for nvme"):
+        thermometers(tmp_path)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import pimfast
 from pimfast._trace.upmem.toolchain import toolchain_environment
 from tests.conftest import needs_program
 from tests.trace.running import PROGRAMS, run, without_times
@@ -185,8 +186,11 @@ def test_the_log_says_which_calls_are_missing(plain_sdk, cli, log, tmp_path, mon
     done = cli("trace", "--build", "cc host.c ./libdpu.so.more -ldpu", "-o", log, "--", "./a.out")
     assert done.status == 0
     assert len(calls_in(log)) == 1
-    assert "# missing: dpu_fifo_push_xfer\n# missing: calls that bypass" in log.read_text()
-    assert "the trace lacks dpu_fifo_push_xfer" in done.err
+    assert [note.kind for note in pimfast.learn(log).notes[:2]] == [
+        "untraced calls",
+        "bypassed tracer",
+    ]
+    assert "the program uses dpu_fifo_push_xfer" in done.err
 
 
 def test_cpp_interface_builds_on_headers_without_guards(plain_sdk, cli, log, tmp_path):
