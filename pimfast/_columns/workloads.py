@@ -96,12 +96,8 @@ class Columns:
             if name not in self.stand_ins
         }
 
-    def shown(self, name: str) -> NDArray[Any]:
-        """Return a column with a value for each row: words, or whole numbers where all are."""
-        return as_objects(self._shown(name, np.broadcast_to(self.arrays[name], self.n_rows)))
-
     def table(self) -> dict[str, NDArray[Any] | Coded]:
-        """Return such a column for each name that was given."""
+        """Return a full column for each given name: words, or whole numbers where all are."""
         self.check_codes(self.arrays)
         given = (name for name in self.arrays if name not in self.stand_ins)
         return {n: self._shown(n, np.broadcast_to(self.arrays[n], self.n_rows)) for n in given}
