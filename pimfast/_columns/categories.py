@@ -58,8 +58,10 @@ def category_codes(
     """
     native = values.to_native() if hasattr(type(values), "to_native") else values
     if hasattr(native, "factorize") and native.dtype.kind == "O":
-        positions, distinct = native.factorize(use_na_sentinel=False)
-        codes = category_codes(name, list(distinct), words, allow_gaps=allow_gaps)
+        positions, distinct = native.factorize()
+        # A gap has the position -1, which is that of the last cell.
+        gap = [None] if positions.min(initial=0) < 0 else []
+        codes = category_codes(name, [*distinct, *gap], words, allow_gaps=allow_gaps)
         return np.asarray(codes[positions])
     array = as_array(name, values, keep_objects=True)
     are_codes = codes_of_numbers(tuple(words)) is None

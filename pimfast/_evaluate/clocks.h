@@ -134,7 +134,7 @@ static inline void pimfast_use_queues(struct pimfast_clocks* clocks, int end) {
 }
 
 static inline int pimfast_queues_per_stream(const struct pimfast_clocks* clocks) {
-  const int flags = PIMFAST_IN_STREAM | PIMFAST_LONG_STREAMS;
+  const int flags = (int)PIMFAST_IN_STREAM | (int)PIMFAST_LONG_STREAMS;
   return (clocks->mode & flags) == flags ? PIMFAST_QUEUES_PER_STREAM : 1;
 }
 
