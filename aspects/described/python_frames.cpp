@@ -51,7 +51,8 @@ std::string python_frames() {
   for (void* frame = python("PyThreadState_GetFrame", thread); frame;) {
     if (const std::string file = file_of(frame); !is_library(file) && text.size() < kMaxBytes) {
       const int line = python<int>("PyFrame_GetLineNumber", frame);
-      text += (text.empty() ? "" : "<") + as_word(file) + ":" + std::to_string(line);
+      if (!text.empty()) text += '<';
+      text.append(as_word(file)).append(":").append(std::to_string(line));
     }
     void* const caller = python("PyFrame_GetBack", frame);
     python<void>("Py_DecRef", frame);
