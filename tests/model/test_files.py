@@ -169,3 +169,10 @@ def test_a_saved_machine_target_and_log_open():
     assert [run.workload for run in traces.runs] == [
         {"n_dpus": 2, "n_values": 1000, "n_queries": 1}
     ]
+
+
+def test_saved_files_for_a_gpu_keep_its_memory_and_what_the_trace_lacked():
+    """The platform is synthetic, and has a gigabyte."""
+    predictor = pimfast.Predictor(SAVED / "behaviour-gpu-v3.json", SAVED / "platform-gpu-v3.json")
+    np.testing.assert_allclose(predictor.predict({"n": [1000, 10**9]}), [110.4, np.nan])
+    assert predictor.interval({"n": 1000})[1] == np.inf
