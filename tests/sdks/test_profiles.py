@@ -1,5 +1,6 @@
 """Profiles in the forms that PyTorch and Nsight Systems write. All their times are synthetic."""
 
+import csv
 import gzip
 import json
 import math
@@ -223,3 +224,27 @@ def test_a_broken_profile_gets_a_remedy(tmp_path, content, message):
     (tmp_path / "a").write_bytes(content)
     with pytest.raises(pimfast.InputError, match=message):
         pimfast.read_traces(tmp_path / "a")
+
+
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_a_table_from_a_spreadsheet_gives_the_same_time(tmp_path, newline):
+    clean = write_table(tmp_path / "a.csv", 10**6)
+    rows = list(csv.reader(clean.read_text().replace("Strm,Name", "STRM,name").splitlines()))
+    with (tmp_path / "b.csv").open("w", newline="") as file:
+        csv.writer(file, lineterminator=newline).writerows(row[::-1] for row in rows)
+    assert pimfast.estimate(tmp_path / "b.csv").total_us == pimfast.estimate(clean).total_us
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("[CUDA memcpy Host-to-Device]", "", "a.csv:3: lacks its start, duration or name"),
+        (",4.000,", ",inf,", "a.csv:3: Bytes.* is 'inf'"),
+        (",4.000,", ",-4,", "a.csv:3: Bytes.* is '-4'"),
+    ],
+)
+def test_a_bad_cell_of_a_table_is_named(tmp_path, old, new, message):
+    path = write_table(tmp_path / "a.csv", 10**6)
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(pimfast.InputError, match=message):
+        pimfast.read_traces(path)

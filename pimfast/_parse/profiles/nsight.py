@@ -23,7 +23,9 @@ from pimfast._parse.tables import CsvTable, parse_table
 
 DATABASE_START = re.compile(rb"SQLite format 3\0")
 # Run in a terminal, `nsys stats` prints some lines before the header.
-TABLE_START = re.compile(rb"(?s)(.*?\n)??(?=\W*Start\b[^\n]*\bGrdX\b[^\n]*\bStrm\b)")
+TABLE_START = re.compile(rb"(?si)(.*?[\r\n])??(?=[^\r\n]*\bGrdX\b)(?=[^\r\n]*\bStrm\b)")
+_COLUMNS = ["Device", "SrcMemKd", "DstMemKd", "Strm", "Name"]
+_GRID = [f"{part}{axis}" for part in ("Grd", "Blk") for axis in "XYZ"]
 
 # By their numbers in ENUM_CUDA_MEMCPY_OPER. Those of managed memory are 11 and 12.
 _ENDS = {1: "HD", 3: "HD", 11: "HD", 2: "DH", 4: "DH", 12: "DH", 9: "HH"}
@@ -111,20 +113,19 @@ def read_table(content: bytes, file: str) -> Profile:
     start = TABLE_START.match(content)
     assert start
     # Blank lines keep the numbers of the others.
-    table = parse_table([b"\n" * start[0].count(b"\n"), content[start.end() :]], file)
+    table = parse_table([re.sub(rb"[^\r\n]", b"", start[0]), content[start.end() :]], file)
+    spellings = {name.lower(): name for name in (*_COLUMNS, *_GRID)}
+    table = table.renamed({name: spellings.get(name.lower(), name) for name in table})
     starts_us, durations_us = (_amounts(table, name, _UNITS_US) for name in ("Start", "Duration"))
     stated_B = _amounts(table, "Bytes", _UNITS_B)
     rates = _amounts(table, "Thr(?:u|oughput)", _UNITS_B)
-    grid = [_numbers(table, f"{part}{axis}") for part in ("Grd", "Blk") for axis in "XYZ"]
+    grid = [_numbers(table, name) for name in _GRID]
     profile, names = Profile(), cache(plain_kernel)
-    texts = {
-        name: table.texts.get(name, [""] * len(table.lines))
-        for name in ("Device", "SrcMemKd", "DstMemKd")
-    }
+    texts = {name: table.texts.get(name, [""] * len(table.lines)) for name in _COLUMNS}
     table.require("Name")
     for row, name in enumerate(table.texts["Name"]):
-        if math.isnan(starts_us[row] + durations_us[row]):
-            raise InputError(f"{table.where(row)}: lacks its start or duration; mend the line")
+        if math.isnan(starts_us[row] + durations_us[row]) or not name:
+            raise InputError(f"{table.where(row)}: lacks its start, duration or name; mend it")
         # The report rounds sizes to three decimals, and the rate has the digits that they lack.
         by_rate_B = rates[row] * durations_us[row] / 1e6
         is_finer = abs(by_rate_B - stated_B[row]) < 525 and stated_B[row] % 1000 < 1e-3
@@ -139,7 +140,7 @@ def read_table(content: bytes, file: str) -> Profile:
             own = [1 if math.isnan(axis[row]) else axis[row] for axis in grid]
             kind, sizes = KERNEL, {"n_blocks": math.prod(own[:3]), "n_threads": math.prod(own[3:])}
         span = starts_us[row], starts_us[row] + durations_us[row]
-        stream = texts["Device"][row], table.texts["Strm"][row]
+        stream = texts["Device"][row], texts["Strm"][row]
         profile.jobs.append(
             Job(kind, *span, stream, None, sizes, names(name) if kind == KERNEL else "")
         )
@@ -150,7 +151,7 @@ def read_table(content: bytes, file: str) -> Profile:
 def _amounts(table: CsvTable, pattern: str, units: dict[str, float]) -> list[float]:
     """Return the column whose header has a name and then a unit, as in Duration (ns)."""
     for name in table:
-        found = re.fullmatch(rf"{pattern}(?:[ :_]*\(?([^\W_]+?)(?:/s|ps)?\)?)?", name)
+        found = re.fullmatch(rf"(?i:{pattern})(?:[ :_]*\(?([^\W_]+?)(?:/s|ps)?\)?)?", name)
         if found and (unit := found[1] or next(iter(units))) in units:
             return [number * units[unit] for number in _numbers(table, name)]
     raise InputError(
@@ -161,12 +162,14 @@ def _amounts(table: CsvTable, pattern: str, units: dict[str, float]) -> list[flo
 
 def _numbers(table: CsvTable, name: str) -> list[float]:
     """Return a column with NaN for its empty cells, which some versions write as None."""
-    if not (column := table.require(name)).words:
-        return list(column.values.tolist())
-    numbers = []
+    column = table.require(name)
+    numbers: list[float] = column.values.tolist()
     for row, text in enumerate(table.texts[name]):
-        try:
-            numbers.append(math.nan if text in ("", "None") else float(text.replace(",", ".")))
-        except ValueError:
-            raise InputError(f"{table.where(row)}: {name} is {text!r}; give a number") from None
+        if column.words:
+            try:
+                numbers[row] = math.nan if text in ("", "None") else float(text.replace(",", "."))
+            except ValueError:
+                numbers[row] = math.inf
+        if not (math.isnan(numbers[row]) or 0 <= numbers[row] < math.inf):
+            raise InputError(f"{table.where(row)}: {name} is {text!r}; give a number from 0 on")
     return numbers

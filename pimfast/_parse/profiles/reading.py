@@ -46,7 +46,7 @@ def profile_lines(start: bytes, chunks: Iterable[bytes], file: str) -> Iterator[
         profile = read(b"".join(as_utf8(iter(chunks)) if is_text else chunks), file)
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, ArithmeticError, TypeError, ValueError, AttributeError) as error:
         raise InputError(
             f"{file}: is not as its profiler writes it ({type(error).__name__}: {error}); "
             "export the profile again"
