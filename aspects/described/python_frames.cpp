@@ -43,18 +43,23 @@ bool may_take_lock(void* thread) {
 
 std::string python_frames() {
   static const bool has_python = dlsym(RTLD_DEFAULT, "PyThreadState_GetFrame");
-  if (!has_python || !python<int>("Py_IsInitialized")) return "";
-  void* const thread = python("PyGILState_GetThisThreadState");
-  if (!thread || !may_take_lock(thread)) return "";
+  void* const thread = has_python ? python("PyGILState_GetThisThreadState") : nullptr;
+  if (!thread) return "";
+  // What a script leaves behind is released as the interpreter shuts down, at no line.
+  if (!python<int>("Py_IsInitialized")) return "python-exit:0";
+  if (!may_take_lock(thread)) return "";
   const int lock = python<int>("PyGILState_Ensure");
   std::string text;
   for (void* frame = python("PyThreadState_GetFrame", thread); frame;) {
-    if (const std::string file = file_of(frame); !is_library(file) && text.size() < kMaxBytes) {
+    void* const caller = python("PyFrame_GetBack", frame);
+    std::string file = file_of(frame);
+    // Code without a file, such as <string>, was generated unless it is the script itself.
+    if (!is_library(file) && !(caller && file[0] == '<') && text.size() < kMaxBytes) {
+      std::erase_if(file, [](char c) { return c == '<' || c == '>'; });
       const int line = python<int>("PyFrame_GetLineNumber", frame);
       if (!text.empty()) text += '<';
       text.append(as_word(file)).append(":").append(std::to_string(line));
     }
-    void* const caller = python("PyFrame_GetBack", frame);
     python<void>("Py_DecRef", frame);
     frame = caller;
   }

@@ -85,6 +85,15 @@ def test_a_library_that_python_opens_has_the_scripts_line(tmp_path):
     assert calls[0][:2] == ("cudaLaunchKernel.work", f"app.cu:{FIRST_LINE - 1}<use.py:3")
 
 
+def test_generated_python_and_its_shutdown_have_plain_sites(tmp_path):
+    built(tmp_path, "", 'extern "C" void run() { work<<<1, 1>>>(0); }', "-shared -Xcompiler -fPIC")
+    script = """import ctypes; run = ctypes.CDLL('./app').run
+exec(compile('run()', '<generated 5f3a>', 'exec'))
+left = type('Buffer', (), dict(__del__=run))()"""
+    calls, _ = traced(tmp_path, [sys.executable, "-c", script])
+    assert [site.partition("<")[2] for _, site, _ in calls] == ["string:2", "python-exit:0"]
+
+
 def test_a_default_stream_for_each_thread_is_a_stream_of_its_own(tmp_path):
     body = "float* x; cudaMalloc(&x, 8); cudaMemset(x, 0, 8); work<<<1, 1>>>(x);"
     calls, warned = traced(built(tmp_path, body, flags="--default-stream per-thread"))
