@@ -49,6 +49,8 @@ def test_upmems_words_stay_in_upmems_folders():
 
 def test_no_stage_names_another_sdk():
     own = [ROOT / "pimfast/_api" / name for name in ("cuda", "opencl", "kokkos")]
+    # These read what NVIDIA's tools give, and so have to spell its names.
+    own += [ROOT / "pimfast/_parse/profiles", ROOT / "pimfast/_trace/nvml.py"]
     files = [file for file in generic_files() if not any(map(file.is_relative_to, own))]
     files += [*(ROOT / "aspects/described").iterdir(), *(ROOT / "aspects/recorder").iterdir()]
     assert not [file for file in files if re.search("(?i)cuda|opencl|nvcc", file.read_text())]

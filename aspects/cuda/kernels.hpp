@@ -26,13 +26,22 @@ std::string without_types(std::string name) {
   return name.substr(start, end - start);
 }
 
+// The kernels of these libraries come in variants, of which few are ever launched.
+bool is_of_library(const std::string& name) {
+  for (const char* prefix : {"cub::", "thrust::", "cuda::"}) {
+    if (name.rfind(prefix, 0) == 0) return true;
+  }
+  return false;
+}
+
 void note_kernel(const void* kernel, const char* mangled) {
   const std::unique_ptr<char, void (*)(void*)> name(
       abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), free);
   const bool is_mangled = name && mangled[0] == '_';
   const std::string plain = is_mangled ? without_types(name.get()) : mangled;
   KernelNames::set(kernel, plain);
-  // `pimfast model` asks for all kernels, to name those that no run launches.
+  if (is_of_library(plain)) return;
+  // `pimfast model` asks for the program's own kernels, to name those that no run launches.
   WHEN_RUN(if (getenv("PIMFAST_MADE_UP_RESULTS")) pimfast::note_lack("kernel", plain));
 }
 

@@ -36,8 +36,6 @@ from pimfast._parse.logs import as_traces
 from pimfast._parse.omissions import some_of
 from pimfast._parse.traces import Site, Traces, sites_of_calls
 
-# The kernels of these libraries come in variants, of which few are ever launched.
-_LIBRARY_KERNELS = ("cub::", "thrust::", "cuda::")
 _N_PROBES, _QUICK_S = 2, 0.5
 
 
@@ -173,7 +171,7 @@ def _unreached(
         return
     launched = {site.kernel.partition("<")[0] for site in made}
     for kernel in findings.kernels if findings else ():
-        if not kernel.startswith(_LIBRARY_KERNELS) and kernel.partition("<")[0] not in launched:
+        if kernel.partition("<")[0] not in launched:
             yield f"the kernel {kernel}"
 
 

@@ -69,6 +69,11 @@ def test_a_kernel_that_no_run_launches_is_named_where_the_code_cannot_be_followe
     assert_no_clear_win(modelled(built(tmp_path, body, "__global__ void rest() {}")), "kernel rest")
 
 
+def test_a_librarys_unused_kernels_are_not_named(tmp_path):
+    unused = "namespace cub { __global__ void variant() {} }"
+    assert modelled(built(tmp_path, f"{OPAQUE}{START}work<<<n, 1>>>(x);", unused)).confirmed
+
+
 @pytest.mark.parametrize("start", ["", OPAQUE])
 def test_a_loop_on_results_is_named_and_takes_a_given_count(tmp_path, start):
     built(tmp_path, start + CONVERGING)
