@@ -120,7 +120,8 @@ def as_domain(ranges: Grid | None, where: str | None, machine: Hardware) -> Doma
     given = checked_mapping("parameters", ranges, '{"n": range(1, 10**9)}')
     if not given:
         raise InputError(
-            f"no parameter is given; name the range of each in {option('parameters', '-p')}"
+            f"no parameter is given; name the range of each in {option('parameters', '-p')}. If "
+            "the program takes none, give any name a single value, or price its run with `estimate`"
         )
     axes = {name: axis_of(name, values).rising() for name, values in given.items()}
     for name, text in given.items():
