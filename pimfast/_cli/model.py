@@ -43,7 +43,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--where", metavar="FORMULA", help="only workloads for which this holds are valid")
     add_build(parser)
-    add("--budget", type=number, default=60, metavar="SECONDS", help="when to stop (default: 60)")
+    add(
+        "--budget",
+        type=number,
+        metavar="SECONDS",
+        help="when to stop (default: 60, and 600 more if no run has ended by then)",
+    )
     add(
         "--log",
         type=OutputFile,

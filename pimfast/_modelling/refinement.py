@@ -8,7 +8,7 @@ from itertools import compress
 
 import numpy as np
 
-from pimfast._errors import InputError, PimfastError, counted, option
+from pimfast._errors import PimfastError, counted, option
 from pimfast._formula.expression import Expression, apply
 from pimfast._formula.syntax import format_expression
 from pimfast._io.notes import Note, note
@@ -28,7 +28,13 @@ from pimfast._modelling.domain import Domain
 from pimfast._modelling.hypothesis import Births, Hypothesis, Seen
 from pimfast._modelling.limits import LimitSearch
 from pimfast._modelling.planning import Planner
-from pimfast._modelling.runner import ApplicationRunner, Outcome, budget_option, still_stopped
+from pimfast._modelling.runner import (
+    ApplicationRunner,
+    BudgetTooShort,
+    Outcome,
+    budget_option,
+    still_stopped,
+)
 from pimfast._modelling.survey import CALLS
 from pimfast._parse.lines import pairs_field
 from pimfast._parse.logs import as_traces
@@ -460,18 +466,19 @@ class RefinementLoop:
 
     def _nothing_ran(self) -> PimfastError:
         if not self.outcomes:
-            return InputError(
+            return BudgetTooShort(
                 f"{self._budget_s:g} s are too few for a run; raise {budget_option()}"
             )
-        first = self.outcomes[0]
-        remedy = (
-            f"raise {budget_option()}, or let the ranges begin lower"
-            if first.was_stopped
-            else f"check the command, and say with {option('where')} which workloads it accepts"
-        )
-        return PimfastError(
+        error: type[PimfastError]
+        if self.outcomes[0].was_stopped and (stopped := still_stopped(self.outcomes)):
+            error, shown = BudgetTooShort, max(stopped, key=lambda outcome: outcome.seconds or 0)
+            remedy = f"raise {budget_option()}, or let the ranges begin lower"
+        else:
+            error, shown = PimfastError, next(each for each in self.outcomes if each.was_rejected)
+            remedy = f"check the command, and say with {option('where')} which workloads it accepts"
+        return error(
             f"none of {counted(len(self.outcomes), 'run')} succeeded; {remedy}\n"
-            f"{pairs_field(first.point)}: {first.failure}"
+            f"{pairs_field(shown.point)}: {shown.failure}"
         )
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from pimfast._derive.hosts import ObservedRun
-from pimfast._errors import PimfastError, counted, option, warn
+from pimfast._errors import InputError, PimfastError, counted, option, warn
 from pimfast._io.programs import Failure, StartedPrograms
 from pimfast._modelling.domain import Domain
 from pimfast._parse.lines import pairs_field
@@ -32,6 +32,10 @@ _N_RERUNS = 4
 
 # Makes a run, and returns its log.
 Execute = Callable[[ProgramRun], list[str] | Failure]
+
+
+class BudgetTooShort(InputError):
+    """The time was up before the build or any run had ended."""
 
 
 @dataclass(frozen=True)
@@ -176,8 +180,9 @@ class ApplicationRunner:
         if self.application.builds:
             self.build_seconds.append(time.monotonic() - start)
         if failure and not self.build_parameters:
-            remedy = f"\nraise {budget_option()}, or build first"
-            raise PimfastError(f"{failure}{remedy if failure.kind == 'stopped' else ''}")
+            if failure.kind == "stopped":
+                raise BudgetTooShort(f"{failure}\nraise {budget_option()}, or build first")
+            raise PimfastError(str(failure))
 
     def _together(
         self, points: list[Point], timeout_s: float, deadline: float

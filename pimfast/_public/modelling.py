@@ -1,7 +1,7 @@
 """From an application's source to a model that has checked itself."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -23,7 +23,7 @@ from pimfast._modelling.asked import as_asked
 from pimfast._modelling.domain import Domain, as_domain
 from pimfast._modelling.refinement import RefinementLoop
 from pimfast._modelling.results import probe_results, with_findings
-from pimfast._modelling.runner import ApplicationRunner
+from pimfast._modelling.runner import ApplicationRunner, BudgetTooShort
 from pimfast._modelling.timing import CALLS_WEIGHT, WantedTimes, with_times
 from pimfast._modelling.upmem.kernel_times import CountedKernelStudy
 from pimfast._public.analysis import dpu_target
@@ -35,6 +35,9 @@ from pimfast._trace.grids import Grid, mentioned_in_builds
 from pimfast._trace.log_file import LogFile
 from pimfast._trace.runs import TracedProgram
 
+# Without a stated budget, the second is for a program too slow to build and run within the first.
+_DEFAULT_BUDGETS_S = (60.0, 600.0)
+
 
 def model(
     command: Command,
@@ -42,7 +45,7 @@ def model(
     *,
     where: str | None = None,
     build: str | Sequence[Command] = (),
-    budget_s: float = 60,
+    budget_s: float | None = None,
     log: StrPath | None = None,
     kernel_time: bool = False,
     cpu: Command | Mapping[str, Command] | None = None,
@@ -66,7 +69,8 @@ def model(
         parameters: For each, the `range` or the list of values that will be asked about.
         where: A formula over the parameters that rules out invalid combinations.
         build: A command, or a list of them, to run first, and again when a value in it changes.
-        budget_s: The seconds after which it stops, and says what is left open.
+        budget_s: The seconds after which it stops, and says what is left open. The default is 60,
+            and 600 more if no run has ended by then.
         log: A log that gets each run, and from which the same call resumes.
         kernel_time: Whether to add each launch's modelled kernel time. On the real runtime of
             another SDK than UPMEM's, kernels are always timed.
@@ -90,7 +94,8 @@ def model(
     Returns:
         The model. `confirmed` says whether it survived its checks, and `notes` what is open.
     """
-    checked_number("the budget", budget_s, "a positive number of seconds", 1e-9, 1e9)
+    if budget_s is not None:
+        checked_number("the budget", budget_s, "a positive number of seconds", 1e-9, 1e9)
     chosen = chosen_api(api)
     domain = as_domain(parameters, where, as_hardware(machine, chosen))
     words, builds, cpus = as_words("the command", command), as_builds(build), as_cpus(cpu)
@@ -117,10 +122,8 @@ def model(
         bare = bare_application(chosen, sdk, machine, weave=weave, null_device=null_device)
         name, place = _region_name(name, words), working_folder(folder)
         application = replace(bare, command=words, builds=builds, name=name, folder=place)
-        deadline, inputs = time.monotonic() + budget_s, input_files(application, machine, api)
-        kept = LogFile(scratch / "runs.log" if log is None else log, replace=False, inputs=inputs)
-        may_share = sdk is None and not is_timed
-        runner = ApplicationRunner(application, kept, scratch, programs, may_share=may_share)
+        log_path = scratch / "runs.log" if log is None else log
+        inputs, may_share = input_files(application, machine, api), sdk is None and not is_timed
 
         def kernels(domain: Domain, runner: ApplicationRunner, loop: RefinementLoop) -> KernelStudy:
             if is_timed:
@@ -132,16 +135,33 @@ def model(
         # An asked workload is built and run even if nothing else is timed, as the host's runs are.
         has_host = host_time or bool(cpus) or (bool(asked) and not (is_timed or kernel_time))
         wanted = WantedTimes(kernels if is_timed or kernel_time else None, has_host, cpus, asked)
-        calls_s = budget_s * CALLS_WEIGHT / (CALLS_WEIGHT + wanted.weight)
-        loop = RefinementLoop(domain, runner, calls_s, advance)
-        loop.conclude()
-        app = with_times(wanted, domain, runner, loop, budget_s, deadline)
-        if chosen.has_streams or counts:
+
+        def model_within(seconds: float) -> BehaviourModel:
+            deadline = time.monotonic() + seconds
+            kept = LogFile(log_path, replace=False, inputs=inputs)
+            runner = ApplicationRunner(application, kept, scratch, programs, may_share=may_share)
+            calls_s = seconds * CALLS_WEIGHT / (CALLS_WEIGHT + wanted.weight)
+            loop = RefinementLoop(domain, runner, calls_s, advance)
+            loop.conclude()
+            app = with_times(wanted, domain, runner, loop, seconds, deadline)
+            if not (chosen.has_streams or counts):
+                return app
             outline = loop.outline
             found = probe_results(runner, domain, loop.outcomes, outline) if skips_kernels else None
-            app = with_findings(app, outline, found, counts)
+            return with_findings(app, outline, found, counts)
+
+        app = _within_default(model_within) if budget_s is None else model_within(budget_s)
     app = without_kernels(app) if skips_kernels else app
     return replace(app, inputs=input_files(log, application, machine, api))
+
+
+def _within_default(model_within: Callable[[float], BehaviourModel]) -> BehaviourModel:
+    usual_s, longer_s = _DEFAULT_BUDGETS_S
+    try:
+        return model_within(usual_s)
+    except BudgetTooShort:
+        warn(f"no run has ended yet, so the program gets up to {longer_s:g} s more")
+    return model_within(longer_s)
 
 
 def _as_counts(iterations: object, api: Api) -> dict[str, Expression]:

@@ -82,6 +82,22 @@ def test_a_slow_path_that_fits_the_budget_is_run_to_its_end():
     assert "stopped run" not in {note.kind for note in app.notes}
 
 
+@pytest.mark.parametrize("slow_part", ["build", "run"])
+def test_the_default_budget_grows_for_a_slow_program_and_a_stated_one_does_not(
+    monkeypatch, slow_part
+):
+    monkeypatch.setattr("pimfast._public.modelling._DEFAULT_BUDGETS_S", (1, 40))
+    build(f"sleep({2 * (slow_part == 'run')});\nsend(8 * n);")
+    given = {"n_dpus": [1], "n": [1, 2]}
+    options = {"build": "sleep 2"} if slow_part == "build" else {}
+    with pytest.raises(InputError, match="raise `budget_s`"):
+        pimfast.model(COMMAND, given, budget_s=1, **options)
+    with pytest.warns(PimfastWarning, match="gets up to 40 s more"):
+        app = pimfast.model(COMMAND, given, **options)
+    assert app.confirmed, app.notes
+    assert sizes(app, n_dpus=1, n=2) == [16]
+
+
 def test_a_run_that_never_ends_leaves_the_model_unconfirmed_also_when_resumed():
     build("send(8);\nif (n == 5) sleep(999), send(16);", keep_source=False)
     for _ in range(2):
