@@ -11,6 +11,9 @@ from pimfast._graph.program import Program
 
 # An integer up to this becomes a float by being written into the fraction of 2^52.
 _MOST_IN_FRACTION = 2**52 - 1
+# Each has a distance in bytes, and LLVM's locality. Rows go from memory to the second cache early,
+# and to the first only late, since it has too little room for all that is under way.
+_PREFETCHES = ((4096, 2), (512, 3))
 _MODULE = """\
 define {result} @run({parameters}) "prefer-vector-width"="512" "min-legal-vector-width"="512" {{
 {body}
@@ -77,9 +80,12 @@ def block_module(
 def _fetch_ahead(ir: VectorWriter, place: str) -> None:
     """Ask for later rows of eight bytes. With many such columns, the CPU itself asks too late."""
     ir.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
-    for ahead_B in range(512, 512 + 8 * ir.n_lanes, 64):
-        later = ir.new(f"getelementptr i8, ptr {place}, i64 {ahead_B}")
-        ir.lines.append(f"call void @llvm.prefetch.p0(ptr {later}, i32 0, i32 3, i32 1)")
+    for distance_B, locality in _PREFETCHES:
+        for ahead_B in range(distance_B, distance_B + 8 * ir.n_lanes, 64):
+            later = ir.new(f"getelementptr i8, ptr {place}, i64 {ahead_B}")
+            ir.lines.append(
+                f"call void @llvm.prefetch.p0(ptr {later}, i32 0, i32 {locality}, i32 1)"
+            )
 
 
 def _module(ir: VectorWriter, result: str, parameters: str, failure: str) -> str:
