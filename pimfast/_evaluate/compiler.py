@@ -8,12 +8,14 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from pimfast._errors import PimfastError
+from pimfast._graph.graph import BLOCKS
 from pimfast._graph.program import Program
 
 # Most commands never compile, and so the writers of IR load on first use.
 if TYPE_CHECKING:
     from pimfast._evaluate.program_ir import TableSet
 
+_LOOPS = {opener for opener, _ in BLOCKS.values()}
 # It is held across a fork, so that a child never inherits LLVM in the middle of its work.
 _COMPILING = threading.RLock()
 os.register_at_fork(
@@ -66,11 +68,13 @@ class NativeProgram:
         opcodes, features = {opcode for opcode, _ in self._program.instructions}, processor()[1]
         if "timeline" in opcodes:
             return 1
-        if "+avx512f" in features:
-            return 16
         # Reading many 64-bit integers would take most of AVX2's 16 registers.
-        is_wide = sum(type_name == "int64" for type_name, _ in kinds) > 4
-        return 8 if "+avx" in features and not is_wide else 4
+        n_wide = sum(type_name == "int64" for type_name, _ in kinds)
+        if "+avx512f" not in features:
+            return 8 if "+avx" in features and n_wide <= 4 else 4
+        # With little work for each of them, memory sets the pace, and short steps keep it busier.
+        is_light = len(self._program.instructions) <= 6 * n_wide and opcodes.isdisjoint(_LOOPS)
+        return 4 if n_wide > 4 and is_light else 16
 
     def _address_of(self, text: str) -> int:
         llvm, (name, features) = _llvm(), processor()
