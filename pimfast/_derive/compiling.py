@@ -104,11 +104,7 @@ class Compiler:
         if (host_code := self.toolchain / f"{HOST_CODE}{Path(source).suffix}").exists():
             if has_names:
                 raise NeedsValues(f"{source} has a parameter of its build in device code")
-            with temporary_folder() as folder:
-                kept = [o for o in options if re.match("-[DUI]|-std", o) and "(" not in o]
-                kept = [o.replace("gnu++", "c++") for o in kept]
-                self._run(source, [host_code, *kept, "-o", folder / "host.ii", path])
-                return (folder / "host.ii").read_text(errors="surrogateescape")
+            return self._written_by(host_code, source, path, options)
         # Only GCC may have headers such as omp.h.
         others = [
             f"-idirafter{folder}" for folder in sorted(Path("/usr/lib/gcc").glob("*/*/include"))
@@ -118,7 +114,17 @@ class Compiler:
         result = run_tool(command, timeout_s=_MOST_SECONDS)
         if has_names and (result.returncode or PARAMETER in result.stderr):
             raise NeedsValues(f"{source} tests a parameter of its build with #if")
+        if result.returncode and (self.toolchain / HOST_CODE).exists():
+            return self._written_by(self.toolchain / HOST_CODE, source, path, options)
         return _output(source, result)
+
+    def _written_by(self, script: Path, source: str, path: str, options: list[str]) -> str:
+        """Let the SDK's own compiler preprocess a file."""
+        with temporary_folder() as folder:
+            kept = [o for o in options if re.match("-[DUI]|-std", o) and "(" not in o]
+            kept = [o.replace("gnu++", "c++") for o in kept]
+            self._run(source, [script, *kept, "-o", folder / "host.ii", path])
+            return (folder / "host.ii").read_text(errors="surrogateescape")
 
     def _with_constants(self, text: str, errors: str) -> str:
         """Replace parameters in the lines that want a constant: in sizes, and in first values."""

@@ -15,7 +15,8 @@ RECORD_BUILD = '. "${0%/*}/../aspects/record-build.sh"'
 # The file of a toolchain with the options that make clang compile its SDK's stand-in.
 STAND_IN_OPTIONS = "stand_in.options"
 
-# With a file's suffix: the script that gives its host code, if it has device code too.
+# With a file's suffix: the script that gives its host code, if it has device code too. Without
+# one: the script that preprocesses plain C or C++ with the headers that the SDK's compiler adds.
 HOST_CODE = "libexec/host-code"
 
 _MARK = re.compile(rb"pimfast-build-\d+-\d+")

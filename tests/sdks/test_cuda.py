@@ -59,6 +59,17 @@ def test_a_derived_model_has_seen_the_untouched_pages_of_a_large_buffer(cuda_fol
     assert any("cudaMemcpy @" in call and "untouched" in call for call in calls)
 
 
+def test_a_plain_cpp_file_that_nvcc_compiles_is_derived(cuda_folder, tmp_path):
+    (tmp_path / "host.cpp").write_text(
+        "#include <cuda_runtime.h>\n#include <cstdlib>\n"
+        "int main(int, char** argv) { float* x; cudaMalloc(&x, 12 * atol(argv[1]) + 5); }\n"
+    )
+    domain, build = {"n": range(1, 10**8)}, "nvcc host.cpp -o app"
+    app = pimfast.model("./app {n}", domain, build=build, folder=tmp_path, **NULL)
+    assert app.derived, app.evidence.obstacle
+    assert "12 * n + 5" in pimfast.explain(app)
+
+
 def test_the_timeline_shows_both_streams_at_work(app):
     workload, predictor = {"n": 10**7, "n_chunks": 8}, pimfast.Predictor(app)
     timeline = predictor.timeline(workload)

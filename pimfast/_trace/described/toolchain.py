@@ -219,10 +219,12 @@ def _build(
             continue
         # The SDK's own compiler runs one of the others, whose wrapper adds what tracing needs.
         own = tracing["host_code"]
-        own.allow("suffix", "options", "passing")
+        own.allow("suffix", "options", "plain_options", "passing")
         passing, options = shlex.quote(own["passing"].text()), own["options"].text()
         _write_wrapper(prefix / "bin" / name, path, f'"$@" ${{marks:+{passing} "$marks"}}')
         _write_wrapper(prefix / f"{HOST_CODE}{own['suffix'].text()}", path, f'{options} "$@"')
+        if "plain_options" in own:
+            _write_wrapper(prefix / HOST_CODE, path, f'{own["plain_options"].text()} "$@"')
     stand_in = ["-std=c++17", *flags, *hooks, str(generated / "stand_in.cpp")]
     (prefix / STAND_IN_OPTIONS).write_text(shlex.join(stand_in))
 
