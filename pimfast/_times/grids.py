@@ -1,6 +1,6 @@
 """Fitting the time of kernels whose launches say how much work they start."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from pimfast._formula.formula import Formula
 from pimfast._formula.numeric import evaluate
 from pimfast._formula.tree import map_leaves
 from pimfast._io.types import Floats, NamedArrays, Value
-from pimfast._model.regions import Region
+from pimfast._model.regions import Region, counts_of_steps
 from pimfast._parse.traces import Traces
 from pimfast._times.factors import (
     LIKELY,
@@ -33,6 +33,8 @@ from pimfast._times.factors import (
 
 # The quantiles of the grids' sizes at which a device may become full.
 _KNEES = np.linspace(0.1, 0.9, 9)
+# A program may give each launch several of its steps, up to such a number.
+_STEPS_PER_LAUNCH = (2, 4, 8, 16, 32)
 # Differences below this share of the longest launch do not matter.
 _FLOOR_SHARE = 1 / 300
 # A sum of plain factors that is off by less than this gets no steeper ones.
@@ -68,7 +70,7 @@ def fit_over_launches(
         if np.isfinite(sizes).all():
             columns[f"call.{name}"] = sizes
     samples = checked_samples(columns, kernel_us[positions] + overhead_us)
-    formula = fit_time(samples, _grammar(samples, overhead_us))
+    formula = fit_time(samples, _grammar(samples, overhead_us, counts_of_steps(region)))
     if _reuses_data(formula, samples.columns):
         formula = replace(formula, spread=_SPREAD_WITH_REUSE)
     tree = map_leaves(
@@ -89,7 +91,7 @@ def _reuses_data(formula: Formula, columns: NamedArrays) -> bool:
     return any(are_twins(size, loop) for size in sizes for loop in loops)
 
 
-def _grammar(samples: Samples, overhead_us: float) -> Grammar:
+def _grammar(samples: Samples, overhead_us: float, steps: Collection[str]) -> Grammar:
     """Return the sums that a kernel's time may be: its items, times the loops within each."""
     columns = {name: c for name, c in numbers_of(samples.columns).items() if np.ptp(c)}
     sizes: list[Expression] = [Name(name) for name in columns if name.startswith("call.")]
@@ -111,6 +113,12 @@ def _grammar(samples: Samples, overhead_us: float) -> Grammar:
             is_linear = factor.expression == Name(name)
             if is_linear or factor.expression == apply("*", Name(name), Name(name)):
                 (plain if is_linear and not is_in_grid else steep).append(factor)
+        if name in steps and not is_in_grid:
+            plain += [
+                Factor(apply("min", Name(name), most), name, PLAUSIBLE)
+                for most in _STEPS_PER_LAUNCH
+                if columns[name].min() < most < columns[name].max()
+            ]
         data[Name(name)] = columns[name]
     floor_us = max(overhead_us, _FLOOR_SHARE * samples.values.max())
     stages = [Stage(steep, _PLAIN_MISFIT, 0.5), Stage([*cache_factors(data)], _PLAIN_MISFIT)]

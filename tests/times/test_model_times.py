@@ -128,7 +128,8 @@ def test_a_timed_launch_does_not_grow_with_the_number_of_steps():
     )
     predictor = pimfast.Predictor(app, pimfast.calibrate(empty, api="device.toml"))
     few, many = (kernel_us(predictor, {"n": 5000, "n_steps": n}) for n in (40, 960))
-    assert many == pytest.approx(24 * few, rel=0.5)
+    assert few == pytest.approx(5000 * 40, rel=0.4)
+    assert many == pytest.approx(24 * few, rel=0.4)
 
 
 @pytest.mark.parametrize(
