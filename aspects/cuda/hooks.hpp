@@ -18,6 +18,18 @@
 
 namespace {
 
+// Returns the number of the device that this thread's calls go to, or -1.
+int current_device() {
+  static const auto ask = reinterpret_cast<int (*)(int*)>(dlsym(RTLD_NEXT, "cudaGetDevice"));
+  int device = 0;
+  return ask && !ask(&device) ? device : -1;
+}
+
+void note_launch() {
+  note_kernel_memory();
+  pimfast::note_device_in_use(current_device());
+}
+
 void note_device() {
   // What cudaDeviceProp begins with in every version, and room for the rest.
   struct {
@@ -25,11 +37,10 @@ void note_device() {
     size_t memory_B;
     char rest[4096];
   } properties{};
-  const auto current = reinterpret_cast<int (*)(int*)>(dlsym(RTLD_NEXT, "cudaGetDevice"));
   const auto describe =
       reinterpret_cast<int (*)(void*, int)>(dlsym(RTLD_NEXT, "cudaGetDeviceProperties"));
-  int device = 0;
-  if (current && describe && !current(&device) && !describe(&properties, device)) {
+  const int device = current_device();
+  if (device >= 0 && describe && !describe(&properties, device)) {
     pimfast::note_device(properties.name, properties.memory_B);
   }
 }

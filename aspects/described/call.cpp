@@ -143,6 +143,11 @@ void note_device(std::string_view name, uint64_t memory_B) {
   ((line << "[##] pimfast | device=").word(name) << " memory_B=" << memory_B).write();
 }
 
+void note_device_in_use(uintptr_t device) {
+  static const uintptr_t first = device;
+  if (device != first) note_lack("devices", "");
+}
+
 void note_untraced(const char* name) {
   if (!present_call) note_lack("untraced", name);
 }

@@ -87,6 +87,8 @@ class TracedCall {
 // From now on, `takes` sees each call before it is written, and returns whether to leave it out.
 void offer_calls_to(bool (*takes)(const CallLine&));
 void note_device(std::string_view name, uint64_t memory_B);
+// Work goes to the device with this number or handle. A trace cannot tell several devices apart.
+void note_device_in_use(uintptr_t device);
 // The application has called a function that the description only watches.
 void note_untraced(const char* name);
 

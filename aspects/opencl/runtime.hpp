@@ -14,7 +14,7 @@ using Event = void*;
 
 namespace {
 
-constexpr uint64_t kProfiling = 1 << 1;
+constexpr uint64_t kOutOfOrder = 1 << 0, kProfiling = 1 << 1;
 
 template <class Result = int, class... Arguments>
 Result call_real(const char* name, Arguments... arguments) {
@@ -44,8 +44,11 @@ std::string kernel_name(void* kernel) {
   return ask<Name>("clGetKernelInfo", kernel, kFunctionName).text;
 }
 
-void note_device(void* device) {
-  constexpr unsigned kName = 0x102B, kMemory = 0x101F;
+void note_queue(Queue queue, void* device) {
+  constexpr unsigned kName = 0x102B, kMemory = 0x101F, kProperties = 0x1093;
+  if (ask<uint64_t>("clGetCommandQueueInfo", queue, kProperties) & kOutOfOrder) {
+    pimfast::note_lack("order", "");
+  }
   pimfast::note_device(ask<Name>("clGetDeviceInfo", device, kName).text,
                        ask<uint64_t>("clGetDeviceInfo", device, kMemory));
 }
@@ -87,6 +90,7 @@ int launch(Queue queue, void* kernel, unsigned n_dimensions, const size_t* offse
   constexpr uint64_t kLongestStart_ns = 500'000;
   static const bool is_profiled =
       needs_profile(ask<void*>("clGetCommandQueueInfo", queue, kDevice));
+  pimfast::note_device_in_use(ask<uintptr_t>("clGetCommandQueueInfo", queue, kDevice));
   Event own = nullptr;
   Event* const event = wanted || !is_profiled || !pimfast::is_awaiting() ? wanted : &own;
   pimfast::TracedCall::present()->start();

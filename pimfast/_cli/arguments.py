@@ -39,6 +39,16 @@ def check_outputs(arguments: argparse.Namespace) -> None:
         written.add(path)
 
 
+def refuse_flags(
+    arguments: argparse.Namespace, names: Iterable[str], subject: str, usage: str
+) -> None:
+    """Refuse any of these flags, which belong to another form of the command."""
+    for name in names:
+        if getattr(arguments, name):
+            written = "a command after --" if name == "command" else f"--{name.replace('_', '-')}"
+            raise InputError(f"{written} does not go with {subject}; the forms are:{usage}")
+
+
 def add_output(parser: argparse.ArgumentParser, what: str, *, required: bool = False) -> None:
     parser.add_argument(
         "-o", "--output", type=OutputFile, metavar="FILE", required=required, help=what
@@ -87,7 +97,7 @@ def add_platform(parser: argparse.ArgumentParser) -> None:
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file from `pimfast learn`")
+    parser.add_argument("model", metavar="MODEL", help="a file from `pimfast model` or `learn`")
 
 
 def add_region(parser: "argparse._ActionsContainer") -> None:

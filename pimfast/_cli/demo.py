@@ -13,7 +13,7 @@ from pimfast._io.units import format_duration
 _QUERY: dict[str, int | str] = {"e_op": "count", "n_elements": 2**28, "b_data_on_dpus": 0}
 _RANKS = (1, 2, 4, 8, 12, 16, 20, 24, 32, 40)
 _OPERATIONS = 100
-# Synthetic times, in microseconds. `pimfast roofline` models real ones, but needs clang.
+# Synthetic times, in microseconds. `pimfast model` finds real ones, but needs clang.
 _KERNEL_US = "0.03 * n_elements / n_dpus"
 _CPU_US = {"1 thread": "n_elements / 1000", "16 threads": "n_elements / 8000"}
 

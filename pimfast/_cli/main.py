@@ -19,7 +19,7 @@ COMMANDS = {
     "doctor": "say what is installed and how to get the rest",
     "estimate": "run an application once, and say what that would take on hardware",
     "exec": "run a build with the tracing toolchain on its PATH",
-    "model": "choose runs, learn from them, and check the model until it holds",
+    "model": "make a model of an application for any workload, and check it",
     "trace": "record the SDK calls of one run or of a grid of runs",
     "learn": "learn a behaviour model from traces",
     "calibrate": "fit a platform to timings from hardware",
@@ -30,9 +30,11 @@ COMMANDS = {
     "place": "decide between the CPU and PIM, or other devices",
     "diff": "compare two platforms",
     "export": "write a model as a C header",
-    "roofline": "predict a kernel's time and name its bottleneck",
+    "kernel": "predict a kernel's time and name its bottleneck",
+    "roofline": "say what bounds a whole offload, and from when on it pays",
+    "energy": "summarise and draw measured energy and temperature",
 }
-_RUN_PROGRAMS = (["estimate"], ["roofline"])
+_RUN_PROGRAMS = (["estimate"], ["kernel"], ["roofline"])
 
 
 def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:

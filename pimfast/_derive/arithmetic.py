@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from pimfast._derive import integers
 from pimfast._derive.algebra import (
     add,
@@ -157,7 +159,7 @@ class Arithmetic:
 
     def _is_power_of_two(self, term: Term) -> bool:
         values = self._samples.along(term, self.path)
-        is_power = (values >= 1) & (values.astype(int) & (values.astype(int) - 1) == 0)
+        is_power = (values >= 1) & (np.frexp(values)[0] == 0.5)
         return len(values) >= _FEWEST_SAMPLES and bool(is_power.all())
 
     def real(self, own: IrType, operator: str, *operands: Term) -> Term:

@@ -8,14 +8,13 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from pimfast._errors import PimfastError
-from pimfast._graph.graph import BLOCKS
+from pimfast._graph.graph import OPENERS
 from pimfast._graph.program import Program
 
 # Most commands never compile, and so the writers of IR load on first use.
 if TYPE_CHECKING:
     from pimfast._evaluate.program_ir import TableSet
 
-_LOOPS = {opener for opener, _ in BLOCKS.values()}
 # It is held across a fork, so that a child never inherits LLVM in the middle of its work.
 _COMPILING = threading.RLock()
 os.register_at_fork(
@@ -73,7 +72,7 @@ class NativeProgram:
         if "+avx512f" not in features:
             return 8 if "+avx" in features and n_wide <= 4 else 4
         # With little work for each of them, memory sets the pace, and short steps keep it busier.
-        is_light = len(self._program.instructions) <= 6 * n_wide and opcodes.isdisjoint(_LOOPS)
+        is_light = len(self._program.instructions) <= 6 * n_wide and opcodes.isdisjoint(OPENERS)
         return 4 if n_wide > 4 and is_light else 16
 
     def _address_of(self, text: str) -> int:

@@ -9,14 +9,13 @@ import numpy as np
 
 from pimfast._evaluate import _native
 from pimfast._evaluate.vector_ir import Value, VectorWriter
-from pimfast._graph.graph import BLOCKS
+from pimfast._graph.graph import CLOSERS, OPENERS
 from pimfast._graph.program import Program
 from pimfast._io.types import Floats
 from pimfast._limits import MAX_LOOP_ITERATIONS
 
 # Loops ask after so many iterations whether to stop, as after Ctrl-C.
 _ITERATIONS_PER_QUESTION = 2**16
-_OPENERS, _CLOSERS = map(set, zip(*BLOCKS.values(), strict=True))
 
 
 class TableSet:
@@ -41,7 +40,7 @@ def _lookups_of_limits(program: Program) -> set[int]:
     """Return the lookups that only give the limit of checks outside all loops."""
     found, depth = set[int](), 0
     for number, (opcode, operands) in enumerate(program.instructions, program.n_given):
-        depth += (opcode in _OPENERS) - (opcode in _CLOSERS)
+        depth += (opcode in OPENERS) - (opcode in CLOSERS)
         is_limited = opcode == "check_size" and depth == 0
         found.difference_update(operands[: 1 if opcode == "lookup" else 2 if is_limited else None])
         if opcode == "lookup" and depth == 0 and number not in program.outputs:
@@ -84,7 +83,7 @@ class ProgramWriter:
             if opcode in openers:
                 self._looked_up = self._looked_up.new_child()
                 values.append(openers[opcode](first))
-            elif opcode in _CLOSERS:
+            elif opcode in CLOSERS:
                 self._looked_up = self._looked_up.parents
                 values.append(self._blocks.pop().close(first))
             elif opcode == "lookup":

@@ -30,6 +30,7 @@ BLOCKS = {
     "rounds": ("rounds", "end"),
     "turns": ("turns", "end"),
 }
+OPENERS, CLOSERS = map(frozenset, zip(*BLOCKS.values(), strict=True))
 _NO_LOOPS = frozenset[int]()
 _COMMUTATIVE = {name for name, operator in OPERATORS.items() if operator.is_commutative}
 WHOLE_IF_OPERANDS_ARE = {name for name, row in OPERATORS.items() if row.whole == "if operands are"}

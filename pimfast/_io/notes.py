@@ -53,6 +53,8 @@ OMISSIONS = {
     "bypassed tracer": "the trace lacks calls that bypass the tracer, as through dlsym or ctypes",
     "managed memory": "the trace lacks the pages of managed memory that move on demand",
     "mapped memory": "the trace lacks what kernels read and write in mapped host memory",
+    "several devices": "the program launches on several devices, which the trace takes for one",
+    "unordered queue": "the trace takes an out-of-order queue to be in order",
     "lost records": (
         "the profile shows an idle device for {place} although work was queued; it has lost "
         "records, or another program used the device"
@@ -66,6 +68,9 @@ OMISSIONS = {
 IN_HOST_TIME = ("unsized calls", "no host calls")
 # With these, the real device may also do less than the null device did.
 ON_RESULTS = ("loop on results", "follows results")
+# A model with one of these notes may be too quick, or too slow, by any factor.
+NO_UPPER_BOUND = (*OMISSIONS, "refuted", "stray calls")
+NO_LOWER_BOUND = (*ON_RESULTS, "refuted", "several devices", "unordered queue")
 
 # The usual size and the sentence of each kind. Of notes with one size, the earlier kind leads.
 # First come those of a model, which stand in a list and so are not whole sentences.
@@ -182,6 +187,11 @@ _KINDS: dict[str, tuple[float, str]] = {
         "{place} was not seen to hold more than {multiple} times this machine's {cache} "
         "cache, so larger workloads may be slower than predicted",
     ),
+    "unsteady machine": (
+        0.3,
+        "{place} varied by a factor of {factor:.1f} between repeats of one run, and its interval "
+        "allows for that; time it on an idle machine",
+    ),
     "CPU timed whole": (
         0.1,
         "{place} and the host were timed from start to exit, with whatever they do to get their "
@@ -242,11 +252,12 @@ _KINDS: dict[str, tuple[float, str]] = {
         "The SDK's energy is the platform's {place}; the CPU's is an estimate from the stated "
         "watts{kernel}.",
     ),
-    "no residuals": (0.1, "The platform has no residuals for {place}; intervals leave it out."),
+    "no residuals": (0.1, "The platform has no residuals for {place}, so no interval bounds it."),
     "ruled out": (0.01, "Only configurations that the model allows were tried: {place}."),
     "kernel time": (0, "Kernel time is included ({origins})."),
     "checked answer": (0, "This answer was checked: {place}."),
     "host time": (0, "Host time is included, {place}."),
+    "without host time": (0, "Host time is not included."),
     "no kernel": (0, "The model launches no kernel."),
     "CPU time": (0, "CPU time is {origins}."),
     "uncounted set-up": (0, "{place} is not included."),
@@ -265,7 +276,7 @@ _POSITIONS = {kind: position for position, kind in enumerate(_KINDS)}
 _ON_KERNELS = ("no kernel time", "some kernel time", "kernel time")
 # Every answer states these, however short it is kept.
 _ALWAYS_SHOWN = (
-    *(*OMISSIONS, *_ON_KERNELS, "checked answer", "host time"),
+    *(*OMISSIONS, *_ON_KERNELS, "checked answer", "host time", "without host time"),
     *("allocated", "uncounted set-up", "own times", "every machine"),
 )
 

@@ -1,5 +1,6 @@
 """What a nest's calls cost on a platform, and where that cost is extrapolated."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
@@ -12,7 +13,7 @@ from pimfast._graph.bounds import Bounds, narrowed
 from pimfast._graph.coefficients import by_coefficients, small_inputs
 from pimfast._graph.graph import Node, inputs_of
 from pimfast._graph.translate import Bindings
-from pimfast._io.notes import HOST_TIME, OMISSIONS, ON_RESULTS
+from pimfast._io.notes import HOST_TIME, NO_LOWER_BOUND, NO_UPPER_BOUND
 from pimfast._io.units import LATENCY, format_range
 from pimfast._lower.account import Account
 from pimfast._lower.capacity import allocation_checks, capacity_checks, resident_checks
@@ -26,11 +27,20 @@ from pimfast._lower.checks import (
 )
 from pimfast._lower.nest import Context, Nest, PlacedCall
 from pimfast._lower.paths import Path, total
-from pimfast._lower.timeline import CallTimes, has_queue, parted, timeline, unless_detached
+from pimfast._lower.streams import beside_others_if_small
+from pimfast._lower.timeline import (
+    CallTimes,
+    has_queue,
+    has_unknown_overlap,
+    parted,
+    timeline,
+    unless_detached,
+)
 from pimfast._model.calls import (
     bound_factor,
     cost_expression,
     distance_from_range,
+    estimate_factor,
     platform_scope,
     range_tests,
 )
@@ -103,7 +113,15 @@ class Costs:
         """Return the cost of some calls and their kernels until all are done, without checks."""
         if not self.overlaps(calls):
             return self.work_of(calls, level)
-        return timeline(self.nest, calls, partial(self.times_of, level=level))
+        scheduled = [self.scheduled_at(placed, level) for placed in calls]
+        return timeline(self.nest, scheduled, partial(self.times_of, level=level))
+
+    def scheduled_at(self, placed: PlacedCall, level: float | None) -> PlacedCall:
+        """Return a call as a timeline takes it. At best, small kernels run side by side."""
+        is_best_case = level is not None and level < 0.5
+        if is_best_case and self.nest.api.has_streams and placed.call.kernel_time:
+            return beside_others_if_small(self.nest, placed)
+        return placed
 
     def work_of(self, calls: Iterable[PlacedCall], level: float | None = None) -> Node:
         """Return that cost as if each call waited for the one before."""
@@ -156,14 +174,32 @@ class Costs:
         values = (x if isinstance(x, Node) else tuple(x.items()) for x in scope.values())
         if (key := (placed.call.name, *scope, *values)) not in self._predictions:
             self._predictions[key] = self._prediction(placed, formula, scope)
-        if level is not None and self._is_open_at(level):
+        if _lacks_residuals(formula):
             formula = replace(formula, is_unbounded=True)
-        return self._at_level(formula, self._predictions[key], scope, level)
+        cost = self._at_level(formula, self._predictions[key], scope, level)
+        return self._with_doubts(placed, cost, level, self._estimated_sizes(placed))
 
-    def _is_open_at(self, level: float) -> bool:
-        """Tell whether work that the model lacks, or may have too much of, leaves no such bound."""
+    def _with_doubts(
+        self, placed: PlacedCall, cost: Node, level: float | None, sizes: Iterable[Formula] = ()
+    ) -> Node:
+        """Move the bound of a call's cost outwards, by what is unsure about the call itself."""
+        if level is None:
+            return cost
         kinds = {each.kind for each in self.nest.app.notes}
-        return not kinds.isdisjoint(OMISSIONS if level > 0.5 else ON_RESULTS)
+        if level > 0.5:
+            is_open = not kinds.isdisjoint(NO_UPPER_BOUND)
+        else:
+            may_be_hidden = self.metric == LATENCY and has_unknown_overlap(self.nest, placed)
+            is_open = may_be_hidden or not kinds.isdisjoint(NO_LOWER_BOUND)
+        errors = [count.error or 0 for count in placed.context.estimates]
+        errors.append(max((size.error or 0 for size in sizes), default=0))
+        factor = estimate_factor([math.inf] if is_open else errors, level)
+        return cost if factor == 1 else self.nest.graph.apply("*", factor, cost)
+
+    def _estimated_sizes(self, placed: PlacedCall) -> list[Formula]:
+        names = self.nest.api.arguments
+        sizes = names.unit_bytes, names.total_bytes, names.single_bytes
+        return [f for name, f in placed.call.arguments.items() if name in sizes and f.approximate]
 
     @cached_property
     def _predictions(self) -> dict[Hashable, Node]:
@@ -185,7 +221,7 @@ class Costs:
         formula = placed.call.kernel_time
         if formula is None or self.metric != LATENCY:
             return self.nest.graph.zero
-        return self.of_formula(formula, placed.context, level)
+        return self._with_doubts(placed, self.of_formula(formula, placed.context, level), level)
 
     def of_host(self, placed: PlacedCall, level: float | None = None) -> Node:
         """Return the time of all the host's own code that goes with one call."""
@@ -222,7 +258,7 @@ class Costs:
             placed.call.name: cost_formula(self.platform, placed.call.name, self.metric)
             for placed in self.nest.body
         }
-        return [name for name, f in formulas.items() if f.origin == "fitted" and not f.residuals]
+        return [name for name, f in formulas.items() if _lacks_residuals(f)]
 
     def departures(self, placed: PlacedCall) -> Iterator[Departure]:
         """Yield each way in which a call may leave a fitted range."""
@@ -268,6 +304,11 @@ class Costs:
             for placed in calls
             for part in (self.of_call, self.of_kernel, self.of_host)
         ]
+
+
+def _lacks_residuals(formula: Formula) -> bool:
+    """Tell whether a cost was fitted and never held against other data, as dfatool's are."""
+    return formula.origin == "fitted" and not formula.residuals
 
 
 def _numbers_in(scope: Bindings) -> set[str]:

@@ -1,6 +1,8 @@
 """Where a call of an SDK with streams goes, and what it waits for."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial, reduce
 
 from pimfast._api.description import FROM_DEVICE, TO_DEVICE
 from pimfast._formula.expression import names_in
@@ -22,6 +24,8 @@ from pimfast._lower.nest import Nest, PlacedCall
 
 _COPIES_IN, _COPIES_OUT, _DEVICE = 1, 2, 3
 _MOST_LATER_RECORDS = 254
+# A large GPU holds about so many threads at once, so a smaller grid leaves room for another.
+_FILLING_GRID = 2**18
 
 
 def is_queued(nest: Nest, placed: PlacedCall) -> Node:
@@ -39,6 +43,17 @@ def is_queued(nest: Nest, placed: PlacedCall) -> Node:
 
 def is_replayed(nest: Nest, placed: PlacedCall) -> Node:
     return nest.graph.apply("!=", _number(nest, placed, nest.api.arguments.replayed), 0)
+
+
+def beside_others_if_small(nest: Nest, placed: PlacedCall) -> PlacedCall:
+    """Return a launch that needs no engine to itself where its grid does not fill a device."""
+    graph, names = nest.graph, nest.api.arguments
+    if not names.launch_sizes or not placed.arguments.keys() >= set(names.launch_sizes):
+        return placed
+    sizes = [_number(nest, placed, name) for name in names.launch_sizes]
+    is_small = graph.apply("<", reduce(partial(graph.apply, "*"), sizes), _FILLING_GRID)
+    is_concurrent = graph.apply("max", is_small, _number(nest, placed, names.concurrent))
+    return replace(placed, arguments={**placed.arguments, names.concurrent: is_concurrent})
 
 
 def queues_per_stream(nest: Nest, calls: Iterable[PlacedCall]) -> int:

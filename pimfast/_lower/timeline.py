@@ -50,6 +50,12 @@ def has_queue(nest: Nest, placed: PlacedCall) -> bool:
     return isinstance(queue, Node) and (nest.api.has_streams or isinstance(order, Mapping))
 
 
+def has_unknown_overlap(nest: Nest, placed: PlacedCall) -> bool:
+    """Tell whether a call returns early and does not say where it goes, so that it is awaited."""
+    returns_early = placed.arguments.get(nest.api.arguments.asynchronous, nest.graph.zero)
+    return returns_early is not nest.graph.zero and not has_queue(nest, placed)
+
+
 def timeline(
     nest: Nest, calls: Sequence[PlacedCall], times_of: Callable[[PlacedCall], CallTimes]
 ) -> Node:

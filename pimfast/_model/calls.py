@@ -3,7 +3,8 @@
 Predictions hold values as graph nodes, and listings as numbers. Both go through these functions.
 """
 
-from collections.abc import Callable, Collection, Container, Iterator, Mapping
+import math
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial, reduce
 from statistics import NormalDist
@@ -139,6 +140,18 @@ def bound_factor(
     # Both ends of an interval mostly share this power, which is the slowest operation in them.
     power = apply("**", greatest([*distances.values(), Number(1)]), formula.spread * deviations)
     return apply("/" if level < 0.5 else "*", factor, greatest([power, *hidden]))
+
+
+def estimate_factor(errors: Iterable[float], level: float) -> float:
+    """Return what takes a cost to the quantile `level`, if it is proportional to some estimates.
+
+    Each has a median relative error, and is taken to be off by a log-normal factor.
+    """
+    deviation = math.hypot(*map(math.log1p, errors)) / NormalDist().inv_cdf(0.75)
+    if deviation == math.inf:
+        return 0 if level < 0.5 else NO_BOUND
+    quantile = NormalDist().inv_cdf(min(max(level, 1e-9), 1 - 1e-9))
+    return math.exp(min(deviation * quantile, math.log(NO_BOUND)))
 
 
 def _times_the_range(formula: Formula, name: str) -> Expression:

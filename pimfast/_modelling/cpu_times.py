@@ -32,6 +32,10 @@ from pimfast._trace.grids import Point
 _CACHE_MULTIPLE, _MOST_FIRST_RUNS = 4, 9
 # The share of this machine's memory that a run may take.
 _MEMORY_SHARE = 0.25
+# The run that is repeated to watch the machine takes about so long, and at least so long.
+_WATCHED_US, _LEAST_WATCHED_US = 100_000, 20_000
+# The machine has changed its speed if repeats differ by this factor.
+_CHANGE_OF_SPEED = 1.25
 _REPORTED = re.compile(r"^\s*cpu_(us|ns|ms|s)\s*=\s*(\d+\.?\d*(?:[eE][-+]?\d+)?)\s*$", re.M)
 
 
@@ -73,6 +77,9 @@ class CpuStudy(TimeStudy):
         # Whether this program, and the host, are timed as whole processes.
         self.is_whole = self.host_is_whole = False
         self._known: dict[str, tuple[Point, float]] = {}
+        # The workload that is repeated to watch the machine, and each time that it took.
+        self._watched: Point | None = None
+        self._watched_us: list[float] = []
 
     def prints_its_time(self, deadline: float) -> bool:
         """Make the smallest run that succeeds, and tell whether the program times itself."""
@@ -95,6 +102,42 @@ class CpuStudy(TimeStudy):
         self.is_whole |= run.reported_us is None
         return Trial(point, run.wall_s, None, run.time_us, run.memory_B / _usable_memory_B())
 
+    def watch_machine(self, seconds: float) -> None:
+        """Repeat one short run, and make all runs again if the machine has become faster.
+
+        A neighbour on the same core can halve the speed for a minute, and so slow all runs alike.
+        """
+        deadline, trials = time.monotonic() + seconds, self.chooser.trials
+        if not (first := self._watched_trial()) or seconds < 4 * first.seconds:
+            return
+        repeats = [self.measure(first.point, seconds, deadline) for _ in range(2)]
+        if any(repeat.failure for repeat in repeats):
+            return
+        self._watched_us.append(now_us := min(repeat.time_us for repeat in repeats))
+        speed_up, done = first.time_us / max(now_us, 1), self.chooser.done
+        needed_s = sum(trial.seconds for trial in done) / speed_up
+        if speed_up > _CHANGE_OF_SPEED and needed_s < deadline - time.monotonic():
+            # The longest come first, since they decide large answers.
+            for trial in sorted(done, key=lambda trial: -trial.seconds):
+                better = trials[trials.index(trial)] = self._better_of_two(trial, deadline)
+                if pairs_field(trial.point) in self._known:
+                    self.remember(better)
+
+    def _watched_trial(self) -> Trial | None:
+        long_enough = [t for t in self.chooser.done if t.time_us >= _LEAST_WATCHED_US]
+        if self._watched is None and long_enough:
+            first = min(long_enough, key=lambda trial: abs(np.log(trial.time_us / _WATCHED_US)))
+            self._watched, self._watched_us = first.point, [first.time_us]
+        return next((trial for trial in self.chooser.done if trial.point == self._watched), None)
+
+    def _other_speeds(self) -> tuple[float, float]:
+        """Return the least and the greatest factor by which the machine changed a run's time."""
+        trial = self._watched_trial()
+        if not trial or max(self._watched_us) < _CHANGE_OF_SPEED * min(self._watched_us):
+            return 1, 1
+        factors = [time_us / trial.time_us for time_us in self._watched_us]
+        return min(*factors, 1), max(*factors, 1)
+
     def remember(self, trial: Trial) -> None:
         """Let the model give this run's own time for its workload."""
         if self._used:
@@ -111,7 +154,12 @@ class CpuStudy(TimeStudy):
         formula = fit_cpu_time(batch, times_us, domain.machine, assess=assess)
         formula = with_known_times(formula, list(self._known.values()))
         source = f"{counted(len(trials), 'run')} on {_processor()}"
-        return self._with(app, replace(formula, source=source))
+        residuals, (least, greatest) = np.array(formula.residuals), self._other_speeds()
+        half = len(residuals) // 2
+        residuals[:half] *= least
+        residuals[len(residuals) - half :] *= greatest
+        widened = tuple(float(f"{ratio:.4g}") for ratio in residuals)
+        return self._with(app, replace(formula, source=source, residuals=widened))
 
     def predicted_us(self, app: BehaviourModel, trials: Sequence[Trial]) -> Floats:
         return self.amounts(app, self.chooser.domain.batch_of([trial.point for trial in trials]))
@@ -140,6 +188,9 @@ class CpuStudy(TimeStudy):
         if most_B < _CACHE_MULTIPLE * _largest_cache_B() and goes_further:
             cache = format_size(_largest_cache_B())
             yield note("CPU in cache", self.place, multiple=_CACHE_MULTIPLE, cache=cache)
+        least, greatest = self._other_speeds()
+        if least < greatest:
+            yield note("unsteady machine", self.place, factor=greatest / max(least, 1e-9))
         if self.is_whole:
             yield whole_process_note(self.place, self.host_is_whole)
 

@@ -142,6 +142,9 @@ class TimeStudy(ABC):
                 if self._is_suspicious(trial, own_us):
                     trials[trials.index(trial)] = self._better_of_two(trial, deadline)
 
+    def watch_machine(self, seconds: float) -> None:  # noqa: B027
+        """Spend up to so long on finding whether this machine is as fast as it was for the runs."""
+
     def check(
         self,
         app: BehaviourModel,

@@ -26,6 +26,8 @@ _KERNEL_WEIGHT, _HOST_WEIGHT, _CPU_WEIGHT, _ASKED_WEIGHT, _DOUBT_WEIGHT = 1.1, 0
 # Finding the limits of the settings, and mending calls that a large run refuted, may each take
 # this share of the budget.
 _REPAIR_SHARE = 0.2
+# Making the runs again because the machine has become faster may take this share of what is left.
+_WATCHING_SHARE = 0.35
 # A further round for a time that is in doubt is not begun with less than this share.
 _LEAST_ROUND, _MOST_ROUNDS = 0.03, 4
 
@@ -81,6 +83,8 @@ def with_times(
     later = _DOUBT_WEIGHT + _ASKED_WEIGHT * bool(wanted.asked)
     for study, remaining in zip(weights, np.cumsum([*weights.values()][::-1])[::-1], strict=True):
         _refine(study, weights, calls(), left_s() * weights[study] / (remaining + later))
+        for other in weights:
+            other.watch_machine(_WATCHING_SHARE * left_s())
     notes = []
     for n_left, asked in zip(count(len(wanted.asked), -1), wanted.asked, strict=False):
         notes += AskedCheck(asked, domain, calls, list(weights)).run(0.85 * left_s() / n_left)
@@ -90,6 +94,7 @@ def with_times(
             if left_s() > _LEAST_ROUND * budget_s:
                 _refine(study, weights, calls(), 0.8 * left_s() / n_left)
     for study in weights:
+        study.watch_machine(left_s())
         study.repeat_slow_runs(calls(), left_s())
     app = calls()
     for study in weights:

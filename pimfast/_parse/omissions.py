@@ -17,6 +17,8 @@ _NOTES = {
     "bypassing": "bypassed tracer",
     "managed": "managed memory",
     "mapped": "mapped memory",
+    "devices": "several devices",
+    "order": "unordered queue",
     "jobs": "lost records",
     "sizes": "unsized calls",
     "host": "no host calls",

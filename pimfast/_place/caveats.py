@@ -34,7 +34,7 @@ def check_kernel_time(problem: Problem, columns: Columns | None = None) -> None:
         )
     if not problem.costs.includes_kernel_time:
         is_timed = problem.api.has_streams
-        remedy = "make the model on the device" if is_timed else "model it with `pimfast roofline`"
+        remedy = "make the model on the device" if is_timed else "give `model` --kernel-time"
         warn(
             f"kernel time is missing and counts as zero, so {problem.device} looks better than "
             f"it is; give kernel a formula or measurements, or {remedy}"
@@ -55,6 +55,8 @@ def placement_notes(
     regions = [context.region for context in problem.nest.regions.values()]
     origins = {formula.origin for region in regions for formula in region.cpu_times.values()}
     notes = [note("CPU time", origins=", ".join(sorted(origins))), *problem.goal.notes(), *others]
+    if not any(placed.call.host_times for placed in problem.nest.body):
+        notes.append(note("without host time"))
     if problem.costs.allocated:
         notes.append(note("allocated"))
     for way in ways:

@@ -14,10 +14,11 @@ from pimfast._formula.formula import Formula
 from pimfast._formula.tree import tree_categories
 from pimfast._graph.graph import Graph, Node
 from pimfast._io.frames import as_array
+from pimfast._io.units import LATENCY
 from pimfast._limits import MAX_EXACT_INTEGER
 from pimfast._lower.costs import Costs, Departure
 from pimfast._lower.nest import Nest, PlacedCall
-from pimfast._model.calls import informative_widths
+from pimfast._model.calls import NO_BOUND, informative_widths
 from pimfast._model.regions import Call, Parameter, Region, calls_in, with_calls
 from pimfast._place.times import Times, cpu_formulas, kernel_formulas
 from pimfast._predict.lowered import LoweredModel
@@ -75,12 +76,20 @@ class OffloadCosts(Costs):
 
     def of_kernel(self, placed: PlacedCall, level: float | None = None) -> Node:
         graph, time = self.nest.graph, super().of_kernel(placed, level)
+        is_missing = placed.call.name == self.nest.api.calls.launch and not placed.call.kernel_time
+        if is_missing and self.metric == LATENCY and level is not None and level > 0.5:
+            # A kernel whose time nobody knows may take any time, so the device cannot win clearly.
+            return graph.constant(NO_BOUND)
         if time is graph.zero:
             return time
         time = checked_time(graph, time)
         if not self.kernel_is_total:
             return time
         return graph.apply("*", time, graph.apply("/", 1, self._launches_in_turn))
+
+    def scheduled_at(self, placed: PlacedCall, level: float | None) -> PlacedCall:
+        # The total of an operation's kernels holds their overlap already.
+        return placed if self.kernel_is_total else super().scheduled_at(placed, level)
 
     def departures(self, placed: PlacedCall) -> Iterator[Departure]:
         return iter(()) if self.is_waived(placed) else super().departures(placed)

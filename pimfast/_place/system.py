@@ -107,7 +107,7 @@ class Offload(Result):
 def view_offload(model: LoweredModel, workload: Workload) -> Offload:
     if not model.costs.includes_kernel_time:
         attaching = option(
-            "analyse_kernels", "`pimfast roofline --attach MODEL --build COMMAND -- HOST`"
+            "analyse_kernels", "`pimfast kernel --attach MODEL --build COMMAND -- HOST`"
         )
         remedy = (
             "make the model on the device"

@@ -22,7 +22,7 @@ from pimfast._lower.capacity import unplaced_bytes
 from pimfast._lower.costs import DOUBT_POWER, Costs, Departure, Extrapolation
 from pimfast._lower.nest import Nest
 from pimfast._lower.paths import Path, total
-from pimfast._lower.timeline import has_queue
+from pimfast._lower.timeline import has_unknown_overlap
 from pimfast._model.evidence import PROCESS, REGION_SPAN, TRANSFERS
 from pimfast._predict.domain import (
     Distances,
@@ -229,13 +229,7 @@ def model_notes(nest: Nest, place: str) -> list[Note]:
 
 def _overlap_notes(costs: Costs) -> list[Note]:
     nest = costs.nest
-    unplaced = [
-        placed.where
-        for placed in nest.body
-        if placed.arguments.get(nest.api.arguments.asynchronous, nest.graph.zero)
-        is not nest.graph.zero
-        and not has_queue(nest, placed)
-    ]
+    unplaced = [placed.where for placed in nest.body if has_unknown_overlap(nest, placed)]
     if not unplaced or costs.metric != LATENCY:
         return []
     return [note("overlap", listed(dict.fromkeys(unplaced)), group=nest.api.nouns.group)]

@@ -202,7 +202,9 @@ class _AlikeCalls:
             busy = nest.graph.apply("-", self.costs.of_call(self.placed), submit)
             times = times._replace(submit=submit, busy=busy)
         times = nudged(nest.graph, times, 0)
-        return [job.values for job in jobs_of(nest, self.placed, label, times, room)]
+        # A profile's own times already show which kernels ran side by side.
+        placed = self.placed if self._submit else self.costs.scheduled_at(self.placed, level)
+        return [job.values for job in jobs_of(nest, placed, label, times, room)]
 
     def _of(self, name: str, values: Floats) -> Expression:
         if not np.ptp(values):

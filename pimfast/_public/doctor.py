@@ -23,7 +23,7 @@ _PROGRAMS = (
     (("ag++",), "weaving; LD_PRELOAD serves without it", "aspectc++"),
     (("addr2line",), "call sites in prebuilt programs", "binutils"),
     (("cmake",), "applications built with CMake", "cmake"),
-    (("clang",), "roofline; closest to the DPU compiler", "clang"),
+    (("clang",), "deriving calls, and kernel times", "clang"),
     (("dot",), "drawing automata as SVG", "graphviz"),
 )
 _OPENCL_DRIVERS = Path("/etc/OpenCL/vendors")

@@ -16,12 +16,20 @@ from pimfast._calibrate.launches import timed_kernels
 from pimfast._errors import InputError, PimfastError, listed, option
 from pimfast._io.checks import checked_mapping, checked_names
 from pimfast._io.files import input_files, temporary_folder
-from pimfast._io.notes import IN_HOST_TIME, Note, as_sentence, note, weightiest_first
+from pimfast._io.notes import (
+    IN_HOST_TIME,
+    NO_LOWER_BOUND,
+    Note,
+    as_sentence,
+    note,
+    weightiest_first,
+)
 from pimfast._io.programs import Failure, own_programs
 from pimfast._io.types import Floats, Positions, StrPath, Value
 from pimfast._io.units import HOST_AFTER_US, HOST_US, KERNEL_US, LATENCY, SUBMIT_US, format_duration
 from pimfast._kernel.upmem.counting import KernelCounter
 from pimfast._kernel.upmem.target import DpuTarget
+from pimfast._model.calls import upper_end
 from pimfast._model.loading import as_platform
 from pimfast._model.platform import Platform
 from pimfast._model.regions import Call, Region
@@ -218,8 +226,9 @@ def _priced(
     ordered = weightiest_first([*notes, *priced.notes])
     timeline = Timeline(priced.events, total_us, ordered, traces.inputs, _has_setup=True)
     is_open = any(omission.kind not in IN_HOST_TIME for omission in omissions)
-    high_us = math.inf if is_open else max(priced.interval[1], total_us)
-    interval = (min(priced.interval[0], total_us), high_us)
+    high_us = math.inf if is_open else max(float(upper_end(priced.interval[1])), total_us)
+    may_be_quicker = any(omission.kind in NO_LOWER_BOUND for omission in omissions)
+    interval = (0 if may_be_quicker else min(priced.interval[0], total_us), high_us)
     return Estimate(
         *priced.parts_us, total_us, interval, cpu_us, sites, has_kernels, device, ordered, timeline
     )

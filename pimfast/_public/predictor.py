@@ -148,7 +148,7 @@ class Predictor(FastPath):
         """
         model, coverage = self._model, checked_coverage(coverage)
         if unsure := model.costs.calls_without_residuals():
-            warn(f"the platform has no residuals for {', '.join(unsure)}; intervals leave it out")
+            warn(f"the platform has no residuals for {', '.join(unsure)}, so no interval bounds it")
         low, high = model.bounds_runner(coverage).run(model.columns(workloads), threads)
         return low, upper_end(high)
 

@@ -81,7 +81,7 @@ def check_thermometer(index: int) -> None:
 
 def counter_period_s(index: int) -> float:
     """Watch the energy counter move."""
-    remedy = "log its power with nvidia-smi instead, whose CSV `pimfast roofline` reads"
+    remedy = "log its power with nvidia-smi instead, whose CSV `pimfast energy` reads"
     with _session(f"nvml:{index}") as call:
         device, counter = _device(call, index), ctypes.c_ulonglong()
 

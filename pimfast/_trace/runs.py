@@ -124,7 +124,7 @@ def trace_runs(
                 calls_per_run.append(n_calls)
             advance(1)
     for omission in omissions_in(lack for run in waiting for lack in run.lacks):
-        warn(f"{omission}; predictions from this log may be too low")
+        warn(f"{omission}; predictions from this log may be far off")
     n_skipped = len(runs) - len(waiting)
     return TraceReport(
         os.fspath(output), len(calls_per_run), n_skipped, sum(calls_per_run), tuple(failures)

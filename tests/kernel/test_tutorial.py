@@ -110,7 +110,7 @@ def test_modelled_times_attach_to_a_learnt_model(tmp_path, analyse, cli, monkeyp
         assert cli("roofline", "--attach", "count.json", *words.split()).status == 0
     cpu_time = pimfast.load("count.json").regions["count"].cpu_times["zen4"]
     assert cpu_time.origin == "modelled"
-    assert cpu_time.residual_factor(1) == pytest.approx(4, rel=0.05)
+    assert cpu_time.residual_factor(1) == pytest.approx(16, rel=0.05)
     sides = [pimfast.place("count.json", {"n_values": 5e8, "n_queries": n}).side for n in (1, 200)]
     assert sides == ["cpu", "pim"]
     # Only here: the constant of a measured time is noise, and may exceed a launch.

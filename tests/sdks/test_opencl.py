@@ -1,5 +1,7 @@
 """An OpenCL program on a real runtime. How well its times are predicted is no matter for a test."""
 
+import warnings
+
 import pytest
 
 import pimfast
@@ -144,3 +146,37 @@ def test_the_measured_device_is_chosen_and_recorded(opencl_folder, tmp_path):
     assert platform.memory_B > 2**28
     with pytest.raises(pimfast.PimfastError, match=r"no device abacus; choose from 0 \("):
         pimfast.measure_calls(tmp_path / "b.log", device="abacus", **options)
+
+
+@pytest.mark.parametrize(
+    ("queue", "kind"),
+    [
+        ("clCreateCommandQueue(both, devices[0], 0, 0)", None),
+        ("clCreateCommandQueue(both, devices[1], 0, 0)", "several devices"),
+        ("clCreateCommandQueue(both, devices[0], 1, 0)", "unordered queue"),
+    ],
+)
+def test_work_that_a_trace_takes_in_turn_leaves_no_lower_bound(
+    opencl_folder, tmp_path, monkeypatch, queue, kind
+):
+    monkeypatch.setenv("POCL_DEVICES", "pthread pthread")
+    body = f"""cl_device_id devices[2]; size_t n_items = 64;
+    clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 2, devices, 0);
+    cl_context both = clCreateContext(0, 2, devices, 0, 0, 0);
+    program = clCreateProgramWithSource(both, 1, &source, 0, 0);
+    clBuildProgram(program, 2, devices, "", 0, 0);
+    buffer = clCreateBuffer(both, 0, 256, 0, 0);
+    cl_kernel kernel = clCreateKernel(program, "fill", 0); clSetKernelArg(kernel, 0, 8, &buffer);
+    q[0] = clCreateCommandQueue(both, devices[0], 0, 0);
+    q[1] = {queue};
+    for (int i = 0; i < 2; ++i) {{
+      clEnqueueNDRangeKernel(q[i], kernel, 1, 0, &n_items, &n_items, 0, 0, 0);
+      clFinish(q[i]);
+    }}"""
+    with warnings.catch_warnings(action="ignore"):
+        calls_after_start(tmp_path, body)
+        platform = pimfast.calibrate(tmp_path / "run.log")
+    found = pimfast.estimate(tmp_path / "run.log", platform=platform)
+    kinds = {note.kind for note in found.notes} & {"several devices", "unordered queue"}
+    assert kinds == {kind} - {None}
+    assert not kind or found.interval == (0, float("inf"))

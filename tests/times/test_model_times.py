@@ -100,6 +100,20 @@ def test_runs_that_other_work_slowed_do_not_spoil_the_fit():
     assert found.cpu[0].time_us == pytest.approx(2_000_000, rel=0.25)
 
 
+@pytest.mark.parametrize(("first", "later"), [(2, 1), (1, 2)])
+def test_a_machine_that_changes_its_speed_after_all_runs(first, later):
+    build()
+    # Its synthetic time changes once the host is run again, which is after the CPU's own runs.
+    cpu = f"k={first}; [ -e later ] && k={later}; echo cpu_us=$((k * {{n}}))"
+    host = ["sh", "-c", f"[ -e timed ] && touch later; exec {COMMAND}"]
+    ranges = {"n_dpus": [1], "n": range(1000, 10**6)}
+    app = pimfast.model(host, ranges, cpu=["sh", "-c", f"touch timed; {cpu}"], budget_s=15)
+    found = pimfast.place(app, {"n": 500_000}, kernel="1")
+    assert found.cpu[0].time_us == pytest.approx(500_000, rel=0.01)
+    assert found.cpu[0].interval == pytest.approx((500_000, 1_000_000), rel=0.05)
+    assert "unsteady machine" in [note.kind for note in found.notes]
+
+
 def test_a_time_that_no_formula_meets_gives_no_clear_winner():
     build()
     cpu = printing("1000000 + {n} * {n} % 1009 * 1000000")

@@ -83,9 +83,9 @@ Block rest_of(const void* address) {
 
 // Faults on small pages would take most of a large copy's time. Only the bytes that are about to
 // be used get large ones, so that the rest of an allocation still takes no memory.
-void ask_for_large_pages(const void* address, size_t size_B) {
+void ask_for_large_pages(const void* address, size_t size_B, const Block& block) {
   constexpr uintptr_t kPage_B = 2 << 20;
-  if (size_B < 2 * kPage_B || rest_of(address).kind != kDevice) return;
+  if (size_B < 2 * kPage_B || block.kind != kDevice) return;
   const auto start = reinterpret_cast<uintptr_t>(address);
   const uintptr_t first = (start + kPage_B - 1) / kPage_B * kPage_B;
   madvise(reinterpret_cast<void*>(first), (start + size_B - first) / kPage_B * kPage_B,
@@ -145,7 +145,7 @@ int copy(void* to, const void* from, size_t size_B) {
   // The real runtime refuses a copy that begins in an allocation and ends beyond it.
   if (size_B > std::min(target.size_B, source.size_B)) return fail(kInvalidValue);
   if (size_B == 0) return kSuccess;
-  ask_for_large_pages(to, size_B), ask_for_large_pages(from, size_B);
+  ask_for_large_pages(to, size_B, target), ask_for_large_pages(from, size_B, source);
   const bool is_result = made_up_byte >= 0 && source.kind >= kDevice && target.kind < kDevice;
   is_result ? memset(to, made_up_byte, size_B) : memmove(to, from, size_B);
   return kSuccess;
@@ -170,8 +170,9 @@ int copy(const Copy3D& given) {
 
 int fill(char* address, size_t pitch_B, int value, size_t width_B, size_t height) {
   for (size_t row = 0; row < height && width_B; ++row, address += pitch_B) {
-    if (width_B > rest_of(address).size_B) return fail(kInvalidValue);
-    ask_for_large_pages(address, width_B);
+    const Block block = rest_of(address);
+    if (width_B > block.size_B) return fail(kInvalidValue);
+    ask_for_large_pages(address, width_B, block);
     memset(address, value, width_B);
   }
   return kSuccess;

@@ -68,7 +68,7 @@ class KernelBuild:
                 "a kernel takes no arguments; to run it under its own host, name no file: "
                 + option(
                     "analyse_kernels",
-                    "pimfast roofline --target upmem-dpu --build 'make -B' -- HOST ARGUMENTS",
+                    "pimfast kernel --build 'make -B' -- HOST ARGUMENTS",
                 )
             )
         return replace(self._build.run({}).total, launches=())
