@@ -7,13 +7,20 @@ export PATH := $(BIN):$(PATH)
 INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 EDITABLE := $(INSTALL) --no-build-isolation $(BUILD_OPTIONS) --editable
 
-.PHONY: demo test lint bench
+.PHONY: demo test quick-test lint docs bench
 
 demo: .venv/installed
 	"$(BIN)/pimfast" demo
 
 test: .venv/installed-test
 	"$(BIN)/pytest" -n auto --dist worksteal
+
+quick-test: .venv/installed-test
+	"$(BIN)/pytest" -n auto --dist worksteal -m "not slow"
+
+docs: .venv/installed-docs
+	"$(BIN)/python" -m tools.reference
+	"$(BIN)/mkdocs" build
 
 lint: .venv/installed-lint
 	"$(BIN)/ruff" check .

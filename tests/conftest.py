@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,6 +40,12 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def working_ctrl_c():
+    """A shell's background jobs ignore SIGINT, and the tests that send it would then never end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @dataclass

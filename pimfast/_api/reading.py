@@ -1,4 +1,4 @@
-"""Reading an SDK's description. docs/sdks.md explains its keys."""
+"""Reading an SDK's description. docs/formats.md explains its keys."""
 
 import re
 import tomllib
@@ -31,7 +31,7 @@ _TOP_KEYS = (
     "functions",
     "tracing",
 )
-_REMEDY = 'the manual\'s page "Other SDKs" lists what a description may say'
+_REMEDY = 'the manual\'s section "SDK descriptions" lists what a description may say'
 _MAX_QUEUES = 128
 # What a description that lists its functions need not say.
 _STREAM_ARGUMENTS = ArgumentNames(

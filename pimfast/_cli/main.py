@@ -34,6 +34,17 @@ COMMANDS = {
     "roofline": "say what bounds a whole offload, and from when on it pays",
     "energy": "summarise and draw measured energy and temperature",
 }
+CONVENTIONS = """\
+`pimfast COMMAND --help` describes a command's flags. Results go to standard
+output, and progress and warnings to standard error. The exit status is 0 on
+success, 2 for bad usage or input, 1 for other failures, and 130 after Ctrl-C,
+SIGTERM or SIGHUP, which leave no unfinished file behind.
+
+Numbers may be written `1e6`, `2^20`, `500M` (powers of 1,000) or `64Mi`
+(powers of 1,024). Pictures need the extra `plot`.
+
+No command writes over one of its inputs. A file that you did not name gets a
+number in its name if another is in its place."""
 _RUN_PROGRAMS = (["estimate"], ["kernel"], ["roofline"])
 
 
@@ -42,6 +53,8 @@ def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pimfast",
         description="Predict what an UPMEM application costs, without the hardware.",
+        epilog=CONVENTIONS,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")

@@ -66,7 +66,7 @@ class LearntRegion:
 
 
 def learn_model(parsed: Traces, progress: bool) -> BehaviourModel:
-    """Learn each region, and check it on held-out values. docs/learner.md explains the method."""
+    """Learn each region, and check it on held-out values."""
     learnt_regions = learn_regions(parsed, Guidance(), progress)
     notes = omissions_in(parsed.remarks)
     for learnt_region in learnt_regions:

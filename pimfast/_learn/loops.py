@@ -26,7 +26,7 @@ from pimfast._limits import MAX_LOOP_DEPTH
 from pimfast._model.regions import Branch, Loop
 
 # Costs are lengths of description. A parameter costs 2, and the formula `8 * ceil(n / k)`
-# 7; docs/learner.md has the scale. These were tuned on random programs.
+# 7; docs/architecture.md has the scale. These were tuned on random programs.
 _LOOP_COST = 3
 # For each further copy of a site, and for a loop that the order of the calls does not show.
 _COPY_COST = _GROUPING_COST = 4

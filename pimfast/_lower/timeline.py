@@ -14,7 +14,7 @@ from pimfast._lower.paths import Chance, Guard, Path, Repeat
 from pimfast._lower.streams import is_queued, is_replayed, queues_per_stream, stream_routes
 
 _DETACHED = "detached"
-# The words of a call's argument `order`. docs/overlap.md says what each stands for.
+# The words of a call's argument `order`. docs/predicting.md says what each stands for.
 _ORDERS = {
     "fifo": Mode(0),
     "parallel": Mode.BESIDE_KERNEL,

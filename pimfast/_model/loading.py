@@ -32,6 +32,10 @@ def load(path: StrPath) -> BehaviourModel | Platform:
 
     Returns:
         A `BehaviourModel` or a `Platform`, whichever the file holds.
+
+    Examples:
+        >>> pimfast.load("default").name
+        'default'
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected the path of a model file, got {type(path).__name__}")

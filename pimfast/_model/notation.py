@@ -85,6 +85,10 @@ def log_range(first: float, last: float, *, factor: float = 2, count: int | None
 
     Returns:
         The rising values, as float64.
+
+    Examples:
+        >>> pimfast.log_range(1000, 10**5, factor=10).tolist()
+        [1000.0, 10000.0, 100000.0]
     """
     if not (is_number(first) and is_number(last)) or not 0 < first <= last < 1e300:
         raise InputError(f"a logarithmic range from {first!r} to {last!r} needs 0 < first <= last")

@@ -188,6 +188,10 @@ def analyse_kernels(
 
     Returns:
         The analysis of each run, and with `attach` the new model.
+
+    Examples:
+        >>> pimfast.analyse_kernels("./host 1 250000 1", build="make").runs[0].bound
+        'issue'
     """
     processor, builds = load_target(target, costs), as_builds(build)
     if not isinstance(processor, DpuTarget):

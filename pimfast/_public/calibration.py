@@ -61,6 +61,15 @@ def calibrate(
 
     Returns:
         The platform.
+
+    Examples:
+        >>> with open("few.csv", "w") as synthetic:
+        ...     print("call,n_ranks,latency_ms", file=synthetic)
+        ...     for n_ranks in (1, 2, 4, 8):
+        ...         print(f"dpu_alloc_ranks,{n_ranks},{9 * n_ranks}", file=synthetic)
+        >>> platform = pimfast.calibrate("few.csv", base="default")
+        >>> round(platform.latency_us("dpu_alloc_ranks", {"n_ranks": 3}).item(), -4)
+        30000.0
     """
     sdk = None if api is None else as_api(api)
     known = None if base is None else as_platform(base, sdk)

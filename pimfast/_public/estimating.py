@@ -81,8 +81,6 @@ def estimate(
 ) -> Estimate:
     """Run an application once on its real input, and say what that would take on hardware.
 
-    For example, `estimate(["./host", "graph.txt"], cpu=["./cpu", "graph.txt"]).total_us`.
-
     Args:
         command: The program and its arguments. Or the path of a log or of a GPU's profile, which
             is priced instead.
@@ -100,6 +98,11 @@ def estimate(
 
     Returns:
         The time of the SDK, the kernels and the host's code, with the CPU's beside them.
+
+    Examples:
+        >>> found = pimfast.estimate("./host 64 1000000 5", build="make", cpu="./cpu 1000000 5")
+        >>> found.includes_kernel_time, found.total_us > found.sdk_us
+        (True, True)
     """
     target, cpus, place = dpu_target(costs), as_cpus(cpu), working_folder(folder)
     left_out = () if without_host is None else checked_names("without_host", without_host)

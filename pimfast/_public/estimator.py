@@ -38,6 +38,12 @@ class RegressionModelTree(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     Attributes:
         categories_: The sorted words of each categorical column, after `fit`.
+
+    Examples:
+        >>> sizes = [[2**n] for n in range(12)]
+        >>> tree = pimfast.RegressionModelTree().fit(sizes, [5 + 3 * size for (size,) in sizes])
+        >>> tree.predict([[100]]).round().tolist()
+        [305.0]
     """
 
     _ERRORS: ClassVar = ("auto", "relative", "absolute")

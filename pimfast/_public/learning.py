@@ -26,6 +26,11 @@ def learn(
 
     Returns:
         The model. Its `notes` say what training left uncertain.
+
+    Examples:
+        >>> grid = {"n_dpus": [1, 3, 8], "n": [5000, 7001, 65536]}
+        >>> log = pimfast.trace("./host {n_dpus} {n} 1", "train.log", parameters=grid, build="make")
+        >>> pimfast.learn(log).save("learnt.json")
     """
     return learn_model(as_traces(*traces, api=api, progress=progress, measurements=()), progress)
 
@@ -57,6 +62,11 @@ def validate(
 
     Returns:
         The verdict, with each divergence and each argument's error.
+
+    Examples:
+        >>> log = pimfast.trace("./host 2 900 1", "test.log", build="make")
+        >>> pimfast.validate("pimfast-demo/database.json", log).passed  # It is another program's.
+        False
     """
     relative = "a relative error, such as 0.1 for 10 %"
     checked_number("min_exact", min_exact, "a share from 0 to 1, such as 0.95", high=1)

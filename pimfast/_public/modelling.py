@@ -93,6 +93,12 @@ def model(
 
     Returns:
         The model. `confirmed` says whether it survived its checks, and `notes` what is open.
+
+    Examples:
+        >>> ranges = {"n_dpus": range(1, 2561), "n": range(1000, 10**9)}
+        >>> app = pimfast.model("./host {n_dpus} {n} 1", ranges, build="make")
+        >>> app.derived
+        True
     """
     if budget_s is not None:
         checked_number("the budget", budget_s, "a positive number of seconds", 1e-9, 1e9)

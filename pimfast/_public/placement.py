@@ -50,6 +50,12 @@ def place(
 
     Returns:
         The better side, with each side's options.
+
+    Examples:
+        >>> query = {"n_elements": 10**8, "e_op": "count", "b_data_on_dpus": 0}
+        >>> times = {"kernel": "0.03 * n_elements / n_dpus", "cpu": "n_elements / 1000"}
+        >>> pimfast.place("pimfast-demo/database.json", query, operations=100, **times).side
+        'pim'
     """
     settings = Settings(cpu, kernel, minimise, watts, allocated, coverage)
     if isinstance(app, Mapping) and app:

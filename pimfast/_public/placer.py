@@ -35,6 +35,13 @@ class Placer(FastPlacer):
         coverage: As for `place`.
         choices: For some parameters, the values among which PIM chooses. The default is all
             numbers of ranks. A workload that gives such a parameter leaves PIM no choice of it.
+
+    Examples:
+        >>> times = {"kernel": "0.03 * n_elements / n_dpus", "cpu": "n_elements / 1000"}
+        >>> placer = pimfast.Placer("pimfast-demo/database.json", operations=100, **times)
+        >>> queries = {"n_elements": [1000, 10**9], "e_op": "count", "b_data_on_dpus": 0}
+        >>> placer.decide(queries).pim_wins.tolist()
+        [False, True]
     """
 
     def __init__(

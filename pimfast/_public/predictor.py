@@ -55,6 +55,14 @@ class Predictor(FastPath):
             are made at these lines, or by functions that are called there.
         without_host: Such lines too. The host's own code at their calls is left out, as suits a
             benchmark's check of its results.
+
+    Examples:
+        >>> predictor = pimfast.Predictor("pimfast-demo/database.json")
+        >>> query = {"n_elements": 10**8, "e_op": "count", "b_data_on_dpus": 0}
+        >>> predictor.predict(query | {"n_ranks": [1, 8, 40]}).shape
+        (3,)
+        >>> predictor.sweep(query | {"n_ranks": [1, 8]}).best()["n_ranks"]
+        8
     """
 
     def __init__(

@@ -46,6 +46,10 @@ def execute(
 
     Returns:
         The exit status, as a shell reports it.
+
+    Examples:
+        >>> pimfast.execute("make --silent")
+        0
     """
     words, place = as_words("the command", command), working_folder(folder)
     bare = bare_application(chosen_api(api), sdk, machine, weave=weave, null_device=null_device)
@@ -111,6 +115,12 @@ def trace(
 
     Returns:
         What was added. It serves as the log's path.
+
+    Examples:
+        >>> grid = {"n_dpus": [1, 3], "n": [5000, 7001]}
+        >>> log = pimfast.trace("./host {n_dpus} {n} 1", "grid.log", parameters=grid, build="make")
+        >>> log.n_traced
+        4
     """
     if timeout_s is not None:
         checked_number("the timeout", timeout_s, "a positive number of seconds", 1e-9, 1e9)

@@ -1,4 +1,4 @@
-"""Short, seeded runs of the fuzzers. docs/inputs.md says how to run them for longer."""
+"""Short, seeded runs of the fuzzers. docs/architecture.md says how to run them for longer."""
 
 import random
 

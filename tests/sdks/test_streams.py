@@ -1,4 +1,4 @@
-"""The timeline of streams, against a plain account of docs/gpus.md. All times are synthetic."""
+"""The timeline of streams, against a plain account of docs/devices.md. All times are synthetic."""
 
 import json
 import random

@@ -36,7 +36,7 @@ def job(name, time_us, first=0, n_ranks=1, queued=0, order="fifo", kernel_us=Non
 
 
 def simulate(app, workload):
-    """Make the calls one by one, and return when all is done. docs/overlap.md has the rules."""
+    """Make the calls one by one, and return when all is done. docs/predicting.md has the rules."""
     (region,), machine = app.regions.values(), as_hardware(None)
     host = after = 0.0
     # The end of every job of each rank that took a slot, and when the rank and its kernel are free.

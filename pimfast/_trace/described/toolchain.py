@@ -53,7 +53,7 @@ def described_environment(api: Api, *, weave: bool, null: bool, wait: bool) -> d
     if "functions" not in api.document:
         raise InputError(
             f"--api {api.name} describes no functions, so it can read logs but not trace; "
-            'give a description, as the manual\'s page "Other SDKs" shows'
+            'give a description, as the manual\'s section "Describing an SDK" shows'
         )
     tracing = tracing_of(api)
     if tracing.get("static", False).truth() and not (weave and shutil.which("ag++")):
