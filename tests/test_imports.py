@@ -4,6 +4,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.conftest import ROOT
 from tests.models import database
 
@@ -62,6 +64,7 @@ def test_the_pattern_knows_upmems_words():
     assert not UPMEM_WORDS.search("a program's frame has parameters")
 
 
+@pytest.mark.slow
 def test_predicting_from_a_saved_model_loads_no_heavy_library(tmp_path):
     database().save(tmp_path / "app.json")
     words = [f"{name}={value}" for name, value in WORKLOAD.items()]

@@ -10,6 +10,8 @@ from tests import models
 from tools.machines import read_machines, read_phases
 from tools.refit import fit_platforms
 
+pytestmark = pytest.mark.slow
+
 UPMEM_PLATFORMS = [name for name in bundled_platforms() if name != "h200"]
 N_DPUS = np.arange(1, 2561, 7)[:, None]
 PAYLOADS_B = 2 ** np.arange(3, 27)

@@ -116,6 +116,7 @@ def test_small_transfers_do_not_rescale_large_ones(fit):
     assert platform.latency_us(PUSH, LARGE) == pytest.approx([push_us(**LARGE)], rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["min_us", "std_us", "max_ms", "throughput_GBps"])
 def test_a_column_of_results_is_no_argument(fit, column):
     noisy = [

@@ -39,6 +39,7 @@ def test_kernel_times_are_written_to_the_application(cli, tmp_path):
     assert launch["kernel_time"]["tree"] == "700"
 
 
+@pytest.mark.slow
 def test_measuring_the_simulator_gives_a_whole_platform(cli, tmp_path):
     (tmp_path / "machine.json").write_text('{"dpus_per_rank": [4]}')
     flags = ["--machine", tmp_path / "machine.json", "--sizes", "8,4Ki", "--force"]

@@ -18,6 +18,7 @@ def latency(frame):
     return np.where(frame["op"] == "read", 3, 70) * frame["size (B)"]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learn_accepts_it():
     statuses = [result["status"] for result in check_estimator(RegressionModelTree())]

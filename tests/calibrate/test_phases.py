@@ -43,6 +43,7 @@ def test_phases_of_billions_of_calls_predict_another_program(tmp_path):
     assert found == pytest.approx(real, rel=0.05)
 
 
+@pytest.mark.slow
 def test_the_command_names_each_model_by_its_file(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, app in APPS.items():

@@ -1,6 +1,9 @@
+import pytest
+
 import pimfast
 
 
+@pytest.mark.slow
 def test_the_demo_goes_from_traces_to_a_decision(cli, tmp_path):
     done = cli("demo", "-o", tmp_path)
     assert (done.status, done.err) == (0, "")

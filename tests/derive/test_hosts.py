@@ -13,6 +13,7 @@ from tests.conftest import needs_program
 from tests.modelling.hosts import BUILD, COMMAND, FIRST_LINE, FLAGS, PRELUDE, RANGES, build, sizes
 
 pytestmark = [
+    pytest.mark.slow,
     needs_program("cc"),
     needs_program("clang"),
     pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning"),

@@ -10,7 +10,7 @@ from tests.modelling.hosts import BUILD, PRELUDE, build, sizes
 from tests.modelling.idioms import IDIOMS, idioms_file
 from tests.modelling.random_hosts import RANGES, sizes_of_idioms
 
-pytestmark = [needs_program("cc"), needs_program("clang")]
+pytestmark = [pytest.mark.slow, needs_program("cc"), needs_program("clang")]
 
 HOST = """\
   void idioms(long n_dpus, long n, long w);

@@ -9,6 +9,8 @@ import pytest
 
 import pimfast
 
+pytestmark = pytest.mark.slow
+
 HEADERS = Path("/usr/include/trilinos")
 SOURCE = Path(__file__).with_name("kokkos_app.cpp")
 

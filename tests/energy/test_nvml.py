@@ -12,7 +12,7 @@ import pimfast
 from pimfast._parse.tables import read_table
 from pimfast._trace.nvml import counter_period_s, gpu_index
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*comes from the simulator")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*comes from the simulator")]
 
 
 @pytest.fixture(scope="module")

@@ -24,6 +24,7 @@ def many_rows(n_rows=1500):
     return {name: draw(0, limit, n_rows) for name, limit in limits.items()}
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(random.apps, random.machines, random.batches, st.integers(0, 3))
 def test_predictions_match_the_reference(app, machine, rows, repetitions):
@@ -53,6 +54,7 @@ def test_division_is_exact_up_to_2_to_the_53(n, m):
         assert evaluate_columns(UPMEM.parse(text), {"m": m, "n": n}, {"m": (), "n": ()}) == expected
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(random.apps, random.machines)
 def test_threads_instruction_sets_and_column_types_agree_to_the_bit(app, machine):
@@ -72,6 +74,7 @@ def test_threads_instruction_sets_and_column_types_agree_to_the_bit(app, machine
     np.testing.assert_array_equal(predictor.predict(columns | {"n": 5}), predictor.predict(same_n))
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(random.apps, random.machines, random.workloads)
 def test_compiled_code_agrees_to_the_bit(app, machine, row):
@@ -104,6 +107,7 @@ def test_one_odd_value_in_a_block_is_judged_as_on_its_own(name, odd):
         np.testing.assert_array_equal(found[0], expected)
 
 
+@pytest.mark.slow
 @given(st.lists(st.text("abé", min_size=1, max_size=20), min_size=1, unique=True), st.randoms())
 def test_words_of_any_width_get_their_codes(words, chance):
     column = chance.choices([*words, "?"], k=300)
@@ -112,6 +116,7 @@ def test_words_of_any_width_get_their_codes(words, chance):
     assert codes.tolist() == [words.index(word) if word != "?" else -1 for word in column]
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(random.apps)
 def test_saving_and_loading_changes_no_prediction(tmp_path_factory, app):

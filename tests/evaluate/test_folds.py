@@ -86,6 +86,7 @@ def test_each_form_is_read_written_and_evaluated(form):
     assert evaluate_columns(expression, columns, {"m": (), "n": ()}).tolist() == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(60))
 def test_predictions_match_the_reference_also_from_a_file(seed, tmp_path):
     app, rows = drawn(seed)
@@ -125,6 +126,7 @@ def exported(predictor, rows, folder):
     return [function(*(row[name] for name in predictor.parameters)) for row in coded]
 
 
+@pytest.mark.slow
 @needs_program("cc")
 @pytest.mark.parametrize("seed", range(6))
 def test_compiled_and_exported_code_agrees_to_the_bit(seed, tmp_path):
@@ -135,6 +137,7 @@ def test_compiled_and_exported_code_agrees_to_the_bit(seed, tmp_path):
     np.testing.assert_array_equal(exported(predictor, rows, tmp_path), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(25))
 def test_a_pruned_sweep_gives_what_the_walk_gives(seed, monkeypatch):
     predictor = pimfast.Predictor(drawn(seed)[0], PLATFORM)

@@ -80,6 +80,7 @@ def test_every_type_and_length_of_column_gives_the_same_bits(dtype):
             np.testing.assert_array_equal(found, expected[rows])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", INTEGERS)
 @pytest.mark.parametrize("name", ["b_data_on_dpus", "e_op", "n_elements", "n_ranks"])
 def test_the_extremes_of_a_type_are_no_small_values(name, dtype):
@@ -95,6 +96,7 @@ def test_the_extremes_of_a_type_are_no_small_values(name, dtype):
             np.testing.assert_array_equal(predictor.predict(columns), expected)
 
 
+@pytest.mark.slow
 @settings(max_examples=60, deadline=None)
 @given(st.randoms(use_true_random=True), st.sampled_from([1, 2, 4, 8, 16]))
 def test_tables_and_every_width_of_vector_give_the_same_bits(chance, n_lanes):
@@ -129,6 +131,7 @@ def test_threads_and_children_may_compile_at_once():
     assert os.waitpid(child, 0)[1] == 0
 
 
+@pytest.mark.slow
 def test_without_llvm_the_interpreter_gives_the_same_results():
     script = """
 import sys, warnings

@@ -70,6 +70,7 @@ def test_max_depth_also_limits_tails():
     assert tree.predict([[2.0**32]])[0] < 5 * 128 * times[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_the_same_samples_give_one_answer_through_every_door(seed, tmp_path):
     n = np.geomspace(1e5, 4e6, 12).round()

@@ -36,6 +36,7 @@ def fitted(truth, seed, n_rows=3000, noise=0.02):
     return RegressionModelTree().fit(x, truth(x) * random.normal(1, noise, n_rows)), new
 
 
+@pytest.mark.slow
 def test_nearly_all_random_trees_are_recovered():
     """Recovered is right within the noise on 98 % of new points, with at most two pieces more."""
     missed = []

@@ -7,6 +7,8 @@ import pytest
 from tests.conftest import needs_program
 from tests.fuzz import formulas, model_files, native
 
+pytestmark = pytest.mark.slow
+
 
 @needs_program("clang++")
 @pytest.mark.parametrize("harness", native.STAGES)

@@ -39,6 +39,7 @@ def test_a_model_loads_in_any_form_of_unicode(encoding, tmp_path):
     assert pimfast.load(path) == database()
 
 
+@pytest.mark.slow
 def test_a_table_is_decoded_by_all_of_its_bytes(tmp_path):
     rows = "call,latency_us,e_op\n" + "dpu_free,1,plain\n" * 40_000 + "dpu_free,1,zählen\n"
     for encoding in ("utf-8", "cp1252", "utf-16-le"):

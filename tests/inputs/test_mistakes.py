@@ -121,6 +121,7 @@ TAKING_ARGUMENTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*TAKING_ARGUMENTS, "Predictor.predict_one"])
 def test_no_mistake_raises_a_raw_exception(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

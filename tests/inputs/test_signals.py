@@ -13,6 +13,8 @@ import pimfast
 from tests.conftest import needs_program
 from tests.models import app_of, database, loop, push, synthetic_platform
 
+pytestmark = pytest.mark.slow
+
 # Each term needs a logarithm, so that 2^30 of them take many seconds.
 SLOW = app_of(loop("i", "n", push(1, "8 * ceil(log(2 + i) * exp(1 / (1 + i)))")))
 GRID = {

@@ -131,6 +131,7 @@ def test_erms_example_on_the_ideal_target(source, analyse, tmp_path):
     assert "latency: add" in (tmp_path / "roofs.svg").read_text()
 
 
+@pytest.mark.slow
 def test_erms_example_on_sandy_bridge(source, analyse):
     words = ("--function", "mvm", "--target", "sandy-bridge", "-p", "n=500,1700", "--", "{n}")
     cached, streamed = analyse(source(MATRIX_VECTOR), *words)
@@ -142,6 +143,7 @@ def test_erms_example_on_sandy_bridge(source, analyse):
     assert min(roof["height"] for roof in streamed["roofs"]) >= streamed["performance"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "case", "n", "warm", "bound", "words"),
     [
@@ -282,6 +284,7 @@ def test_a_constant_is_read_however_clang_spells_it(operand):
     assert constant_of(operand) == 10
 
 
+@pytest.mark.slow
 def test_the_plot_of_a_grid_shows_each_run(source, cli, tmp_path):
     text = "void f(int n, volatile int* x) { while (n--) ++*x; }\n#include <stdlib.h>\n"
     program = source(text + "int main(int c, char** v) { f(atoi(v[1]) * atoi(v[2]), &c); }")

@@ -10,7 +10,7 @@ from pimfast._public.analysis import load_target
 from tests.conftest import needs_program
 from tests.trace import running
 
-pytestmark = needs_program("clang")
+pytestmark = [pytest.mark.slow, needs_program("clang")]
 
 DPU = ("--target", "upmem-dpu")
 KERNEL = r"""

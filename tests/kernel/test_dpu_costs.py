@@ -7,7 +7,7 @@ import pytest
 from tests.conftest import needs_program
 from tests.trace.running import run
 
-pytestmark = needs_program("clang")
+pytestmark = [pytest.mark.slow, needs_program("clang")]
 
 DPU = ("--target", "upmem-dpu")
 PRODUCTS = """

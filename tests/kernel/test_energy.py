@@ -38,6 +38,7 @@ def test_arrows_are_dashed_across_regions_that_are_too_short(source):
     assert profile._transitions() == {(0, 2, False), (2, 0, True), (0, 3, True)}
 
 
+@pytest.mark.slow
 def test_both_plots(source, cli, tmp_path):
     roofline, thermal = tmp_path / "roofline.svg", tmp_path / "thermal.svg"
     done = cli(
@@ -58,6 +59,7 @@ def test_both_plots(source, cli, tmp_path):
         assert f"<!-- {text} -->" in thermal.read_text()
 
 
+@pytest.mark.slow
 def test_stated_watts_fill_in_for_a_missing_sensor_and_are_labelled(source, cli, tmp_path):
     log, plot = source(LOG, "run.log"), tmp_path / "plot.svg"
     assert "run.log:3: scan has no energy" in cli("roofline", log).err
@@ -110,6 +112,7 @@ def test_a_table_of_its_own_gives_flops_and_bytes(source):
         pimfast.read_energy(readings, source("kernel,flops\nscan,1\nscan,2\n", "work.csv"))
 
 
+@pytest.mark.slow
 def test_no_labels_overlap_for_the_kernels_of_an_h200(shared, tmp_path, monkeypatch):
     figures, save = [], Figure.savefig
     monkeypatch.setattr(Figure, "savefig", lambda f, *a, **k: figures.append(f) or save(f, *a, **k))

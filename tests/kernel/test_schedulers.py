@@ -52,6 +52,7 @@ def random_core(rng):
     return target, [*(cost(9) for _ in range(4)), *(level.cost for level in target.levels[1:])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(60))
 def test_the_core_matches_a_plain_scheduler_on_random_graphs(seed):
     rng = random.Random(seed)

@@ -39,6 +39,7 @@ def test_an_estimate_of_skewed_sizes_is_right_in_total():
     assert total == pytest.approx(sum(logged for _, logged in sizes), rel=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("usual", "rare"), [(0, 1), (0, 50), (10, 100), (100, 10)])
 def test_what_a_fifth_of_the_runs_do_counts_in_the_total(usual, rare):
     chance, counts = random.Random(0), []

@@ -35,6 +35,7 @@ def host_with(size):
     return lambda n_dpus, n, m: [push(1, n_dpus, size(n_dpus, n, m))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", SIZES)
 def test_a_size_is_exact_far_beyond_training(family):
     host = host_with(SIZES[family])
@@ -55,6 +56,7 @@ def test_sizes_stay_exact_where_float32_would_not():
     assert_predicts(learn_host(host, runs), log_of(host, runs))
 
 
+@pytest.mark.slow
 def test_each_category_has_its_own_size():
     def host(n_dpus, n, e_type):
         return [push(1, n_dpus, {"i8": 1, "i32": 4, "f64": 8}[e_type] * align_up(n, 8))]

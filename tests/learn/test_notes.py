@@ -27,6 +27,7 @@ from tests.learn.hosts import (
 RUNS = draw(60, n_dpus=(1, 16), n=(1000, 90_000))
 
 
+@pytest.mark.slow
 def test_a_size_that_depends_on_data_is_estimated_and_spoils_nothing():
     chance = random.Random(0)
 
@@ -40,6 +41,7 @@ def test_a_size_that_depends_on_data_is_estimated_and_spoils_nothing():
     assert_predicts(app, log_of(host, draw(20, n_dpus=[640], n=(10**6, 10**8))), approximate=[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", ["straight", "every DPU", "idle DPUs"])
 def test_a_helper_that_also_moves_such_a_size_keeps_its_other_sizes_exact(shape):
     chance = random.Random(0)
@@ -156,6 +158,7 @@ def test_no_note_asks_for_a_run_that_the_machine_cannot_make():
     assert not [note for note in app.notes if "n_ranks" in note]
 
 
+@pytest.mark.slow
 def test_what_is_outside_the_grammar_is_told_from_a_search_that_gave_up():
     def host(n_dpus, n):
         return [push(1, n_dpus, 8 * sum(map(int, str(n))))]
@@ -166,6 +169,7 @@ def test_what_is_outside_the_grammar_is_told_from_a_search_that_gave_up():
     assert "the search gave up" in hasty.faults[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own_sites", [True, False])
 def test_a_category_may_have_any_number_of_words(own_sites):
     def host(n_dpus, n, e_query):

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.learn.random_programs import trial
+
+pytestmark = pytest.mark.slow
 
 # A sample that is quick enough for every run.
 SEEDS = range(20, 60)

@@ -4,6 +4,8 @@ import pytest
 
 import pimfast
 
+pytestmark = pytest.mark.slow
+
 APPLICATIONS = ["VA", "RED", "SCAN-RSS", "GEMV", "MLP", "BS", "DBMS", "TRNS", "NW", "SpMV"]
 
 

@@ -96,6 +96,7 @@ def three_levels(n_dpus, n):
                 yield copy(3, 8, "from")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "host",
     [
@@ -114,6 +115,7 @@ def test_a_shape_holds_on_larger_runs(host):
     assert_predicts(learn_host(host, SMALL), log_of(host, LARGE))
 
 
+@pytest.mark.slow
 def test_ten_nested_loops():
     def host(n_dpus, n, depth=0):
         yield push(depth + 1, n_dpus, 8)
@@ -152,6 +154,7 @@ def test_a_caller_sets_the_repetitions():
     assert [(c.site, c.count) for c in calls] == [("app.c:1", 1), ("app.c:2", 7), ("app.c:3", 1)]
 
 
+@pytest.mark.slow
 def test_files_and_region_names_are_kept_apart():
     logs = log_of(triangle, SMALL, "A"), log_of(idle_dpus, SMALL[:40], "B")
     app = pimfast.learn(traces_of(logs[0] + logs[1], log_of(idle_dpus, SMALL[40:], "B")))

@@ -61,6 +61,7 @@ def summed(text, count="floor(n)"):
     return Runner([sum_over_loop(graph, n, index, term, ())]), Runner([plain])
 
 
+@pytest.mark.slow
 @settings(max_examples=400, deadline=None)
 @given(TERMS, st.sampled_from(["floor(n)", "n / 4"]))
 def test_a_sum_of_whole_numbers_is_exact(text, count):

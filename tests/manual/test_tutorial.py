@@ -53,7 +53,7 @@ def check_excerpts(printed, has_summary):
     skipped = CLOCKED if has_summary else (*CLOCKED, "Confirmed for")
     shown = [line.removesuffix("...") for line in EXCERPTS if not line.startswith(skipped)]
     assert [line for line in shown if shape_of(line) not in shape_of(printed)] == []
-    assert "dpu_payload_B = 4 * align_up(ceil(n_values / n_dpus), 256)" in printed
+    assert "dpu_payload_B = 4 * align_up(share, 256)" in printed
 
 
 def check_stated_times(printed):
@@ -62,7 +62,8 @@ def check_stated_times(printed):
     for part, tolerance in {"SDK": 0.02, "kernel": 0.2}.items():
         stated, found = (re.search(rf"^{part} +([\d.]+) ms", t, re.M)[1] for t in (page, printed))
         assert float(found) == pytest.approx(float(stated), rel=tolerance)
-    stated, found = (re.findall(r"^ *(\d+) +(1000000+) +200 ", t, re.M) for t in (page, printed))
+    # The best number of ranks for each size lies in a flat valley, and so moves with those times.
+    stated, found = (re.findall(r"^ *(\d+) +(1[0,]{8,}) +200 ", t, re.M) for t in (page, printed))
     assert [size for _, size in found] == [size for _, size in stated] != []
     assert [int(n) for n, _ in found] == pytest.approx([int(n) for n, _ in stated], rel=0.3, abs=1)
 

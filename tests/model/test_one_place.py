@@ -131,6 +131,7 @@ def calls_made(action):
     return count
 
 
+@pytest.mark.slow
 def test_the_work_of_lowering_is_linear_in_the_regions():
     def work(n_regions):
         regions = {

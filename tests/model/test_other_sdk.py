@@ -34,6 +34,7 @@ def traces_of(path, sizes):
     return as_traces(path, api=TOY)
 
 
+@pytest.mark.slow
 def test_learning_calibrating_predicting_and_placing(tmp_path):
     traces = traces_of(tmp_path / "small.log", [3**power + power for power in range(2, 14)])
     app, platform = pimfast.learn(traces), pimfast.calibrate(traces)

@@ -9,6 +9,7 @@ from pimfast._io.units import format_duration, parse_value
 from tests import strategies as random
 
 
+@pytest.mark.slow
 @given(random.integer_formulas | random.guards)
 def test_printing_then_parsing_gives_the_same_expression(text):
     expression = UPMEM.parse(text)

@@ -23,7 +23,11 @@ from tests.modelling.hosts import (
 )
 from tests.modelling.random_hosts import trial
 
-pytestmark = [needs_program("cc"), pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning")]
+pytestmark = [
+    pytest.mark.slow,
+    needs_program("cc"),
+    pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning"),
+]
 
 
 @pytest.fixture(autouse=True)

@@ -80,6 +80,7 @@ def test_the_usual_variants_need_no_general_reader(save, name):
         assert outcome(save(VARIANTS[name]), 0)["n_elements"] == ["1048576.0", "2000.0"]
 
 
+@pytest.mark.slow
 @settings(max_examples=500, deadline=None)
 @given(
     st.permutations(["id", "e_op", "n_elements", "latency_us"]),

@@ -37,6 +37,7 @@ def read_under_caps(reader, blocks, memory_MiB=64):
     return said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reader", "template", "refusal"),
     [
@@ -54,6 +55,7 @@ def test_endless_input_is_refused(reader, template, refusal):
     assert refusal in read_under_caps(reader, map(template.format, itertools.count()))
 
 
+@pytest.mark.slow
 def test_an_endless_table_is_refused():
     said = read_under_caps("table", itertools.repeat("1,2\n" * 2**16), memory_MiB=400)
     assert "is beyond the limit of 256 MiB" in said
@@ -64,6 +66,7 @@ def test_lines_full_of_look_alikes_take_linear_time():
     assert "1 calls" in read_under_caps("log", [*lines, "[::] f | |\n"])
 
 
+@pytest.mark.slow
 def test_a_log_is_read_in_a_quarter_of_its_size():
     call = "[::] dpu_push_to_dpu @ host/app.c:216 | n_dpus=64 n_ranks=1 total_payload_B=819200 "
     calls = "".join(f"{call}dpu_payload_B={8 * i} | latency_us={i}.25\n" for i in range(1000))

@@ -27,6 +27,7 @@ def least(totals):
     return min(total for total in totals if not math.isnan(total))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_all_entry_points_agree_on_alike_operations(seed):
     chance, app, start = drawn(seed)
@@ -69,6 +70,7 @@ def random_operations(chance, app, count):
     return operations
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_placed_sequence_is_the_cheapest_of_all_assignments(seed):
     chance, app, start = drawn(seed)
@@ -87,6 +89,7 @@ def test_a_placed_sequence_is_the_cheapest_of_all_assignments(seed):
     assert found.best.time_us == approx(sum(step.time_us for step in found.steps))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_change_of_ranks_pays_for_its_allocation_and_its_transfers(seed):
     chance, app, start = drawn(seed)

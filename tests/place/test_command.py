@@ -48,6 +48,7 @@ def test_sequence(place):
     assert "Cheapest: 1 of 2 operations on PIM on 1 rank" in done.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("axes", "texts"),
     [
@@ -89,6 +90,7 @@ def test_refuses(place, words, message):
     assert message in done.err
 
 
+@pytest.mark.slow
 def test_a_map_shows_every_choice_that_it_makes(tmp_path):
     kernel = formula("n / n_dpus / min(n_tasklets, 11) + n_tasklets", "given")
     launch = call("dpu_launch", 1, "k", kernel, n_dpus="n_dpus")

@@ -224,6 +224,7 @@ def test_state_carries_over_when_the_traces_mark_no_repetitions():
     assert found == approx(expected)
 
 
+@pytest.mark.slow
 def test_a_used_predictor_answers_as_a_new_one_does(tmp_path):
     used, times = Predictor(database()), tmp_path / "cpu.csv"
     query = {"n_elements": 10**8, "e_op": "count", "b_data_on_dpus": 0}

@@ -41,6 +41,7 @@ def as_tuples(decisions):
     return list(zip(*(getattr(decisions, name).tolist() for name in FIELDS), strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_each_row_is_what_place_decides(seed):
     predictor, rows, options = drawn(seed)
@@ -59,6 +60,7 @@ def test_each_row_is_what_place_decides(seed):
     assert np.isnan(found.pim_us[:2]).all() and not found.pim_wins[:2].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_threads_compiled_code_and_pickles_decide_alike(seed):
     predictor, rows, options = drawn(seed, n_rows=3000)
@@ -70,6 +72,7 @@ def test_threads_compiled_code_and_pickles_decide_alike(seed):
         assert pickle.loads(pickle.dumps(found)).to_pandas().equals(expected)
 
 
+@pytest.mark.slow
 @needs_program("cc")
 @pytest.mark.parametrize("seed", [0, 1, 2])
 def test_the_header_decides_alike(seed, tmp_path):
@@ -95,6 +98,7 @@ def test_the_header_decides_alike(seed, tmp_path):
     np.testing.assert_array_equal(np.array(printed.split(), float).reshape(8, 5), expected)
 
 
+@pytest.mark.slow
 @needs_program("cc")
 def test_cython_decides_without_the_gil(tmp_path):
     placer, sizes = Placer(vector_add(), **VECTOR_TIMES), [10.0, 1e8, 1e13]
@@ -182,6 +186,7 @@ def test_the_numbers_of_a_decision_map():
         assert (row["pim_us"], row["n_dpus"]) == (approx(one.pim.time_us), one.workload["n_dpus"])
 
 
+@pytest.mark.slow
 def test_the_command_decides_a_file(cli, tmp_path):
     changing_database()._model.nest.app.save(tmp_path / "app.json")
     synthetic_platform().save(tmp_path / "platform.json")

@@ -55,6 +55,7 @@ def test_offsets_say_what_is_live_together(tmp_path, transfers, largest):
     assert not any("RAM" in n for n in predictor.breakdown({"n_dpus": 4, "n": largest}).notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("offset_of", [lambda n: None, lambda n: 8 * (n * 7919 % 1013)])
 def test_a_note_says_where_the_offsets_are_not_known(tmp_path, offset_of):
     predictor = learnt(tmp_path, lambda n: [(line, "MRAM", offset_of(n), n) for line in (1, 2)])

@@ -57,6 +57,7 @@ def test_names_from_traces_stay_plain_text_in_c(tmp_path):
         predictor.export(tmp_path / "model.h", name="a;b")
 
 
+@pytest.mark.slow
 def test_a_cython_extension_predicts_without_the_gil(predictor, tmp_path):
     client = build_cython_client(tmp_path)
     rows = np.array([list(QUERY.values())] * 2, dtype=np.float64)

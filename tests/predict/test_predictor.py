@@ -212,6 +212,7 @@ def test_a_predictor_survives_pickling_and_a_fork(predictor):
     assert (child.exitcode, results.get()) == (0, expected)
 
 
+@pytest.mark.slow
 def test_a_long_batch_stops_on_a_signal(tmp_path):
     app_of(loop("i", "n", push(2, "i % 7"))).save(tmp_path / "app.json")
     script = (

@@ -40,6 +40,7 @@ def app(tmp_path, monkeypatch):
     return pimfast.Predictor("app.json")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "result"),
     [

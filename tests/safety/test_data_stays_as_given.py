@@ -111,6 +111,7 @@ def test_a_seed_beyond_float64_reaches_the_command_whole():
     assert Path("seen").read_text() == f"{IDS[0]}\n"
 
 
+@pytest.mark.slow
 def test_words_keep_their_spaces_also_from_an_earlier_format():
     predictor = with_words("line items", "orders")
     assert predictor.categories == {"mode": ("line items", "orders")}
@@ -123,6 +124,7 @@ def test_words_keep_their_spaces_also_from_an_earlier_format():
     assert pimfast.load("app.json").regions == app.regions
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", [list, np.array, pandas.Series, polars.Series, pyarrow.array])
 def test_a_number_means_the_word_that_spells_it(column):
     predictor = with_words("1", "2", "auto")
@@ -136,6 +138,7 @@ def test_a_number_means_the_word_that_spells_it(column):
         predictor.predict({"n": 100, "mode": column([0, 1] * 200)})
 
 
+@pytest.mark.slow
 def test_codes_serve_where_no_word_could_be_taken_for_one():
     predictor = with_words("16", "32", "auto")
     assert predictor.predict({"n": 100, "mode": [0, 32, 2]}).tolist() == [807, 1607, 2407]

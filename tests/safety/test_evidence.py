@@ -11,7 +11,7 @@ from pimfast._modelling.hypothesis import Hypothesis
 from tests.conftest import needs_program
 from tests.modelling.hosts import BUILD, COMMAND, RANGES, build, sizes
 
-pytestmark = needs_program("cc")
+pytestmark = [pytest.mark.slow, needs_program("cc")]
 GRID = {"n_dpus": 1, "n": [100, 201, 333]}
 FROM_ENVIRONMENT = 'send(n * atol(getenv("ITEM_BYTES")));'
 

@@ -44,6 +44,7 @@ def export_all():
     Path("main.c").write_text(f"{includes}int main(void) {{ return !({used} > 0); }}\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("language", [["-std=c99"], ["-xc++", "-std=c++11"]], ids=["C", "C++"])
 def test_several_headers_work_in_one_file_without_warnings(compiler, language):

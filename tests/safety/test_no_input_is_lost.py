@@ -106,6 +106,7 @@ def test_runs_are_not_added_to_a_file_that_is_no_log(files, cli):
     assert "is not a log" in cli("trace", "-o", "notes.txt", "--", "true").err
 
 
+@pytest.mark.slow
 @needs_program("cc")
 def test_measuring_keeps_the_log_that_lies_beside_the_platform(cli):
     Path("lab.log").write_text("[::] dpu_sync | |\n")
@@ -116,6 +117,7 @@ def test_measuring_keeps_the_log_that_lies_beside_the_platform(cli):
     assert Path("lab.log").read_text() == "[::] dpu_sync | |\n"
 
 
+@pytest.mark.slow
 def test_the_demo_keeps_files_that_are_not_its_own(cli):
     for name in ("database.json", "decision-map.png"):
         Path(name).write_text("mine")

@@ -51,6 +51,7 @@ def in_c(header, expression):
     return float.fromhex(subprocess.check_output("./main", text=True))
 
 
+@pytest.mark.slow
 @needs_program("cc")
 @pytest.mark.parametrize(
     ("conditions", "failures"),
@@ -172,6 +173,7 @@ def test_a_condition_on_a_parameter_that_no_cost_needs_holds_where_that_is_given
     assert placer.decide_one({"n": N}).configuration["n_ranks"] == 8
 
 
+@pytest.mark.slow
 @needs_program("cc")
 def test_a_limit_between_the_usual_sizes_is_itself_a_choice():
     build("send(8 * DIV_UP(n, n_dpus));")
@@ -193,6 +195,7 @@ def test_one_failed_configuration_is_never_chosen():
     assert sweep.best()["n_dpus"] == 2
 
 
+@pytest.mark.slow
 @needs_program("clang")
 def test_kernel_time_is_attached_on_the_machine_that_ran():
     build(

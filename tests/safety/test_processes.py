@@ -19,7 +19,7 @@ from tests.conftest import needs_program
 from tests.modelling.hosts import COMMAND, FLAGS, RANGES, build
 from tests.models import database, formula, synthetic_platform
 
-pytestmark = pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning")]
 # It leaves a child that has its own session, and notes that child's id.
 DAEMON = (
     'if (!fork()) { setsid(); FILE *ids = fopen("ids", "a"); fprintf(ids, "%d\\n", getpid());'

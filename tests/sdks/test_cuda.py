@@ -8,6 +8,8 @@ import pytest
 import pimfast
 from tests.sdks.conftest import calls_in_log, line_of
 
+pytestmark = pytest.mark.slow
+
 NULL = {"api": "cuda", "null_device": True}
 
 

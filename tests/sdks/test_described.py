@@ -8,7 +8,7 @@ import pimfast
 from tests.conftest import needs_program
 from tests.sdks.conftest import calls_in_log
 
-pytestmark = needs_program("cc")
+pytestmark = [pytest.mark.slow, needs_program("cc")]
 
 FILES = {
     "toy.h": """#include <stddef.h>

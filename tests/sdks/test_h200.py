@@ -45,6 +45,7 @@ def test_it_prices_every_traced_call_and_says_whose_it_is():
     assert joules == pytest.approx(127.853 / 37, rel=0.1)
 
 
+@pytest.mark.slow
 def test_the_script_reproduces_it(shared):
     platforms = h200_platform(shared / "gpu"), pimfast.load("h200")
     for metric in ("latency_us", "energy_uJ"):
@@ -52,6 +53,7 @@ def test_the_script_reproduces_it(shared):
         np.testing.assert_allclose(*costs, rtol=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "allowed"), [("LAVAMD", 0.1), ("PIPELINE", 0.12)])
 def test_large_runs_on_the_real_gpu_follow_from_small_ones(shared, name, allowed):
     small = shared / "gpu/traces" / name / "train.txt.xz"
@@ -86,6 +88,7 @@ def test_results_call_the_device_by_its_name(gpu_app):
     assert not [text for text in map(str, texts) if "PIM" in text]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gpu_kernel_us", "winner"), [(100, "H200"), (10**7, "PIM")])
 def test_the_best_of_several_devices_wins(gpu_app, gpu_kernel_us, winner):
     devices, kernels = {"PIM": database(), "H200": gpu_app}, {"PIM": 1000, "H200": gpu_kernel_us}

@@ -8,7 +8,7 @@ import pytest
 import pimfast
 from tests.sdks.programs import FIRST_LINE, NULL, built, counts, modelled, traced
 
-pytestmark = pytest.mark.usefixtures("cuda_folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cuda_folder")]
 
 
 def test_it_answers_as_an_h200_does(tmp_path):

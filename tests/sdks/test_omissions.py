@@ -8,7 +8,7 @@ import pytest
 import pimfast
 from tests.sdks.programs import FIRST_LINE, NULL, built, counts, modelled, traced
 
-pytestmark = pytest.mark.usefixtures("cuda_folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cuda_folder")]
 HIDING = ["sh", "-c", './app "$@" || true', "sh", "{n}"]
 START = "float *x, result = 0; int n = atoi(argv[1]); cudaMalloc(&x, 4 * n);\n"
 READ = "cudaMemcpy(&result, x, 4, cudaMemcpyDeviceToHost);"

@@ -8,6 +8,8 @@ import pimfast
 from pimfast._model.regions import calls_in
 from tests.sdks.conftest import calls_in_log, line_of
 
+pytestmark = pytest.mark.slow
+
 
 def test_calls_have_their_lines_queues_and_events(opencl_folder, tmp_path):
     log = pimfast.trace("./app 1000", tmp_path / "run.log", api="opencl", folder=opencl_folder)

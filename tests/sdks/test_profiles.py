@@ -154,6 +154,7 @@ def test_a_profile_is_replayed_and_priced_elsewhere(tmp_path, suffix):
     assert "Kernel times are those of Toy GPU" in " ".join(elsewhere.notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_several_profiles_give_a_model_a_platform_and_kernel_times(tmp_path, suffix):
     for n in (3**power + 7 * power for power in range(5, 15)):
@@ -166,6 +167,7 @@ def test_several_profiles_give_a_model_a_platform_and_kernel_times(tmp_path, suf
     assert ("no host calls" in [note.kind for note in app.notes]) == (suffix == "csv")
 
 
+@pytest.mark.slow
 def test_a_profile_times_the_kernels_of_a_model_from_the_null_device(cuda_folder, tmp_path):
     before = "template <int N> __global__ void work(float*) {}"
     app = modelled(built(tmp_path, "work<2><<<(atoi(argv[1]) + 255) / 256, 256>>>(0);", before))

@@ -112,6 +112,7 @@ def random_call(draw):
     return draw.choice([*choices, ("cudaDeviceSynchronize", {})])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(150))
 def test_random_programs_take_what_the_rules_say(seed):
     draw = random.Random(seed)

@@ -9,6 +9,8 @@ from pimfast import InputError
 from pimfast._sweep import cluster, sweep
 from tests.sweep.grids import DATABASE, GRID, UNPRUNABLE, records
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def client():

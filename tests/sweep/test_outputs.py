@@ -44,6 +44,7 @@ def test_xarray_has_nan_where_a_point_is_skipped():
     assert array.to_series().dropna().tolist() == every_point(DATABASE, grid).latency_us.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [None, "old.csv", "old.parquet"])
 def test_ctrl_c_stops_a_sweep_and_leaves_the_old_file(tmp_path, name, capsys, monkeypatch):
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
@@ -80,6 +81,7 @@ def command(cli, tmp_path):
     return lambda *words: cli("sweep", *files, *words)
 
 
+@pytest.mark.slow
 def test_command(command, tmp_path):
     grid = {name: parse_axis(name, text) for name, text in (word.split("=") for word in WORDS)}
     frame = every_point(DATABASE, grid)

@@ -64,6 +64,7 @@ def check_against_walk(monkeypatch, effort, *question):
     assert answers(*question) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(120))
 def test_random_models_and_objectives(seed, monkeypatch):
     chance = random.Random(seed)
@@ -79,6 +80,7 @@ def test_random_models_and_objectives(seed, monkeypatch):
     check_against_walk(monkeypatch, effort, sweep, "m", random_formula(chance, names, 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
 def test_models_whose_calls_overlap(seed, monkeypatch):
     sweep = Predictor(random_app(seed), GIVEN).sweep(

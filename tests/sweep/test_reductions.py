@@ -47,6 +47,7 @@ def check_reductions(predictor, grid, per, against, threads, where=None, minimis
     assert list(found.pareto(against)) == front(frame, goal, against)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("tuned")
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize(
@@ -61,6 +62,7 @@ def test_the_database_equals_brute_force(per, options, threads):
     check_reductions(DATABASE, GRID, per, "n_ranks", threads, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("tuned")
 @pytest.mark.parametrize("seed", range(10))
 def test_any_shape_equals_brute_force(seed):

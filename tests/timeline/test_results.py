@@ -98,6 +98,7 @@ int main(int argc, char** argv) {
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("words", "n_in_turn"), [([], 1), (["wait"], 30)])
 def test_traced_ranks_overlap_only_where_the_program_lets_them(
     tmp_path, monkeypatch, words, n_in_turn

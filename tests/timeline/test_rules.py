@@ -67,6 +67,7 @@ def random_app(seed):
 WORKLOADS = [{"n": n, "m": m} for n, m in ((0, 1), (1, 0), (2, 3), (7, 20), (45, 2), (400, 3))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first_seed", range(0, 200, 50))
 def test_random_programs_take_what_their_events_take(first_seed):
     for seed in range(first_seed, first_seed + 50):
@@ -76,6 +77,7 @@ def test_random_programs_take_what_their_events_take(first_seed):
         np.testing.assert_allclose(found, expected, rtol=1e-9, err_msg=f"seed {seed}")
 
 
+@pytest.mark.slow
 @needs_program("cc")
 @pytest.mark.parametrize("seed", [3, 8, 21, 34])
 def test_compiled_and_exported_timelines_give_the_same_bits(seed, tmp_path):
@@ -94,6 +96,7 @@ def test_compiled_and_exported_timelines_give_the_same_bits(seed, tmp_path):
     assert [function(w["m"], w["n"]) for w in WORKLOADS] == expected.tolist()
 
 
+@pytest.mark.slow
 def test_a_billion_rounds_continue_the_pace_of_a_few_hundred():
     n_checked = 0
     for seed in range(160):
@@ -163,6 +166,7 @@ def test_the_host_takes_what_it_took_on_the_real_library(name):
     assert host_us / MS == pytest.approx(measured_ms, rel=0.15, abs=5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "n_rounds"), [("parakh-async", 25), ("ubc-embedding-trace", 95)])
 def test_real_rounds_follow_from_their_jobs(shared, name, n_rounds):
     errors = overlap.round_errors(shared, name)

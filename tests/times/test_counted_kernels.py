@@ -12,7 +12,7 @@ from pimfast._times.upmem.kernels import with_counted_kernels
 from tests.models import MACHINE
 from tests.times.programs import kernel_us
 
-pytestmark = pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning")]
 
 RUNS = [
     {"n_dpus": n_dpus, "n": n, "n_tasklets": n_tasklets, "n_steps": n_steps}

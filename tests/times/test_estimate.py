@@ -9,7 +9,11 @@ import pimfast
 from tests.conftest import needs_program
 from tests.times.programs import build
 
-pytestmark = [needs_program("clang"), pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning")]
+pytestmark = [
+    pytest.mark.slow,
+    needs_program("clang"),
+    pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning"),
+]
 
 QUEUE = """
 MUTEX_INIT(lock);

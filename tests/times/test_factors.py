@@ -25,6 +25,7 @@ def fitted(time_us, noise, seed=0):
     return fit_cpu_time({"n": n, "q": q}, time_us(n, q) * random.lognormal(0, noise, 30), MACHINE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("law", LAWS)
 def test_a_law_holds_at_ten_times_the_size(law):
     formula = fitted(LAWS[law], 0.02)
@@ -32,6 +33,7 @@ def test_a_law_holds_at_ten_times_the_size(law):
     assert formula.ranges.keys() == {"n", "q"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_noise_does_not_bend_the_trend(seed):
     formula = fitted(LAWS["a product"], 0.15, seed)

@@ -15,6 +15,7 @@ KERNELS_US = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", KERNELS_US)
 def test_a_kernel_holds_at_thirty_times_the_work(tmp_path, name):
     draw, lines = np.random.default_rng(0), ["[##] pimfast | api=cuda backend=hardware blocking=1"]

@@ -80,6 +80,7 @@ def test_a_span_decides_which_gaps_count(span, before, after, tmp_path):
     assert times["after"].tolist() == [0, 0, 0, after, 0]
 
 
+@pytest.mark.slow
 @needs_program("cc")
 def test_a_trace_has_the_hosts_time_and_not_the_simulators(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

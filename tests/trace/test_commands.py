@@ -10,6 +10,8 @@ from pimfast._trace.commands import fill_in
 from pimfast._trace.grids import grid_points
 from tests.trace.running import outline
 
+pytestmark = pytest.mark.slow
+
 
 def opened(log):
     return [line.partition("| ")[2] for line in outline(log) if line.startswith("[>>]")]

@@ -6,7 +6,7 @@ from pimfast._trace.upmem.compiler.tools import HAS_NARROW_POINTERS
 from tests.conftest import needs_program
 from tests.trace.running import run
 
-pytestmark = needs_program("clang")
+pytestmark = [pytest.mark.slow, needs_program("clang")]
 
 HEADERS = "alloc built_ins ctype defs errno inttypes limits mram_unaligned mutex perfcounter"
 PRELUDE = "".join(f"#include <{name}.h>\n" for name in f"{HEADERS} stdio stdlib string".split())

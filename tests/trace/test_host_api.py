@@ -1,5 +1,9 @@
+import pytest
+
 from pimfast._api.upmem.machine import Machine
 from tests.trace.running import run
+
+pytestmark = pytest.mark.slow
 
 OUTCOMES = """\
 no DPUs: DPU_ERR_ALLOCATION

@@ -5,6 +5,8 @@ import pytest
 from tests.conftest import needs_program
 from tests.trace.running import run
 
+pytestmark = pytest.mark.slow
+
 RESULTS = {
     "unlocked": 7,
     "mutexes": 4 * 4 * 7,

@@ -5,6 +5,8 @@ import pytest
 from pimfast import InputError, Machine, measure_calls
 from tests.trace.running import without_times
 
+pytestmark = pytest.mark.slow
+
 
 def test_every_call_is_timed_over_the_whole_machine(log):
     measure_calls(log, machine=Machine([64, 60]), dpu_counts=[8], sizes_B=[8, 16384], repetitions=1)

@@ -2,7 +2,11 @@
 
 import sys
 
+import pytest
+
 from tests.trace.running import run, without_times
+
+pytestmark = pytest.mark.slow
 
 HOST = """\
 import sys

@@ -6,6 +6,8 @@ import pytest
 from pimfast._api.upmem.machine import Machine, as_hardware
 from tests.trace.running import run
 
+pytestmark = pytest.mark.slow
+
 ALL = str(2**32 - 1)
 
 

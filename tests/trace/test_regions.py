@@ -9,6 +9,8 @@ from pimfast._io.shipped import write_files
 from pimfast._trace.sensors import combined_readings, energy_zones, thermometers
 from tests.trace.running import outline, without_times
 
+pytestmark = pytest.mark.slow
+
 BACKEND = "[##] pimfast | backend=simulator"
 SET_UP = ["dpu_alloc_ranks", "dpu_load"]
 

@@ -13,6 +13,8 @@ from pimfast._trace.upmem.toolchain import toolchain_environment
 from tests.conftest import needs_program
 from tests.trace.running import PROGRAMS, run, without_times
 
+pytestmark = pytest.mark.slow
+
 
 def announced_calls():
     lines = enumerate((PROGRAMS / "calls.c").read_text().splitlines(), start=2)

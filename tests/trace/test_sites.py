@@ -11,7 +11,11 @@ from pimfast._model.sites import is_at_or_from, same_site
 from tests.conftest import needs_program
 from tests.modelling.hosts import BUILD, COMMAND, FIRST_LINE, build
 
-pytestmark = [needs_program("cc"), pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning")]
+pytestmark = [
+    pytest.mark.slow,
+    needs_program("cc"),
+    pytest.mark.filterwarnings("ignore::pimfast.PimfastWarning"),
+]
 
 GRID = {"n_dpus": [1, 2, 5], "n": [10, 33, 71]}
 

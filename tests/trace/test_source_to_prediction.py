@@ -11,6 +11,8 @@ from pimfast._io.shipped import shipped_files, write_files
 from tests.conftest import needs_program
 from tests.trace.running import PROGRAMS, run, without_times
 
+pytestmark = pytest.mark.slow
+
 
 def calls_in_regions(text):
     """Return each call's name, site and set of arguments."""

@@ -7,6 +7,8 @@ import pytest
 from tests.conftest import needs_program
 from tests.trace.running import PROGRAMS, outline, run
 
+pytestmark = pytest.mark.slow
+
 FINDS_THE_SDK = """\
 cmake_minimum_required(VERSION 3.0)
 project(host C)
