@@ -7,6 +7,11 @@ project(
   default_options: ['buildtype=release', 'c_std=gnu11', 'cpp_std=c++20', 'warning_level=2'],
 )
 
+cpp = meson.get_compiler('cpp')
+if not cpp.has_header_symbol('algorithm', 'std::ranges::sort')
+  error('the C++ library lacks C++20\'s ranges; use libstdc++ 12, libc++ 16 or later, or a wheel')
+endif
+
 py = import('python').find_installation(pure: false)
 pybind11 = dependency('pybind11', include_type: 'system')
 threads = dependency('threads')

@@ -1,6 +1,5 @@
 #include "nvml.hpp"
 
-#include <cxxabi.h>
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -8,6 +7,9 @@
 #include <thread>
 
 #include "log.hpp"
+
+// The C library has it, but only libstdc++ declares it.
+extern "C" int __cxa_atexit(void (*)(void*), void*, void*) noexcept;
 
 namespace pimfast {
 namespace {
@@ -63,8 +65,7 @@ void GpuSensor::keep_polling() {
   if (polling_in_.exchange(process) == process) return;
   reading_ = new std::mutex;
   // atexit, but with an argument.
-  abi::__cxa_atexit([](void* self) { static_cast<GpuSensor*>(self)->stop_polling(); }, this,
-                    nullptr);
+  __cxa_atexit([](void* self) { static_cast<GpuSensor*>(self)->stop_polling(); }, this, nullptr);
   std::thread([this] { poll(); }).detach();
 }
 

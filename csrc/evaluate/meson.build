@@ -1,5 +1,7 @@
 # Without contraction, every instruction set rounds alike, and so does native code.
 arithmetic_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math', '-fopenmp-simd']
+# Clang warns of a loop that it could not vectorise as asked, though the result is the same.
+arithmetic_args += cpp.get_supported_arguments('-Wno-pass-failed')
 
 kernel_libraries = []
 dispatch_args = []
@@ -58,6 +60,8 @@ py.extension_module(
 py.extension_module(
   'fastpath',
   '../../pimfast/fastpath.pyx',
+  # Cython's type objects leave out the fields that the newest Python adds.
+  c_args: '-Wno-missing-field-initializers',
   install: true,
   subdir: 'pimfast',
 )

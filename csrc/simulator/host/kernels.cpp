@@ -112,7 +112,7 @@ dpu_error_t dpu_load(dpu_set_t set, const char* path, dpu_program_t** program) {
   if (!file) return fail(DPU_ERR_SYSTEM, "cannot open %s: %s", path, strerror(errno));
   std::ostringstream image;
   image << file.rdbuf();
-  return load(set, image.view(), path, program);
+  return load(set, image.str(), path, program);
 }
 
 dpu_error_t dpu_load_from_memory(dpu_set_t set, uint8_t* image, size_t size,
