@@ -22,5 +22,5 @@ def run(arguments: argparse.Namespace) -> int:
         for finding in findings
     ]
     print_report([TextTable(("part", "needed for", "status"), rows)])
-    print("\nLearning and predicting need none of these. Run pip in pimfast's source folder.")
+    print("\nLearning and predicting need none of these.")
     return 0

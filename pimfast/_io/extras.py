@@ -11,7 +11,9 @@ def require(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        # Naming the package serves those too who installed a wheel, and so have no source folder.
+        package = module.partition(".")[0]
         raise PimfastError(
-            f"this needs {module.partition('.')[0]}, which cannot be imported ({error}); install "
-            f"the extra pimfast[{extra}]: run `pip install '.[{extra}]'` in pimfast's source folder"
+            f"this needs {package}, which cannot be imported ({error}); run "
+            f"`pip install {package}`, or install pimfast with its extra, as pimfast[{extra}]"
         ) from error

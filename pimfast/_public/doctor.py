@@ -60,7 +60,7 @@ def _findings() -> Iterator[Diagnosis]:
         yield Diagnosis(names[0], purpose, found, f"apt install {package}")
     for extra, (modules, purpose) in _EXTRAS.items():
         found = ", ".join(modules) if all(map(importlib.util.find_spec, modules)) else None
-        yield Diagnosis(f"pimfast[{extra}]", purpose, found, f"pip install '.[{extra}]'")
+        yield Diagnosis(f"pimfast[{extra}]", purpose, found, f"pip install {' '.join(modules)}")
     yield Diagnosis("UPMEM SDK", "timing hardware, with --sdk", _installed_sdk(), "set UPMEM_HOME")
     n_ranks = len(list(Path("/dev").glob("dpu_rank*")))
     ranks = f"{n_ranks} ranks" if n_ranks else None
