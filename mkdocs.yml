@@ -1,7 +1,7 @@
 site_name: pimfast
 site_description: Predict the SDK calls, cost and placement of UPMEM applications without the hardware
 strict: true
-# The site then also works from a folder, without a server.
+# The pages can then be read from a folder. Search needs a server, such as `mkdocs serve`.
 use_directory_urls: false
 
 theme:
