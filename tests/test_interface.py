@@ -10,21 +10,13 @@ from numpy.typing import ArrayLike
 import pimfast
 from pimfast._cli.main import COMMANDS, build_parser
 from tests.conftest import ROOT
+from tools.reference import signature
 
 # Callers get these from functions. Their other fields hold private types.
 KEPT_FIELDS = {"BehaviourModel": ["notes"], "Platform": ["name", "description"], "Traces": []}
 MADE_BY_FUNCTIONS = (pimfast.Result, pimfast.Picture, pimfast.Roof, pimfast.RegionEnergy)
 PUBLIC = [getattr(pimfast, name) for name in pimfast.__all__]
 MANUAL = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-
-
-def signature(function):
-    bare = [
-        parameter.replace(annotation=parameter.empty)
-        for parameter in inspect.signature(function).parameters.values()
-        if parameter.name != "self"
-    ]
-    return re.sub(r"\((64, )+64\)", "(64, ...)", str(inspect.Signature(bare)))
 
 
 def own_members(kind):
@@ -92,7 +84,7 @@ def test_the_interface_is_the_pinned_one():
 def test_the_manual_has_every_name_and_flag_as_code():
     names = {re.match(r"(\w+\.)?(\w+)", line)[2] for line in python_interface()}
     flags = {flag for line in command_line() for flag in re.findall(r"--[\w-]+", line)}
-    code = " ".join(re.findall(r"```.*?```|`[^`]*`|\n### \w+\n", MANUAL, re.S))
+    code = " ".join(re.findall(r"```.*?```|`[^`]*`", MANUAL, re.S))
     assert not {word for word in names | flags if not re.search(rf"(?<![\w-]){word}\b(?!-)", code)}
 
 

@@ -53,9 +53,9 @@ def python_reference() -> str:
         lines.append(f"## {title}")
         for own in (each for each in public if _section_of(each) == title):
             is_called = title == "Functions" or "Args:" in own.__doc__
-            lines.append(f"### {own.__name__}")
+            lines.append(f"### `{own.__name__}`")
             if is_called:
-                lines.append(f"`{own.__name__}{_signature(own)}`")
+                lines.append(f"`{own.__name__}{signature(own)}`")
             lines += [_markdown(own.__doc__), *(_members(own) if inspect.isclass(own) else ())]
     return "\n\n".join(lines) + "\n"
 
@@ -78,12 +78,12 @@ def _members(kind: type) -> Iterator[str]:
         if name.startswith("_") or name.endswith("_request"):
             continue
         if inspect.isfunction(member) or type(member).__name__ == "cython_function_or_method":
-            yield f"**`{name}{_signature(member)}`**: {_markdown(inspect.getdoc(member))}"
+            yield f"**`{name}{signature(member)}`**: {_markdown(inspect.getdoc(member))}"
         elif isinstance(member, property) or type(member).__name__ == "cached_property":
             yield f"**`{name}`**: {_markdown(inspect.getdoc(member))}"
 
 
-def _signature(function: Any) -> str:
+def signature(function: Any) -> str:
     """Return the parameters with their defaults. The types stand in the source."""
     parameters = inspect.signature(function).parameters.values()
     bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]

@@ -88,9 +88,9 @@ int launch(Queue queue, void* kernel, unsigned n_dimensions, const size_t* offse
   constexpr unsigned kDevice = 0x1091, kQueued = 0x1280, kStarted = 0x1282;
   // Any start takes less than this, and any compilation more.
   constexpr uint64_t kLongestStart_ns = 500'000;
-  static const bool is_profiled =
-      needs_profile(ask<void*>("clGetCommandQueueInfo", queue, kDevice));
-  pimfast::note_device_in_use(ask<uintptr_t>("clGetCommandQueueInfo", queue, kDevice));
+  void* const device = ask<void*>("clGetCommandQueueInfo", queue, kDevice);
+  static const bool is_profiled = needs_profile(device);
+  pimfast::note_device_in_use(reinterpret_cast<uintptr_t>(device));
   Event own = nullptr;
   Event* const event = wanted || !is_profiled || !pimfast::is_awaiting() ? wanted : &own;
   pimfast::TracedCall::present()->start();

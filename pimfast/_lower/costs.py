@@ -174,6 +174,8 @@ class Costs:
         values = (x if isinstance(x, Node) else tuple(x.items()) for x in scope.values())
         if (key := (placed.call.name, *scope, *values)) not in self._predictions:
             self._predictions[key] = self._prediction(placed, formula, scope)
+        if level is None:
+            return self._predictions[key]
         if _lacks_residuals(formula):
             formula = replace(formula, is_unbounded=True)
         cost = self._at_level(formula, self._predictions[key], scope, level)

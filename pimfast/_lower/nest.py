@@ -82,6 +82,11 @@ class Nest:
         return Nest, (self.app, self.machine, self.chosen_region, self.repetitions)
 
     @property
+    def has_host_times(self) -> bool:
+        """Whether the model has the time of the host's own code."""
+        return any(placed.call.host_times for placed in self.body)
+
+    @property
     def launches(self) -> list[PlacedCall]:
         return [placed for placed in self.body if placed.call.name == self.api.calls.launch]
 

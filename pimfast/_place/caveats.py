@@ -55,7 +55,7 @@ def placement_notes(
     regions = [context.region for context in problem.nest.regions.values()]
     origins = {formula.origin for region in regions for formula in region.cpu_times.values()}
     notes = [note("CPU time", origins=", ".join(sorted(origins))), *problem.goal.notes(), *others]
-    if not any(placed.call.host_times for placed in problem.nest.body):
+    if not problem.nest.has_host_times:
         notes.append(note("without host time"))
     if problem.costs.allocated:
         notes.append(note("allocated"))
@@ -151,7 +151,7 @@ def machines_note(flips_on: Sequence[str], pim_wins: bool, device: str) -> Note:
 
 def host_time_notes(problem: Problem, row: Columns, operations: int, lead_us: float) -> list[Note]:
     """Say if the CPU's lead is less than what the device's side spends in its host code."""
-    if not any(placed.call.host_times for placed in problem.nest.body):
+    if not problem.nest.has_host_times:
         return []
     gaps_us: dict[str, float] = defaultdict(float)
     for call in break_down(problem.model, row).calls:

@@ -249,7 +249,7 @@ def kernel_note(costs: Costs) -> Note:
 
 def host_notes(nest: Nest) -> list[Note]:
     """Say over which span the host's own code is in a result, if it is."""
-    evidence, has_times = nest.app.evidence, any(p.call.host_times for p in nest.body)
+    evidence, has_times = nest.app.evidence, nest.has_host_times
     return (
         [host_span_note(evidence.host_span)]
         if evidence and evidence.host_span and has_times
