@@ -184,7 +184,7 @@ void replay(Graph graph, Stream stream) {
       call.log("b_independent", independent(stream));
     }
     if (is_call(call, "cudaEventRecord")) pimfast::count_records(std::stoi(*call.find("queue")), 1);
-    if (is_call(call, "cudaLaunchKernel")) note_kernel_memory();
+    if (is_call(call, "cudaLaunchKernel")) note_launch();
     if (capture(call)) continue;
     call.log("b_replayed", true);
     pimfast::TracedCall::present()->replay(call);

@@ -18,18 +18,6 @@
 
 namespace {
 
-// Returns the number of the device that this thread's calls go to, or -1.
-int current_device() {
-  static const auto ask = reinterpret_cast<int (*)(int*)>(dlsym(RTLD_NEXT, "cudaGetDevice"));
-  int device = 0;
-  return ask && !ask(&device) ? device : -1;
-}
-
-void note_launch() {
-  note_kernel_memory();
-  pimfast::note_device_in_use(current_device());
-}
-
 void note_device() {
   // What cudaDeviceProp begins with in every version, and room for the rest.
   struct {

@@ -1,6 +1,8 @@
 // What the tracer knows of each address: its kind of memory, its pool, and where its pages are.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
@@ -81,13 +83,22 @@ const char* host_memory(const Copy3D& box) {
   return host_memory(address_of(box.to), address_of(box.from), payload_of(box), box.kind);
 }
 
-// On a real device, the kernel's own time holds what it reads over the link.
-void note_kernel_memory() {
+// Returns the number of the device that this thread's calls go to, or -1.
+int current_device() {
+  static const auto ask = reinterpret_cast<int (*)(int*)>(dlsym(RTLD_NEXT, "cudaGetDevice"));
+  int device = 0;
+  return ask && !ask(&device) ? device : -1;
+}
+
+// Records what a trace lacks of a launch, in a graph or not. On a real device, the kernel's own
+// time holds what it reads over the link.
+void note_launch() {
   static const char* const settings = getenv("PIMFAST_SETTINGS");
   static const bool is_null =
       settings && std::string(settings).find("=simulator") != std::string::npos;
   if (has_managed_memory) pimfast::note_lack("managed", "");
   if (has_mapped_memory && is_null) pimfast::note_lack("mapped", "");
+  pimfast::note_device_in_use(current_device());
 }
 
 // All pools count as one. It grows where it must, and shrinks to its threshold at each wait.
